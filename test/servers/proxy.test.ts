@@ -1,0 +1,49 @@
+import { expect, test } from "vitest";
+import { searchServer } from "../../servers/search/server.ts";
+import { weatherServer } from "../../servers/weather/server.ts";
+import { wikipediaReply, wttrReply } from "./replies.ts";
+import { session } from "./session.ts";
+import { standIn } from "./stand-ins.ts";
+
+// The providers are down, and the proxy answers in their place: a result can only have come through it.
+
+test("weather goes through HTTP_PROXY, with the proxy's password", async () => {
+  const proxy = await standIn([200, wttrReply()]);
+  const { answer, env } = await session(
+    weatherServer,
+    {},
+    { http_proxy: "", HTTP_PROXY: proxy.url.replace("//", "//me:pw@") },
+  );
+  expect((await answer("get_weather", { city: "Mumbai" })).source).toBe("wttr.in");
+  expect(proxy.requests).toMatchObject([
+    { url: { origin: env.WTTR_URL }, headers: { "proxy-authorization": `Basic ${btoa("me:pw")}` } },
+  ]);
+});
+
+test("search goes through a proxy that is written without a scheme", async () => {
+  const proxy = await standIn([200, wikipediaReply]);
+  const { answer, env } = await session(searchServer, {}, { http_proxy: new URL(proxy.url).host });
+  expect((await answer("web_search", { query: "rock" })).results).toHaveLength(1);
+  expect(proxy.requests[0].url.origin).toBe(env.WIKIPEDIA_URL);
+});
+
+test("a host in NO_PROXY is reached directly", async () => {
+  const proxy = await standIn([502, ""]);
+  const settings = { HTTP_PROXY: proxy.url, NO_PROXY: "example.com, 127.0.0.1" };
+  const { answer } = await session(weatherServer, { WTTR: [200, wttrReply()] }, settings);
+  await answer("get_weather", { city: "Mumbai" });
+  expect(proxy.requests).toEqual([]);
+});
+
+test("an https provider is tunnelled through HTTPS_PROXY, whose refusal is reported", async () => {
+  const [proxy, provider] = [await standIn([502, ""]), await standIn([503, ""])];
+  const tunnels: unknown[] = [];
+  proxy.server.on("connect", (request, socket) => {
+    tunnels.push(request.url);
+    socket.end("HTTP/1.1 407 Proxy Authentication Required\r\n\r\n");
+  });
+  const { host } = new URL(provider.url);
+  const { failure } = await session(searchServer, {}, { HTTPS_PROXY: proxy.url, WIKIPEDIA_URL: `https://${host}` });
+  expect(await failure("web_search", { query: "rock" })).toContain("the proxy answered HTTP 407");
+  expect(tunnels).toEqual([host]);
+});
