@@ -1,0 +1,111 @@
+import { constants } from "node:os";
+import { createInterface } from "node:readline";
+import type { Call } from "../agent/calls.ts";
+import type { Conversation, Listener } from "../agent/conversation.ts";
+import { Keyboard } from "./agent-keyboard.ts";
+import { Report } from "./agent-report.ts";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+/** One run of the command: a single question or a chat, and the signals that end a turn or the run. */
+export class Session {
+  readonly #conversation: Conversation;
+  readonly #options: { yes?: boolean; json?: boolean };
+  readonly #keyboard: Keyboard | undefined;
+  readonly #ended = new AbortController();
+  #turn: AbortController | undefined;
+  #exitCode = 0;
+
+  constructor(conversation: Conversation, options: { yes?: boolean; json?: boolean }) {
+    this.#conversation = conversation;
+    this.#options = options;
+    if (process.stdin.isTTY && process.stderr.isTTY) this.#keyboard = new Keyboard(() => this.#onSignal("SIGINT"));
+  }
+
+  /** Resolves to the exit code. */
+  async run(question: string | undefined): Promise<number> {
+    for (const signal of SIGNALS) process.on(signal, this.#onSignal);
+    // As in `switchboard agent … | head`. It stays on, since a write may fail after the run.
+    process.stdout.on("error", () => this.#ended.abort());
+    try {
+      if (question === undefined) await this.#chat();
+      else await this.#ask(question, new AbortController().signal);
+      return this.#exitCode;
+    } finally {
+      for (const signal of SIGNALS) process.off(signal, this.#onSignal);
+    }
+  }
+
+  async #chat(): Promise<void> {
+    const { signal } = this.#ended;
+    const lines = this.#keyboard?.questions(signal) ?? createInterface({ input: process.stdin, signal });
+    if (this.#keyboard)
+      process.stderr.write("Ctrl-C cancels a turn, /clear forgets the conversation, Ctrl-D leaves.\n");
+    try {
+      for await (const line of lines) {
+        const question = line.trim();
+        if (question === "/exit" || signal.aborted) break;
+        if (question === "/clear") this.#conversation.forget();
+        else if (question) await this.#chatTurn(question);
+      }
+    } finally {
+      // An open pipe would keep the process alive.
+      process.stdin.destroy();
+    }
+  }
+
+  async #chatTurn(question: string): Promise<void> {
+    this.#turn = new AbortController();
+    try {
+      await this.#ask(question, this.#turn.signal);
+    } catch (error) {
+      // A person can try again; a pipe's later questions may build on the one that failed.
+      if (!this.#keyboard) throw error;
+      new Report(false).note(messageOf(error));
+    } finally {
+      this.#turn = undefined;
+    }
+  }
+
+  async #ask(question: string, cancelled: AbortSignal): Promise<void> {
+    const signal = AbortSignal.any([cancelled, this.#ended.signal]);
+    const report = new Report(this.#options.json ?? false);
+    const listener: Listener = {
+      onText: (text) => report.text(text),
+      onCall: (call) => report.call(call),
+      onNotice: (sentence) => report.note(sentence),
+      approve: (call) => this.#approve(call, report, signal),
+    };
+    try {
+      report.end({ answer: await this.#conversation.ask(question, listener, signal) });
+    } catch (error) {
+      report.end({ error: signal.aborted ? "Cancelled." : messageOf(error) });
+      if (!signal.aborted) throw error;
+      report.note("Cancelled.");
+    }
+  }
+
+  async #approve(call: Call, report: Report, signal: AbortSignal): Promise<boolean> {
+    if (this.#options.yes) return true;
+    if (!this.#keyboard) {
+      report.note(`${call.name} is not read-only and there is no terminal to ask: pass --yes to allow it.`);
+      return false;
+    }
+    // In full: the user answers for all of it.
+    report.note(`${call.name} is not read-only. Arguments: ${JSON.stringify(call.arguments)}`);
+    return this.#keyboard.confirm("Run it?", signal);
+  }
+
+  readonly #onSignal = (signal: (typeof SIGNALS)[number]): void => {
+    if (signal === "SIGINT" && this.#turn) {
+      this.#turn.abort();
+      return;
+    }
+    this.#exitCode = 128 + constants.signals[signal];
+    this.#ended.abort();
+  };
+}
+
+function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

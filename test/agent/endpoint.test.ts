@@ -1,0 +1,69 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { connect } from "node:net";
+import { pipeline } from "node:stream";
+import { expect, onTestFinished, test } from "vitest";
+import { resolveEndpoint } from "../../src/agent/endpoint.ts";
+import { agentSchema } from "../../src/config/agent.ts";
+import { says } from "./scripted-model.ts";
+import { setup } from "./setup.ts";
+
+const resolve = (env, settings = {}) => resolveEndpoint(agentSchema.parse(settings), env);
+
+async function localProxy({ refuses = false } = {}) {
+  const tunnels = [];
+  const server = createServer().on("connect", ({ url, headers }, socket) => {
+    tunnels.push({ target: url, login: headers["proxy-authorization"] });
+    if (refuses) return socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    pipeline(socket, connect(Number(url.split(":")[1]), "127.0.0.1"), socket, () => {});
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  return { host: `127.0.0.1:${server.address().port}`, tunnels };
+}
+
+test("the key has two spellings, and the config comes before both", () => {
+  expect(resolve({ OPENAI_API_KEY: "a", OPEN_AI_KEY: "b" }).key).toBe("a");
+  expect(resolve({ OPENAI_API_KEY: "", OPEN_AI_KEY: " b\r" })).toMatchObject({ key: "b", keySource: "OPEN_AI_KEY" });
+  const claude = { apiKey: "c", baseUrl: "https://api.anthropic.com/v1/" };
+  const { key, url } = resolve({ OPENAI_API_KEY: "a", OPENAI_BASE_URL: "http://127.0.0.1/v1" }, claude);
+  expect([key, url.href]).toEqual(["c", claude.baseUrl]);
+});
+
+test.each([
+  [{}, {}, /set OPENAI_API_KEY in \.env/],
+  [{ OPENAI_API_KEY: "a" }, { apiKey: "" }, /agent\.apiKey is empty/],
+  [{ OPENAI_API_KEY: "sk-…" }, {}, /paste the key again/],
+  [{ OPENAI_API_KEY: "a", OPENAI_BASE_URL: "localhost:11434" }, {}, /OPENAI_BASE_URL must be/],
+  [{ OPENAI_API_KEY: "a", HTTPS_PROXY: "http://a b" }, {}, /HTTPS_PROXY must be/],
+])("the environment %j with the settings %j is refused by name", (env, settings, sentence) => {
+  expect(() => resolve(env, settings)).toThrow(sentence);
+});
+
+test.each(["HTTP_PROXY", "http_proxy"])("the model is reached through %s", async (name) => {
+  const proxy = await localProxy();
+  const { ask, api } = await setup([says("Hi.")], { env: () => ({ [name]: `me:secret@${proxy.host}` }) });
+  expect(await ask()).toBe("Hi.");
+  expect(proxy.tunnels).toEqual([{ target: new URL(api.url).host, login: `Basic ${btoa("me:secret")}` }]);
+});
+
+test("a host in NO_PROXY is reached directly", async () => {
+  const proxy = await localProxy();
+  const { ask } = await setup([says("Hi.")], { env: () => ({ HTTP_PROXY: proxy.host, NO_PROXY: "127.0.0.1" }) });
+  expect(await ask()).toBe("Hi.");
+  expect(proxy.tunnels).toEqual([]);
+});
+
+test("an https API goes through HTTPS_PROXY, whose refusal is explained without its password", async () => {
+  const proxy = await localProxy({ refuses: true });
+  const env = (api) => ({
+    OPENAI_BASE_URL: api.url.replace("http:", "https:"),
+    HTTPS_PROXY: `http://me:secret@${proxy.host}`,
+  });
+  const { ask, api } = await setup([says("Hi.")], { env });
+  const { message } = await ask().catch((error) => error);
+  expect(message).toMatch(/Cannot reach .*403.*HTTP\(S\)_PROXY/);
+  expect(message).not.toContain("secret");
+  expect(proxy.tunnels[0].target).toBe(new URL(api.url).host);
+});
