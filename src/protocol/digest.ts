@@ -1,0 +1,3 @@
+import { hash } from "node:crypto";
+
+export const digest = (text: string): string => hash("sha256", text, "hex");

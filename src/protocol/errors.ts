@@ -1,0 +1,86 @@
+import type { JsonObject } from "./json.ts";
+
+export const RPC = {
+  parse: -32700,
+  invalidRequest: -32600,
+  methodNotFound: -32601,
+  invalidParams: -32602,
+  internal: -32603,
+  legacyResourceNotFound: -32002,
+  headerMismatch: -32020,
+  missingCapability: -32021,
+  unsupportedVersion: -32022,
+  legacyUrlElicitation: -32042,
+} as const;
+
+/** Each code's JSON-RPC code and HTTP status. */
+const CODES = {
+  parse: [RPC.parse, 400],
+  invalid_request: [RPC.invalidRequest, 400],
+  invalid_meta: [RPC.invalidParams, 400],
+  header_mismatch: [RPC.headerMismatch, 400],
+  unsupported_version: [RPC.unsupportedVersion, 400],
+  missing_capability: [RPC.missingCapability, 400],
+  unauthorized: [RPC.invalidRequest, 401],
+  forbidden: [RPC.invalidRequest, 403],
+  not_found: [RPC.invalidRequest, 404],
+  method_not_allowed: [RPC.invalidRequest, 405],
+  too_large: [RPC.invalidRequest, 413],
+  media_type: [RPC.invalidRequest, 415],
+  unknown_method: [RPC.methodNotFound, 200],
+  invalid_params: [RPC.invalidParams, 200],
+  unknown_resource: [RPC.invalidParams, 200],
+  not_accepting: [RPC.internal, 503],
+  internal: [RPC.internal, 200],
+  // The gateway could not complete a well-formed call. A tool call reports these as `isError`.
+  unavailable: [RPC.internal, 200],
+  timeout: [RPC.internal, 200],
+  limit: [RPC.internal, 200],
+  refused: [RPC.internal, 200],
+  cancelled: [RPC.internal, 200],
+} as const;
+
+export type ErrorCode = keyof typeof CODES;
+
+interface Details {
+  /** The upstream at fault. */
+  server?: string;
+  cause?: unknown;
+  /** The JSON-RPC error's `data`. */
+  data?: JsonObject;
+  /** Set when the connection failed: whether the server may have received the request. */
+  delivery?: "unsent" | "unknown";
+  /** The HTTP status that an upstream answered with. */
+  httpStatus?: number;
+}
+
+/** The gateway's one error type. It becomes JSON-RPC only at an edge. */
+export class GatewayError extends Error {
+  readonly code: ErrorCode;
+  readonly details: Details;
+
+  constructor(code: ErrorCode, message: string, details: Details = {}) {
+    super(message, { cause: details.cause });
+    this.code = code;
+    this.details = details;
+  }
+
+  static from(error: unknown): GatewayError {
+    return error instanceof GatewayError ? error : new GatewayError("internal", messageOf(error), { cause: error });
+  }
+
+  get rpcCode(): number {
+    return CODES[this.code][0];
+  }
+
+  get status(): number {
+    return CODES[this.code][1];
+  }
+
+  /** The message, after the name of the server at fault. */
+  get sentence(): string {
+    return this.details.server === undefined ? this.message : `${this.details.server}: ${this.message}`;
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

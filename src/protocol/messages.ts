@@ -1,0 +1,96 @@
+import { GatewayError } from "./errors.ts";
+import { isObject, Json, quote } from "./json.ts";
+import { elements, members, oneLine } from "./raw-json.ts";
+
+/** A message's id as JSON text, so that it goes back exactly as it came. */
+export type Id = string;
+
+export interface Request {
+  kind: "request";
+  id: Id;
+  method: string;
+  params: Json;
+}
+
+export interface Notification {
+  kind: "notification";
+  method: string;
+  params: Json;
+}
+
+export interface Answer {
+  kind: "result" | "error";
+  body: Json;
+}
+
+export type Response = Answer & { id: Id };
+
+export interface Invalid {
+  kind: "invalid";
+  id: Id;
+  error: GatewayError;
+}
+
+export type Message = Request | Notification | Response | Invalid;
+
+const invalid = (id: Id, why: string): Invalid => ({
+  kind: "invalid",
+  id,
+  error: new GatewayError("invalid_request", `Invalid request: ${why}`),
+});
+
+function classify(text: string, value: unknown): Message {
+  if (!isObject(value)) return invalid("null", "a message must be a JSON object");
+  const raw = members(text);
+  const hasId = typeof value.id === "string" || typeof value.id === "number";
+  const id = (hasId && raw.get("id")) || "null";
+  const { method, params } = value;
+  if (method === undefined) {
+    const kind = isObject(value.error) ? "error" : "result";
+    const body = value[kind];
+    if (!isObject(body)) return invalid(id, "it has no method, and no result or error object");
+    return { kind, id, body: new Json(raw.get(kind) ?? "{}", body) };
+  }
+  if (value.jsonrpc !== "2.0") return invalid(id, 'jsonrpc must be "2.0"');
+  if (typeof method !== "string") return invalid(id, "method must be a string");
+  if (params != null && !isObject(params)) return invalid(id, "params must be an object");
+  const body = isObject(params) ? new Json(raw.get("params") ?? "{}", params) : Json.empty;
+  if (hasId) return { kind: "request", id, method, params: body };
+  if (value.id !== undefined) return invalid(id, "id must be a string or a number");
+  return { kind: "notification", method, params: body };
+}
+
+/** Parses one message, or a batch of them. Whatever it holds can be framed on one line afterwards. */
+export function parseMessage(source: string): Message | Message[] {
+  let value: unknown;
+  try {
+    value = JSON.parse(source);
+  } catch {
+    return { kind: "invalid", id: "null", error: new GatewayError("parse", "Parse error: the message is not JSON") };
+  }
+  const text = oneLine(source);
+  if (!Array.isArray(value)) return classify(text, value);
+  if (value.length === 0) return invalid("null", "the batch is empty");
+  return elements(text).map((element, at) => classify(element, value[at]));
+}
+
+export const requestText = (id: Id | number, method: string, params: Json): string =>
+  `{"jsonrpc":"2.0","id":${id},"method":${quote(method)},"params":${params.text}}`;
+
+export const notificationText = (method: string, params?: Json): string =>
+  `{"jsonrpc":"2.0","method":${quote(method)}${params ? `,"params":${params.text}` : ""}}`;
+
+export const responseText = (id: Id, { kind, body }: Answer): string =>
+  `{"jsonrpc":"2.0","id":${id},"${kind}":${body.text}}`;
+
+export const errorAnswer = (error: GatewayError): Answer => ({
+  kind: "error",
+  body: Json.of({ code: error.rpcCode, message: error.sentence, data: error.details.data }),
+});
+
+/** The id of a message that cannot be parsed, from its two ends, where every known writer puts it. */
+export function guessId(head: string, tail: string): Id | undefined {
+  const first = /^\s*\{\s*(?:"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*,\s*)*"id"\s*:\s*(\d+|"[^"\\\p{Cc}]*")\s*,/u;
+  const last = /"id"\s*:\s*(\d+|"[^"\\\p{Cc}]*")\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/u;
+  return (first.exec(head) ?? last.exec(tail))?.[1];
+}
