@@ -1,0 +1,107 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { parse as parseEnv } from "dotenv";
+import { messageOf } from "../protocol/errors.ts";
+import { dig, isObject } from "../protocol/json.ts";
+import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
+import { adoptPasted } from "./pasted.ts";
+import { BUNDLED_CONFIG, findConfig } from "./paths.ts";
+import { type ConfigEntries, configSchema } from "./schema.ts";
+import { findSecrets } from "./secrets.ts";
+import { resolvePath, resolveServer, type ServerSettings } from "./servers.ts";
+import { ConfigError, Source } from "./source.ts";
+import { type Env, expand } from "./variables.ts";
+
+export interface Config extends Omit<ConfigEntries, "servers"> {
+  file: string;
+  /** Where relative paths start from. */
+  folder: string;
+  /** The servers to run, in the file's order. */
+  servers: ServerSettings[];
+  /** Servers that are left out, each with a problem unless it was turned off on purpose. */
+  disabled: { name: string; problem?: string }[];
+  warnings: string[];
+  /** The process's environment over `.env`. */
+  env: Env;
+  secrets: string[];
+  /** Every file that went into this config, whether or not it exists. */
+  inputs: string[];
+}
+
+function read(file: string): string {
+  try {
+    return readFileSync(file, "utf8");
+  } catch (cause) {
+    throw new ConfigError(`${file}: ${existsSync(file) ? messageOf(cause) : "there is no such file"}`, { cause });
+  }
+}
+
+/** Reads and checks a config: the given file, else `./gateway.yaml`, else the user's, else the bundled one. */
+export function loadConfig(path?: string, environment: Env = process.env): Config {
+  const file = findConfig(path);
+  return parseConfig(read(file), file, environment);
+}
+
+export function parseConfig(text: string, file: string, environment: Env): Config {
+  const folder = file === BUNDLED_CONFIG ? process.cwd() : dirname(file);
+  const envFile = join(folder, ".env");
+  const env: Env = { ...environment };
+  // A Python project's `.env` is often a folder.
+  const hasEnvFile = statSync(envFile, { throwIfNoEntry: false })?.isDirectory() === false;
+  for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(read(envFile)) : {})) env[name] ||= value;
+
+  const source = new Source(file, text);
+  const warnings: string[] = [];
+  const { value, problems, filled, files } = expand(adoptPasted(source, warnings), env, folder);
+  const fail = (mistakes: Mistake[]): never => {
+    throw new ConfigError(mistakes.map(({ path, message }) => source.say(path, message)).join("\n"));
+  };
+  const elsewhere = problems.filter(({ path }) => path[0] !== "servers");
+  if (elsewhere.length > 0) fail(elsewhere);
+
+  const disabled = takeOutUnfilled(dig(value, "servers"), problems, source);
+  const parsed = configSchema.safeParse(value);
+  const entries = parsed.data ?? fail(unknownKeysFirst(schemaMistakes(parsed.error?.issues ?? [])));
+  const dangling = referenceMistakes(
+    entries,
+    disabled.map(({ name }) => name),
+  );
+  if (dangling.length > 0) fail(dangling);
+
+  const servers: ServerSettings[] = [];
+  for (const [name, entry] of Object.entries(entries.servers)) {
+    if (entry.enabled) servers.push(resolveServer(name, entry, folder, env));
+    else disabled.push({ name });
+  }
+  const audit = entries.audit && resolvePath(folder, entries.audit);
+  const secrets = findSecrets(entries, servers, filled, env);
+  return {
+    ...entries,
+    file,
+    folder,
+    servers,
+    disabled,
+    warnings,
+    env,
+    audit,
+    secrets,
+    inputs: [file, envFile, ...files],
+  };
+}
+
+/** A misspelt key often causes the other complaints. */
+const unknownKeysFirst = (mistakes: Mistake[]): Mistake[] =>
+  mistakes.toSorted((a, b) => Number(b.message.startsWith("unknown")) - Number(a.message.startsWith("unknown")));
+
+/** Removes each server that lacks a variable, since its values cannot be checked, and says why. */
+function takeOutUnfilled(servers: unknown, problems: Mistake[], source: Source): Config["disabled"] {
+  if (!isObject(servers)) return [];
+  return Object.keys(servers).flatMap((name) => {
+    const own = problems.filter(({ path }) => path[1] === name);
+    if (own.length === 0) return [];
+    const wanted = String(dig(servers, name, "enabled")) !== "false";
+    delete servers[name];
+    const problem = own.map(({ path, message }) => `${message} (${source.where(path)})`).join("; ");
+    return [{ name, problem: wanted ? problem : undefined }];
+  });
+}

@@ -1,0 +1,86 @@
+import { z } from "zod";
+import { dig } from "../protocol/json.ts";
+import { type ConfigEntries, configSchema } from "./schema.ts";
+import type { Path } from "./source.ts";
+
+export interface Mistake {
+  path: Path;
+  message: string;
+}
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, at) => at);
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++) {
+      next.push(Math.min((row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1, (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1)));
+    }
+    row = next;
+  }
+  return row[b.length] ?? 0;
+}
+
+function suggest(word: string, known: string[]): string {
+  const distance = (key: string): number => editDistance(word.toLowerCase(), key.toLowerCase());
+  const [nearest] = known.toSorted((a, b) => distance(a) - distance(b));
+  if (nearest === undefined) return "";
+  const isClose = distance(nearest) <= Math.max(2, word.length / 2);
+  return isClose ? `; did you mean ${nearest}?` : `; known: ${known.join(", ")}`;
+}
+
+/** The keys that the object at `path` may have. */
+function knownKeys(path: Path): string[] {
+  const shapeOf = (node: unknown): unknown => (dig(node, "anyOf") ? Object(dig(node, "anyOf"))[0] : node);
+  let node: unknown = z.toJSONSchema(configSchema, { io: "input", unrepresentable: "any" });
+  for (const key of path) node = shapeOf(dig(node, "properties", String(key)) ?? dig(node, "additionalProperties"));
+  return Object.keys(dig(node, "properties") ?? {});
+}
+
+/** Puts the schema's complaints in a user's words. */
+export function schemaMistakes(issues: z.core.$ZodIssue[], base: Path = []): Mistake[] {
+  return issues.flatMap((issue) => {
+    const path = [...base, ...issue.path];
+    if (issue.code === "unrecognized_keys") {
+      return issue.keys.map((key) => ({
+        path: [...path, key],
+        message: `unknown key${suggest(key, knownKeys(path))}`,
+      }));
+    }
+    // Of a union's branches, one that failed only further in is the one that was meant.
+    const isInner = (inner: z.core.$ZodIssue): boolean => inner.path.length > 0 || inner.code === "unrecognized_keys";
+    const meant = issue.code === "invalid_union" && issue.errors.find((branch) => branch.every(isInner));
+    if (meant) return schemaMistakes(meant, path);
+    const message = issue.message
+      .replace(/^Invalid (input|option): /, "")
+      .replace(/.*received undefined$/, "is required");
+    return [{ path, message }];
+  });
+}
+
+/** Finds names that refer to nothing, and keys that two callers share. */
+export function referenceMistakes({ servers, profiles, auth }: ConfigEntries, leftOut: string[]): Mistake[] {
+  const mistakes: Mistake[] = [];
+  const refer = (path: Path, what: string, name: string | undefined, known: string[]): void => {
+    if (name === undefined || known.includes(name)) return;
+    mistakes.push({ path, message: `there is no ${what} ${name}${suggest(name, known)}` });
+  };
+  const serverNames = [...Object.keys(servers), ...leftOut];
+  for (const [name, profile] of Object.entries(profiles)) {
+    for (const server of profile.servers ?? []) refer(["profiles", name, "servers"], "server", server, serverNames);
+  }
+  const owners = new Map<string, string>();
+  for (const [name, { key, profile, admin }] of Object.entries(auth?.keys ?? {})) {
+    const path = ["auth", "keys", name];
+    refer([...path, "profile"], "profile", profile, Object.keys(profiles));
+    if (owners.has(key)) mistakes.push({ path, message: `has the same key as ${owners.get(key)}` });
+    if (admin && profile) mistakes.push({ path, message: "an admin sees every server, so it cannot have a profile" });
+    owners.set(key, name);
+  }
+  for (const [value, profile] of Object.entries(auth?.jwt?.profiles ?? {})) {
+    refer(["auth", "jwt", "profiles", value], "profile", profile, Object.keys(profiles));
+  }
+  if (auth?.jwt?.profiles && !auth.jwt.profileClaim) {
+    mistakes.push({ path: ["auth", "jwt", "profiles"], message: "needs profileClaim" });
+  }
+  return mistakes;
+}

@@ -1,0 +1,18 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import envPaths from "env-paths";
+import { PACKAGE_ROOT } from "../product.ts";
+import type { Env } from "./variables.ts";
+
+const platform = envPaths("switchboard", { suffix: "" });
+
+export const USER_CONFIG = join(platform.config, "gateway.yaml");
+export const BUNDLED_CONFIG = join(PACKAGE_ROOT, "gateway.yaml");
+
+/** The given file, else `./gateway.yaml`, else the user's own, else the bundled default. */
+export const findConfig = (given?: string): string =>
+  resolve(given ?? ["gateway.yaml", USER_CONFIG].find((file) => existsSync(file)) ?? BUNDLED_CONFIG);
+
+/** Where saved catalogs and tokens live. On Linux, env-paths calls the XDG state folder `log`. */
+export const stateFolder = (env: Env): string =>
+  resolve(env.SWITCHBOARD_STATE_DIR || (process.platform === "linux" ? platform.log : platform.data));

@@ -1,0 +1,74 @@
+import { z } from "zod";
+import { agentSchema } from "./agent.ts";
+import { authSchema } from "./auth-schema.ts";
+import { serverSchema } from "./server-schema.ts";
+import { delay, flag, integer, size, strings } from "./units.ts";
+
+const listenSchema = z.strictObject({
+  host: z.string().min(1).default("127.0.0.1").describe("The address to listen on."),
+  port: integer(0, 65_535).default(7447).describe("The port; 0 takes any free one."),
+  allowedHosts: strings.default([]).describe("Names that the `Host` header may have, beside loopback. `*` allows any."),
+  allowedOrigins: strings
+    .default([])
+    .describe("Web origins that may call, with CORS, such as `https://app.example.com`."),
+  allowUnauthenticated: flag.default(false).describe("Allows listening beyond loopback with no `auth`."),
+});
+
+const profileSchema = z.strictObject({
+  allow: strings.optional().describe("Globs on prefixed tool and prompt names; only these are shown."),
+  deny: strings.optional().describe("Globs on prefixed tool and prompt names; these are never shown."),
+  readOnly: flag.default(false).describe("Shows only tools that declare `readOnlyHint`."),
+  servers: strings.optional().describe("The only servers shown. Default: those with a tool that the profile shows."),
+  mode: z.enum(["list", "search"]).default("list").describe("`search` lists three tools that find and call the rest."),
+});
+
+const limitsSchema = z.strictObject({
+  requestSize: size.prefault("32MB").describe("The largest message from a host."),
+  resultSize: size.prefault("64MB").describe("The largest message from a server, and the most kept for a slow reader."),
+  nesting: integer(8, 1000).default(256).describe("The deepest nesting in a request or a listed definition."),
+  callsInFlight: integer(1).default(1024).describe("The most calls in flight to one server process or connection."),
+  callDuration: delay.prefault("1h").describe("The longest that a call may take, whatever its progress."),
+  questionTimeout: delay.prefault("10m").describe("How long a server's question waits for the host's answer."),
+  cacheSize: size.prefault("64MB").describe("The memory for cached results."),
+  sessions: integer(1).default(10_000).describe("The most legacy sessions; the longest unused makes room."),
+  sessionTimeout: delay.prefault("24h").describe("How long an unused legacy session is kept."),
+  subscriptions: integer(1)
+    .default(1024)
+    .describe("The most resources and tasks that one session or stream may watch."),
+  instances: integer(1)
+    .default(64)
+    .describe("The most processes or connections of one server for hosts' and callers' own use."),
+  nameLength: integer(16, 128).default(64).describe("The longest tool or prompt name; longer ones are cut and hashed."),
+  drainTimeout: delay.prefault("30s").describe("How long shutdown waits for calls in flight."),
+});
+
+const logSchema = z.strictObject({
+  level: z.enum(["debug", "info", "warn", "error", "silent"]).default("info").describe("`debug` also logs each call."),
+  payloads: flag.default(false).describe("Logs each call with its arguments and result."),
+});
+
+export const configSchema = z.strictObject({
+  servers: z
+    .record(z.string().min(1), serverSchema, { error: "expected a map of servers by name" })
+    .describe("The servers, by name. `mcpServers` means the same."),
+  listen: listenSchema.prefault({}).describe("Where `serve` listens."),
+  profiles: z
+    .record(z.string().min(1), profileSchema)
+    .default({})
+    .describe("Views of the catalog, served at `/mcp/<name>`. One called `default` shapes `/mcp`."),
+  auth: authSchema.optional(),
+  audit: z.string().min(1).optional().describe("A file that gets one JSON line for each call."),
+  redis: z
+    .url({ protocol: /^rediss?$/, error: "expected a URL that starts with redis:// or rediss://" })
+    .optional()
+    .describe("The Redis that replicas share."),
+  secret: z.string().min(16).optional().describe("Signs the handles that hosts carry. Default: new at each start."),
+  limits: limitsSchema.prefault({}).describe("Bounds on size, number and time."),
+  log: logSchema.prefault({}).describe("What goes to stderr."),
+  agent: agentSchema.prefault({}).describe("Settings for `switchboard agent`."),
+});
+
+export type ConfigEntries = z.output<typeof configSchema>;
+export type Limits = ConfigEntries["limits"];
+export type ListenSettings = ConfigEntries["listen"];
+export type Profile = z.output<typeof profileSchema>;

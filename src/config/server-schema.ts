@@ -1,0 +1,89 @@
+import { z } from "zod";
+import { delay, duration, flag, integer, strings } from "./units.ts";
+
+const cacheRule = z
+  .preprocess(
+    (value) => (typeof value === "string" ? { ttl: value } : value),
+    z.union(
+      [
+        z.strictObject({
+          ttl: duration.describe("How long a result is served from the cache."),
+          shared: flag.default(false).describe("Serve one caller's result to every caller, on every replica."),
+          staleIfError: duration
+            .prefault("0s")
+            .describe("How long past `ttl` a result may be served, marked as old, while the server is down."),
+        }),
+        z.literal(false),
+      ],
+      { error: "expected a duration such as 10m, false, or { ttl, shared, staleIfError }" },
+    ),
+  )
+  .meta({ shorthand: "duration" });
+
+const toolSchema = z.strictObject({
+  name: z.string().min(1).optional().describe("A new name, which still gets the server's prefix."),
+  description: z.string().optional().describe("Replaces the tool's description."),
+  cache: cacheRule.optional().describe("Caches this tool whatever its hints say; `false` never does."),
+});
+
+const oauthSchema = z.strictObject({
+  clientId: z.string().optional().describe("A pre-registered client; without it, `login` registers one."),
+  clientSecret: z.string().optional().describe("The pre-registered client's secret."),
+  scope: z.string().optional().describe("Scopes to ask for, in place of those that the server names."),
+  callbackPort: integer(1, 65_535).optional().describe("The loopback port of the redirect URI."),
+});
+
+const headerValue = z
+  .string()
+  .trim()
+  .regex(/^[\t -~\u0080-\u00ff]*$/, "a header cannot hold line breaks or such characters");
+
+export const serverSchema = z
+  .strictObject({
+    builtin: z.enum(["weather", "search"]).optional().describe("A bundled server."),
+    command: z.string().min(1).optional().describe("The program to run, which speaks MCP on stdio."),
+    args: z.array(z.string()).default([]).describe("The program's arguments."),
+    env: z.record(z.string(), z.string()).default({}).describe("The program's own environment variables."),
+    cwd: z.string().optional().describe("The program's working directory. Default: the config's folder."),
+    url: z
+      .url({ protocol: /^(http|ws)s?$/, error: "expected a URL that starts with http://, https://, ws:// or wss://" })
+      .optional()
+      .describe("A remote server's address."),
+    transport: z.enum(["http", "sse", "ws"]).optional().describe("How to reach `url`. Default: detected."),
+    headers: z
+      .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue)
+      .default({})
+      .describe("HTTP headers to send to `url`."),
+    oauth: oauthSchema.optional().describe("Settings for `switchboard login`."),
+    era: z.enum(["legacy", "modern"]).optional().describe("The protocol era to speak. Default: detected."),
+    enabled: flag.default(true).describe("`false` leaves the server out."),
+    prefix: z
+      .union([z.string().min(1), z.literal(false)], { error: "expected a name, or false" })
+      .optional()
+      .describe("Goes before the server's tool and prompt names; `false` for none. Default: the server's name."),
+    allow: strings.optional().describe("Globs on the server's own tool names; only these are offered."),
+    deny: strings.optional().describe("Globs on the server's own tool names; these are never offered."),
+    tools: z.record(z.string(), toolSchema).default({}).describe("Settings for single tools, by their own names."),
+    cache: cacheRule.optional().describe("Caches the server's tools that declare `readOnlyHint`."),
+    timeout: delay.prefault("60s").describe("How long a call may be silent. Progress restarts it."),
+    startTimeout: delay.prefault("2m").describe("How long the server may take to start."),
+    start: z.enum(["eager", "lazy"]).default("eager").describe("`lazy` starts the server on its first call."),
+    idleTimeout: delay
+      .optional()
+      .describe("Stops the server after this long unused. Default: never, or 30m for a host's or caller's own."),
+    isolation: z.enum(["shared", "client"]).default("shared").describe("`client` gives each host its own process."),
+    roots: z
+      .union([z.literal("host"), z.array(z.string())], { error: "expected a list of folders, or host" })
+      .optional()
+      .describe("Folders to offer the server as roots, or `host` to pass on the host's."),
+  })
+  .check(({ value, issues }) => {
+    const given = (["builtin", "command", "url"] as const).filter((key) => value[key] !== undefined);
+    if (given.length === 1) return;
+    const message = given.length === 0 ? "needs one of command, url or builtin" : `has both ${given.join(" and ")}`;
+    issues.push({ code: "custom", message, input: value });
+  });
+
+export type ServerEntry = z.output<typeof serverSchema>;
+export type CacheRule = Exclude<z.output<typeof cacheRule>, false>;
+export type OAuthSettings = z.output<typeof oauthSchema>;

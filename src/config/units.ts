@@ -1,0 +1,53 @@
+import { z } from "zod";
+
+const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const BYTES: Record<string, number> = { b: 1, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 };
+const WINDOWS: Record<string, number> = { s: 1000, min: 60_000, h: 3_600_000, d: 86_400_000 };
+/** Node's timers fire at once beyond this. */
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+function quantity(pattern: RegExp, units: Record<string, number>, error: string): z.ZodType<number, string> {
+  return z
+    .string({ error })
+    .regex(pattern, { error })
+    .transform((text) => Math.round(Number.parseFloat(text) * (units[text.replace(/[\d. ]/g, "").toLowerCase()] ?? 0)));
+}
+
+/** In milliseconds. */
+export const duration = quantity(
+  /^\d+(\.\d+)? ?(ms|s|m|h|d)$/,
+  MILLISECONDS,
+  "expected a duration such as 500ms, 30s, 10m or 1h",
+);
+
+/** A duration that a timer waits for. */
+export const delay = duration.refine((ms) => ms > 0 && ms <= LONGEST_TIMER, "expected between 1ms and 24d");
+
+/** In bytes. */
+export const size = quantity(/^\d+(\.\d+)? ?[KkMmGg]?[Bb]$/, BYTES, "expected a size such as 512KB or 32MB");
+
+export const rate = z
+  .string({ error: "expected a rate such as 100/min" })
+  .regex(/^[1-9]\d*\/(s|min|h|d)$/, "expected a rate such as 10/s, 100/min, 1000/h or 5000/d")
+  .transform((text) => ({ calls: Number.parseInt(text, 10), windowMs: WINDOWS[text.split("/")[1] ?? ""] ?? 0, text }));
+
+// A variable always expands to text, so numbers and booleans are also taken as text.
+export const integer = (least: number, most = Number.MAX_SAFE_INTEGER): z.ZodType<number> =>
+  z.preprocess(
+    (value) => (typeof value === "string" && /^\d+$/.test(value) ? Number(value) : value),
+    z.int().min(least).max(most),
+  );
+
+export const flag = z.preprocess((value) => (value === "true" ? true : value === "false" ? false : value), z.boolean());
+
+/** One item may stand for a list of one. */
+export const strings = z.preprocess(
+  (value) => (typeof value === "string" ? [value] : value),
+  z.array(z.string().min(1)),
+);
+
+export const formatDuration = (ms: number): string =>
+  ms % 60_000 === 0 ? `${ms / 60_000}m` : ms % 1000 === 0 ? `${ms / 1000}s` : `${ms}ms`;
+
+export const formatSize = (bytes: number): string =>
+  bytes % 2 ** 20 === 0 ? `${bytes / 2 ** 20}MB` : bytes % 2 ** 10 === 0 ? `${bytes / 2 ** 10}KB` : `${bytes}B`;

@@ -1,0 +1,80 @@
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { isObject } from "../protocol/json.ts";
+import type { Path } from "./source.ts";
+
+export type Env = Record<string, string | undefined>;
+
+const REFERENCE = /\$(\$?)\{([^{}]+)\}/g;
+const CALLER_REFERENCE = /\$\{caller:([^{}]+)\}/g;
+
+export interface Expansion {
+  value: unknown;
+  /** References that could not be filled. */
+  problems: { path: Path; message: string }[];
+  /** What each reference was filled with. */
+  filled: { path: Path; name: string; text: string }[];
+  /** The files that `${file:PATH}` names. */
+  files: string[];
+}
+
+/** Expands `${VAR}`, `${VAR:-default}` and `${file:PATH}` in every string. `$${…}` stays as `${…}`. */
+export function expand(input: unknown, env: Env, folder: string): Expansion {
+  const found: Omit<Expansion, "value"> = { problems: [], filled: [], files: [] };
+
+  const lookUp = (name: string): string | undefined => {
+    // Cursor and VS Code write `${env:VAR}`.
+    if (!name.startsWith("file:")) return env[name.replace(/^env:/, "")];
+    const file = resolve(folder, name.slice("file:".length));
+    found.files.push(file);
+    try {
+      return readFileSync(file, "utf8").trim();
+    } catch {
+      return undefined;
+    }
+  };
+
+  const fill = (reference: string, inside: string, path: Path): string => {
+    const [name = "", ...fallback] = inside.split(":-");
+    if (name.startsWith("caller:")) {
+      const fits = path[0] === "servers" && (path[2] === "headers" || path[2] === "env") && fallback.length === 0;
+      if (!fits) found.problems.push({ path, message: `${name} works only in headers and env, with no default` });
+      return reference;
+    }
+    const text = lookUp(name);
+    if (typeof text === "string" && text !== "") {
+      found.filled.push({ path, name, text });
+      return text;
+    }
+    if (fallback.length > 0) return fallback.join(":-");
+    const message = name.startsWith("file:") ? `${name} is empty or cannot be read` : `${name} is not set`;
+    found.problems.push({ path, message });
+    return reference;
+  };
+
+  const walk = (value: unknown, path: Path): unknown => {
+    if (typeof value === "string") {
+      return value.replace(REFERENCE, (whole, escaped, inside) =>
+        escaped ? whole.slice(1) : fill(whole, inside, path),
+      );
+    }
+    if (Array.isArray(value)) return value.map((item, at) => walk(item, [...path, at]));
+    if (!isObject(value)) return value;
+    // A key with nothing after it, as when all its lines are commented out, counts as absent.
+    // Not where absence would allow more: there the schema refuses it.
+    const guards = (key: string): boolean => key === "allow" || (path.length > 1 && path[0] !== "servers");
+    const entries = Object.entries(value).filter(([key, item]) => item !== null || guards(key));
+    return Object.fromEntries(entries.map(([key, item]) => [key, walk(item, [...path, key])]));
+  };
+
+  return { value: walk(input, []), ...found };
+}
+
+/** The names of the `${caller:NAME}` references in a server's `headers` or `env`. */
+export const callerVariables = (values: Record<string, string>): string[] =>
+  Object.values(values).flatMap((text) => [...text.matchAll(CALLER_REFERENCE)].map(([, name]) => name ?? ""));
+
+export function fillCallerVariables(values: Record<string, string>, variables: Env): Record<string, string> {
+  const fill = (text: string): string => text.replace(CALLER_REFERENCE, (_, name) => variables[name] ?? "");
+  return Object.fromEntries(Object.entries(values).map(([key, text]) => [key, fill(text)]));
+}
