@@ -1,0 +1,105 @@
+import { type Call, type Reply, resultReply } from "../protocol/call.ts";
+import type { GatewayError } from "../protocol/errors.ts";
+import { Json, quote } from "../protocol/json.ts";
+import type { Answer, Request } from "../protocol/messages.ts";
+import type { Waiter } from "./connection.ts";
+
+export interface Question extends Request {
+  /** The calls that it may belong to. They are not timed while it is open. */
+  concerns: LegacyFlight[];
+}
+
+type OnEnd = (flight: LegacyFlight, outcome: Answer | GatewayError) => void;
+
+interface Settler {
+  resolve(reply: Reply): void;
+  reject(error: GatewayError): void;
+}
+
+/**
+ * A call at a legacy server. While the host answers a question, it is parked: nobody waits for it,
+ * and its outcome is held until the retry.
+ */
+export class LegacyFlight implements Waiter {
+  readonly id: number;
+  readonly timeout: number;
+  /** The latest of the call and its retries. */
+  call: Call;
+  /** The questions that this call carries to its host, by their key in `inputRequests`. */
+  readonly questions = new Map<string, Question>();
+  /** How many open questions may be this call's. */
+  pauses = 0;
+  /** Set when a question that may be this call's was refused, since another host might have answered it. */
+  personal = false;
+  /** The `requestState` that resumes it, while it is parked. */
+  handle: string | undefined;
+  /** Sends the request, while a question that came before the call holds it back. */
+  unsent: (() => void) | undefined;
+  expiry: NodeJS.Timeout | undefined;
+  #settler: Settler | undefined;
+  #outcome: Answer | GatewayError | undefined;
+  #onEnd: OnEnd;
+
+  constructor(id: number, call: Call, timeout: number, onEnd: OnEnd) {
+    this.id = id;
+    this.call = call;
+    this.timeout = timeout;
+    this.#onEnd = onEnd;
+  }
+
+  get isParked(): boolean {
+    return this.#settler === undefined;
+  }
+
+  get hasOutcome(): boolean {
+    return this.#outcome !== undefined;
+  }
+
+  /** Waits, for the call or one of its retries, until there is an outcome or a question. */
+  wait(call: Call): Promise<Reply> {
+    this.call = call;
+    return new Promise((resolve, reject) => {
+      this.#settler = { resolve, reject };
+      this.#deliver();
+    });
+  }
+
+  /** Answers the waiting call with this flight's questions. */
+  park(handle: string): void {
+    const asked = [...this.questions].map(
+      ([key, { method, params }]) => `${quote(key)}:{"method":${quote(method)},"params":${params.text}}`,
+    );
+    const body = new Json(
+      `{"resultType":"input_required","inputRequests":{${asked.join(",")}},"requestState":"${handle}"}`,
+    );
+    this.handle = handle;
+    this.#settler?.resolve({ ...resultReply(body), era: "legacy" });
+    this.#settler = undefined;
+  }
+
+  answer(answer: Answer): void {
+    this.#outcome = answer;
+    this.#deliver();
+  }
+
+  fail(error: GatewayError): void {
+    this.#outcome = error;
+    this.#deliver();
+  }
+
+  progress(params: Json): void {
+    this.call.notify("notifications/progress", params);
+  }
+
+  isPaused(): boolean {
+    return this.pauses > 0;
+  }
+
+  #deliver(): void {
+    const [outcome, settler] = [this.#outcome, this.#settler];
+    if (!outcome || !settler) return;
+    this.#onEnd(this, outcome);
+    if (outcome instanceof Error) settler.reject(outcome);
+    else settler.resolve({ kind: outcome.kind, body: outcome.body, era: "legacy", personal: this.personal });
+  }
+}

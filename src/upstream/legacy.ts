@@ -1,0 +1,138 @@
+import type { Call, Host, Reply } from "../protocol/call.ts";
+import { cancelledError } from "../protocol/cancellation.ts";
+import { severity } from "../protocol/eras.ts";
+import { GatewayError, RPC } from "../protocol/errors.ts";
+import { dig, Json } from "../protocol/json.ts";
+import type { Answer, Notification, Request } from "../protocol/messages.ts";
+import { type Adapter, type AdapterContext, passedMeta, type Target, type Topic } from "./adapter.ts";
+import type { Connection } from "./connection.ts";
+import type { Greeting } from "./handshake.ts";
+import { LegacyFlight } from "./legacy-flight.ts";
+import { LegacyQuestions } from "./legacy-questions.ts";
+import { Traffic } from "./traffic.ts";
+
+const SET_LEVEL_MS = 1000;
+
+/** Makes a legacy server look modern to the core. */
+export class LegacyAdapter implements Adapter {
+  readonly traffic = new Traffic<LegacyFlight>();
+  #connection: Connection;
+  #greeting: Greeting;
+  #context: AdapterContext;
+  #questions: LegacyQuestions;
+  /** The lowest level that any host has asked for. Each host's edge drops what is below its own. */
+  #logSeverity = Infinity;
+
+  constructor(connection: Connection, greeting: Greeting, context: AdapterContext) {
+    this.#connection = connection;
+    this.#greeting = greeting;
+    this.#context = context;
+    this.#questions = new LegacyQuestions(connection, this.traffic, context);
+  }
+
+  async begin(): Promise<void> {
+    await this.#connection.notify("notifications/initialized");
+    await this.#connection.transport.initialized?.();
+  }
+
+  relay(call: Call, target: Target): Promise<Reply> {
+    const { requestState, inputResponses } = call.params.value;
+    if (requestState !== undefined) return this.#resume(call);
+    // With no state, this follows a URL elicitation that the server asked for in an error. It is a new call.
+    const declined = inputResponses && Object.values(inputResponses).some((one) => dig(one, "action") !== "accept");
+    if (declined)
+      return Promise.reject(new GatewayError("refused", "the user declined to open the link that it needs"));
+    const { logLevel } = call.client;
+    if (logLevel === undefined || !this.#greeting.capabilities.logging || severity(logLevel) >= this.#logSeverity) {
+      return this.#send(call, target);
+    }
+    this.#logSeverity = severity(logLevel);
+    const levelSet = this.#connection.request("logging/setLevel", Json.of({ level: logLevel }), SET_LEVEL_MS);
+    return this.#send(
+      call,
+      target,
+      levelSet.catch(() => {}),
+    );
+  }
+
+  async watch({ id: uri }: Topic): Promise<Answer | undefined> {
+    const answer = await this.#connection.request(
+      "resources/subscribe",
+      Json.of({ uri }),
+      this.#context.settings().timeout,
+    );
+    return answer.kind === "error" ? answer : undefined;
+  }
+
+  unwatch({ id: uri }: Topic): void {
+    this.#connection
+      .request("resources/unsubscribe", Json.of({ uri }), this.#context.settings().timeout)
+      .catch(() => {});
+  }
+
+  holds(requestState: unknown): boolean {
+    return this.traffic.all.some(({ handle }) => handle === requestState);
+  }
+
+  dropParked(host?: Host): void {
+    for (const flight of this.traffic.all) {
+      const isMeant = host === undefined || flight.call.caller.host?.id === host.id;
+      if (isMeant && flight.isParked) this.#questions.giveUp(flight, cancelledError());
+    }
+  }
+
+  request(request: Request, via?: number): void {
+    this.#questions.receive(request, via).catch((error) => this.#context.log.warn(GatewayError.from(error).message));
+  }
+
+  notification({ method, params }: Notification, via?: number): void {
+    if (method === "notifications/message") this.traffic.log(params, via, this.#context);
+    else if (method === "notifications/cancelled") this.#questions.withdraw(params.members.get("requestId"));
+    else if (method === "notifications/elicitation/complete") this.#questions.elicitationCompleted(method, params);
+    else this.#context.notice(method, params);
+  }
+
+  lateAnswer(id: number): void {
+    this.traffic.ended(id);
+    this.#context.finishedLate();
+  }
+
+  #send(call: Call, { changes }: Target, after?: Promise<unknown>): Promise<Reply> {
+    const id = this.#connection.nextId();
+    // Progress is always asked for, since it restarts the timeout.
+    const _meta = `{"progressToken":${id}${passedMeta(call.params)}}`;
+    const params = call.params.with({ ...changes, _meta, inputResponses: undefined, task: undefined });
+    const flight = new LegacyFlight(id, call, this.#context.settings().timeout, this.#ended);
+    const send = (): void => {
+      if (!flight.hasOutcome) this.#connection.start(id, call.method, params, flight);
+    };
+    this.traffic.add(id, flight);
+    const reply = flight.wait(call);
+    if (this.#questions.offer(flight)) flight.unsent = send;
+    else if (after) after.then(send);
+    else send();
+    call.cancellation.onCancel(() => this.#questions.giveUp(flight, cancelledError()));
+    return reply;
+  }
+
+  async #resume(call: Call): Promise<Reply> {
+    const [flight, reply] = this.#questions.resume(call);
+    if (!flight.isParked) {
+      flight.unsent?.();
+      flight.unsent = undefined;
+    }
+    call.cancellation.onCancel(() => this.#questions.giveUp(flight, cancelledError()));
+    return reply;
+  }
+
+  #ended = (flight: LegacyFlight, outcome: Answer | GatewayError): void => {
+    this.#questions.release(flight);
+    if (outcome instanceof GatewayError) this.traffic.abandon(flight.id, flight.call);
+    else if (outcome.kind === "error" && outcome.body.value.code === RPC.legacyUrlElicitation) {
+      for (const asked of outcome.body.object("data")?.array("elicitations") ?? []) {
+        this.#questions.noteElicitation(asked?.value.elicitationId, flight.call.caller.host);
+      }
+    }
+    this.traffic.remove(flight.id);
+  };
+}

@@ -1,0 +1,147 @@
+import type { Log } from "../log.ts";
+import { Cancellation, cancelledError, waitFor } from "../protocol/cancellation.ts";
+import { GatewayError } from "../protocol/errors.ts";
+import type { Link } from "./link.ts";
+
+/** `restarting` is a server that is expected back at once; `failed`, one that keeps failing. */
+export type State = "stopped" | "starting" | "ready" | "restarting" | "failed";
+
+interface Hooks {
+  log: Log;
+  /** Opens a link and loads its lists. Cancelling must close whatever it has opened. */
+  open(cancellation: Cancellation): Promise<Link>;
+  /** Told of each link that comes into use, and with nothing when it goes. */
+  changed(link: Link | undefined): void;
+  /** Words a failure for people. */
+  explain(error: GatewayError): string;
+}
+
+const FAILURES_BEFORE_REFUSING = 3;
+const FIRST_BACKOFF_MS = 100;
+const LONGEST_BACKOFF_MS = 30_000;
+/** A server that ran for this long starts afresh in the count of failures. */
+const STABLE_MS = 10_000;
+const RESTART_WAIT_MS = 10_000;
+const RETRY_WAIT_MS = 1000;
+
+/** Keeps one server running: starts it, and starts it again with backoff when it fails. */
+export class Supervisor {
+  state: State = "stopped";
+  link: Link | undefined;
+  /** Why it last failed. */
+  problem: string | undefined;
+  restarts = 0;
+  /** Links that are out of use, but whose calls have not all ended. */
+  readonly retiring = new Set<Link>();
+  #hooks: Hooks;
+  #failures = 0;
+  #attempt: { done: Promise<void>; cancellation: Cancellation } | undefined;
+  #backoff: NodeJS.Timeout | undefined;
+  #waiters: (() => void)[] = [];
+  #ending = new Set<Promise<unknown>>();
+
+  constructor(hooks: Hooks) {
+    this.#hooks = hooks;
+  }
+
+  /** Makes an attempt now, unless the server is running or one is under way. Resolves when it has an outcome. */
+  start(): Promise<void> {
+    if (this.link) return Promise.resolve();
+    if (this.#attempt) return this.#attempt.done;
+    clearTimeout(this.#backoff);
+    if (this.state === "stopped") this.state = "starting";
+    const cancellation = new Cancellation();
+    const done = this.#hooks.open(cancellation).then(
+      (link) => (cancellation.cancelled ? link.close() : this.#adopt(link)),
+      (error) => (cancellation.cancelled ? undefined : this.#fail(GatewayError.from(error))),
+    );
+    this.#attempt = { done, cancellation };
+    return done;
+  }
+
+  /**
+   * Waits for a link: as long as it takes on a first start, briefly on a restart, and not at all
+   * for a server that keeps failing. With `tryNow`, such a server gets one quick attempt first.
+   */
+  async ready(cancellation: Cancellation, longestMs: number, tryNow: boolean): Promise<Link> {
+    if (this.state === "stopped") this.start();
+    if (this.state === "failed" && tryNow) await waitFor(this.start(), RETRY_WAIT_MS, cancellation);
+    const deadline = performance.now() + (this.state === "starting" ? longestMs : Math.min(longestMs, RESTART_WAIT_MS));
+    for (;;) {
+      if (cancellation.cancelled) throw cancelledError();
+      if (this.link && !this.link.connection.lostBecause) return this.link;
+      const left = deadline - performance.now();
+      if (left <= 0 || this.state === "failed" || this.state === "stopped") break;
+      await waitFor(new Promise<void>((resolve) => this.#waiters.push(resolve)), left, cancellation);
+    }
+    const why = this.state === "starting" ? "it is still starting" : `it is down: ${this.problem ?? "it was stopped"}`;
+    throw new GatewayError("unavailable", why);
+  }
+
+  /** A call succeeded, so earlier failures no longer count. */
+  succeeded(): void {
+    this.#failures = 0;
+  }
+
+  /** Stops the server once its calls have ended. It can be started again. */
+  stop(): void {
+    clearTimeout(this.#backoff);
+    this.#attempt?.cancellation.cancel();
+    this.#track(this.#attempt?.done);
+    this.#attempt = undefined;
+    this.#failures = 0;
+    this.#drop();
+    this.#enter("stopped");
+  }
+
+  /** Resolves when all that was stopped has ended. With `force`, its calls are cut short. */
+  async ended(force: boolean): Promise<void> {
+    if (force) for (const link of this.retiring) link.close();
+    await Promise.all(this.#ending);
+  }
+
+  #adopt(link: Link): void {
+    this.#attempt = undefined;
+    if (this.state !== "starting") this.restarts++;
+    this.link = link;
+    this.#enter("ready");
+    this.#hooks.changed(link);
+    link.connection.lost.then((error) => {
+      if (this.link !== link) return;
+      if (performance.now() - link.openedAt > STABLE_MS) this.#failures = 0;
+      this.#drop();
+      this.#fail(error);
+    });
+  }
+
+  #drop(): void {
+    const { link } = this;
+    if (!link) return;
+    this.link = undefined;
+    this.retiring.add(link);
+    this.#track(link.retire().finally(() => this.retiring.delete(link)));
+    this.#hooks.changed(undefined);
+  }
+
+  #fail(error: GatewayError): void {
+    this.#attempt = undefined;
+    const problem = this.#hooks.explain(error);
+    // A server that stays down says so once, not at every attempt.
+    this.#hooks.log[this.#failures > 0 && problem === this.problem ? "debug" : "error"](problem);
+    this.problem = problem;
+    const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, LONGEST_BACKOFF_MS);
+    this.#backoff = setTimeout(() => this.start(), backoff * (0.5 + Math.random() / 2));
+    this.#enter(this.#failures < FAILURES_BEFORE_REFUSING ? "restarting" : "failed");
+  }
+
+  #enter(state: State): void {
+    this.state = state;
+    for (const wake of this.#waiters.splice(0)) wake();
+  }
+
+  #track(ending: Promise<unknown> | undefined): void {
+    if (!ending) return;
+    const settled: Promise<unknown> = ending.catch(() => {}).then(() => this.#ending.delete(settled));
+    this.#ending.add(settled);
+  }
+}

@@ -1,0 +1,79 @@
+import type { Call, Host } from "../protocol/call.ts";
+import { severity } from "../protocol/eras.ts";
+import type { Json } from "../protocol/json.ts";
+import type { AdapterContext } from "./adapter.ts";
+
+/** How long a server may still speak for a call that was cancelled or timed out. */
+const AFTERLIFE_MS = 10_000;
+
+/**
+ * The hosts' calls on one connection. On a shared stream a server's question or log message
+ * does not say which call it belongs to, so this works out whose it can be.
+ */
+export class Traffic<Flight extends { call: Call } = { call: Call }> {
+  #flights = new Map<number, Flight>();
+  #abandoned = new Map<number, { host: Host | undefined; until: number }>();
+  #whenQuiet: (() => void)[] = [];
+
+  get size(): number {
+    return this.#flights.size;
+  }
+
+  get all(): Flight[] {
+    return [...this.#flights.values()];
+  }
+
+  add(id: number, flight: Flight): void {
+    this.#flights.set(id, flight);
+  }
+
+  remove(id: number): void {
+    this.#flights.delete(id);
+    if (this.#flights.size === 0 && this.#whenQuiet.length > 0)
+      for (const resolve of this.#whenQuiet.splice(0)) resolve();
+  }
+
+  /** Notes that the server may still be working on a call that nobody waits for. */
+  abandon(id: number, { caller }: Call): void {
+    this.#forgetOld();
+    this.#abandoned.set(id, { host: caller.host, until: performance.now() + AFTERLIFE_MS });
+  }
+
+  ended(id: number): void {
+    this.#abandoned.delete(id);
+  }
+
+  /** Resolves when no call is in flight. */
+  quiet(): Promise<void> {
+    return this.size === 0 ? Promise.resolve() : new Promise((resolve) => this.#whenQuiet.push(resolve));
+  }
+
+  /** The calls that a message can belong to, or nothing if they are not all one host's. */
+  candidates(via: number | undefined): Flight[] | undefined {
+    const own = via === undefined ? undefined : this.#flights.get(via);
+    if (via !== undefined) return own ? [own] : [];
+    this.#forgetOld();
+    const flights = this.all;
+    const hosts = [...flights.map(({ call }) => call.caller), ...this.#abandoned.values()].map(({ host }) => host?.id);
+    const isOneHost = hosts.length <= 1 || hosts.every((id) => id !== undefined && id === hosts[0]);
+    return isOneHost ? flights : undefined;
+  }
+
+  /** Gives a server's log message to the host that it belongs to, or else to the gateway's own log. */
+  log(params: Json, via: number | undefined, { owner, log }: AdapterContext): void {
+    const wants = ({ call }: Flight): boolean =>
+      call.client.logLevel !== undefined && severity(params.value.level) >= severity(call.client.logLevel);
+    const flight = this.candidates(via)?.find(wants);
+    if (flight) flight.call.notify("notifications/message", params);
+    else if (owner?.notify) owner.notify("notifications/message", params);
+    else log.debug(`log message for no one host: ${params.text}`);
+  }
+
+  #forgetOld(): void {
+    const now = performance.now();
+    for (const [id, { until }] of this.#abandoned) {
+      if (until > now) break;
+      this.#abandoned.delete(id);
+    }
+  }
+}

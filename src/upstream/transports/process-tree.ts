@@ -1,0 +1,52 @@
+import { type ChildProcess, execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { waitFor } from "../../protocol/cancellation.ts";
+
+const run = promisify(execFile);
+const GRACE_AFTER_EOF_MS = 700;
+const GRACE_AFTER_SIGTERM_MS = 1500;
+
+/** On POSIX a child leads its own process group, which wrappers such as `npx` and `sh -c` pass on. */
+export const USES_GROUPS = process.platform !== "win32";
+
+/** Signals the processes, or groups if negative, and returns those that still exist. */
+function signal(targets: number[], name: NodeJS.Signals | 0): number[] {
+  return targets.filter((target) => {
+    try {
+      return process.kill(target, name);
+    } catch {
+      return false;
+    }
+  });
+}
+
+/** Finds those that left the group too, as a browser under a server does. Without `ps`, the group must do. */
+async function descendants(root: number): Promise<number[]> {
+  const { stdout } = await run("ps", ["-A", "-o", "pid=", "-o", "ppid="]).catch(() => ({ stdout: "" }));
+  const rows = stdout.split("\n").map((row) => row.trim().split(/\s+/).map(Number));
+  const family = new Set([root]);
+  for (const parent of family) for (const [pid, ppid] of rows) if (pid && ppid === parent) family.add(pid);
+  return [...family].slice(1);
+}
+
+/** Ends whatever a child that has exited left in its group. */
+export function endRemains({ pid }: ChildProcess): void {
+  if (USES_GROUPS && pid !== undefined) signal([-pid], "SIGKILL");
+}
+
+/** Ends a running child and all under it: first by closing its input, as the specification asks, then by force. */
+export async function endTree(child: ChildProcess, exited: Promise<unknown>): Promise<void> {
+  const { pid } = child;
+  if (pid === undefined) return;
+  const tree = USES_GROUPS ? [-pid, ...(await descendants(pid))] : [];
+  child.stdin?.end();
+  await waitFor(exited, GRACE_AFTER_EOF_MS);
+  if (!USES_GROUPS && child.exitCode === null) await run("taskkill", ["/pid", String(pid), "/t", "/f"]).catch(() => {});
+  let living = signal(tree, "SIGTERM");
+  for (let waited = 0; living.length > 0 && waited < GRACE_AFTER_SIGTERM_MS; waited += 25) {
+    await new Promise((resolve) => setTimeout(resolve, 25));
+    living = signal(living, 0);
+  }
+  signal(living, "SIGKILL");
+  await waitFor(exited, GRACE_AFTER_SIGTERM_MS);
+}

@@ -1,0 +1,49 @@
+import type { RemoteLaunch } from "../../config/servers.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import { isEventStream, readEvents, readText } from "./bodies.ts";
+import { HttpClient, type ResponseHandler, statusFailure } from "./http-client.ts";
+import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./transport.ts";
+
+/** The HTTP+SSE transport of 2024-11-05: one stream from the server, whose first event says where to post. */
+export function sseTransport(launch: RemoteLaunch, options: TransportOptions, events: TransportEvents): Transport {
+  const client = new HttpClient(launch, options);
+  const lose = (why: string): void => events.lost(new GatewayError("unavailable", why, { delivery: "unknown" }));
+
+  const endpoint = new Promise<URL>((resolve) => {
+    const announced = (data: string): void => {
+      const url = URL.canParse(data, client.url.href) ? new URL(data, client.url) : undefined;
+      if (url?.origin === client.url.origin) resolve(url);
+      else lose("its endpoint event names another origin, which must not get its credentials");
+    };
+    const start: ResponseHandler["start"] = (status, headers) => {
+      if (status !== 200) return readText(options.limits(), (body) => events.lost(statusFailure(status, body)));
+      if (!isEventStream(headers["content-type"])) lose("its response is not an event stream");
+      return readEvents(options.limits(), {
+        event({ event = "message", data }) {
+          if (event === "endpoint") announced(data);
+          else if (event === "message") events.message(data);
+        },
+        end: () => lose("it closed its event stream"),
+      });
+    };
+    client.request({ method: "GET", headers: { accept: "text/event-stream" } }, { start, error: events.lost });
+  });
+
+  const post = (url: URL, { text, id }: Outgoing): Promise<void> =>
+    new Promise((delivered) => {
+      const finish = (error?: GatewayError): void => {
+        if (error && id !== undefined) events.failed(id, error);
+        delivered();
+      };
+      const start: ResponseHandler["start"] = (status) =>
+        readText(options.limits(), (body) => finish(status < 300 ? undefined : statusFailure(status, body)));
+      const headers = { "content-type": "application/json" };
+      client.request({ method: "POST", url, headers, body: text }, { start, error: finish });
+    });
+
+  return {
+    streamPerRequest: false,
+    send: (message) => endpoint.then((url) => post(url, message)),
+    close: () => client.close(),
+  };
+}

@@ -1,0 +1,82 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { existsSync } from "node:fs";
+import spawn from "cross-spawn";
+import type { ProcessLaunch } from "../../config/servers.ts";
+import { waitFor } from "../../protocol/cancellation.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import { batchLines, splitLines } from "../../protocol/lines.ts";
+import { guessId } from "../../protocol/messages.ts";
+import { endRemains, endTree, USES_GROUPS } from "./process-tree.ts";
+import {
+  notReading,
+  resultTooLarge,
+  type Transport,
+  type TransportEvents,
+  type TransportOptions,
+} from "./transport.ts";
+
+const LONGEST_STDERR_LINE = 16_384;
+/** How long the last output of a child that has exited may take to arrive. */
+const FLUSH_MS = 200;
+
+function spawnFailure({ command, cwd }: ProcessLaunch, cause: NodeJS.ErrnoException): GatewayError {
+  let why = `cannot run ${command}: ${cause.code ?? cause.message}`;
+  if (!existsSync(cwd)) why = `its working directory ${cwd} does not exist`;
+  else if (cause.code === "ENOENT") why = `command not found: ${command}`;
+  return new GatewayError("unavailable", why, { cause, delivery: "unsent" });
+}
+
+/** Runs a server as a child process, with one message on each line of its stdin and stdout. */
+export function stdioTransport(launch: ProcessLaunch, options: TransportOptions, events: TransportEvents): Transport {
+  // The cast says that all three streams are pipes, which is the default.
+  const child = spawn(launch.command, launch.args, {
+    cwd: launch.cwd,
+    env: { ...options.env, ...launch.env },
+    detached: USES_GROUPS,
+    windowsHide: true,
+  }) as ChildProcessWithoutNullStreams;
+  const exited = new Promise((resolve) => child.once("exit", resolve).once("error", resolve));
+  const flushed = new Promise((resolve) => child.once("close", resolve));
+  let ending: Promise<void> | undefined;
+
+  const readStdout = splitLines(() => options.limits().resultSize, {
+    line: (text) => events.message(text),
+    overflow(head, tail) {
+      const error = resultTooLarge(options.limits());
+      options.output(error.message);
+      events.failed(Number(guessId(head, tail)), error);
+    },
+  });
+  const readStderr = splitLines(() => LONGEST_STDERR_LINE, { line: options.output, overflow: options.output });
+  child.stdout.on("data", readStdout).on("end", async () => {
+    await waitFor(exited, FLUSH_MS);
+    const isRunning = child.exitCode === null && child.signalCode === null;
+    if (isRunning) events.lost(new GatewayError("unavailable", "it closed its output", { delivery: "unknown" }));
+  });
+  child.stderr.on("data", readStderr).on("end", () => readStderr(Buffer.from("\n")));
+  // A write fails when the child has gone, which `exit` reports better.
+  child.stdin.on("error", () => {});
+  child.on("error", (error) => events.lost(spawnFailure(launch, error)));
+  child.on("exit", async (code, signal) => {
+    if (!ending) endRemains(child);
+    ending ??= Promise.resolve();
+    await waitFor(flushed, FLUSH_MS);
+    const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
+    events.lost(new GatewayError("unavailable", `its process ${how}`, { delivery: "unknown" }));
+  });
+  const write = batchLines((text) => child.stdin.write(text));
+
+  return {
+    streamPerRequest: false,
+    send({ text, id }) {
+      if (child.stdin.writableLength <= options.limits().requestSize) write(text);
+      else if (id !== undefined) events.failed(id, notReading());
+    },
+    async close() {
+      ending ??= endTree(child, exited);
+      await ending;
+      await waitFor(flushed, FLUSH_MS);
+      for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy();
+    },
+  };
+}

@@ -1,0 +1,56 @@
+import type { Limits } from "../../config/schema.ts";
+import { formatSize } from "../../config/units.ts";
+import type { Era } from "../../protocol/eras.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+
+/** One JSON-RPC message on its way to a server, with what a transport needs to know of it. */
+export interface Outgoing {
+  text: string;
+  era: Era;
+  /** Set on a request. */
+  id?: number;
+  method?: string;
+  /** Modern HTTP's `Mcp-Name` and `Mcp-Param-*`. */
+  headers?: Record<string, string>;
+}
+
+export interface TransportEvents {
+  /** `via` is the request on whose response stream the message came, where the transport has such streams. */
+  message(text: string, via?: number): void;
+  /** The transport can tell that this request will get no answer. */
+  failed(id: number, error: GatewayError): void;
+  /** No new request can be sent. */
+  lost(error: GatewayError): void;
+}
+
+export interface Transport {
+  /** Whether each request has a stream of its own, which can outlive the loss of the connection. */
+  readonly streamPerRequest: boolean;
+  /** Never throws. Where messages can overtake each other, the promise tells when this one has arrived. */
+  send(message: Outgoing): Promise<void> | undefined;
+  /** Closes a request's own stream. */
+  abandon?(id: number): void;
+  /** Told that a request has its answer, so that the end of its stream is no fault. */
+  answered?(id: number): void;
+  /** Told of a legacy handshake's version, and again when the handshake is complete. */
+  negotiated?(version: string): void;
+  initialized?(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface TransportOptions {
+  /** Read at each use, as a reload may change them. */
+  limits(): Limits;
+  /** The environment that a child inherits, and that names the proxy. */
+  env: Record<string, string>;
+  /** Takes a line that a server printed outside the protocol. */
+  output(line: string): void;
+  /** Gives a bearer token other than the one that the server has just refused, or throws why there is none. */
+  authorize?(refused: string | undefined): Promise<string>;
+}
+
+export const resultTooLarge = ({ resultSize }: Limits): GatewayError =>
+  new GatewayError("limit", `its reply is larger than limits.resultSize (${formatSize(resultSize)})`);
+
+export const notReading = (): GatewayError =>
+  new GatewayError("limit", "it is not reading its input, and more than limits.requestSize is waiting");

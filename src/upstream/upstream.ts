@@ -1,0 +1,238 @@
+import type { Logger } from "pino";
+import type { Limits } from "../config/schema.ts";
+import type { Launch, ServerSettings } from "../config/servers.ts";
+import { fillCallerVariables } from "../config/variables.ts";
+import type { Log, Secrets } from "../log.ts";
+import type { Caller, Host, Principal } from "../protocol/call.ts";
+import type { Cancellation } from "../protocol/cancellation.ts";
+import { digest } from "../protocol/digest.ts";
+import { GatewayError, messageOf } from "../protocol/errors.ts";
+import { Instance } from "./instance.ts";
+import type { Listing } from "./listing.ts";
+import { catalogFile, readCatalog, writeCatalog } from "./saved-catalog.ts";
+
+/** What all upstreams need of the gateway around them. */
+export interface Surroundings {
+  log: Logger;
+  secrets: Secrets;
+  limits(): Limits;
+  configFile: string;
+  stateFolder: string;
+  /** The gateway's only host, under the `stdio` command. Every instance is then that host's own. */
+  onlyHost: Host | undefined;
+  /** Fires when shutdown will wait for calls no longer. */
+  deadline: Cancellation;
+  listsChanged(upstream: Upstream): void;
+  dataChanged(upstream: Upstream): void;
+}
+
+const PERSONAL_IDLE_MS = 30 * 60_000;
+/** A lazy server that started only to be listed stays this long, in case a call follows. */
+const UNUSED_LAZY_MS = 60_000;
+/** At the limit of instances, one that has been unused for this long makes room. */
+const EVICTABLE_MS = 60_000;
+
+/** One configured server, and its instances: one for all, or one for each caller or host. */
+export class Upstream {
+  /** Replaced by a reload that needs no restart. */
+  settings: ServerSettings;
+  readonly env: Record<string, string>;
+  readonly log: Log;
+  /** The instance for everyone; absent if the server takes callers' variables. */
+  readonly shared: Instance | undefined;
+  #around: Surroundings;
+  #personal = new Map<string, Instance>();
+  #closing = new Set<Promise<void>>();
+  #credentialKeys = new WeakMap<Principal, string>();
+  #saving: Promise<void> = Promise.resolve();
+
+  /** `previous` is what the server listed before a reload changed it. */
+  constructor(settings: ServerSettings, env: Record<string, string>, around: Surroundings, previous?: Listing) {
+    this.settings = settings;
+    this.env = env;
+    this.#around = around;
+    this.log = around.log.child({ server: settings.name });
+    if (settings.callerVariables.length > 0) return;
+    const saved =
+      settings.start === "lazy"
+        ? readCatalog(this.#catalogFile, settings.fingerprint, around.limits().nesting)
+        : undefined;
+    this.shared = this.#create("", undefined, around.onlyHost, saved ?? previous);
+    if (!saved) this.shared.launch().then(() => this.#save());
+  }
+
+  get name(): string {
+    return this.settings.name;
+  }
+
+  get instances(): Instance[] {
+    return [...(this.shared ? [this.shared] : []), ...this.#personal.values()];
+  }
+
+  /** Whether callers may see different lists. */
+  get isPersonal(): boolean {
+    return !this.shared || this.#isIsolated;
+  }
+
+  get #isIsolated(): boolean {
+    return this.settings.isolation === "client" && !this.#around.onlyHost;
+  }
+
+  get #catalogFile(): string {
+    return catalogFile(this.#around.stateFolder, this.#around.configFile, this.name);
+  }
+
+  /** Takes settings that need no restart. */
+  update(settings: ServerSettings): void {
+    const becameEager = settings.start === "eager" && this.settings.start === "lazy";
+    this.settings = settings;
+    if (becameEager) this.shared?.launch();
+    this.#save();
+    for (const instance of this.instances) instance.checkIdle();
+  }
+
+  /** The instance whose lists this caller sees, started if need be. Absent if the caller lacks a variable. */
+  listerFor({ principal, host }: Caller): Instance | undefined {
+    if (!this.isPersonal) return this.shared;
+    const key = this.#credentialKey(principal);
+    if (key === undefined) return undefined;
+    const existing = (host && this.#personal.get(`${key} ${host.id}`)) ?? this.shared ?? this.#personal.get(key);
+    if (existing) return existing;
+    const instance = this.#create(key, principal, undefined, undefined);
+    this.#personal.set(key, instance);
+    if (this.#hasRoom()) instance.launch();
+    return instance;
+  }
+
+  /** The instance that takes this caller's calls. */
+  instanceFor(caller: Caller): Instance {
+    if (this.shared && !this.#isIsolated) return this.shared;
+    const { principal, host } = caller;
+    const lister = this.listerFor(caller);
+    const refuse = (code: "refused" | "limit", why: string): never => {
+      throw new GatewayError(code, why, { server: this.name });
+    };
+    if (!lister) return refuse("refused", "this caller lacks a variable that it needs");
+    if (this.#isIsolated && !host) {
+      refuse(
+        "refused",
+        "it has isolation: client, but this call has no host to tell it apart; connect with a key, or over stdio",
+      );
+    }
+    const key = `${this.#credentialKey(principal)}${this.#isIsolated ? ` ${host?.id}` : ""}`;
+    const existing = this.#personal.get(key);
+    if ((!existing || existing.supervisor.state === "stopped") && !this.#hasRoom()) {
+      refuse("limit", `it already runs limits.instances (${this.#around.limits().instances}) times; try again later`);
+    }
+    const instance = existing ?? this.#create(key, principal, host, lister.listing);
+    this.#personal.set(key, instance);
+    return instance;
+  }
+
+  /** Ends what a host that has gone leaves behind. */
+  release(host: Host): void {
+    for (const [key, instance] of this.#personal) if (instance.owner?.id === host.id) this.#remove(key);
+    for (const { supervisor } of this.instances) supervisor.link?.adapter.dropParked?.(host);
+  }
+
+  /** Tells the legacy servers that have this host's roots to ask for them again. */
+  rootsChanged(host: Host): void {
+    if (this.settings.roots !== "host") return;
+    for (const { owner, supervisor } of this.instances) {
+      const connection = supervisor.link?.connection;
+      if (owner?.id === host.id && connection?.era === "legacy") connection.notify("notifications/roots/list_changed");
+    }
+  }
+
+  /** Ends the instances that were started with variables which none of these callers has any more. */
+  keepOnly(principals: Principal[]): void {
+    if (this.shared) return;
+    const valid = new Set(principals.map((principal) => this.#credentialKey(principal)));
+    for (const key of this.#personal.keys()) if (!valid.has(key.split(" ")[0])) this.#remove(key);
+  }
+
+  /** Stops every instance once its calls have ended. */
+  async close(): Promise<void> {
+    for (const key of this.#personal.keys()) this.#remove(key);
+    await Promise.all([this.shared?.close(this.#around.deadline), ...this.#closing]);
+    await this.#saving;
+  }
+
+  #credentialKey(principal: Principal): string | undefined {
+    if (this.shared) return "";
+    const known = this.#credentialKeys.get(principal);
+    if (known) return known;
+    const values = this.settings.callerVariables.map((name) => principal.variables?.[name]);
+    if (!values.every((value) => typeof value === "string" && value !== "")) return undefined;
+    const key = digest(JSON.stringify([principal.id, values]));
+    this.#credentialKeys.set(principal, key);
+    return key;
+  }
+
+  /** Whether another personal instance may run, after stopping a long unused one if need be. */
+  #hasRoom(): boolean {
+    const running = [...this.#personal].filter(([, { supervisor, owner }]) => owner || supervisor.state !== "stopped");
+    if (running.length < this.#around.limits().instances) return true;
+    const [oldest] = running.filter(([, { isBusy }]) => !isBusy).sort(([, a], [, b]) => a.usedAt - b.usedAt);
+    if (!oldest || performance.now() - oldest[1].usedAt < EVICTABLE_MS) return false;
+    this.#remove(oldest[0]);
+    return true;
+  }
+
+  #remove(key: string): void {
+    const closed = this.#personal.get(key)?.close(this.#around.deadline);
+    this.#personal.delete(key);
+    if (!closed) return;
+    this.#closing.add(closed);
+    closed.then(() => this.#closing.delete(closed));
+  }
+
+  #create(
+    key: string,
+    principal: Principal | undefined,
+    owner: Host | undefined,
+    listing: Listing | undefined,
+  ): Instance {
+    const around = this.#around;
+    const launch = withVariables(this.settings.launch, principal);
+    const instance: Instance = new Instance({
+      key: `${this.settings.fingerprint.slice(0, 32)}${key}`,
+      settings: () => (key === "" ? this.settings : { ...this.settings, launch }),
+      limits: around.limits,
+      idleTimeout: () => {
+        // An isolated server's common instance only lists.
+        if (this.#isIsolated && !owner) return 0;
+        const unused = this.settings.start === "lazy" && instance.usedAt === 0 ? UNUSED_LAZY_MS : undefined;
+        return this.settings.idleTimeout ?? (key === "" ? unused : PERSONAL_IDLE_MS);
+      },
+      env: this.env,
+      log: this.log,
+      secrets: around.secrets,
+      owner,
+      listing,
+      listingChanged: () => {
+        if (key === "") this.#save();
+        around.listsChanged(this);
+      },
+      dataChanged: () => around.dataChanged(this),
+      stoppedIdle: () => owner && key !== "" && this.#remove(key),
+    });
+    return instance;
+  }
+
+  #save(): void {
+    const { listing, supervisor } = this.shared ?? {};
+    if (this.settings.start !== "lazy" || !listing || !(supervisor?.link || supervisor?.state === "starting")) return;
+    const write = (): Promise<void> => writeCatalog(this.#catalogFile, this.settings.fingerprint, listing);
+    this.#saving = this.#saving
+      .then(write)
+      .catch((error) => this.log.warn(`cannot save its catalog: ${messageOf(error)}`));
+  }
+}
+
+function withVariables(launch: Launch, principal: Principal | undefined): Launch {
+  const variables = principal?.variables ?? {};
+  return launch.kind === "process"
+    ? { ...launch, env: fillCallerVariables(launch.env, variables) }
+    : { ...launch, headers: fillCallerVariables(launch.headers, variables) };
+}

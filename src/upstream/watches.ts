@@ -1,0 +1,71 @@
+import { META } from "../protocol/eras.ts";
+import type { Json } from "../protocol/json.ts";
+import type { Answer } from "../protocol/messages.ts";
+import type { Adapter, Topic } from "./adapter.ts";
+
+export type Watcher = (method: string, params: Json) => void;
+
+interface Watch {
+  topic: Topic;
+  watchers: Set<Watcher>;
+  /** The current connection's answer to the subscription: its refusal, or nothing. */
+  answer?: Promise<Answer | undefined>;
+}
+
+const keyOf = ({ kind, id }: Topic): string => `${kind} ${id}`;
+
+/** An update may name a part of the resource that was subscribed to. */
+const covers = (watched: string, uri: string): boolean =>
+  uri.startsWith(watched) && (uri === watched || watched.endsWith("/") || "/#?".includes(uri.charAt(watched.length)));
+
+/** What hosts watch on one instance. The server is asked once for each topic, and again after a restart. */
+export class Watches {
+  #watches = new Map<string, Watch>();
+  #adapter: Adapter | undefined;
+
+  get size(): number {
+    return this.#watches.size;
+  }
+
+  add(topic: Topic, watcher: Watcher): void {
+    const watch = this.#watches.get(keyOf(topic)) ?? { topic, watchers: new Set() };
+    this.#watches.set(keyOf(topic), watch);
+    watch.watchers.add(watcher);
+    watch.answer ??= this.#ask(topic);
+  }
+
+  remove(topic: Topic, watcher: Watcher): void {
+    const watch = this.#watches.get(keyOf(topic));
+    if (!watch?.watchers.delete(watcher) || watch.watchers.size > 0) return;
+    this.#watches.delete(keyOf(topic));
+    this.#adapter?.unwatch(topic);
+  }
+
+  refusal(topic: Topic): Promise<Answer | undefined> | undefined {
+    return this.#watches.get(keyOf(topic))?.answer;
+  }
+
+  moveTo(adapter: Adapter | undefined): void {
+    this.#adapter = adapter;
+    for (const watch of this.#watches.values()) watch.answer = this.#ask(watch.topic);
+  }
+
+  deliver(method: string, params: Json): void {
+    const { uri, taskId } = params.value;
+    const concerns = ({ kind, id }: Topic): boolean =>
+      kind === "taskIds"
+        ? method === "notifications/tasks" && taskId === id
+        : method === "notifications/resources/updated" && typeof uri === "string" && covers(id, uri);
+    // The subscription's id is the gateway's own, and means nothing to a host.
+    const meta = params.object("_meta")?.with({ [META.subscription]: undefined });
+    const plain = meta ? params.with({ _meta: meta.text === "{}" ? undefined : meta.text }) : params;
+    for (const { topic, watchers } of this.#watches.values()) {
+      if (concerns(topic)) for (const watcher of watchers) watcher(method, plain);
+    }
+  }
+
+  /** A connection that fails meanwhile is no refusal: the next one is asked again. */
+  #ask(topic: Topic): Promise<Answer | undefined> | undefined {
+    return this.#adapter?.watch(topic).catch(() => undefined);
+  }
+}
