@@ -1,0 +1,76 @@
+import type { CacheRule } from "../config/server-schema.ts";
+import type { ServerSettings } from "../config/servers.ts";
+import { quote } from "../protocol/json.ts";
+import type { Target } from "../upstream/adapter.ts";
+import type { Definition } from "../upstream/definitions.ts";
+import type { Listing } from "../upstream/listing.ts";
+import type { Upstream } from "../upstream/upstream.ts";
+import { matcher } from "./globs.ts";
+import { assignNames, type Wanted } from "./names.ts";
+
+/** A server, with what it offers to the callers of one catalog. */
+export interface Member {
+  upstream: Upstream;
+  listing: Listing;
+}
+
+/** A tool or prompt under the name that hosts know it by. */
+export interface Entry extends Wanted {
+  name: string;
+  upstream: Upstream;
+  definition: Definition;
+  target: Target;
+  /** Replaces the server's description. */
+  description?: string;
+  cache?: CacheRule;
+}
+
+/** An immutable snapshot of all that the servers offer, in the config's order. */
+export interface Catalog {
+  members: Member[];
+  tools: Entry[];
+  prompts: Entry[];
+}
+
+function unnamed(upstream: Upstream, definition: Definition, name: string, repeatable: boolean): Entry {
+  const { prefix } = upstream.settings;
+  return {
+    name: "",
+    fullName: prefix ? `${prefix}__${name}` : name,
+    identity: quote([upstream.name, definition.id]),
+    upstream,
+    definition,
+    target: { changes: { name: quote(definition.id) }, mirrored: definition.mirrored, repeatable },
+  };
+}
+
+/** The tools that a server's `allow` and `deny` let through. */
+export function offeredTools({ allow, deny = [] }: ServerSettings, { lists }: Listing): Definition[] {
+  const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
+  return lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !denied(id));
+}
+
+function toolsOf({ upstream, listing }: Member): Entry[] {
+  const { settings } = upstream;
+  return offeredTools(settings, listing).map((definition) => {
+    const { id, readOnly = false, idempotent = false } = definition;
+    const own = Object.hasOwn(settings.tools, id) ? settings.tools[id] : undefined;
+    const cache = (own?.cache ?? (readOnly && settings.cache)) || undefined;
+    return {
+      ...unnamed(upstream, definition, own?.name ?? id, readOnly || idempotent),
+      description: own?.description,
+      cache,
+    };
+  });
+}
+
+const promptsOf = ({ upstream, listing }: Member): Entry[] =>
+  listing.lists.prompts.map((definition) => unnamed(upstream, definition, definition.id, true));
+
+export function buildCatalog(members: Member[], nameLength: number): Catalog {
+  const named = (entries: Entry[]): Entry[] => {
+    const names = assignNames(entries, nameLength);
+    return entries.map((entry, at) => ({ ...entry, name: names[at] ?? "" }));
+  };
+  return { members, tools: named(members.flatMap(toolsOf)), prompts: named(members.flatMap(promptsOf)) };
+}

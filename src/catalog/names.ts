@@ -1,0 +1,51 @@
+import { digest } from "../protocol/digest.ts";
+
+export interface Wanted {
+  /** `<prefix>__<name>`, as written. */
+  fullName: string;
+  /** Tells this item from every other, whatever else is listed. */
+  identity: string;
+}
+
+const HASH_LENGTH = 6;
+
+/** The nearest name that every host accepts, but for its length. */
+export function legalize(name: string): string {
+  const plain = /^[\w-]*$/.test(name)
+    ? name
+    : name
+        .normalize("NFKD")
+        .replace(/\p{M}/gu, "")
+        .replace(/[^\w-]/gu, "_");
+  return /^[A-Za-z]/.test(plain) ? plain : `x${plain}`;
+}
+
+/**
+ * Gives each item a legal name of its own, whatever order they come in. A name that is too long
+ * or that collides gets a hash, unless it is the only one of its rivals that was legal as written.
+ */
+export function assignNames(items: Wanted[], maxLength: number): string[] {
+  const rivals = new Map<string, Wanted[]>();
+  for (const item of items) {
+    const legal = legalize(item.fullName);
+    const group = rivals.get(legal) ?? [];
+    rivals.set(legal, group);
+    group.push(item);
+  }
+  const names = new Map<Wanted, string>();
+  for (const [legal, group] of rivals) {
+    const [keeper, another] = group.length === 1 ? group : group.filter(({ fullName }) => fullName === legal);
+    if (keeper && !another && legal.length <= maxLength) names.set(keeper, legal);
+  }
+  const taken = new Set(names.values());
+  const rest = items.filter((item) => !names.has(item)).sort((a, b) => (a.identity < b.identity ? -1 : 1));
+  for (const item of rest) {
+    const stem = legalize(item.fullName).slice(0, maxLength - HASH_LENGTH - 1);
+    for (let salt = item.identity; !names.has(item); salt += "+") {
+      const name = `${stem}_${digest(salt).slice(0, HASH_LENGTH)}`;
+      if (!taken.has(name)) names.set(item, name);
+      taken.add(name);
+    }
+  }
+  return items.map((item) => names.get(item) ?? "");
+}

@@ -1,0 +1,31 @@
+import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
+import type { Caller } from "../protocol/call.ts";
+
+/** Makes handles that a host can carry but not forge, and that work only for the caller that got them. */
+export class Signer {
+  #fallback = randomBytes(32);
+  #secret: () => string | undefined;
+
+  constructor(secret: () => string | undefined) {
+    this.#secret = secret;
+  }
+
+  seal(purpose: string, caller: Caller, content: string[]): string {
+    const payload = Buffer.from(JSON.stringify(content)).toString("base64url");
+    return `${payload}.${this.#sign(purpose, caller, payload)}`;
+  }
+
+  open(purpose: string, caller: Caller, handle: unknown): string[] | undefined {
+    const [payload = "", signature = "", extra] = String(handle).split(".");
+    const [given, right] = [Buffer.from(signature), Buffer.from(this.#sign(purpose, caller, payload))];
+    if (extra !== undefined || given.length !== right.length || !timingSafeEqual(given, right)) return undefined;
+    return JSON.parse(Buffer.from(payload, "base64url").toString());
+  }
+
+  #sign(purpose: string, { principal, host }: Caller, payload: string): string {
+    const signed = JSON.stringify([purpose, principal.id, host?.id, payload]);
+    return createHmac("sha256", this.#secret() ?? this.#fallback)
+      .update(signed)
+      .digest("base64url");
+  }
+}

@@ -1,0 +1,43 @@
+import { LRUCache } from "lru-cache";
+import type { CachedResult, Results, Store } from "./store.ts";
+
+/** What an entry costs beyond its key and text. */
+const ENTRY_BYTES = 200;
+const MOST_WINDOWS = 100_000;
+
+/** A slice of a string keeps the whole alive, such as the request that a key was cut from. */
+const detach = (text: string): string => structuredClone(text);
+
+export function memoryStore(cacheBytes: number): Store {
+  const cache = new LRUCache<string, CachedResult>({
+    maxSize: Math.max(cacheBytes, 1),
+    sizeCalculation: ({ text }, key) => Buffer.byteLength(text) + key.length + ENTRY_BYTES,
+  });
+  const results: Results = {
+    get: (key) => cache.get(key),
+    set: (key, result, keepMs) =>
+      void cache.set(detach(key), { ...result, text: detach(result.text) }, { ttl: keepMs }),
+  };
+  const generations = new Map<string, number>();
+  const windows = new LRUCache<string, { calls: number; endsAt: number }>({
+    maxSize: MOST_WINDOWS,
+    sizeCalculation: () => 1,
+  });
+
+  return {
+    results,
+    localResults: results,
+    generation: (server) => String(generations.get(server) ?? 0),
+    advance: (server) => void generations.set(server, (generations.get(server) ?? 0) + 1),
+    count(key, windowMs) {
+      const now = performance.now();
+      let window = windows.get(key);
+      if (!window || window.endsAt <= now) {
+        window = { calls: 0, endsAt: now + windowMs };
+        windows.set(key, window);
+      }
+      return { calls: ++window.calls, resetMs: window.endsAt - now };
+    },
+    close: async () => cache.clear(),
+  };
+}

@@ -1,0 +1,52 @@
+import type { Client } from "../protocol/call.ts";
+import type { Era } from "../protocol/eras.ts";
+
+/** Memory answers at once, which saves each call a turn of the microtask queue. */
+export type Eventually<T> = T | Promise<T>;
+
+export interface CachedResult {
+  text: string;
+  era: Era;
+  /** The server's generation when the call began. */
+  generation: string;
+  /** When the call began and when its result came, on the wall clock. */
+  askedAt: number;
+  storedAt: number;
+  /** How long it is fresh, where the server said so and not the config. */
+  ttlMs?: number;
+}
+
+export interface Results {
+  get(key: string): Eventually<CachedResult | undefined>;
+  set(key: string, result: CachedResult, keepMs: number): Eventually<void>;
+}
+
+/** What another replica needs to serve a legacy session. */
+export interface SessionRecord {
+  principal: string;
+  profile?: string;
+  version: string;
+  client: Client;
+}
+
+export interface SessionRecords {
+  /** Also keeps the record for another `keepMs`. Gives nothing if it is unknown or the store is down. */
+  load(id: string, keepMs: number): Promise<SessionRecord | "ended" | undefined>;
+  save(id: string, record: SessionRecord | "ended", keepMs: number): Promise<void>;
+}
+
+/** State that replicas share. No method throws: a store that is down just knows nothing. */
+export interface Store {
+  /** Results that any replica may serve. */
+  results: Results;
+  /** Results that must stay in this process. */
+  localResults: Results;
+  /** Absent where there is no other replica to tell. */
+  sessions?: SessionRecords;
+  /** Changes with each write to the server. Gives nothing while it cannot be known; nothing is then cached. */
+  generation(server: string): Eventually<string | undefined>;
+  advance(server: string): Eventually<void>;
+  /** Counts one call in a window that begins with its first. */
+  count(key: string, windowMs: number): Eventually<{ calls: number; resetMs: number }>;
+  close(): Promise<void>;
+}
