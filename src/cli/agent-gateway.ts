@@ -1,0 +1,63 @@
+import { PassThrough } from "node:stream";
+import { Client, type Transport } from "@modelcontextprotocol/client";
+import { type Config, loadConfig } from "../config/load.ts";
+import { StdioHost } from "../edge/stdio.ts";
+import { Switchboard } from "../gateway.ts";
+import { PRODUCT } from "../product.ts";
+import { splitLines } from "../protocol/lines.ts";
+import { agent } from "./agent.ts";
+import { remoteConfig } from "./bridge.ts";
+import { commandLog } from "./terminal-log.ts";
+
+/** An SDK transport to a gateway in this process. */
+function transportTo(gateway: Switchboard): Transport {
+  const [requests, replies] = [new PassThrough(), new PassThrough()];
+  const transport: Transport = {
+    async start() {
+      replies.on(
+        "data",
+        splitLines(() => Infinity, { line: (text) => transport.onmessage?.(JSON.parse(text)), overflow() {} }),
+      );
+      gateway.serveStreams(requests, replies).then(() => transport.onclose?.());
+    },
+    send: async (message) => void requests.write(`${JSON.stringify(message)}\n`),
+    close: async () => void requests.end(),
+  };
+  return transport;
+}
+
+/** Gives the agent a client: of the gateway at `url`, or else of one started from the config. */
+async function connectAgent(
+  config: Config,
+  url: string | undefined,
+): Promise<{ client: Client; close(): Promise<void> }> {
+  const own = url ? remoteConfig(url, undefined, "legacy") : config;
+  const gateway = await Switchboard.start(own, { log: url ? () => {} : commandLog, onlyHost: new StdioHost() });
+  const client = new Client({ ...PRODUCT, name: "switchboard-agent" });
+  const close = async (): Promise<void> => {
+    await client.close();
+    gateway.hurry();
+    await gateway.close();
+  };
+  for (const signal of ["SIGTERM", "SIGHUP"])
+    process.once(signal, () => close().then(() => process.kill(process.pid, signal)));
+  await client.connect(transportTo(gateway));
+  const remote = url ? gateway.upstreams[0]?.shared?.supervisor : undefined;
+  if (!remote || remote.link) return { client, close };
+  await close();
+  const advice = remote.problem?.includes("401")
+    ? "set SWITCHBOARD_KEY to your key"
+    : "start it with `switchboard serve`";
+  throw new Error(
+    `cannot use the gateway at ${new URL(url ?? "").origin} (${remote.problem ?? "it does not answer"}); ${advice}`,
+  );
+}
+
+export function runAgent(
+  words: string[],
+  options: Parameters<typeof agent>[1] & { config?: string; url?: string },
+): Promise<number> {
+  const config = loadConfig(options.config);
+  const context = { settings: config.agent, env: config.env, connect: () => connectAgent(config, options.url) };
+  return agent(words.length > 0 ? words.join(" ") : undefined, options, context);
+}

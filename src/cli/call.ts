@@ -1,0 +1,51 @@
+import { loadConfig } from "../config/load.ts";
+import { LOCAL_CALLER, localRequest } from "../edge/local.ts";
+import type { Switchboard } from "../gateway.ts";
+import type { Caller } from "../protocol/call.ts";
+import { dig, isObject, Json, quote } from "../protocol/json.ts";
+import { oneLine } from "../protocol/raw-json.ts";
+import { withGateway } from "./lifetime.ts";
+import { printable } from "./printable.ts";
+
+function checkArguments(text: string): void {
+  try {
+    if (isObject(JSON.parse(text))) return;
+  } catch {
+    // Reported below, with an example.
+  }
+  throw new Error(`the arguments must be a JSON object, such as '{"city": "Mumbai"}'`);
+}
+
+function show(block: Json | undefined): string {
+  const { type, text, mimeType, uri, resource } = block?.value ?? {};
+  const readable = text ?? dig(resource, "text");
+  if (typeof readable === "string") return readable;
+  return `[${[type, mimeType, uri ?? dig(resource, "uri")].filter(Boolean).join(" ")}]`;
+}
+
+/** Waits, however long a server takes to start, until the tool is there or no server can still bring it. */
+async function untilKnown(gateway: Switchboard, caller: Caller, name: string): Promise<void> {
+  const starting = gateway.views.listers(caller).filter(({ supervisor }) => supervisor.state === "starting");
+  const pending = new Set(starting.map(({ supervisor }) => supervisor.start()));
+  for (const start of pending) start.then(() => pending.delete(start));
+  while (pending.size > 0 && !gateway.views.for(caller).tools.has(name)) await Promise.race(pending);
+}
+
+export function call(
+  name: string,
+  args: string,
+  options: { config?: string; json?: boolean; profile?: string },
+): Promise<number> {
+  checkArguments(args);
+  const caller = { ...LOCAL_CALLER, profile: options.profile };
+  return withGateway(loadConfig(options.config), async (gateway) => {
+    await untilKnown(gateway, caller, name);
+    const params = new Json(`{"name":${quote(name)},"arguments":${oneLine(args)}}`);
+    const { kind, body } = await localRequest(gateway, "tools/call", params, caller);
+    if (kind === "error") throw new Error(`${body.value.message} (${body.value.code})`);
+    const blocks = body.array("content").map(show);
+    const text = options.json ? body.text : blocks.join("\n") || (body.members.get("structuredContent") ?? "");
+    process.stdout.write(`${printable(text)}\n`);
+    return body.value.isError ? 1 : 0;
+  });
+}

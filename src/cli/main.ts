@@ -1,0 +1,83 @@
+#!/usr/bin/env node
+// Each command is loaded only when it is run, so that none pays for another's libraries.
+import { Command, InvalidArgumentError } from "commander";
+import { PRODUCT } from "../product.ts";
+import { messageOf } from "../protocol/errors.ts";
+import { printable } from "./printable.ts";
+
+function port(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535)
+    throw new InvalidArgumentError("A port is a number from 0 to 65535.");
+  return Number(text);
+}
+
+const program = new Command("switchboard")
+  .description("An MCP gateway: all your MCP servers in one file, behind one endpoint.")
+  .version(PRODUCT.version)
+  .option("-c, --config <file>", "the config (default: ./gateway.yaml, then your own, then the bundled one)")
+  .configureHelp({ showGlobalOptions: true });
+
+/** Runs a command with its arguments and all options, and takes its exit code. */
+function action<Args extends unknown[]>(
+  load: () => Promise<(...args: Args) => Promise<number>>,
+): (this: Command) => Promise<void> {
+  return async function (this: Command) {
+    // Commander has checked them against the command's declaration below.
+    process.exitCode = await (await load())(...([...this.processedArgs, this.optsWithGlobals()] as Args));
+  };
+}
+
+program
+  .command("serve")
+  .description("serve MCP over HTTP")
+  .option("--host <address>", "the address to listen on")
+  .option("--port <number>", "the port to listen on", port)
+  .action(action(async () => (await import("./serve.ts")).serve));
+
+program
+  .command("stdio")
+  .description("serve one host on stdin and stdout")
+  .option("--profile <name>", "show only this profile")
+  .option("--url <url>", "bridge to the gateway that runs at this URL")
+  .action(action(async () => (await import("./stdio.ts")).stdio));
+
+program
+  .command("tools")
+  .description("list the tools")
+  .option("--json", "print their full definitions")
+  .option("--profile <name>", "show only this profile")
+  .action(action(async () => (await import("./tools.ts")).tools));
+
+program
+  .command("call")
+  .description("call a tool; exits 1 if the call fails")
+  .argument("<name>", "the tool, such as weather__get_weather")
+  .argument("[json]", "its arguments", "{}")
+  .option("--json", "print the whole result")
+  .option("--profile <name>", "call through this profile")
+  .action(action(async () => (await import("./call.ts")).call));
+
+program
+  .command("agent")
+  .description("answer a question with the tools, or chat")
+  .argument("[question...]", "without one, it chats")
+  .option("--model <name>", "the model to ask")
+  .option("--url <url>", "use the gateway that runs at this URL")
+  .option("-y, --yes", "run tools that are not read-only without asking")
+  .option("--json", "print the answer and its calls as JSON")
+  .action(action(async () => (await import("./agent-gateway.ts")).runAgent));
+
+// A reader that has gone, as after `| head`, is no error of ours.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.stderr.write(`${printable(messageOf(error))}\n`);
+  process.exitCode = 1;
+}
+await new Promise(setImmediate);
+await Promise.all(
+  [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write("", flushed))),
+);
+process.exit();

@@ -1,0 +1,26 @@
+import { unknownProfile } from "../catalog/views.ts";
+import { loadConfig } from "../config/load.ts";
+import { StdioHost } from "../edge/stdio.ts";
+import { Switchboard } from "../gateway.ts";
+import { bridgeConfig } from "./bridge.ts";
+import { reloadOnChange, stopSignal } from "./lifetime.ts";
+import { serviceLog } from "./terminal-log.ts";
+
+export async function stdio({
+  config: file,
+  profile,
+  url,
+}: {
+  config?: string;
+  profile?: string;
+  url?: string;
+}): Promise<number> {
+  const config = url ? await bridgeConfig(url, profile, process.stdin) : loadConfig(file);
+  const ownProfile = url ? undefined : profile;
+  if (ownProfile !== undefined && !Object.hasOwn(config.profiles, ownProfile)) throw unknownProfile(ownProfile);
+  const gateway = await Switchboard.start(config, { log: serviceLog, onlyHost: new StdioHost() });
+  if (!url) reloadOnChange(gateway);
+  await Promise.race([stopSignal(gateway), gateway.serveStreams(process.stdin, process.stdout, ownProfile)]);
+  await gateway.close();
+  return 0;
+}

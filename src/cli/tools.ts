@@ -1,0 +1,31 @@
+import { loadConfig } from "../config/load.ts";
+import { LOCAL_CALLER, localRequest } from "../edge/local.ts";
+import { Json } from "../protocol/json.ts";
+import { withGateway } from "./lifetime.ts";
+import { printable } from "./printable.ts";
+
+function table(tools: Json[]): string {
+  const width = Math.max(...tools.map(({ value }) => String(value.name).length));
+  const room = process.stdout.isTTY ? Math.max(process.stdout.columns - width - 2, 20) : Infinity;
+  const rows = tools.map(({ value: { name, description = "" } }) => {
+    const [summary = ""] = String(description).trim().split(/\r?\n/);
+    return `${String(name).padEnd(width)}  ${summary.length > room ? `${summary.slice(0, room - 1)}…` : summary}`.trimEnd();
+  });
+  return rows.map((row) => `${row}\n`).join("");
+}
+
+export function tools(options: { config?: string; json?: boolean; profile?: string }): Promise<number> {
+  return withGateway(loadConfig(options.config), async (gateway) => {
+    const { body, failure } = await localRequest(gateway, "tools/list", Json.empty, {
+      ...LOCAL_CALLER,
+      profile: options.profile,
+    });
+    if (failure) throw failure;
+    const listed = body.array("tools").filter((tool) => tool !== undefined);
+    process.stdout.write(printable(options.json ? `${body.members.get("tools")}\n` : table(listed)));
+    for (const { shared, log } of gateway.upstreams) {
+      if (shared?.supervisor.state === "starting") log.warn("is still starting; `switchboard check` waits for it");
+    }
+    return 0;
+  });
+}

@@ -1,0 +1,32 @@
+import type { Handler, Services } from "../pipeline/stage.ts";
+import { PRODUCT } from "../product.ts";
+import type { Host } from "../protocol/call.ts";
+import { APPS_EXTENSION } from "../protocol/eras.ts";
+import type { Upstream } from "../upstream/upstream.ts";
+import type { Hub } from "./hub.ts";
+import type { Work } from "./work.ts";
+
+/** The gateway as its edges see it. */
+export interface Core extends Services {
+  readonly handle: Handler;
+  readonly hub: Hub;
+  readonly work: Work;
+  readonly upstreams: readonly Upstream[];
+}
+
+/** Ends the processes and parked calls of a host that has gone. */
+export function release(core: Core, host: Host): void {
+  for (const upstream of core.upstreams) upstream.release(host);
+}
+
+export const SERVER_INFO = { ...PRODUCT, title: "Switchboard" };
+
+/** Everything is always advertised: a server that offers it may join at any time. */
+export const CAPABILITIES = {
+  tools: { listChanged: true },
+  prompts: { listChanged: true },
+  resources: { listChanged: true, subscribe: true },
+  completions: {},
+  logging: {},
+  extensions: APPS_EXTENSION,
+};

@@ -1,0 +1,57 @@
+import type { AuthSettings } from "../../config/auth-schema.ts";
+import type { Config } from "../../config/load.ts";
+import type { Log } from "../../log.ts";
+import { ANONYMOUS, type Principal } from "../../protocol/call.ts";
+import { digest } from "../../protocol/digest.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Eventually } from "../../store/store.ts";
+import type { JwtVerifier } from "./jwt.ts";
+
+const keyPrincipals = (auth: AuthSettings | undefined): Principal[] =>
+  Object.entries(auth?.keys ?? {}).map(([name, { key, rateLimit = auth?.rateLimit, ...rest }]) => ({
+    id: `key:${name}`,
+    credential: digest(key),
+    rateLimit,
+    ...rest,
+  }));
+
+export const subjectId = (issuer: string, subject: string): string => `jwt:${issuer}#${subject}`;
+
+/** Every principal that the config names, and so every one that can have variables. */
+export function namedPrincipals({ auth }: Config): Principal[] {
+  const { issuer = "", subjects = {} } = auth?.jwt ?? {};
+  const named = Object.entries(subjects).map(([subject, own]) => ({
+    id: subjectId(issuer, subject),
+    credential: "",
+    ...own,
+  }));
+  return [...keyPrincipals(auth), ...named];
+}
+
+/** Turns an `Authorization` header into a principal, under one config. */
+export class Authenticator {
+  readonly config: Config;
+  /** By the key's digest. Comparing digests takes a time that says nothing of the key. */
+  #keys: Map<string, Principal>;
+  #jwt: Promise<JwtVerifier> | undefined;
+
+  /** `previous` lends its copy of the identity provider's keys, so that a reload does not depend on reaching it. */
+  constructor(config: Config, log: Log, previous?: Authenticator) {
+    this.config = config;
+    this.#keys = new Map(keyPrincipals(config.auth).map((principal) => [principal.credential, principal]));
+    const jwt = config.auth?.jwt;
+    if (!jwt) return;
+    const earlier = previous ? previous.#jwt : undefined;
+    this.#jwt = import("./jwt.ts").then(async ({ JwtVerifier }) => new JwtVerifier(jwt, config, log, await earlier));
+  }
+
+  authenticate(header: string | undefined): Eventually<Principal> {
+    if (!this.config.auth) return ANONYMOUS;
+    const token = /^Bearer +(.+)$/i.exec(header ?? "")?.[1];
+    if (token === undefined) throw new GatewayError("unauthorized", "This gateway needs a bearer token");
+    const credential = digest(token);
+    const principal = this.#keys.get(credential) ?? this.#jwt?.then((verifier) => verifier.verify(token, credential));
+    if (!principal) throw new GatewayError("unauthorized", "The bearer token is not valid");
+    return principal;
+  }
+}

@@ -1,0 +1,99 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
+import type { CacheStatus, Caller, Reply } from "../../protocol/call.ts";
+import { Cancellation } from "../../protocol/cancellation.ts";
+import type { GatewayError } from "../../protocol/errors.ts";
+import { errorAnswer, type Id, responseText } from "../../protocol/messages.ts";
+import type { Outlet } from "../exchange.ts";
+
+const STREAM_HEADERS = {
+  "content-type": "text/event-stream",
+  "cache-control": "no-cache, no-transform",
+  "x-accel-buffering": "no",
+};
+/** A host that leaves this much of a stream of notices unread is dropped. */
+const MOST_UNREAD_BYTES = 8 * 2 ** 20;
+/** So is one that reads nothing of its answer for this long. */
+const STALL_MS = 60_000;
+
+/** RFC 9211. */
+function cacheStatus({ outcome, ttlMs = 0 }: CacheStatus): string {
+  if (outcome === "miss") return "switchboard; fwd=miss";
+  if (outcome === "collapsed") return "switchboard; fwd=miss; collapsed";
+  return `switchboard; hit; ttl=${Math.floor(ttlMs / 1000)}${outcome === "stale" ? "; detail=stale" : ""}`;
+}
+
+/** One HTTP response. It is plain JSON, unless something must be sent before the answer and turns it into a stream. */
+export class Responder {
+  readonly request: IncomingMessage;
+  readonly response: ServerResponse;
+  /** Fires if the host hangs up before the response is complete. */
+  readonly hangUp = new Cancellation();
+  /** Set once the request is authenticated. */
+  caller: Caller | undefined;
+  /** Set while the host waits for an answer, which a keep-alive may then turn into a stream. */
+  isWaiting = false;
+  mostUnreadBytes = MOST_UNREAD_BYTES;
+  #isStreaming = false;
+  #wasQuiet = false;
+
+  constructor(request: IncomingMessage, response: ServerResponse) {
+    this.request = request;
+    this.response = response;
+  }
+
+  get #canStream(): boolean {
+    const { accept = "*/*" } = this.request.headers;
+    return this.#isStreaming || accept.includes("text/event-stream") || accept.includes("*/*");
+  }
+
+  get #isOpen(): boolean {
+    return !this.response.writableEnded && !this.response.destroyed;
+  }
+
+  send: Outlet = (text) => this.write(`event: message\ndata: ${text}\n\n`);
+
+  /** Writes to the event stream, opening it if need be. Says whether that was possible. */
+  write(frame: string): boolean {
+    if (!this.#isOpen || !this.#canStream) return false;
+    if (this.response.writableLength > this.mostUnreadBytes) {
+      this.response.destroy();
+      return false;
+    }
+    if (!this.#isStreaming) this.response.writeHead(200, STREAM_HEADERS);
+    this.#isStreaming = true;
+    this.#wasQuiet = false;
+    this.response.write(frame);
+    return true;
+  }
+
+  /** Called at intervals. Proxies and HTTP clients give up on a response that stays silent. */
+  keepAlive(): void {
+    if (this.#wasQuiet && (this.isWaiting || this.#isStreaming)) this.write(": keep-alive\n\n");
+    this.#wasQuiet = true;
+  }
+
+  reply(id: Id, reply: Reply, status: number): void {
+    this.finish(status, responseText(id, reply), reply.cache && { "cache-status": cacheStatus(reply.cache) });
+  }
+
+  refuse(error: GatewayError, id: Id = "null", headers?: OutgoingHttpHeaders): void {
+    this.finish(error.status === 200 ? 500 : error.status, responseText(id, errorAnswer(error)), headers);
+  }
+
+  /** Ends the response, with a JSON body or a last event if there is `text`. */
+  finish(status: number, text?: string, headers?: OutgoingHttpHeaders): void {
+    const { response } = this;
+    if (!this.#isOpen) return;
+    if (this.#isStreaming) response.end(text && `event: message\ndata: ${text}\n\n`);
+    else if (text === undefined) response.writeHead(status, headers).end();
+    else
+      response
+        .writeHead(status, {
+          "content-type": "application/json",
+          "content-length": Buffer.byteLength(text),
+          ...headers,
+        })
+        .end(text);
+    if (text !== undefined && text.length > 65_536) response.setTimeout(STALL_MS, () => response.destroy());
+  }
+}

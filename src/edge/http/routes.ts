@@ -1,0 +1,57 @@
+// Every route but MCP's own, which are served straight from `node:http` to save each call hono's objects.
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { Hono } from "hono";
+import type { Principal } from "../../protocol/call.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Eventually } from "../../store/store.ts";
+import type { Core } from "../core.ts";
+import { challenge, METADATA_PATH, resourceMetadata } from "./challenge.ts";
+
+export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
+export type Authenticate = (header: string | undefined) => Eventually<Principal>;
+
+/** Ready means that a call would be served: start-up is over, and some server works if there is any. */
+function readiness({ work, upstreams }: Core): string {
+  if (work.isDraining) return "draining";
+  const instances = upstreams.map(({ shared }) => shared);
+  if (instances.some((instance) => instance?.isLaunching)) return "starting";
+  const works = instances.some((instance) => !instance || ["ready", "stopped"].includes(instance.supervisor.state));
+  return works || instances.length === 0 ? "ready" : "no server is up";
+}
+
+export function createRoutes(
+  core: Core,
+  authenticate: Authenticate,
+): (request: IncomingMessage, response: ServerResponse) => Promise<void> {
+  const app: App = new Hono();
+  app.get("/healthz", (c) => c.json({ status: "alive" }));
+  app.get("/readyz", (c) => {
+    const status = readiness(core);
+    return c.json({ status }, status === "ready" ? 200 : 503);
+  });
+  app.get(`${METADATA_PATH}/*`, (c) => {
+    const jwt = core.config.auth?.jwt;
+    return jwt ? c.json(resourceMetadata(jwt, c.env.incoming)) : c.notFound();
+  });
+
+  // Whatever is added below needs a credential.
+  app.use(async (c, next) => {
+    c.set("principal", await authenticate(c.req.header("authorization")));
+    await next();
+  });
+
+  app.notFound((c) => c.json({ error: "Not found. The MCP endpoint is /mcp" }, 404));
+  app.onError((thrown, c) => {
+    const error = GatewayError.from(thrown);
+    const header = challenge(error, core.config.auth?.jwt, c.env.incoming);
+    if (error.code === "internal") core.log.error({ err: thrown }, "a request failed inside the gateway");
+    const headers = header ? { "www-authenticate": header } : undefined;
+    return Response.json(
+      { error: core.secrets.mask(error.sentence) },
+      { status: error.status === 200 ? 500 : error.status, headers },
+    );
+  });
+  // A program that embeds the gateway must keep its own `Request` and `Response`.
+  return getRequestListener(app.fetch, { overrideGlobalObjects: false });
+}

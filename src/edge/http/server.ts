@@ -1,0 +1,148 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { unescape as percentDecode } from "node:querystring";
+import { unknownProfile } from "../../catalog/views.ts";
+import { ANONYMOUS, type Caller, type Principal } from "../../protocol/call.ts";
+import type { Cancellation } from "../../protocol/cancellation.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Core } from "../core.ts";
+import { Authenticator } from "./auth.ts";
+import { challenge } from "./challenge.ts";
+import { answerPreflight, checkExposure, guard } from "./guard.ts";
+import { Responder } from "./responder.ts";
+import { createRoutes } from "./routes.ts";
+import { Sessions } from "./sessions.ts";
+import { SseEndpoint } from "./sse.ts";
+import { StreamableEndpoint } from "./streamable.ts";
+
+const ENDPOINT = /^\/(mcp|sse)(?:\/([^/?]+))?\/?(?:\?|$)/;
+/** A silent stream gets a comment after one to two of these. */
+const SWEEP_MS = 7000;
+/** Longer than proxies keep their idle connections, so that it is never we who close one as they reuse it. */
+const KEEP_ALIVE_MS = 76_000;
+
+function listenFailure(cause: NodeJS.ErrnoException, host: string, port: number): Error {
+  const why: Record<string, string> = {
+    EADDRINUSE: `port ${port} is already in use; stop what is using it, or choose another with --port`,
+    EACCES: `this user may not listen on port ${port}; choose another with --port`,
+  };
+  return new Error(why[cause.code ?? ""] ?? `cannot listen on ${host}: ${cause.message}`, { cause });
+}
+
+/** The HTTP server: checks who is asking, and hands each request to its endpoint. */
+export class HttpEdge {
+  #core: Core;
+  #address: string;
+  #server: Server;
+  #authenticator: Authenticator;
+  #sessions: Sessions;
+  #endpoints: Record<string, StreamableEndpoint | SseEndpoint>;
+  #routes: ReturnType<typeof createRoutes>;
+  #open = new Set<Responder>();
+  #sweeper: NodeJS.Timeout | undefined;
+
+  constructor(core: Core, address: string) {
+    checkExposure(core.config, address);
+    this.#core = core;
+    this.#address = address;
+    this.#authenticator = new Authenticator(core.config, core.log);
+    this.#sessions = new Sessions(core);
+    this.#endpoints = { mcp: new StreamableEndpoint(core, this.#sessions), sse: new SseEndpoint(core, this.#sessions) };
+    this.#routes = createRoutes(core, (header) => this.#authenticator.authenticate(header));
+    this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
+      this.#serve(request, response),
+    );
+  }
+
+  /** Gives the origin that it serves. */
+  async listen(port: number): Promise<string> {
+    await once(this.#server.listen({ port, host: this.#address, backlog: 4096 }), "listening").catch((cause) => {
+      throw listenFailure(cause, this.#address, port);
+    });
+    this.#server.on("error", (error) => this.#core.log.error(`cannot accept a connection: ${error.message}`));
+    this.#sweeper = setInterval(() => this.#sweep(), SWEEP_MS);
+    const bound = this.#server.address() as AddressInfo; // Only a Unix socket's address is a string.
+    const host = ["0.0.0.0", "::"].includes(this.#address) ? "localhost" : this.#address;
+    return `http://${host.includes(":") ? `[${host}]` : host}:${bound.port}`;
+  }
+
+  /** Throws if this config cannot be served here. */
+  check(config: Core["config"]): void {
+    checkExposure(config, this.#address);
+  }
+
+  /** Takes the reloaded config's credentials, and cuts off whoever no longer holds one. */
+  reload(): void {
+    this.#authenticator = new Authenticator(this.#core.config, this.#core.log, this.#authenticator);
+    for (const responder of this.#open) this.#recheck(responder);
+  }
+
+  /** Closes the port and, once their last bytes are out or `deadline` has come, the connections. */
+  async close(deadline: Cancellation): Promise<void> {
+    clearInterval(this.#sweeper);
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    await deadline.race(Promise.all([...this.#open].map(({ response }) => once(response, "close"))));
+    this.#server.closeAllConnections();
+    await closed;
+  }
+
+  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { config, work } = this.#core;
+    const responder = new Responder(request, response);
+    try {
+      guard(config, this.#address, request, response);
+      if (request.method === "OPTIONS") return answerPreflight(request, response);
+      if (work.isDraining) response.setHeader("connection", "close");
+      const [, name = "", profile] = ENDPOINT.exec(request.url ?? "") ?? [];
+      const endpoint = this.#endpoints[name];
+      if (!endpoint) return await this.#routes(request, response);
+      this.#open.add(responder);
+      response.on("close", () => {
+        this.#open.delete(responder);
+        if (!response.writableEnded) responder.hangUp.cancel();
+      });
+      const principal = this.#authenticator.authenticate(request.headers.authorization);
+      responder.caller = this.#callerOf(
+        principal instanceof Promise ? await principal : principal,
+        profile && percentDecode(profile),
+      );
+      await endpoint.serve(responder, responder.caller);
+    } catch (thrown) {
+      const error = GatewayError.from(thrown);
+      if (error.code === "internal") this.#core.log.error({ err: thrown }, "a request failed inside the gateway");
+      const header = challenge(error, config.auth?.jwt, request);
+      responder.refuse(error, undefined, header ? { "www-authenticate": header } : undefined);
+    }
+  }
+
+  #callerOf(principal: Principal, asked: string | undefined): Caller {
+    const profile = principal.profile ?? asked;
+    if (asked !== undefined && asked !== profile)
+      throw new GatewayError("forbidden", "This credential is bound to another profile");
+    if (!this.#core.views.knows(profile)) throw unknownProfile(profile);
+    return { principal, profile, host: principal === ANONYMOUS ? undefined : { id: principal.id } };
+  }
+
+  async #recheck({ request, response, caller }: Responder): Promise<void> {
+    if (!caller) return;
+    try {
+      const now = await this.#authenticator.authenticate(request.headers.authorization);
+      const rights = ({ id, profile, variables }: Principal): string => JSON.stringify([id, profile, variables]);
+      if (rights(now) !== rights(caller.principal)) response.destroy();
+    } catch {
+      // A token that has merely run out may still collect its call's answer.
+      if ((caller.principal.expiresAt ?? Infinity) > Date.now()) response.destroy();
+    }
+  }
+
+  #sweep(): void {
+    this.#sessions.sweep();
+    for (const responder of this.#open) {
+      const { request, response, caller } = responder;
+      const isStanding = request.method === "GET" || request.headers["mcp-method"] === "subscriptions/listen";
+      if (isStanding && (caller?.principal.expiresAt ?? Infinity) <= Date.now()) response.destroy();
+      else responder.keepAlive();
+    }
+  }
+}

@@ -1,0 +1,109 @@
+import { randomUUID } from "node:crypto";
+import type { Caller } from "../../protocol/call.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Eventually, SessionRecord } from "../../store/store.ts";
+import type { Core } from "../core.ts";
+import { LegacySession } from "../legacy-session.ts";
+
+interface Slot {
+  session: LegacySession;
+  usedAt: number;
+}
+
+const notFound = (): GatewayError =>
+  new GatewayError("not_found", "Session not found; send initialize to start a new one");
+
+const isOwner = ({ principal, profile }: Caller, ownerId: string, ownerProfile: string | undefined): boolean =>
+  principal.id === ownerId && profile === ownerProfile;
+
+/** The legacy sessions of HTTP hosts. They belong to their caller, expire, and are bounded in number. */
+export class Sessions {
+  #core: Core;
+  #slots = new Map<string, Slot>();
+
+  constructor(core: Core) {
+    this.#core = core;
+  }
+
+  create({ principal, profile }: Caller, id: string = randomUUID()): LegacySession {
+    if (this.#slots.size >= this.#core.config.limits.sessions) this.#makeRoom();
+    const session = new LegacySession(this.#core, id, { principal, profile });
+    this.#slots.set(id, { session, usedAt: performance.now() });
+    session.closed.onCancel(() => this.#drop(session));
+    return session;
+  }
+
+  /** A session that this replica holds, if it is the caller's. Another's is as good as unknown. */
+  findLocal(id: string, caller: Caller): LegacySession {
+    const slot = this.#slots.get(id);
+    if (!slot || !isOwner(caller, slot.session.caller.principal.id, slot.session.caller.profile)) throw notFound();
+    const now = performance.now();
+    if (this.#hasExpired(slot, now)) {
+      this.#drop(slot.session);
+      throw notFound();
+    }
+    slot.usedAt = now;
+    slot.session.caller = caller;
+    return slot.session;
+  }
+
+  /** Also finds a session that another replica began, and learns of one that another has ended. */
+  find(id: string, caller: Caller): Eventually<LegacySession> {
+    const records = this.#core.store.sessions;
+    if (!records) return this.findLocal(id, caller);
+    return records.load(id, this.#core.config.limits.sessionTimeout).then((record) => this.#adopt(id, caller, record));
+  }
+
+  /** Lets other replicas know what the host has declared. */
+  async publish({ id, caller, version, client }: LegacySession): Promise<void> {
+    const record = { principal: caller.principal.id, profile: caller.profile, version, client };
+    await this.#core.store.sessions?.save(id, record, this.#core.config.limits.sessionTimeout);
+  }
+
+  async end(session: LegacySession): Promise<void> {
+    this.#drop(session);
+    await this.#core.store.sessions?.save(session.id, "ended", this.#core.config.limits.sessionTimeout);
+  }
+
+  sweep(): void {
+    const now = performance.now();
+    for (const slot of this.#slots.values()) {
+      if (slot.session.isBusy) slot.usedAt = now;
+      else if (this.#hasExpired(slot, now)) this.#drop(slot.session);
+    }
+  }
+
+  #hasExpired({ session, usedAt }: Slot, now: number): boolean {
+    return now - usedAt > this.#core.config.limits.sessionTimeout && !session.isBusy;
+  }
+
+  #adopt(id: string, caller: Caller, record: SessionRecord | "ended" | undefined): LegacySession {
+    const slot = this.#slots.get(id);
+    if (record === "ended" && slot) this.#drop(slot.session);
+    if (typeof record === "object" && isOwner(caller, record.principal, record.profile)) {
+      const session = slot?.session ?? this.create(caller, id);
+      if (slot) slot.usedAt = performance.now();
+      else session.followLists();
+      [session.version, session.client] = [record.version, record.client];
+    }
+    const session = this.findLocal(id, caller);
+    // The store was down when the session began, or has lost it since.
+    if (record === undefined) this.publish(session);
+    return session;
+  }
+
+  /** Hosts often leave without a word, so the sessions that have been unused longest go. */
+  #makeRoom(): void {
+    const idle = [...this.#slots.values()].filter(({ session }) => !session.isBusy).sort((a, b) => a.usedAt - b.usedAt);
+    const { sessions } = this.#core.config.limits;
+    if (idle.length === 0) throw new GatewayError("not_accepting", `All of limits.sessions (${sessions}) are in use`);
+    // One in a hundred at once, so that a full table is not sorted for every newcomer.
+    for (const { session } of idle.slice(0, Math.ceil(sessions / 100))) this.#drop(session);
+  }
+
+  #drop(session: LegacySession): void {
+    if (this.#slots.get(session.id)?.session !== session) return;
+    this.#slots.delete(session.id);
+    session.close();
+  }
+}

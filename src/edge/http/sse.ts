@@ -1,0 +1,59 @@
+// The HTTP+SSE transport of 2024-11-05: a GET opens the session, and answers to its POSTs come on that stream.
+import type { Caller } from "../../protocol/call.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Core } from "../core.ts";
+import type { Outlet } from "../exchange.ts";
+import { serveMessages } from "../legacy-batch.ts";
+import type { LegacySession } from "../legacy-session.ts";
+import { readPosted } from "./body.ts";
+import type { Responder } from "./responder.ts";
+import type { Sessions } from "./sessions.ts";
+
+export class SseEndpoint {
+  #core: Core;
+  #sessions: Sessions;
+  #outlets = new WeakMap<LegacySession, Outlet>();
+
+  constructor(core: Core, sessions: Sessions) {
+    this.#core = core;
+    this.#sessions = sessions;
+  }
+
+  async serve(responder: Responder, caller: Caller): Promise<void> {
+    const { pathname, searchParams } = new URL(responder.request.url ?? "", "http://gateway");
+    const { method } = responder.request;
+    const sessionId = searchParams.get("sessionId");
+    if (method === "GET") return this.#open(responder, caller, pathname);
+    // A host that tries Streamable HTTP here first takes this as the sign to fall back.
+    if (method !== "POST" || sessionId === null) {
+      return responder.refuse(
+        new GatewayError("method_not_allowed", "GET this path to open an SSE session"),
+        undefined,
+        { allow: "GET" },
+      );
+    }
+    const session = this.#sessions.findLocal(sessionId, caller);
+    const send = this.#outlets.get(session);
+    if (!send) throw new GatewayError("not_found", "This session was not opened over SSE");
+    const posted = await readPosted(responder.request, this.#core.config.limits);
+    if (!Array.isArray(posted) && posted.kind === "invalid") return responder.refuse(posted.error, posted.id);
+    responder.finish(202);
+    const text = await serveMessages(session, posted, send);
+    if (text !== undefined) send(text);
+  }
+
+  #open(responder: Responder, caller: Caller, path: string): void {
+    if (this.#core.work.isDraining) throw new GatewayError("not_accepting", "The gateway is shutting down");
+    const session = this.#sessions.create(caller);
+    // Results travel on this stream too.
+    responder.mostUnreadBytes = this.#core.config.limits.resultSize;
+    if (!responder.write(`event: endpoint\ndata: ${path}?sessionId=${session.id}\n\n`)) {
+      session.close();
+      throw new GatewayError("invalid_request", "Accept must include text/event-stream");
+    }
+    this.#outlets.set(session, responder.send);
+    session.attach(responder.send);
+    session.closed.onCancel(() => responder.finish(200));
+    responder.hangUp.onCancel(() => session.close());
+  }
+}

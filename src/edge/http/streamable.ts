@@ -1,0 +1,127 @@
+// Streamable HTTP for hosts of both eras.
+import type { Caller, Reply } from "../../protocol/call.ts";
+import { LEGACY_VERSIONS } from "../../protocol/eras.ts";
+import { GatewayError, RPC } from "../../protocol/errors.ts";
+import type { Message, Request } from "../../protocol/messages.ts";
+import type { Core } from "../core.ts";
+import { batchRefusal, serveMessages } from "../legacy-batch.ts";
+import type { LegacySession } from "../legacy-session.ts";
+import { hasModernMeta, serveModern, unsupportedVersion } from "../modern.ts";
+import { readPosted } from "./body.ts";
+import type { Responder } from "./responder.ts";
+import type { Sessions } from "./sessions.ts";
+
+const NO_SESSION = "This request has no Mcp-Session-Id and no protocol version in _meta; send initialize first";
+const WRONG_PLACE =
+  "No question with this id is open here: it has been answered, has expired, or another replica asked it";
+
+function modernStatus({ kind, body, failure }: Reply): number {
+  if (failure) return failure.code === "unknown_method" ? 404 : failure.status;
+  return kind === "error" && body.value.code === RPC.missingCapability ? 400 : 200;
+}
+
+const legacyStatus = ({ failure }: Reply): number => (failure?.code === "not_accepting" ? failure.status : 200);
+
+export class StreamableEndpoint {
+  #core: Core;
+  #sessions: Sessions;
+  /** Each session's GET stream. A newer one replaces it, since a host may not know that its old one is dead. */
+  #streams = new WeakMap<LegacySession, Responder>();
+
+  constructor(core: Core, sessions: Sessions) {
+    this.#core = core;
+    this.#sessions = sessions;
+  }
+
+  async serve(responder: Responder, caller: Caller): Promise<void> {
+    const { method, headers } = responder.request;
+    const { "mcp-session-id": sessionId, "mcp-protocol-version": version } = headers;
+    const claimsLegacy = version === undefined || LEGACY_VERSIONS.includes(String(version));
+    if (method !== "POST") return this.#manage(responder, caller, claimsLegacy ? sessionId : undefined);
+
+    const posted = await readPosted(responder.request, this.#core.config.limits);
+    const single = Array.isArray(posted) ? undefined : posted;
+    if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
+    const request = single?.kind === "request" ? single : undefined;
+    try {
+      if (request && hasModernMeta(request)) return await this.#modern(responder, caller, request);
+      if (request?.method === "initialize") return await this.#initialize(responder, caller, request);
+      if (typeof sessionId === "string") {
+        if (!claimsLegacy) throw unsupportedVersion(version);
+        return await this.#legacy(responder, await this.#sessions.find(sessionId, caller), posted);
+      }
+      if (request && (!claimsLegacy || request.method === "server/discover"))
+        return await this.#modern(responder, caller, request);
+      if (single?.kind === "notification" && !claimsLegacy) return responder.finish(202);
+      throw single ? new GatewayError("invalid_request", NO_SESSION) : batchRefusal(undefined);
+    } catch (error) {
+      responder.refuse(GatewayError.from(error), request?.id);
+    }
+  }
+
+  async #modern(responder: Responder, caller: Caller, request: Request): Promise<void> {
+    responder.isWaiting = true;
+    const exchange = {
+      caller,
+      send: responder.send,
+      cancellation: responder.hangUp,
+      headers: responder.request.headers,
+    };
+    const reply = await serveModern(this.#core, request, exchange);
+    responder.reply(request.id, reply, modernStatus(reply));
+  }
+
+  async #initialize(responder: Responder, caller: Caller, request: Request): Promise<void> {
+    const session = this.#sessions.create(caller);
+    const reply = await session.serve(request, () => false);
+    if (reply?.kind === "result") {
+      session.followLists();
+      await this.#sessions.publish(session);
+      responder.response.setHeader("mcp-session-id", session.id);
+    } else session.close();
+    if (reply) responder.reply(request.id, reply, legacyStatus(reply));
+    else responder.finish(503);
+  }
+
+  async #legacy(responder: Responder, session: LegacySession, posted: Message | Message[]): Promise<void> {
+    responder.isWaiting = true;
+    if (Array.isArray(posted)) {
+      const refusal = batchRefusal(session);
+      if (refusal) throw refusal;
+      const text = await serveMessages(session, posted, responder.send);
+      return responder.finish(text ? 200 : 202, text);
+    }
+    if (posted.kind !== "request") {
+      if (posted.kind !== "invalid" && !session.accept(posted)) throw new GatewayError("invalid_request", WRONG_PLACE);
+      return responder.finish(202);
+    }
+    const reply = await session.serve(posted, responder.send);
+    if (posted.method === "logging/setLevel") await this.#sessions.publish(session);
+    if (reply) return responder.reply(posted.id, reply, legacyStatus(reply));
+    // A cancelled request gets no answer, and only a stream can end without one.
+    responder.write(": cancelled\n\n");
+    responder.finish(202);
+  }
+
+  /** GET opens a legacy session's stream, and DELETE ends the session. The modern era has neither. */
+  async #manage(responder: Responder, caller: Caller, sessionId: unknown): Promise<void> {
+    const { method } = responder.request;
+    if (typeof sessionId !== "string" || (method !== "GET" && method !== "DELETE")) {
+      const error = new GatewayError(
+        "method_not_allowed",
+        "This is an MCP endpoint: POST to it, or GET or DELETE a session",
+      );
+      return responder.refuse(error, undefined, { allow: "POST, GET, DELETE" });
+    }
+    const session = await this.#sessions.find(sessionId, caller);
+    if (method === "DELETE") return this.#sessions.end(session).then(() => responder.finish(200));
+    if (!responder.write(": open\n\n"))
+      throw new GatewayError("invalid_request", "Accept must include text/event-stream");
+    const earlier = this.#streams.get(session);
+    if (!earlier) session.closed.onCancel(() => this.#streams.get(session)?.finish(200));
+    this.#streams.set(session, responder);
+    earlier?.finish(200);
+    session.attach(responder.send);
+    responder.hangUp.onCancel(() => this.#streams.get(session) === responder && session.attach(undefined));
+  }
+}

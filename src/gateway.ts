@@ -1,0 +1,192 @@
+import { randomUUID } from "node:crypto";
+import type { Readable, Writable } from "node:stream";
+import type { Logger } from "pino";
+import type { Views } from "./catalog/views.ts";
+import type { Config } from "./config/load.ts";
+import { stateFolder } from "./config/paths.ts";
+import type { Core } from "./edge/core.ts";
+import type { HttpEdge } from "./edge/http/server.ts";
+import { Hub } from "./edge/hub.ts";
+import { StdioHost, serveStreams } from "./edge/stdio.ts";
+import { Work } from "./edge/work.ts";
+import { createLog, Secrets } from "./log.ts";
+import { AuditLog } from "./pipeline/audit.ts";
+import type { Observer } from "./pipeline/observe.ts";
+import { createPipeline } from "./pipeline/pipeline.ts";
+import { Signer } from "./pipeline/signer.ts";
+import type { Handler } from "./pipeline/stage.ts";
+import { Cancellation, waitFor } from "./protocol/cancellation.ts";
+import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
+import { memoryStore } from "./store/memory.ts";
+import type { Store } from "./store/store.ts";
+import type { Surroundings, Upstream } from "./upstream/upstream.ts";
+
+export interface SwitchboardOptions {
+  /** Takes each line of the log, as JSON. */
+  log(line: string): void;
+  /** Set when the gateway will serve this one host and no other. */
+  onlyHost?: StdioHost;
+}
+
+/** A call that was routed just before a reload may still be on its way to the old server. */
+const RETIRE_DELAY_MS = 100;
+/** After the deadline, the failures of the calls that it cut short get this long to reach their hosts. */
+const LAST_WORDS_MS = 1000;
+
+/** The whole gateway, wired from a config. */
+export class Switchboard implements Core {
+  readonly secrets = new Secrets();
+  readonly hub = new Hub();
+  readonly work = new Work();
+  readonly observers = new Set<Observer>();
+  readonly signer = new Signer(() => this.config.secret);
+  readonly log: Logger;
+  readonly store: Store;
+  readonly handle: Handler;
+  #runtime: Runtime;
+  #around: Surroundings;
+  #http: HttpEdge[] = [];
+  #audit: AuditLog | undefined;
+  #retiring = new Set<Promise<unknown>>();
+  #closed: Promise<void> | undefined;
+
+  static async start(config: Config, options: SwitchboardOptions): Promise<Switchboard> {
+    return new Switchboard(config, options);
+  }
+
+  private constructor(given: Config, { log, onlyHost }: SwitchboardOptions) {
+    const config = runnable(given, onlyHost !== undefined);
+    this.log = createLog(this.secrets, log);
+    this.store = memoryStore(config.limits.cacheSize);
+    this.handle = createPipeline(this);
+    this.#adopt(config);
+    this.#around = {
+      log: this.log,
+      secrets: this.secrets,
+      limits: () => (this.#runtime?.config ?? config).limits,
+      configFile: config.file,
+      stateFolder: stateFolder(config.env),
+      onlyHost,
+      deadline: new Cancellation(),
+      listsChanged: () => {
+        this.views.invalidate();
+        this.hub.changed();
+      },
+      dataChanged: ({ name }) => this.store.advance(name),
+    };
+    this.#runtime = buildRuntime(config, this.#around, []);
+  }
+
+  get config(): Config {
+    return this.#runtime.config;
+  }
+
+  get views(): Views {
+    return this.#runtime.views;
+  }
+
+  get upstreams(): readonly Upstream[] {
+    return this.#runtime.upstreams;
+  }
+
+  /** Serves HTTP, and gives the MCP endpoint's URL. */
+  async listen({
+    host = this.config.listen.host,
+    port = this.config.listen.port,
+  }: {
+    host?: string;
+    port?: number;
+  } = {}): Promise<string> {
+    const { HttpEdge } = await import("./edge/http/server.ts");
+    const edge = new HttpEdge(this, host);
+    const origin = await edge.listen(port);
+    this.#http.push(edge);
+    return `${origin}/mcp`;
+  }
+
+  /** Serves one host on a pair of streams, until it has gone. */
+  serveStreams(input: Readable, output: Writable, profile?: string): Promise<void> {
+    const { onlyHost } = this.#around;
+    return serveStreams(
+      this,
+      { input, output },
+      onlyHost instanceof StdioHost ? onlyHost : new StdioHost(randomUUID()),
+      profile,
+    );
+  }
+
+  /** Switches to another config. Throws, and changes nothing, if it cannot be served. */
+  reload(given: Config): void {
+    if (this.#closed) throw new Error("the gateway is shutting down");
+    const old = this.#runtime;
+    const config = runnable(given, this.#around.onlyHost !== undefined);
+    for (const edge of this.#http) edge.check(config);
+    this.#adopt(config);
+    this.#runtime = buildRuntime(config, this.#around, old.upstreams);
+    for (const edge of this.#http) edge.reload();
+    this.hub.changed();
+    for (const upstream of old.upstreams) if (!this.upstreams.includes(upstream)) this.#retire(upstream);
+    const fixed = ({ listen, redis, limits }: Config): Record<string, unknown> => ({
+      "listen.host": listen.host,
+      "listen.port": listen.port,
+      redis,
+      "limits.cacheSize": limits.cacheSize,
+    });
+    for (const [key, value] of Object.entries(fixed(config))) {
+      if (value !== fixed(old.config)[key]) this.log.warn(`the change to ${key} needs a restart of the gateway`);
+    }
+  }
+
+  /** Refuses new calls, lets those in flight finish for up to `limits.drainTimeout`, and ends every server. */
+  close(): Promise<void> {
+    this.#closed ??= this.#shutDown();
+    return this.#closed;
+  }
+
+  /** Makes `close` wait for calls no longer. */
+  hurry(): void {
+    this.#around.deadline.cancel();
+  }
+
+  /** Takes the parts of a config that are not servers. Only its first step can fail. */
+  #adopt(config: Config): void {
+    const audit = config.audit ? new AuditLog(config.audit, this.log, this.secrets) : undefined;
+    this.#useAudit(audit);
+    this.secrets.add(config.secrets);
+    this.log.level = config.log.level;
+    for (const warning of config.warnings) this.log.warn(warning);
+    for (const { name, problem } of config.disabled)
+      if (problem) this.log.warn({ server: name }, `disabled: ${problem}`);
+  }
+
+  #useAudit(audit: AuditLog | undefined): void {
+    if (this.#audit) this.observers.delete(this.#audit.record);
+    this.#audit?.close();
+    this.#audit = audit;
+    if (audit) this.observers.add(audit.record);
+  }
+
+  #retire(upstream: Upstream): void {
+    const retired: Promise<unknown> = new Promise((resolve) => setTimeout(resolve, RETIRE_DELAY_MS))
+      .then(() => upstream.close())
+      .then(() => this.#retiring.delete(retired));
+    this.#retiring.add(retired);
+  }
+
+  async #shutDown(): Promise<void> {
+    const { deadline } = this.#around;
+    const timer = setTimeout(() => deadline.cancel(), this.config.limits.drainTimeout);
+    // The port stays open meanwhile, for health checks and for the answers that calls in flight need.
+    this.work.isDraining = true;
+    await deadline.race(this.work.idle());
+    await Promise.all([...this.upstreams.map((upstream) => upstream.close()), ...this.#retiring]);
+    await waitFor(this.work.idle(), LAST_WORDS_MS);
+    // Replies are written a moment after their calls end, and must come before the streams close.
+    await new Promise(setImmediate);
+    this.hub.close();
+    await Promise.all(this.#http.map((edge) => edge.close(deadline)));
+    clearTimeout(timer);
+    this.#useAudit(undefined);
+    await this.store.close();
+  }
+}

@@ -1,0 +1,41 @@
+import type { Readable, Writable } from "node:stream";
+import { type Config as FullConfig, loadConfig as load } from "./config/load.ts";
+import { Switchboard } from "./gateway.ts";
+
+/** A checked config. What else it holds is the gateway's own business. */
+export interface Config {
+  readonly file: string;
+  readonly warnings: readonly string[];
+}
+
+export interface GatewayOptions {
+  /** Takes each line of the log, as JSON. Default: stderr. */
+  log?(line: string): void;
+}
+
+export interface Gateway {
+  /** Serves HTTP, by default where the config says, and gives the MCP endpoint's URL. Port 0 takes any free one. */
+  listen(address?: { host?: string; port?: number }): Promise<string>;
+  /** Serves one host with MCP's stdio framing on a pair of streams. Resolves when that host has gone. */
+  serveStreams(input: Readable, output: Writable, profile?: string): Promise<void>;
+  /** Switches to another config; only changed servers restart. Throws, and changes nothing, if it cannot be served. */
+  reload(config: Config): void;
+  /** Lets calls in flight finish, then ends every server. */
+  close(): Promise<void>;
+}
+
+/** Reads and checks a config: `file`, else `./gateway.yaml`, else the user's own, else the bundled default. */
+export const loadConfig: (file?: string, env?: Record<string, string | undefined>) => Config = load;
+
+/**
+ * Starts a config's servers, without waiting for them.
+ *
+ * @example
+ * const gateway = await createGateway(loadConfig("gateway.yaml"));
+ * const url = await gateway.listen({ port: 0 });
+ */
+export function createGateway(config: Config, options: GatewayOptions = {}): Promise<Gateway> {
+  const { log = (line: string): void => void process.stderr.write(line) } = options;
+  // Every `Config` comes from `loadConfig`; the public type only hides its insides.
+  return Switchboard.start(config as FullConfig, { log });
+}

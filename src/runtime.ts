@@ -1,0 +1,43 @@
+import { Views } from "./catalog/views.ts";
+import type { Config } from "./config/load.ts";
+import { inheritedEnv, type ServerSettings } from "./config/servers.ts";
+import { namedPrincipals } from "./edge/http/auth.ts";
+import { type Surroundings, Upstream } from "./upstream/upstream.ts";
+
+/** A config at work. A reload builds a new one, swaps it in, and drains what the old one alone used. */
+export interface Runtime {
+  config: Config;
+  upstreams: Upstream[];
+  views: Views;
+}
+
+/** Leaves out, with the reason, each server whose settings cannot work in this gateway. */
+export function runnable(config: Config, hasOneHost: boolean): Config {
+  const sharesRoots = ({ roots, isolation }: ServerSettings): boolean =>
+    roots === "host" && isolation !== "client" && !hasOneHost;
+  const problem =
+    "roots: host needs isolation: client or the stdio command, or one host's folders would be open to all";
+  const unusable = config.servers.filter(sharesRoots).map(({ name }) => ({ name, problem }));
+  return {
+    ...config,
+    servers: config.servers.filter((server) => !sharesRoots(server)),
+    disabled: [...config.disabled, ...unusable],
+  };
+}
+
+/** Starts the config's servers, but for those that `running` already has with the same settings. */
+export function buildRuntime(config: Config, around: Surroundings, running: Upstream[]): Runtime {
+  const env = inheritedEnv(config.env);
+  const principals = namedPrincipals(config);
+  const byName = new Map(running.map((upstream) => [upstream.name, upstream]));
+  const upstreams = config.servers.map((settings) => {
+    const old = byName.get(settings.name);
+    const isUnchanged =
+      old?.settings.fingerprint === settings.fingerprint && JSON.stringify(old.env) === JSON.stringify(env);
+    if (!isUnchanged) return new Upstream(settings, env, around, old?.shared?.listing);
+    old.update(settings);
+    old.keepOnly(principals);
+    return old;
+  });
+  return { config, upstreams, views: new Views(config, upstreams) };
+}
