@@ -1,5 +1,6 @@
 import { textParam } from "../pipeline/destinations.ts";
 import { type Call, type Caller, type Client, failureReply, type Host, type Reply } from "../protocol/call.ts";
+import { CallMap } from "../protocol/call-map.ts";
 import { Cancellation } from "../protocol/cancellation.ts";
 import { LATEST_LEGACY_VERSION, LEGACY_VERSIONS, severity, TASKS_EXTENSION } from "../protocol/eras.ts";
 import { GatewayError, RPC } from "../protocol/errors.ts";
@@ -44,7 +45,7 @@ export class LegacySession implements Host {
   client: Client = { era: "legacy", capabilities: {}, logLevel: "debug" };
   #core: Core;
   #audience: Audience;
-  #calls = new Map<Id, Cancellation>();
+  #calls = new CallMap<Id, Cancellation>();
   #stream: Outlet | undefined;
   #held: Set<string> | undefined;
 

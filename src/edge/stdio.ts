@@ -1,6 +1,7 @@
 import type { Readable, Writable } from "node:stream";
 import { formatSize } from "../config/units.ts";
 import { ANONYMOUS, type Caller, type Host } from "../protocol/call.ts";
+import { CallMap } from "../protocol/call-map.ts";
 import { Cancellation, waitFor } from "../protocol/cancellation.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
@@ -19,6 +20,7 @@ import { type Outlet, readMessage } from "./exchange.ts";
 import { serveMessages } from "./legacy-batch.ts";
 import { LegacySession } from "./legacy-session.ts";
 import { hasModernMeta, serveModern } from "./modern.ts";
+import { Work } from "./work.ts";
 
 /** The host at the other end of a pair of streams. It exists before it has spoken, so that servers can be its own. */
 export class StdioHost implements Host {
@@ -62,8 +64,8 @@ export async function serveStreams(
   profile?: string,
 ): Promise<void> {
   const caller: Caller = { principal: ANONYMOUS, host, profile };
-  const modernCalls = new Map<Id, Cancellation>();
-  const unanswered = new Set<Promise<unknown>>();
+  const modernCalls = new CallMap<Id, Cancellation>();
+  const unanswered = new Work();
   const session = new LegacySession(core, host.id, caller);
   let isLegacy = false;
 
@@ -98,11 +100,12 @@ export async function serveStreams(
       if (single.method === "notifications/cancelled")
         modernCalls.get(single.params.members.get("requestId") ?? "")?.cancel();
     }
-    const answered = (isModern ? modern(single) : serveMessages(session, message, send)).then((text) => {
-      unanswered.delete(answered);
+    const isStanding = isModern && single.method === "subscriptions/listen";
+    if (!isStanding) unanswered.begin();
+    (isModern ? modern(single) : serveMessages(session, message, send)).then((text) => {
       if (text !== undefined) write(text);
+      if (!isStanding) unanswered.end();
     });
-    if (!isModern || single.method !== "subscriptions/listen") unanswered.add(answered);
   };
 
   const feed = splitLines(() => core.config.limits.requestSize, {
@@ -121,7 +124,7 @@ export async function serveStreams(
   await Promise.race([inputEnded, outputFailed]);
   feed(Buffer.from("\n"));
   session.questions.abandon();
-  await waitFor(Promise.race([Promise.all(unanswered), outputFailed]), core.config.limits.drainTimeout);
+  await waitFor(Promise.race([unanswered.idle(), outputFailed]), core.config.limits.drainTimeout);
   for (const cancellation of modernCalls.values()) cancellation.cancel();
   session.close();
   host.open();

@@ -12,6 +12,9 @@ export function dig(value: unknown, ...path: string[]): unknown {
   return found;
 }
 
+/** Keys and method names seldom need escaping, and testing for that is quicker than `JSON.stringify`. */
+export const quoteKey = (key: string): string => (/^[\w./-]*$/.test(key) ? `"${key}"` : JSON.stringify(key));
+
 export const quote = (value: unknown): string => JSON.stringify(value);
 
 /**
@@ -64,10 +67,10 @@ export class Json {
     let body = "";
     for (const [key, old] of this.members) {
       const text = Object.hasOwn(changes, key) ? changes[key] : old;
-      if (text !== undefined) body += `,${quote(key)}:${text}`;
+      if (text !== undefined) body += `,${quoteKey(key)}:${text}`;
     }
     for (const key in changes) {
-      if (changes[key] !== undefined && !this.members.has(key)) body += `,${quote(key)}:${changes[key]}`;
+      if (changes[key] !== undefined && !this.members.has(key)) body += `,${quoteKey(key)}:${changes[key]}`;
     }
     return new Json(`{${body.slice(1)}}`);
   }

@@ -1,5 +1,5 @@
 import { GatewayError } from "./errors.ts";
-import { isObject, Json, quote } from "./json.ts";
+import { isObject, Json, quoteKey } from "./json.ts";
 import { elements, members, oneLine } from "./raw-json.ts";
 
 /** A message's id as JSON text, so that it goes back exactly as it came. */
@@ -75,10 +75,10 @@ export function parseMessage(source: string): Message | Message[] {
 }
 
 export const requestText = (id: Id | number, method: string, params: Json): string =>
-  `{"jsonrpc":"2.0","id":${id},"method":${quote(method)},"params":${params.text}}`;
+  `{"jsonrpc":"2.0","id":${id},"method":${quoteKey(method)},"params":${params.text}}`;
 
 export const notificationText = (method: string, params?: Json): string =>
-  `{"jsonrpc":"2.0","method":${quote(method)}${params ? `,"params":${params.text}` : ""}}`;
+  `{"jsonrpc":"2.0","method":${quoteKey(method)}${params ? `,"params":${params.text}` : ""}}`;
 
 export const responseText = (id: Id, { kind, body }: Answer): string =>
   `{"jsonrpc":"2.0","id":${id},"${kind}":${body.text}}`;

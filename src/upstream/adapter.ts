@@ -4,7 +4,7 @@ import type { Log } from "../log.ts";
 import type { Call, Host, Reply } from "../protocol/call.ts";
 import { META } from "../protocol/eras.ts";
 import type { MirroredParam } from "../protocol/headers.ts";
-import { isObject, type Json, quote } from "../protocol/json.ts";
+import { isObject, Json, quoteKey } from "../protocol/json.ts";
 import type { Answer } from "../protocol/messages.ts";
 import type { Listener } from "./connection.ts";
 import type { Traffic } from "./traffic.ts";
@@ -12,7 +12,7 @@ import type { Traffic } from "./traffic.ts";
 /** How a call reads to the server that it goes to. */
 export interface Target {
   /** Members of `params` to replace, as JSON text: the server's own name, URI or task id. */
-  changes: Record<string, string | undefined>;
+  changes: Record<string, string>;
   mirrored?: readonly MirroredParam[];
   /** Whether it does no harm to send the call twice. */
   repeatable: boolean;
@@ -56,9 +56,19 @@ export interface Adapter extends Listener {
 const REBUILT = new Set<string>(["progressToken", META.version, META.capabilities, META.clientInfo, META.logLevel]);
 
 /** The members of the host's `_meta` that pass through as they are, such as trace context, each after a comma. */
-export function passedMeta(params: Json): string {
+function passedMeta(params: Json): string {
   const meta = params.value._meta;
   if (!isObject(meta) || Object.keys(meta).every((key) => REBUILT.has(key))) return "";
   const passed = [...(params.object("_meta")?.members ?? [])].filter(([key]) => !REBUILT.has(key));
-  return passed.map(([key, text]) => `,${quote(key)}:${text}`).join("");
+  return passed.map(([key, text]) => `,${quoteKey(key)}:${text}`).join("");
+}
+
+/** A call's `params` as its server must see them. `meta` holds the members of `_meta` that the gateway writes. */
+export function restate(params: Json, { changes }: Target, meta: string, dropped?: ReadonlySet<string>): Json {
+  let body = "";
+  for (const [key, text] of params.members) {
+    const own = Object.hasOwn(changes, key) ? changes[key] : text;
+    if (key !== "_meta" && !dropped?.has(key)) body += `${quoteKey(key)}:${own},`;
+  }
+  return new Json(`{${body}"_meta":{${meta}${passedMeta(params)}}}`);
 }

@@ -1,6 +1,7 @@
 import { formatDuration } from "../config/units.ts";
 import type { Log } from "../log.ts";
 import { PRODUCT } from "../product.ts";
+import { CallMap } from "../protocol/call-map.ts";
 import { APPS_EXTENSION, type Era, META, MODERN_VERSION, TASKS_EXTENSION } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
@@ -74,7 +75,7 @@ export class Connection {
   /** How many messages have come, which tells a busy server from a dead one. */
   heard = 0;
   #options: ConnectionOptions;
-  #pending = new Map<number, Pending>();
+  #pending = new CallMap<number, Pending>();
   #lastId = 0;
   #sweeper: NodeJS.Timeout | undefined;
   #announceLoss: (error: GatewayError) => void = () => {};
@@ -148,13 +149,11 @@ export class Connection {
   #lose(error: GatewayError, failPending: boolean): void {
     this.lostBecause ??= error;
     this.#announceLoss(error);
-    if (failPending) for (const id of [...this.#pending.keys()]) this.#take(id)?.fail(error);
+    if (failPending) for (const [id] of this.#pending.entries()) this.#take(id)?.fail(error);
   }
 
   #take(id: number): Waiter | undefined {
-    const pending = this.#pending.get(id);
-    this.#pending.delete(id);
-    return pending?.waiter;
+    return this.#pending.delete(id)?.waiter;
   }
 
   #receive(text: string, via: number | undefined): void {
@@ -200,7 +199,7 @@ export class Connection {
     const now = performance.now();
     const { callDuration } = this.#options.limits();
     let watched = 0;
-    for (const [id, pending] of this.#pending) {
+    for (const [id, pending] of this.#pending.entries()) {
       const { waiter, startedAt } = pending;
       if (waiter.timeout === Infinity) continue;
       watched++;

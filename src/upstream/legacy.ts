@@ -4,7 +4,7 @@ import { severity } from "../protocol/eras.ts";
 import { GatewayError, RPC } from "../protocol/errors.ts";
 import { dig, Json } from "../protocol/json.ts";
 import type { Answer, Notification, Request } from "../protocol/messages.ts";
-import { type Adapter, type AdapterContext, passedMeta, type Target, type Topic } from "./adapter.ts";
+import { type Adapter, type AdapterContext, restate, type Target, type Topic } from "./adapter.ts";
 import type { Connection } from "./connection.ts";
 import type { Greeting } from "./handshake.ts";
 import { LegacyFlight } from "./legacy-flight.ts";
@@ -12,6 +12,8 @@ import { LegacyQuestions } from "./legacy-questions.ts";
 import { Traffic } from "./traffic.ts";
 
 const SET_LEVEL_MS = 1000;
+/** The first is modern, and the second would start a legacy task. */
+const NOT_FOR_LEGACY = new Set(["inputResponses", "task"]);
 
 /** Makes a legacy server look modern to the core. */
 export class LegacyAdapter implements Adapter {
@@ -97,11 +99,10 @@ export class LegacyAdapter implements Adapter {
     this.#context.finishedLate();
   }
 
-  #send(call: Call, { changes }: Target, after?: Promise<unknown>): Promise<Reply> {
+  #send(call: Call, target: Target, after?: Promise<unknown>): Promise<Reply> {
     const id = this.#connection.nextId();
     // Progress is always asked for, since it restarts the timeout.
-    const _meta = `{"progressToken":${id}${passedMeta(call.params)}}`;
-    const params = call.params.with({ ...changes, _meta, inputResponses: undefined, task: undefined });
+    const params = restate(call.params, target, `"progressToken":${id}`, NOT_FOR_LEGACY);
     const flight = new LegacyFlight(id, call, this.#context.settings().timeout, this.#ended);
     const send = (): void => {
       if (!flight.hasOutcome) this.#connection.start(id, call.method, params, flight);

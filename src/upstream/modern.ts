@@ -7,7 +7,7 @@ import { encodeHeader, nameOf, paramHeaders } from "../protocol/headers.ts";
 import { dig, Json, type JsonObject, quote } from "../protocol/json.ts";
 import { FEATURES } from "../protocol/lists.ts";
 import { type Answer, errorAnswer, type Notification, type Request } from "../protocol/messages.ts";
-import { type Adapter, type AdapterContext, passedMeta, type Target, type Topic } from "./adapter.ts";
+import { type Adapter, type AdapterContext, restate, type Target, type Topic } from "./adapter.ts";
 import { type Connection, withOwnMeta } from "./connection.ts";
 import type { Greeting } from "./handshake.ts";
 import { relayWithRoots } from "./roots.ts";
@@ -56,8 +56,7 @@ export class ModernAdapter implements Adapter {
     }
     const { roots } = this.#context.settings();
     if (!Array.isArray(roots)) return this.#send(call, target);
-    const restated = { ...call, params: call.params.with(target.changes) };
-    return relayWithRoots(restated, roots, (round) => this.#send(round, { ...target, changes: {} }));
+    return relayWithRoots(call, roots, (round) => this.#send(round, target));
   }
 
   watch({ kind, id }: Topic): Promise<Answer | undefined> {
@@ -95,16 +94,15 @@ export class ModernAdapter implements Adapter {
     this.#context.finishedLate();
   }
 
-  #send(call: Call, { changes, mirrored }: Target): Promise<Reply> {
+  #send(call: Call, target: Target): Promise<Reply> {
     const connection = this.#connection;
     const id = connection.nextId();
     const { capabilities, info = PRODUCT, logLevel } = call.client;
     const declared = `"${META.version}":"${MODERN_VERSION}","${META.capabilities}":${quote(capabilities)},"${META.clientInfo}":${quote(info)}`;
     const level = logLevel ? `,"${META.logLevel}":${quote(logLevel)}` : "";
     // Progress is always asked for, since it restarts the timeout.
-    const _meta = `{"progressToken":${id},${declared}${level}${passedMeta(call.params)}}`;
-    const params = call.params.with({ ...changes, _meta });
-    const headers = connection.transport.streamPerRequest ? mirroredHeaders(call, changes, mirrored) : undefined;
+    const params = restate(call.params, target, `"progressToken":${id},${declared}${level}`);
+    const headers = connection.transport.streamPerRequest ? mirroredHeaders(call, target) : undefined;
     return new Promise((resolve, reject) => {
       this.traffic.add(id, { call });
       const answer = ({ kind, body }: Answer): void => {
@@ -157,7 +155,7 @@ export class ModernAdapter implements Adapter {
   }
 }
 
-function mirroredHeaders(call: Call, changes: Target["changes"], mirrored: Target["mirrored"]): Record<string, string> {
+function mirroredHeaders(call: Call, { changes, mirrored }: Target): Record<string, string> {
   const headers = mirrored?.length ? paramHeaders(mirrored, call.params.value.arguments) : {};
   const own = changes.name ?? changes.uri ?? changes.taskId;
   const name = own === undefined ? nameOf(call.method, call.params.value) : JSON.parse(own);

@@ -1,4 +1,5 @@
 import type { Call, Host } from "../protocol/call.ts";
+import { CallMap } from "../protocol/call-map.ts";
 import { severity } from "../protocol/eras.ts";
 import type { Json } from "../protocol/json.ts";
 import type { AdapterContext } from "./adapter.ts";
@@ -11,7 +12,7 @@ const AFTERLIFE_MS = 10_000;
  * does not say which call it belongs to, so this works out whose it can be.
  */
 export class Traffic<Flight extends { call: Call } = { call: Call }> {
-  #flights = new Map<number, Flight>();
+  #flights = new CallMap<number, Flight>();
   #abandoned = new Map<number, { host: Host | undefined; until: number }>();
   #whenQuiet: (() => void)[] = [];
 
@@ -20,7 +21,7 @@ export class Traffic<Flight extends { call: Call } = { call: Call }> {
   }
 
   get all(): Flight[] {
-    return [...this.#flights.values()];
+    return this.#flights.values();
   }
 
   add(id: number, flight: Flight): void {

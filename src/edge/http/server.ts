@@ -4,6 +4,7 @@ import type { AddressInfo } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { unknownProfile } from "../../catalog/views.ts";
 import { ANONYMOUS, type Caller, type Principal } from "../../protocol/call.ts";
+import { CallMap } from "../../protocol/call-map.ts";
 import type { Cancellation } from "../../protocol/cancellation.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Core } from "../core.ts";
@@ -39,7 +40,8 @@ export class HttpEdge {
   #sessions: Sessions;
   #endpoints: Record<string, StreamableEndpoint | SseEndpoint>;
   #routes: ReturnType<typeof createRoutes>;
-  #open = new Set<Responder>();
+  #open = new CallMap<number, Responder>();
+  #served = 0;
   #sweeper: NodeJS.Timeout | undefined;
 
   constructor(core: Core, address: string) {
@@ -75,14 +77,14 @@ export class HttpEdge {
   /** Takes the reloaded config's credentials, and cuts off whoever no longer holds one. */
   reload(): void {
     this.#authenticator = new Authenticator(this.#core.config, this.#core.log, this.#authenticator);
-    for (const responder of this.#open) this.#recheck(responder);
+    for (const responder of this.#open.values()) this.#recheck(responder);
   }
 
   /** Closes the port and, once their last bytes are out or `deadline` has come, the connections. */
   async close(deadline: Cancellation): Promise<void> {
     clearInterval(this.#sweeper);
     const closed = new Promise((resolve) => this.#server.close(resolve));
-    await deadline.race(Promise.all([...this.#open].map(({ response }) => once(response, "close"))));
+    await deadline.race(Promise.all(this.#open.values().map(({ response }) => once(response, "close"))));
     this.#server.closeAllConnections();
     await closed;
   }
@@ -97,9 +99,10 @@ export class HttpEdge {
       const [, name = "", profile] = ENDPOINT.exec(request.url ?? "") ?? [];
       const endpoint = this.#endpoints[name];
       if (!endpoint) return await this.#routes(request, response);
-      this.#open.add(responder);
+      const serial = ++this.#served;
+      this.#open.set(serial, responder);
       response.on("close", () => {
-        this.#open.delete(responder);
+        this.#open.delete(serial);
         if (!response.writableEnded) responder.hangUp.cancel();
       });
       const principal = this.#authenticator.authenticate(request.headers.authorization);
@@ -138,7 +141,7 @@ export class HttpEdge {
 
   #sweep(): void {
     this.#sessions.sweep();
-    for (const responder of this.#open) {
+    for (const responder of this.#open.values()) {
       const { request, response, caller } = responder;
       const isStanding = request.method === "GET" || request.headers["mcp-method"] === "subscriptions/listen";
       if (isStanding && (caller?.principal.expiresAt ?? Infinity) <= Date.now()) response.destroy();

@@ -1,4 +1,5 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
+import { CallMap } from "../../protocol/call-map.ts";
 import { waitFor } from "../../protocol/cancellation.ts";
 import { MODERN_VERSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
@@ -25,7 +26,7 @@ export class HttpTransport implements Transport {
   #client: HttpClient;
   #options: TransportOptions;
   #events: TransportEvents;
-  #requests = new Map<number, Stream>();
+  #requests = new CallMap<number, Stream>();
   #notices: Stream = {};
   /** The legacy session's headers. */
   #session: Record<string, string> = {};
@@ -66,8 +67,7 @@ export class HttpTransport implements Transport {
   }
 
   abandon(id: number): void {
-    this.#requests.get(id)?.abandon?.();
-    this.#requests.delete(id);
+    this.#requests.delete(id)?.abandon?.();
   }
 
   answered(id: number): void {
@@ -113,7 +113,7 @@ export class HttpTransport implements Transport {
   /** A stream has ended. A legacy server may do that on purpose, and expects it to be resumed by a GET. */
   #interrupted(stream: Stream, error: GatewayError): void {
     const { id } = stream;
-    if (this.#closed || (id !== undefined && !this.#requests.has(id))) return;
+    if (this.#closed || (id !== undefined && !this.#requests.get(id))) return;
     const unreachable = error.details.delivery === "unsent";
     if (unreachable) this.#events.lost(error);
     const resumable = stream.lastEventId !== undefined && "mcp-protocol-version" in this.#session;
