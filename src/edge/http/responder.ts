@@ -73,7 +73,10 @@ export class Responder {
   }
 
   reply(id: Id, reply: Reply, status: number): void {
-    this.finish(status, responseText(id, reply), reply.cache && { "cache-status": cacheStatus(reply.cache) });
+    const [text, headers] = [responseText(id, reply), reply.cache && { "cache-status": cacheStatus(reply.cache) }];
+    // A hit could be written while other requests are still being read. Reading them all first wakes their hosts less.
+    if (reply.cache?.outcome === "hit") setImmediate(() => this.finish(status, text, headers));
+    else this.finish(status, text, headers);
   }
 
   refuse(error: GatewayError, id: Id = "null", headers?: OutgoingHttpHeaders): void {
