@@ -7,6 +7,7 @@ import type { Listing } from "../upstream/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { matcher } from "./globs.ts";
 import { assignNames, type Wanted } from "./names.ts";
+import { isAsPinned } from "./pins.ts";
 
 /** A server, with what it offers to the callers of one catalog. */
 export interface Member {
@@ -44,15 +45,31 @@ function unnamed(upstream: Upstream, definition: Definition, name: string, repea
   };
 }
 
-/** The tools that a server's `allow` and `deny` let through. */
-export function offeredTools({ allow, deny = [] }: ServerSettings, { lists }: Listing): Definition[] {
+/** Of the tools that a server's `allow` and `deny` let through, those that its pins offer and those they withhold. */
+export function sortTools(
+  { allow, deny = [], pins }: ServerSettings,
+  { lists }: Listing,
+): Record<"offered" | "withheld", Definition[]> {
   const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
-  return lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !denied(id));
+  const wanted = lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !denied(id));
+  const withheld = new Set(wanted.filter((tool) => !isAsPinned(pins, tool)));
+  return { offered: wanted.filter((tool) => !withheld.has(tool)), withheld: [...withheld] };
 }
+
+/** Catalogs are rebuilt whenever any server changes, but a listing is warned of once. */
+const reported = new WeakSet<Listing>();
 
 function toolsOf({ upstream, listing }: Member): Entry[] {
   const { settings } = upstream;
-  return offeredTools(settings, listing).map((definition) => {
+  const { offered, withheld } = sortTools(settings, listing);
+  if (withheld.length > 0 && !reported.has(listing)) {
+    reported.add(listing);
+    const names = withheld.map(({ id }) => id).join(", ");
+    upstream.log.warn(
+      `withholding what is new or changed since it was pinned: ${names}; review with \`switchboard pin --check\``,
+    );
+  }
+  return offered.map((definition) => {
     const { id, readOnly = false, idempotent = false } = definition;
     const own = Object.hasOwn(settings.tools, id) ? settings.tools[id] : undefined;
     const cache = (own?.cache ?? (readOnly && settings.cache)) || undefined;

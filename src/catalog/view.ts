@@ -8,6 +8,7 @@ import type { Catalog, Entry, Member } from "./catalog.ts";
 import { exposeMember, exposeMeta } from "./links.ts";
 import { legalize } from "./names.ts";
 import { applyProfile } from "./profiles.ts";
+import { searchModeTools } from "./search-tools.ts";
 import { UriRouter } from "./uris.ts";
 
 /** A catalog through a profile. Listing, searching and calling share it, so what is forbidden is simply absent. */
@@ -65,6 +66,7 @@ export class View {
   }
 
   #entries(kind: ListKind): Json[] {
+    if (kind === "tools" && this.mode === "search") return searchModeTools(this.tools.values());
     if (kind === "tools" || kind === "prompts") return [...this[kind].values()].map((entry) => this.describe(entry));
     return this.members.flatMap(({ upstream, listing }) => {
       const expose = (uri: string): string =>

@@ -67,6 +67,13 @@ program
   .option("--json", "print the answer and its calls as JSON")
   .action(action(async () => (await import("./agent-gateway.ts")).runAgent));
 
+program
+  .command("pin")
+  .description("record the servers' tool definitions in gateway.lock, and show what changed")
+  .argument("[servers...]", "default: all")
+  .option("--check", "only show the difference; exits 1 if there is one")
+  .action(action(async () => (await import("./pin.ts")).pin));
+
 // A reader that has gone, as after `| head`, is no error of ours.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 

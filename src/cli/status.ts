@@ -1,4 +1,4 @@
-import { offeredTools } from "../catalog/catalog.ts";
+import { sortTools } from "../catalog/catalog.ts";
 import type { Switchboard } from "../gateway.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { printable } from "./printable.ts";
@@ -8,7 +8,7 @@ function stateOf({ shared, settings }: Upstream): string {
   const { listing, supervisor } = shared;
   if (supervisor.state === "starting") return "starting";
   if (supervisor.state === "failed" || supervisor.state === "restarting") return `failed: ${supervisor.problem}`;
-  const count = listing ? offeredTools(settings, listing).length : 0;
+  const count = listing ? sortTools(settings, listing).offered.length : 0;
   return `${supervisor.state === "ready" ? "ready" : "starts on demand"}, ${count} ${count === 1 ? "tool" : "tools"}`;
 }
 

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { parse as parseEnv } from "dotenv";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
+import { readLock } from "./lock.ts";
 import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
 import { adoptPasted } from "./pasted.ts";
 import { BUNDLED_CONFIG, findConfig } from "./paths.ts";
@@ -14,6 +15,7 @@ import { type Env, expand } from "./variables.ts";
 
 export interface Config extends Omit<ConfigEntries, "servers"> {
   file: string;
+  lockFile: string;
   /** Where relative paths start from. */
   folder: string;
   /** The servers to run, in the file's order. */
@@ -68,9 +70,11 @@ export function parseConfig(text: string, file: string, environment: Env): Confi
   );
   if (dangling.length > 0) fail(dangling);
 
+  const lockFile = join(folder, "gateway.lock");
+  const lock = readLock(lockFile);
   const servers: ServerSettings[] = [];
   for (const [name, entry] of Object.entries(entries.servers)) {
-    if (entry.enabled) servers.push(resolveServer(name, entry, folder, env));
+    if (entry.enabled) servers.push({ ...resolveServer(name, entry, folder, env), pins: lock.get(name) });
     else disabled.push({ name });
   }
   const audit = entries.audit && resolvePath(folder, entries.audit);
@@ -85,7 +89,8 @@ export function parseConfig(text: string, file: string, environment: Env): Confi
     env,
     audit,
     secrets,
-    inputs: [file, envFile, ...files],
+    lockFile,
+    inputs: [file, envFile, lockFile, ...files],
   };
 }
 

@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { PACKAGE_ROOT } from "../product.ts";
 import { digest } from "../protocol/digest.ts";
+import type { PinnedTools } from "./lock.ts";
 import type { OAuthSettings, ServerEntry } from "./server-schema.ts";
 import { callerVariables, type Env } from "./variables.ts";
 
@@ -33,6 +34,8 @@ export interface ServerSettings extends Omit<ServerEntry, LaunchKeys | "enabled"
   launch: Launch;
   /** The variables that a caller must have to see this server. */
   callerVariables: string[];
+  /** Its tools as `gateway.lock` has them, if it is pinned. */
+  pins?: PinnedTools;
   /** A digest of the settings that a running server cannot change. */
   fingerprint: string;
 }

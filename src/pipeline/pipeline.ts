@@ -5,10 +5,11 @@ import { limit } from "./limit.ts";
 import { list } from "./list.ts";
 import { observe } from "./observe.ts";
 import { route } from "./route.ts";
+import { search } from "./search.ts";
 import { type Handler, routeOf, type Services } from "./stage.ts";
 
 /** Every call takes these stages, in this order. */
-const STAGES = [observe, list, route, handles, limit, cache];
+const STAGES = [observe, list, search, route, handles, limit, cache];
 
 export function createPipeline(services: Services): Handler {
   const relay: Handler = (call) => {

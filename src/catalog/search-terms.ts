@@ -1,0 +1,48 @@
+import { stemmer } from "stemmer";
+
+/** English function words, which say nothing of what a tool does. */
+const STOP_WORDS = new Set(
+  `a about after also am an and any are as at be because been before being both but by can could did do does doing each
+  for from had has have having he her here him his how i if in into is it its itself just may me might more most must my
+  no nor not of on once only or other our own please same shall she should so some such than that the their them then
+  there these they this those through to too until very was we were what when where whether which while who whom why will
+  with would you your`.split(/\s+/),
+);
+
+/** Scripts that put no spaces between words. */
+const UNSPACED = /([\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}ー]+)/u;
+const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+
+/** The dictionary may cut a query and a description differently, so Chinese also gets its pairs of characters. */
+function unspacedWords(run: string): string[] {
+  const words = Array.from(segmenter.segment(run), ({ segment }) => segment);
+  const pairs = Array.from(run.matchAll(/(?=(\p{sc=Han}{2}))/gu), ([, pair = ""]) => pair);
+  return [...new Set([...words, ...pairs])];
+}
+
+/** `getPDFReport` gives its three words, and also itself, so that `GitHub` is found by `github`. */
+function spacedWords(run: string): string[] {
+  const parts = run.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u);
+  return (parts.length > 1 ? [run, ...parts] : parts).flatMap((part) => {
+    const word = part.toLowerCase();
+    // Accents go only after this test, or Vietnamese words such as `thẻ` would pass for English ones.
+    return STOP_WORDS.has(word)
+      ? []
+      : [
+          stemmer(
+            word
+              .normalize("NFD")
+              .replace(/[\u0300-\u036f]/g, "")
+              .replaceAll("đ", "d"),
+          ),
+        ];
+  });
+}
+
+/** The terms that a text is indexed under, or that a query looks for. */
+export const termsOf = (text: string): string[] =>
+  (text.normalize("NFKC").match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).flatMap((run) =>
+    run
+      .split(UNSPACED)
+      .flatMap((part, at) => (part === "" ? [] : at % 2 === 1 ? unspacedWords(part) : spacedWords(part))),
+  );

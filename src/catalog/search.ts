@@ -1,0 +1,34 @@
+import MiniSearch from "minisearch";
+import { dig } from "../protocol/json.ts";
+import type { Entry } from "./catalog.ts";
+import { termsOf } from "./search-terms.ts";
+
+export type Search = (query: string, limit: number) => Entry[];
+
+const WEIGHTS = { name: 2, server: 1, description: 1, parameters: 0.3 };
+const MOST_QUERY_TERMS = 64;
+
+function documentOf({ definition, description, fullName, upstream }: Entry): Record<keyof typeof WEIGHTS, string> {
+  const tool: unknown = JSON.parse(definition.json.text);
+  const parameters = Object.entries(dig(tool, "inputSchema", "properties") ?? {});
+  const { prefix } = upstream.settings;
+  return {
+    name: `${fullName.slice(prefix.length)} ${dig(tool, "title") ?? dig(tool, "annotations", "title") ?? ""}`,
+    server: prefix === upstream.name ? prefix : `${upstream.name} ${prefix}`,
+    description: String(description ?? dig(tool, "description") ?? ""),
+    parameters: parameters.map(([name, schema]) => `${name} ${dig(schema, "description") ?? ""}`).join(" "),
+  };
+}
+
+/** Indexes tools for keyword search, ranked by BM25 over weighted fields. */
+export function indexTools(tools: ReadonlyMap<string, Entry>): Search {
+  const index = new MiniSearch({ fields: Object.keys(WEIGHTS), tokenize: termsOf, processTerm: (term) => term });
+  index.addAll([...tools.values()].map((entry) => ({ id: entry.name, ...documentOf(entry) })));
+  return (query, limit) => {
+    const terms = [...new Set(termsOf(query.slice(0, 2000)))].slice(0, MOST_QUERY_TERMS);
+    const ranked = index.search("", { boost: WEIGHTS, tokenize: () => terms }).map(({ id }) => String(id));
+    // A tool's exact name always finds it first.
+    const names = new Set([query.trim(), ...ranked.slice(0, limit)]);
+    return [...names].flatMap((name) => tools.get(name) ?? []).slice(0, limit);
+  };
+}

@@ -1,0 +1,63 @@
+import writeFileAtomic from "write-file-atomic";
+import { differences } from "../catalog/pins.ts";
+import { loadConfig } from "../config/load.ts";
+import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
+import { dig } from "../protocol/json.ts";
+import { withGateway } from "./lifetime.ts";
+import { printable } from "./printable.ts";
+import { survey } from "./survey.ts";
+
+/** What a person must read before trusting the new definitions, one line each. */
+function changes(before: PinnedTools | undefined, after: PinnedTools): string[] {
+  if (!before) return Object.keys(after).map((name) => `+ ${name}`);
+  return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((name) => {
+    const [old, current] = [dig(before, name), dig(after, name)];
+    if (current === undefined) return [`- ${name}`];
+    const lines = differences(old ?? { name }, current).flatMap(({ path, before, after }) => [
+      ...(before === undefined ? [] : [`    - ${path}: ${JSON.stringify(before)}`]),
+      ...(after === undefined ? [] : [`    + ${path}: ${JSON.stringify(after)}`]),
+    ]);
+    return lines.length === 0 ? [] : [`${old === undefined ? "+" : "~"} ${name}`, ...lines];
+  });
+}
+
+export function pin(names: string[], options: { config?: string; check?: boolean }): Promise<number> {
+  const config = loadConfig(options.config);
+  const unknown = names.find((name) => !config.servers.some((server) => server.name === name));
+  if (unknown !== undefined) throw new Error(`there is no enabled server ${unknown} in ${config.file}`);
+  const isChosen = ({ name }: { name: string }): boolean => names.length === 0 || names.includes(name);
+  const say = (text: string): void => void process.stdout.write(`${printable(text)}\n`);
+
+  return withGateway(
+    { ...config, servers: config.servers.filter(isChosen) },
+    async (gateway) => {
+      const lock = readLock(config.lockFile);
+      const surveys = await Promise.all(
+        gateway.upstreams.map(async (upstream) => [upstream.name, await survey(gateway, upstream)] as const),
+      );
+      const unusable = config.disabled
+        .filter(isChosen)
+        .flatMap(({ name, problem }) => (problem ? [[name, { problem, listing: undefined }] as const] : []));
+      let [hasChanged, hasFailed] = [false, false];
+      for (const [name, found] of [...surveys, ...unusable]) {
+        if (!found.listing) {
+          hasFailed = true;
+          say(`${name}: left as it was: ${found.problem}`);
+          continue;
+        }
+        const tools = Object.fromEntries(found.listing.lists.tools.map(({ id, json }) => [id, JSON.parse(json.text)]));
+        const lines = changes(lock.get(name), tools);
+        const isSame = lock.has(name) && lines.length === 0;
+        say([`${name}: ${isSame ? "unchanged" : lock.has(name) ? "changed" : "new"}`, ...lines].join("\n  "));
+        if (!isSame) lock.set(name, tools);
+        hasChanged ||= !isSame;
+      }
+      if (hasChanged && !options.check) {
+        await writeFileAtomic(config.lockFile, lockText(lock));
+        say(`Wrote ${config.lockFile}`);
+      }
+      return hasFailed || (hasChanged && options.check) ? 1 : 0;
+    },
+    () => {},
+  );
+}

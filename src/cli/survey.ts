@@ -1,0 +1,29 @@
+import { namedPrincipals } from "../edge/http/auth.ts";
+import { LOCAL_CALLER } from "../edge/local.ts";
+import type { Switchboard } from "../gateway.ts";
+import type { Instance } from "../upstream/instance.ts";
+import type { Listing } from "../upstream/listing.ts";
+import type { Upstream } from "../upstream/upstream.ts";
+
+export type Survey = { listing: Listing } | { listing?: undefined; problem: string };
+
+/** A server that takes callers' variables is reached as the first caller that has them. */
+function instanceOf({ config }: Switchboard, upstream: Upstream): Instance | undefined {
+  for (const principal of [LOCAL_CALLER.principal, ...namedPrincipals(config)]) {
+    const instance = upstream.listerFor({ principal });
+    if (instance) return instance;
+  }
+  return undefined;
+}
+
+/** Connects to a server, lazy or not, and waits for what it offers now or for why it cannot say. */
+export async function survey(gateway: Switchboard, upstream: Upstream): Promise<Survey> {
+  const instance = instanceOf(gateway, upstream);
+  if (!instance) return { problem: `no caller has the variables ${upstream.settings.callerVariables.join(", ")}` };
+  const { supervisor } = instance;
+  await supervisor.start();
+  if (instance.listing && supervisor.problem === undefined) return { listing: instance.listing };
+  const problem = supervisor.problem ?? "it was stopped";
+  supervisor.stop();
+  return { problem };
+}
