@@ -35,7 +35,8 @@ const LAST_WORDS_MS = 1000;
 
 /** The whole gateway, wired from a config. */
 export class Switchboard implements Core {
-  readonly secrets = new Secrets();
+  readonly secrets: Secrets;
+  readonly adminToken = randomUUID();
   readonly hub = new Hub();
   readonly work = new Work();
   readonly observers = new Set<Observer>();
@@ -51,13 +52,21 @@ export class Switchboard implements Core {
   #closed: Promise<void> | undefined;
 
   static async start(config: Config, options: SwitchboardOptions): Promise<Switchboard> {
-    return new Switchboard(config, options);
+    const secrets = new Secrets();
+    secrets.add(config.secrets);
+    const log = createLog(secrets, options.log);
+    const memory = memoryStore(config.limits.cacheSize);
+    const store = config.redis
+      ? await (await import("./store/redis.ts")).redisStore(config.redis, memory, log)
+      : memory;
+    return new Switchboard(config, { secrets, log, store }, options.onlyHost);
   }
 
-  private constructor(given: Config, { log, onlyHost }: SwitchboardOptions) {
+  private constructor(given: Config, parts: Pick<Switchboard, "secrets" | "log" | "store">, onlyHost?: StdioHost) {
     const config = runnable(given, onlyHost !== undefined);
-    this.log = createLog(this.secrets, log);
-    this.store = memoryStore(config.limits.cacheSize);
+    this.secrets = parts.secrets;
+    this.log = parts.log;
+    this.store = parts.store;
     this.handle = createPipeline(this);
     this.#adopt(config);
     this.#around = {

@@ -11,6 +11,11 @@ function port(text: string): number {
   return Number(text);
 }
 
+function seconds(text: string): number {
+  if (!(Number(text) > 0)) throw new InvalidArgumentError("It must be a number of seconds.");
+  return Number(text);
+}
+
 const program = new Command("switchboard")
   .description("An MCP gateway: all your MCP servers in one file, behind one endpoint.")
   .version(PRODUCT.version)
@@ -66,6 +71,19 @@ program
   .option("-y, --yes", "run tools that are not read-only without asking")
   .option("--json", "print the answer and its calls as JSON")
   .action(action(async () => (await import("./agent-gateway.ts")).runAgent));
+
+program
+  .command("check")
+  .description("check the config, connect to every server and explain what is wrong")
+  .option("--timeout <seconds>", "how long to wait for a server", seconds, 20)
+  .action(action(async () => (await import("./check.ts")).check));
+
+program
+  .command("login")
+  .description("authorise the gateway at a server that uses OAuth")
+  .argument("<server>", "its name in the config")
+  .option("--no-browser", "print the address instead of opening it")
+  .action(action(async () => (await import("./login.ts")).login));
 
 program
   .command("pin")

@@ -1,6 +1,7 @@
 import { namedPrincipals } from "../edge/http/auth.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import type { Switchboard } from "../gateway.ts";
+import { waitFor } from "../protocol/cancellation.ts";
 import type { Instance } from "../upstream/instance.ts";
 import type { Listing } from "../upstream/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
@@ -17,13 +18,19 @@ function instanceOf({ config }: Switchboard, upstream: Upstream): Instance | und
 }
 
 /** Connects to a server, lazy or not, and waits for what it offers now or for why it cannot say. */
-export async function survey(gateway: Switchboard, upstream: Upstream): Promise<Survey> {
+export async function survey(gateway: Switchboard, upstream: Upstream, patienceMs = 2 ** 31 - 1): Promise<Survey> {
   const instance = instanceOf(gateway, upstream);
   if (!instance) return { problem: `no caller has the variables ${upstream.settings.callerVariables.join(", ")}` };
   const { supervisor } = instance;
-  await supervisor.start();
-  if (instance.listing && supervisor.problem === undefined) return { listing: instance.listing };
-  const problem = supervisor.problem ?? "it was stopped";
+  let hasOutcome = false;
+  await waitFor(
+    supervisor.start().then(() => (hasOutcome = true)),
+    patienceMs,
+  );
+  if (hasOutcome && instance.listing && supervisor.problem === undefined) return { listing: instance.listing };
+  const ending = instance.output.ending();
+  const problem =
+    supervisor.problem ?? `no answer within ${patienceMs / 1000} s${ending && `; its last output: ${ending}`}`;
   supervisor.stop();
   return { problem };
 }

@@ -9,6 +9,8 @@ import type { Work } from "./work.ts";
 /** The gateway as its edges see it. */
 export interface Core extends Services {
   readonly handle: Handler;
+  /** Opens the dashboard. It is new at each start, and `serve` prints it in a link. */
+  readonly adminToken: string;
   readonly hub: Hub;
   readonly work: Work;
   readonly upstreams: readonly Upstream[];

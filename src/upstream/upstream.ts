@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import type { Limits } from "../config/schema.ts";
-import type { Launch, ServerSettings } from "../config/servers.ts";
+import type { Launch, RemoteLaunch, ServerSettings } from "../config/servers.ts";
 import { fillCallerVariables } from "../config/variables.ts";
 import type { Log, Secrets } from "../log.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
@@ -206,6 +206,11 @@ export class Upstream {
         return this.settings.idleTimeout ?? (key === "" ? unused : PERSONAL_IDLE_MS);
       },
       env: this.env,
+      // A login is the gateway's own credential, which a caller with variables must never fall back to.
+      authorize:
+        launch.kind === "remote" && !this.settings.callerVariables.length
+          ? (refused) => this.#authorize(launch, refused)
+          : undefined,
       log: this.log,
       secrets: around.secrets,
       owner,
@@ -218,6 +223,12 @@ export class Upstream {
       stoppedIdle: () => owner && key !== "" && this.#remove(key),
     });
     return instance;
+  }
+
+  async #authorize(launch: RemoteLaunch, refused: string | undefined): Promise<string> {
+    const { stateFolder, secrets } = this.#around;
+    const { authorize } = await import("./oauth/authorize.ts");
+    return authorize({ name: this.name, launch, stateFolder, env: this.env, secrets }, refused);
   }
 
   #save(): void {
