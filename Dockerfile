@@ -1,0 +1,27 @@
+FROM node:24-slim AS build
+WORKDIR /app
+COPY . .
+# `npm ci` also builds, through `prepare`. Pruning must not, as it removes the compiler.
+RUN npm ci && npm prune --omit=dev --ignore-scripts
+
+FROM node:24-slim
+# tini reaps the orphans of child servers, and the gateway finds a child's process tree with ps.
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends ca-certificates procps tini \
+  && rm -rf /var/lib/apt/lists/* \
+  && install -d -o node -g node /var/lib/switchboard
+COPY --from=build /app/package.json /app/gateway.yaml /app/
+COPY --from=build /app/node_modules /app/node_modules
+COPY --from=build /app/dist /app/dist
+COPY --from=build /app/src/dashboard/page /app/src/dashboard/page
+RUN chmod +x /app/dist/src/cli/main.js && ln -s /app/dist/src/cli/main.js /usr/local/bin/switchboard
+
+ENV NODE_ENV=production SWITCHBOARD_STATE_DIR=/var/lib/switchboard
+USER node
+# Mount the folder that holds gateway.yaml here.
+WORKDIR /etc/switchboard
+EXPOSE 7447
+HEALTHCHECK --interval=10s --timeout=5s --start-period=15s \
+  CMD ["node", "-e", "fetch('http://127.0.0.1:7447/healthz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+ENTRYPOINT ["tini", "--", "switchboard"]
+CMD ["serve", "--host", "0.0.0.0", "--port", "7447"]

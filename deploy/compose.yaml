@@ -1,0 +1,39 @@
+# nginx, two replicas and Redis. docs/replicas.md says how to run it.
+name: switchboard
+
+x-replica: &replica
+  build: ..
+  restart: unless-stopped
+  # Longer than limits.drainTimeout, so that calls in flight can end.
+  stop_grace_period: 40s
+  environment:
+    GATEWAY_SECRET: ${GATEWAY_SECRET:?set GATEWAY_SECRET in deploy/.env}
+    TEAM_KEY: ${TEAM_KEY:?set TEAM_KEY in deploy/.env}
+  volumes:
+    - ./gateway.yaml:/etc/switchboard/gateway.yaml:ro
+    # One folder for both, so that one `switchboard login` serves both.
+    - state:/var/lib/switchboard
+  depends_on: [redis]
+
+services:
+  gateway-1: *replica
+  gateway-2: *replica
+
+  redis:
+    image: redis:7-alpine
+    restart: unless-stopped
+    command: [redis-server, --save, "", --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
+
+  nginx:
+    image: nginx:stable-alpine
+    restart: unless-stopped
+    # Plain HTTP, so only on loopback. Add TLS before you publish it.
+    ports: ["127.0.0.1:7447:8080"]
+    volumes:
+      - ./nginx.conf:/etc/nginx/nginx.conf:ro
+    depends_on:
+      gateway-1: { condition: service_healthy }
+      gateway-2: { condition: service_healthy }
+
+volumes:
+  state:
