@@ -5,7 +5,9 @@ import { termsOf } from "./search-terms.ts";
 
 export type Search = (query: string, limit: number) => Entry[];
 
-const WEIGHTS = { name: 2, server: 1, description: 1, parameters: 0.3 };
+const WEIGHTS = { name: 1.2, server: 1, description: 1, parameters: 0.4 };
+/** Plain BM25. The default adds a bonus for any match, which favours long descriptions. */
+const RANKING = { boost: WEIGHTS, bm25: { k: 1.2, b: 0.75, d: 0 }, prefix: (term: string): boolean => term.length > 3 };
 const MOST_QUERY_TERMS = 64;
 
 function documentOf({ definition, description, fullName, upstream }: Entry): Record<keyof typeof WEIGHTS, string> {
@@ -26,7 +28,7 @@ export function indexTools(tools: ReadonlyMap<string, Entry>): Search {
   index.addAll([...tools.values()].map((entry) => ({ id: entry.name, ...documentOf(entry) })));
   return (query, limit) => {
     const terms = [...new Set(termsOf(query.slice(0, 2000)))].slice(0, MOST_QUERY_TERMS);
-    const ranked = index.search("", { boost: WEIGHTS, tokenize: () => terms }).map(({ id }) => String(id));
+    const ranked = index.search("", { ...RANKING, tokenize: () => terms }).map(({ id }) => String(id));
     // A tool's exact name always finds it first.
     const names = new Set([query.trim(), ...ranked.slice(0, limit)]);
     return [...names].flatMap((name) => tools.get(name) ?? []).slice(0, limit);

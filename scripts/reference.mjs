@@ -1,0 +1,112 @@
+// Generates gateway.schema.json and docs/reference.md from the zod schema. `npm run reference` writes them.
+import { writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { z } from "zod";
+import { configSchema } from "../dist/src/config/schema.js";
+
+const VARIABLE = { type: "string", pattern: "\\$\\{" };
+const SCALAR = { type: ["string", "number", "boolean", "null"] };
+const DURATION = "^\\d+(\\.\\d+)? ?(ms|s|m|h|d)$";
+
+const strict = z.toJSONSchema(configSchema, {
+  io: "input",
+  unrepresentable: "any",
+  target: "draft-7",
+});
+
+/** zod leaves out the default of a key whose input it transforms, so each is asked for. */
+function addDefaults(node, schema) {
+  const { def } = schema;
+  if (def.type === "default" && node.default === undefined) node.default = def.defaultValue;
+  if (def.innerType) addDefaults(node, def.innerType);
+  if (def.type === "pipe") addDefaults(node, def.out);
+  if (def.type === "union" && node.anyOf) addDefaults(node.anyOf[0], def.options[0]);
+  if (def.type === "record") addDefaults(node.additionalProperties, def.valueType);
+  for (const [key, child] of Object.entries(def.shape ?? {})) addDefaults(node.properties[key], child);
+}
+addDefaults(strict, configSchema);
+
+/** The loader also takes variables, shorthands and scalars as text, and an editor must not underline those. */
+function lenient(node, key) {
+  const { description, default: fallback, shorthand, ...shape } = node;
+  for (const [name, child] of Object.entries(shape.properties ?? {}))
+    shape.properties = { ...shape.properties, [name]: lenient(child, name) };
+  if (typeof shape.additionalProperties === "object") shape.additionalProperties = lenient(shape.additionalProperties);
+  if (shape.anyOf) shape.anyOf = shape.anyOf.map((branch) => lenient(branch));
+  if (shape.maximum === Number.MAX_SAFE_INTEGER) shape.maximum = undefined;
+  if (["env", "headers", "variables"].includes(key)) shape.additionalProperties = SCALAR;
+  if (key === "args") shape.items = SCALAR;
+  const also = [
+    ...(shorthand ? [{ type: "string", pattern: DURATION }] : []),
+    ...(["allow", "deny", "scopes", "allowedHosts", "allowedOrigins"].includes(key) ? [{ type: "string" }] : []),
+    ...(shorthand ||
+    shape.pattern ||
+    shape.enum ||
+    shape.format ||
+    shape.minLength > 1 ||
+    /integer|boolean/.test(shape.type)
+      ? [VARIABLE]
+      : []),
+  ];
+  return {
+    description,
+    default: fallback,
+    ...(also.length > 0 ? { anyOf: [...(shape.anyOf ?? [shape]), ...also] } : shape),
+  };
+}
+
+function editorSchema() {
+  const schema = lenient(strict);
+  const server = schema.properties.servers.additionalProperties;
+  server.properties.type = { description: "A host's spelling of `transport`.", type: "string" };
+  server.properties.disabled = { description: "A host's spelling of `enabled: false`.", type: "boolean" };
+  schema.properties.mcpServers = { $ref: "#/properties/servers" };
+  schema.properties.$schema = { type: "string" };
+  return { title: "Switchboard's gateway.yaml", ...schema, required: undefined, patternProperties: { "^x-": {} } };
+}
+
+function typeOf(node) {
+  if (node.anyOf) return [...(node.shorthand ? ["duration"] : []), ...node.anyOf.map(typeOf)].join(", ");
+  if (node.enum || "const" in node) return (node.enum ?? [node.const]).map((value) => `\`${value}\``).join(", ");
+  if (node.pattern) return /ms\|/.test(node.pattern) ? "duration" : /Bb/.test(node.pattern) ? "size" : "rate";
+  return node.format === "uri" ? "URL" : ({ array: "list", object: "map", string: "text" }[node.type] ?? node.type);
+}
+
+/** One table for each map of known keys. A shape that stands in two places is shown once. */
+function sections(node, path, shown) {
+  const shape = node.anyOf?.[0] ?? node;
+  if (typeof shape.additionalProperties === "object")
+    return sections(shape.additionalProperties, `${path}.<name>`, shown);
+  const text = JSON.stringify(shape.properties);
+  if (!shape.properties || shown.has(text)) return [];
+  shown.add(text);
+  const keys = Object.entries(shape.properties);
+  const rows = keys.map(([key, child]) => {
+    const fallback = typeof child.default === "object" || child.default === undefined ? "" : `\`${child.default}\``;
+    return `| \`${key}\` | ${typeOf(child)} | ${shape.required?.includes(key) ? "required" : fallback} | ${child.description} |`;
+  });
+  const table = [
+    `## ${path ? `\`${path}\`` : "Top level"}`,
+    "",
+    "| Key | Type | Default | Meaning |",
+    "|---|---|---|---|",
+    ...rows,
+  ].join("\n");
+  return [table, ...keys.flatMap(([key, child]) => sections(child, path ? `${path}.${key}` : key, shown))];
+}
+
+const INTRODUCTION = `# Config reference
+
+Every key of \`gateway.yaml\`, generated from the schema by \`npm run reference\`. [Configuration](configuration.md) explains their use.
+
+A duration is \`500ms\`, \`30s\`, \`10m\`, \`1h\` or \`7d\`. A size is \`512KB\` or \`32MB\`, in powers of 1,024. A rate is \`10/s\`, \`100/min\`,
+\`1000/h\` or \`5000/d\`. A tool's \`cache\` has the same keys as a server's.`;
+
+export const generated = {
+  "gateway.schema.json": `${JSON.stringify(editorSchema(), null, 2)}\n`,
+  "docs/reference.md": `${[INTRODUCTION, ...sections(strict, "", new Set())].join("\n\n")}\n`,
+};
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  for (const [file, text] of Object.entries(generated)) writeFileSync(new URL(`../${file}`, import.meta.url), text);
+}
