@@ -1,3 +1,4 @@
+import querystring from "node:querystring";
 import type { Dispatcher, Response } from "undici";
 import type { z } from "zod";
 import { ProviderError } from "./providers.ts";
@@ -96,7 +97,8 @@ function address({ base, path, query = {} }: Request): URL {
 
 function basicAuthorization({ username, password }: URL): { authorization: string } | undefined {
   if (!username && !password) return undefined;
-  return { authorization: `Basic ${Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64")}` };
+  // Unlike decodeURIComponent, this takes a password with a bare % in it.
+  return { authorization: `Basic ${Buffer.from(querystring.unescape(`${username}:${password}`)).toString("base64")}` };
 }
 
 async function boundedText(response: Response): Promise<string> {

@@ -54,7 +54,7 @@ export async function runCalls(requests: ToolCall[], round: Round): Promise<{ id
       const { status, result: whole } = await attempt(call, tool, allowed, round);
       const result = cut(whole, maxResultLength);
       onEnd({ status, result, durationMs: Math.round(performance.now() - start) });
-      if (result !== whole) {
+      if (whole.length > maxResultLength) {
         listener.onNotice(
           `The result of ${call.name} was cut from ${whole.length} to ${maxResultLength} characters (agent.maxResultLength).`,
         );

@@ -8,9 +8,11 @@ export function resultText({ content, structuredContent }: CallToolResult): stri
 }
 
 export function cut(text: string, limit: number): string {
-  if (text.length <= limit) return text;
-  // APIs reject half a surrogate pair.
-  return `${text.slice(0, limit).toWellFormed()}\n[Cut: only the first ${limit} of ${text.length} characters are shown.]`;
+  // APIs reject half a surrogate pair, be it of this cut or of a tool's own.
+  const shown = text.slice(0, limit).toWellFormed();
+  return text.length <= limit
+    ? shown
+    : `${shown}\n[Cut: only the first ${limit} of ${text.length} characters are shown.]`;
 }
 
 function blockText(block: ContentBlock): string {

@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import { PassThrough } from "node:stream";
 import { Client, type Transport } from "@modelcontextprotocol/client";
 import { type Config, loadConfig } from "../config/load.ts";
@@ -6,6 +7,7 @@ import { Switchboard } from "../gateway.ts";
 import { PRODUCT } from "../product.ts";
 import { splitLines } from "../protocol/lines.ts";
 import { agent } from "./agent.ts";
+import { SIGNALS } from "./agent-session.ts";
 import { remoteConfig } from "./bridge.ts";
 import { commandLog } from "./terminal-log.ts";
 
@@ -39,18 +41,35 @@ async function connectAgent(
     gateway.hurry();
     await gateway.close();
   };
-  for (const signal of ["SIGTERM", "SIGHUP"])
-    process.once(signal, () => close().then(() => process.kill(process.pid, signal)));
-  await client.connect(transportTo(gateway));
-  const remote = url ? gateway.upstreams[0]?.shared?.supervisor : undefined;
-  if (!remote || remote.link) return { client, close };
-  await close();
-  const advice = remote.problem?.includes("401")
-    ? "set SWITCHBOARD_KEY to your key"
-    : "start it with `switchboard serve`";
-  throw new Error(
-    `cannot use the gateway at ${new URL(url ?? "").origin} (${remote.problem ?? "it does not answer"}); ${advice}`,
-  );
+  // Once the agent has its client, it handles signals itself.
+  const leave = (signal: NodeJS.Signals): void => {
+    gateway.hurry();
+    gateway.close().then(() => process.exit(128 + constants.signals[signal]));
+  };
+  for (const signal of SIGNALS) process.on(signal, leave);
+  try {
+    await client.connect(transportTo(gateway));
+    if (url) checkRemote(gateway, url);
+    for (const { shared, log } of gateway.upstreams) {
+      if (shared?.supervisor.state === "starting") log.warn("is still starting, so the model lacks its tools for now");
+    }
+    return { client, close };
+  } catch (error) {
+    await close();
+    throw error;
+  } finally {
+    for (const signal of SIGNALS) process.off(signal, leave);
+  }
+}
+
+function checkRemote(bridge: Switchboard, url: string): void {
+  const remote = bridge.upstreams[0]?.shared?.supervisor;
+  if (remote?.link) return;
+  const problem = remote?.problem ?? "it does not answer";
+  const status = /\bHTTP (\d{3})\b/.exec(problem)?.[1];
+  const otherwise = status ? "check --url" : "start it with `switchboard serve`";
+  const advice = status === "401" ? "set SWITCHBOARD_KEY to your key" : otherwise;
+  throw new Error(`Cannot use the gateway at ${new URL(url).origin} (${problem}): ${advice}.`);
 }
 
 export function runAgent(

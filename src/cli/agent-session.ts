@@ -5,7 +5,7 @@ import type { Conversation, Listener } from "../agent/conversation.ts";
 import { Keyboard } from "./agent-keyboard.ts";
 import { Report } from "./agent-report.ts";
 
-const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+export const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 /** One run of the command: a single question or a chat, and the signals that end a turn or the run. */
 export class Session {

@@ -1,28 +1,26 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { fileURLToPath } from "node:url";
-import { expect, onTestFinished, test } from "vitest";
-import { agent } from "../../src/cli/agent.ts";
+import { expect, test } from "vitest";
 import { printable } from "../../src/cli/printable.ts";
-import { agentSchema } from "../../src/config/agent.ts";
+import { isAlive, Lab, until } from "../fixtures/lab.ts";
+import { serperReply, wttrReply } from "../servers/replies.ts";
+import { standIns } from "../servers/stand-ins.ts";
 import { calls, fails, repeatsResults, says, scriptedModel, stalls } from "./scripted-model.ts";
 import { save, toolServer, weather } from "./tool-server.ts";
 
-const DRIVER = fileURLToPath(new URL("driver.mjs", import.meta.url));
 const HOSTILE = "\u001b[2J\u009b\u202eX";
 
-async function start(steps, options, ...question) {
-  const [api, server] = await Promise.all([scriptedModel(...steps), toolServer([weather, save])]);
-  const env = { OPENAI_API_KEY: "k", OPENAI_BASE_URL: api.url };
-  const child = spawn(process.execPath, [DRIVER, server.url, JSON.stringify(options), ...question], { env });
-  onTestFinished(() => {
-    child.kill("SIGKILL");
-    api.close();
-    server.close();
-  });
-  const seen = { stdout: "", stderr: "" };
-  for (const name of ["stdout", "stderr"]) child[name].setEncoding("utf8").on("data", (text) => (seen[name] += text));
-  return { child, seen, api, server, exitCode: once(child, "close").then(([code]) => code) };
+/** A lab whose `.env` leads to a scripted model. */
+async function withModel(...steps) {
+  const lab = new Lab();
+  const api = await scriptedModel(...steps);
+  lab.defer(api.close);
+  lab.write(`OPEN_AI_KEY=sk-test\nOPENAI_BASE_URL=${api.url}\n`, ".env");
+  return { lab, api };
+}
+
+async function withTools(lab) {
+  const server = await toolServer([weather, save]);
+  lab.defer(server.close);
+  return { server, servers: { tools: { url: server.url, prefix: false } } };
 }
 
 test("unsafe characters are spelt out, while text, newlines and the meaning of JSON stay", () => {
@@ -30,47 +28,105 @@ test("unsafe characters are spelt out, while text, newlines and the meaning of J
   expect(JSON.parse(printable(JSON.stringify(HOSTILE)))).toBe(HOSTILE);
 });
 
-test("a missing key is reported before connecting", async () => {
-  const context = { settings: agentSchema.parse({}), env: {}, connect: () => Promise.reject(new Error("connected")) };
-  await expect(agent("Hi", {}, context)).rejects.toThrow(/OPENAI_API_KEY/);
+test("with only a key in .env, a question is answered from the bundled servers", async () => {
+  const wanted = calls(["weather__get_weather", { city: "Mumbai" }], ["search__web_search", { query: "AI news" }]);
+  const { lab } = await withModel(wanted, repeatsResults);
+  const { env } = await standIns({ WTTR: [200, wttrReply()], SERPER: [200, serperReply] });
+  const { code, out, err } = await lab.run(["agent", "Weather", "and news?"], { ...env, SERPER_API_KEY: "k" });
+  expect(out).toMatch(/28°C \/ 82°F.*https:\/\/example.com\/4/);
+  expect(err).toContain('[1] weather__get_weather {"city":"Mumbai"}');
+  expect(err).toMatch(/\[2\] search__web_search took \d+ ms/);
+  expect(code).toBe(0);
+});
+
+test("a missing key is reported before any server starts", async () => {
+  const lab = new Lab();
+  lab.write({ servers: { one: lab.puppet("one") } });
+  expect(await lab.run(["agent", "Hi"])).toEqual({
+    code: 1,
+    out: "",
+    err: expect.stringMatching(/^.*OPENAI_API_KEY.*\n$/),
+  });
+  expect(lab.pids("one")).toEqual([]);
 });
 
 test("a piped chat streams safe answers, declines a write, survives SIGINT and ends on SIGTERM", async () => {
   const steps = [calls(["get_weather", { city: HOSTILE }], ["save"]), repeatsResults, stalls("Once"), says("Bye.")];
-  const { child, seen, api, server, exitCode } = await start(steps, {});
+  const { lab, api } = await withModel(...steps);
+  const { server, servers } = await withTools(lab);
+  lab.write({ servers: { ...servers, child: lab.puppet("child") } });
+  const child = lab.cli(["agent"]);
   child.stdin.write("Weather?\n\nA story\n");
-  await expect.poll(() => seen.stdout).toContain("Once");
+  await expect.poll(() => child.out).toContain("Once");
   child.kill("SIGINT");
   child.stdin.write("Thanks\n/clear\nHello\n");
-  await expect.poll(() => seen.stdout).toMatch(/31 °C \| The user declined.*\nOnce\nBye\.\nBye\.\n$/);
+  await expect.poll(() => child.out).toMatch(/31 °C \| The user declined.*\nOnce\nBye\.\nBye\.\n$/);
   child.kill("SIGTERM");
-  expect(await exitCode).toBe(143);
-  expect(seen.stderr).toMatch(/--yes.*\[1\] get_weather \{"city":.*took \d+ ms\nCancelled\.\nclosed\n$/s);
-  expect(printable(seen.stdout + seen.stderr)).toBe(seen.stdout + seen.stderr);
+  expect(await child.closed).toEqual([143, null]);
+  expect(child.err).toMatch(/--yes.*\[1\] get_weather \{"city":.*took \d+ ms\nCancelled\.\n$/s);
+  expect(printable(child.out + child.err)).toBe(child.out + child.err);
   expect(server.received).toEqual(["get_weather"]);
   expect(api.requests.slice(3).map(({ messages }) => messages.length)).toEqual([7, 2]);
+  expect(lab.pids("child").map(isAlive)).toEqual([false]);
 });
 
-test("--json gives each answer with its calls, and the calls of a turn that failed", async () => {
+test("--url and --json give each answer with its calls, and the calls of a turn that failed", async () => {
   const write = calls(["save", { note: HOSTILE }]);
-  const steps = [write, says("Done."), write, fails(400, { error: { message: HOSTILE } })];
-  const { child, seen, api, exitCode } = await start(steps, { json: true, yes: true, model: "other" });
+  const { lab, api } = await withModel(write, says("Done."), write, fails(400, { error: { message: HOSTILE } }));
+  const key = "a-key-that-is-long-enough";
+  const { url } = await lab.start({ servers: (await withTools(lab)).servers, auth: { keys: { me: { key } } } });
+  lab.write({ servers: { own: lab.puppet("own") } });
+  const child = lab.cli(["agent", "--url", url, "--json", "--yes", "--model", "other"], { SWITCHBOARD_KEY: key });
   child.stdin.write("Save\nAgain\nNever asked\n");
-  expect(await exitCode).toBe(1);
+  expect(await child.closed).toEqual([1, null]);
   const made = [{ name: "save", arguments: { note: HOSTILE }, status: "ok", result: "saved" }];
-  expect(seen.stdout.trim().split("\n").map(JSON.parse)).toMatchObject([
+  expect(child.out.trim().split("\n").map(JSON.parse)).toMatchObject([
     { answer: "Done.", calls: made },
     { answer: null, error: expect.stringContaining("refused the request"), calls: made },
   ]);
-  expect(seen.stderr).toMatch(/closed\n.*refused the request/);
-  expect(printable(seen.stdout + seen.stderr)).toBe(seen.stdout + seen.stderr);
+  expect(child.err).toMatch(/refused the request.*\n$/);
+  expect(printable(child.out + child.err)).toBe(child.out + child.err);
   expect(api.requests.map(({ model }) => model)).toEqual(Array(4).fill("other"));
+  expect(lab.pids("own")).toEqual([]);
 });
 
-test("SIGINT during a single question closes the connection and exits with 130", async () => {
-  const { child, seen, exitCode } = await start([stalls("Once")], {}, "A story");
-  await expect.poll(() => seen.stdout).toBe("Once");
+test("a gateway at --url that cannot be used gets one sentence with the remedy", async () => {
+  const { lab, api } = await withModel(says("Never asked."));
+  const auth = { keys: { me: { key: "a-key-that-is-long-enough" } } };
+  const { url, origin, gateway } = await lab.start({ servers: {}, auth });
+  const failure = async (address, env) => {
+    const { code, err } = await lab.run(["agent", "--url", address, "Hi"], env);
+    expect(code).toBe(1);
+    return err;
+  };
+  const [locked, lost] = await Promise.all([
+    failure(url),
+    failure(`${origin}/a/b`, { SWITCHBOARD_KEY: auth.keys.me.key }),
+  ]);
+  expect(locked).toMatch(/^.*set SWITCHBOARD_KEY to your key\.\n$/);
+  expect(lost).toMatch(/^.*404.*check --url\.\n$/);
+  await gateway.close();
+  expect(await failure(url)).toMatch(/^.*`switchboard serve`\.\n$/);
+  expect(api.requests).toEqual([]);
+});
+
+test("SIGINT during a single question exits with 130", async () => {
+  const { lab } = await withModel(stalls("Once"));
+  lab.write({ servers: {} });
+  const child = lab.cli(["agent", "A story"]);
+  await until(() => child.out === "Once");
   child.kill("SIGINT");
-  expect(await exitCode).toBe(130);
-  expect(seen.stderr).toBe("Cancelled.\nclosed\n");
+  expect(await child.closed).toEqual([130, null]);
+  expect(child.err).toBe("Cancelled.\n");
+});
+
+test("SIGINT while a server is starting ends that server, and the model is not asked", async () => {
+  const { lab, api } = await withModel(says("Never asked."));
+  lab.write({ servers: { slow: lab.puppet("slow", { startAfter: "never" }) } });
+  const child = lab.cli(["agent", "Hi"]);
+  const pid = await until(() => lab.pids("slow")[0]);
+  child.kill("SIGINT");
+  expect(await child.closed).toEqual([130, null]);
+  expect(isAlive(pid)).toBe(false);
+  expect(api.requests).toEqual([]);
 });

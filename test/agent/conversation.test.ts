@@ -156,3 +156,10 @@ test("a gateway that has gone away is named as the cause", async () => {
   server.close();
   await expect(ask()).rejects.toThrow(/Cannot list the gateway's tools/);
 });
+
+test("half an emoji in a result is mended before the model's API sees it", async () => {
+  const tools = [reader("snippet", () => text("Cut short \ud83d"))];
+  const { ask, heard } = await setup([calls(["snippet"]), repeatsResults], { tools });
+  expect(await ask()).toBe("Cut short \ufffd");
+  expect(heard.notices).toEqual([]);
+});

@@ -60,10 +60,10 @@ test("SearXNG answers when there is no key, and admits that it cannot filter by 
 
 test("a base URL keeps its path and its password", async () => {
   const { url, requests } = await standIn([200, { results: [], unresponsive_engines: [] }]);
-  const { answer } = await session(searchServer, {}, { SEARXNG_URL: `${url.replace("//", "//me:p%40ss@")}/searx/` });
+  const { answer } = await session(searchServer, {}, { SEARXNG_URL: `${url.replace("//", "//me:p%40ss%@")}/searx/` });
   expect(await answer("web_search", { query })).toMatchObject({ source: "SearXNG", results: [] });
   expect(requests).toMatchObject([
-    { url: { pathname: "/searx/search" }, headers: { authorization: `Basic ${btoa("me:p@ss")}` } },
+    { url: { pathname: "/searx/search" }, headers: { authorization: `Basic ${btoa("me:p@ss%")}` } },
   ]);
 });
 
