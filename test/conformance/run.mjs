@@ -47,7 +47,9 @@ async function runSuite(suite, era, selection) {
   const results = mkdtempSync(join(scratch, "results-"));
   const file = join(results, "gateway.yaml");
   const args = [fileURLToPath(new URL("server.mjs", import.meta.url)), era];
-  writeFileSync(file, JSON.stringify({ servers: { fixture: { command: process.execPath, args, prefix: false } } }));
+  const fixture = { command: process.execPath, args, prefix: false };
+  // Shutdown would wait for the answers to questions that the suite has left open.
+  writeFileSync(file, JSON.stringify({ servers: { fixture }, limits: { drainTimeout: "100ms" } }));
   const log = [];
   const config = loadConfig(file, { ...process.env, SWITCHBOARD_STATE_DIR: results });
   const gateway = await createGateway(config, { log: (line) => log.push(line) });

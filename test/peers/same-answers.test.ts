@@ -45,9 +45,11 @@ beforeAll(async () => {
 });
 afterAll(() => lab.close());
 
-/** Dynamic resources hold the time of day, some in base64. */
-function timeless(key, value) {
+/** Leaves out the gateway's names, and the time of day that dynamic resources hold, some in base64. */
+function comparable(key, value) {
   if (typeof value !== "string") return value;
+  if (key === "name") return value.replace(/^demo__/, "");
+  if (key === "uri") return value.replace("//demo.via-switchboard/resource/session/", "//resource/session/");
   return (key === "blob" ? Buffer.from(value, "base64").toString("latin1") : value).replace(/created at .*/, "");
 }
 
@@ -55,7 +57,7 @@ describe.each(["1.x", "2.x modern"])("through the gateway, SDK %s", (sdk) => {
   /** Runs `ask(host, prefix)` both ways, expects the same outcome, and gives it. */
   async function same(ask) {
     const outcomes = [ask(hosts.direct, ""), ask(hosts[sdk], "demo__")].map(async (outcome) =>
-      JSON.parse(JSON.stringify(await outcome, timeless).replaceAll('"name":"demo__', '"name":"')),
+      JSON.parse(JSON.stringify(await outcome, comparable)),
     );
     const [direct, relayed] = await Promise.all(outcomes);
     // The modern era adds these to a result.
@@ -73,6 +75,10 @@ describe.each(["1.x", "2.x modern"])("through the gateway, SDK %s", (sdk) => {
     const covered = new Set([...CALLS.map(([name]) => name), ...NOT_DETERMINISTIC]);
     expect(new Set(tools.map(({ name }) => name))).toEqual(covered);
     for (const [name, args] of CALLS) await same(({ call }, prefix) => call(prefix + name, args));
+    await same(async ({ client, call }, prefix) => {
+      const { content } = await call(`${prefix}gzip-file-as-resource`, { name: `${sdk[0]}.gz`, data: "data:,new" });
+      return client.readResource({ uri: content[0].uri });
+    });
     const asked = await same(({ questions }) =>
       questions.splice(0).map(({ method, params: { _meta, elicitationId, ...params } }) => ({ method, params })),
     );
