@@ -20,7 +20,18 @@ const PAIRINGS = [
  * The suite is an anonymous host that walks away from questions. While such a call is parked, a shared legacy
  * server's questions are refused, so in this pairing a scenario that fails is run again on a gateway of its own.
  */
-const MODERN_ON_LEGACY = { revision: "2026-07-28", era: "legacy", retriesAlone: true, inapplicable: {} };
+const MODERN_ON_LEGACY = {
+  revision: "2026-07-28",
+  era: "legacy",
+  retriesAlone: true,
+  inapplicable: {
+    "server-stateless": "needs error -32021, which a legacy server does not have",
+    "input-required-result-basic-elicitation": "needs a question's key, which a legacy server cannot choose",
+    "input-required-result-ignore-extra-params": "needs a question's key, which a legacy server cannot choose",
+    "input-required-result-basic-list-roots": "a shared legacy server is not given a host's roots",
+    "input-required-result-multiple-input-requests": "a shared legacy server is not given a host's roots",
+  },
+};
 
 if (Number.parseInt(process.versions.node, 10) < 22) {
   console.error(`The conformance suite needs Node 22 or later, and this is Node ${process.versions.node}.`);
