@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { RoutedCall } from "../pipeline/stage.ts";
 import { type Call, isComplete, isQuestion, type Reply } from "../protocol/call.ts";
+import { Cancellation } from "../protocol/cancellation.ts";
 import { GatewayError, RPC } from "../protocol/errors.ts";
 import { Json, quote } from "../protocol/json.ts";
 import { legacyOutput } from "../protocol/legacy-output.ts";
@@ -10,34 +11,34 @@ import type { Answer } from "../protocol/messages.ts";
 import { lacksCapability, missingCapability } from "../protocol/questions.ts";
 import type { Core } from "./core.ts";
 
-export type Ask = (method: string, params: Json) => Promise<Answer>;
+export type Ask = (method: string, params: Json, cancellation: Cancellation) => Promise<Answer>;
 
-/** A server that asks for ever is not waited for. */
+/** What a retry carries. */
+type Answers = Pick<Call, "refusals"> & { responses?: string };
+
+/** A modern server that asks for ever is not waited for. A parked call has `limits.callDuration`. */
 const MOST_ROUNDS = 100;
 /** A server that only says "ask again" gets this long before it is. */
 const PAUSE_MS = 100;
 
 function toLegacy(reply: Reply, { method, route }: RoutedCall): Reply {
   const { body, kind } = reply;
-  if (reply.era === "legacy") return reply;
+  const isModern = reply.era === "modern";
   if (kind === "error") {
-    const isNotFound = method === "resources/read" && body.value.code === RPC.invalidParams;
+    const isNotFound = isModern && method === "resources/read" && body.value.code === RPC.invalidParams;
     return isNotFound ? { ...reply, body: body.with({ code: String(RPC.legacyResourceNotFound) }) } : reply;
   }
-  if (!isComplete(reply)) {
+  if (isModern && !isComplete(reply)) {
     const why = `it answered with a ${body.value.resultType}, which a legacy host cannot take`;
     throw new GatewayError("refused", why, { server: route?.upstream.name });
   }
   const wrapped = method === "tools/call" ? legacyOutput(body, () => route?.entry?.definition.json) : body;
+  if (!isModern) return wrapped === body ? reply : { ...reply, body: wrapped };
   return { ...reply, body: wrapped.with({ resultType: undefined, ttlMs: undefined, cacheScope: undefined }) };
 }
 
-/** Asks the host a reply's questions, and gives what the retry must carry. */
-async function answers(
-  reply: Reply,
-  { client }: Call,
-  ask: Ask,
-): Promise<Pick<Call, "refusals"> & { responses?: string }> {
+/** Asks the host a reply's questions, for as long as the server wants the answers. */
+async function answers(reply: Reply, { client, cancellation }: Call, ask: Ask): Promise<Answers> {
   const requests = reply.body.object("inputRequests") ?? Json.empty;
   const questions = Object.keys(requests.value).map((key) => {
     const question = requests.object(key) ?? Json.empty;
@@ -48,9 +49,13 @@ async function answers(
     return { key, method, params: lacksId ? params.plus("elicitationId", quote(randomUUID())) : params };
   });
   if (questions.length === 0) return new Promise((resolve) => setTimeout(resolve, PAUSE_MS, {}));
-  const given = await Promise.all(
-    questions.map(async ({ key, method, params }) => [key, await ask(method, params)] as const),
+  const asking = new Cancellation();
+  cancellation.onCancel(() => asking.cancel());
+  const all = Promise.all(
+    questions.map(async ({ key, method, params }) => [key, await ask(method, params, asking)] as const),
   );
+  const given = await (reply.withdrawn ? Promise.race([all, reply.withdrawn]) : all).finally(() => asking.cancel());
+  if (!given) return {};
   const results = given
     .filter(([, { kind }]) => kind === "result")
     .map(([key, { body }]) => `${quote(key)}:${body.text}`);
@@ -66,7 +71,8 @@ export async function legacyCall(core: Core, first: Call, ask: Ask): Promise<Rep
     const reply = await core.handle(call);
     if (!isQuestion(reply)) return toLegacy(reply, call);
     try {
-      if (round > MOST_ROUNDS) throw new GatewayError("limit", `it still asks for input after ${MOST_ROUNDS} rounds`);
+      if (round > MOST_ROUNDS && reply.era === "modern")
+        throw new GatewayError("limit", `it still asks for input after ${MOST_ROUNDS} rounds`);
       const { responses, refusals } = await answers(reply, call, ask);
       const requestState = reply.body.members.get("requestState");
       call = { ...first, route: undefined, params: params.with({ inputResponses: responses, requestState }), refusals };

@@ -117,7 +117,7 @@ export class LegacySession implements Host {
       // This ends the call at a server that is still waiting for the answer to a question.
       cancellation.cancel();
       const reply = failureReply(GatewayError.from(thrown), method);
-      const isNotFound = reply.failure?.code === "unknown_resource";
+      const isNotFound = reply.failure?.code === "unknown_resource" && method.startsWith("resources/");
       return isNotFound ? { ...reply, body: reply.body.with({ code: String(RPC.legacyResourceNotFound) }) } : reply;
     } finally {
       if (this.#calls.get(id) === cancellation) this.#calls.delete(id);
@@ -169,8 +169,8 @@ export class LegacySession implements Host {
       cancellation,
       notify: notifier(params, client, { caller, send, cancellation }),
     };
-    return legacyCall(this.#core, call, (asked, question) =>
-      this.questions.ask(asked, question, send, this.#core.config.limits.questionTimeout, cancellation),
+    return legacyCall(this.#core, call, (asked, question, asking) =>
+      this.questions.ask(asked, question, send, this.#core.config.limits.questionTimeout, asking),
     );
   }
 

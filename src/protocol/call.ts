@@ -71,6 +71,8 @@ export interface Reply extends Answer {
   personal?: boolean;
   /** Set when the reply stands for a failure of the gateway's own. */
   failure?: GatewayError;
+  /** On a parked call's questions: resolves if the server stops waiting, so that the retry need not wait either. */
+  withdrawn?: Promise<void>;
 }
 
 export const resultReply = (body: Json): Reply => ({ kind: "result", body, era: "modern" });

@@ -36,6 +36,10 @@ export class LegacyFlight implements Waiter {
   /** Sends the request, while a question that came before the call holds it back. */
   unsent: (() => void) | undefined;
   expiry: NodeJS.Timeout | undefined;
+  /** Resolves the `withdrawn` of the reply that parked it. */
+  withdraw: (() => void) | undefined;
+  /** The keys of the questions in that reply. Later ones wait for the retry. */
+  shown: string[] = [];
   #settler: Settler | undefined;
   #outcome: Answer | GatewayError | undefined;
   #onEnd: OnEnd;
@@ -53,6 +57,11 @@ export class LegacyFlight implements Waiter {
 
   get hasOutcome(): boolean {
     return this.#outcome !== undefined;
+  }
+
+  /** Whether the server has answered, which a parked call's host has yet to learn. */
+  get isOver(): boolean {
+    return this.hasOutcome && !(this.#outcome instanceof Error);
   }
 
   /** Waits, for the call or one of its retries, until there is an outcome or a question. */
@@ -73,8 +82,15 @@ export class LegacyFlight implements Waiter {
       `{"resultType":"input_required","inputRequests":{${asked.join(",")}},"requestState":"${handle}"}`,
     );
     this.handle = handle;
-    this.#settler?.resolve({ ...resultReply(body), era: "legacy" });
+    this.shown = [...this.questions.keys()];
+    const withdrawn = new Promise<void>((resolve) => {
+      this.withdraw = resolve;
+    });
+    this.#settler?.resolve({ ...resultReply(body), era: "legacy", withdrawn });
     this.#settler = undefined;
+    // A modern host's request ends with this reply, and nothing may be sent for it afterwards.
+    const { client } = this.call;
+    if (client.era === "modern") this.call = { ...this.call, client: { ...client, logLevel: undefined }, notify() {} };
   }
 
   answer(answer: Answer): void {
@@ -84,6 +100,7 @@ export class LegacyFlight implements Waiter {
 
   fail(error: GatewayError): void {
     this.#outcome = error;
+    this.withdraw?.();
     this.#deliver();
   }
 

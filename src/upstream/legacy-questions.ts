@@ -14,6 +14,7 @@ import type { Traffic } from "./traffic.ts";
 const ASKABLE = new Set(["elicitation/create", "sampling/createMessage", "roots/list"]);
 /** Only these may be answered with `input_required`. */
 const CARRIERS = new Set(["tools/call", "prompts/get", "resources/read"]);
+const canCarry = ({ call, hasOutcome }: LegacyFlight): boolean => CARRIERS.has(call.method) && !hasOutcome;
 const MOST_OPEN_QUESTIONS = 64;
 
 /** Turns a legacy server's own requests into `input_required` results, and retries into its answers. */
@@ -53,21 +54,23 @@ export class LegacyQuestions {
       this.#context.log.warn(`refused ${method}: ${why}; isolation: client solves this`);
       return this.#refuse(id, why, this.#traffic.all);
     }
-    const carriers = concerns.filter(({ call }) => CARRIERS.has(call.method));
-    if (carriers.length > 0) return this.#carry({ ...request, concerns }, carriers);
+    if (concerns.some(canCarry)) return this.#carry({ ...request, concerns });
     const { owner } = this.#context;
     const answer = await owner?.ask?.(method, params);
-    if (answer) this.#connection.respond(id, answer);
-    else if (owner && method === "roots/list") this.#unasked = request;
-    else this.#refuse(id, "no host has a call in flight that could carry this question", concerns);
+    if (answer) return this.#connection.respond(id, answer);
+    if (!owner || method !== "roots/list") return this.#refuse(id, NO_CARRIER, concerns);
+    if (this.#unasked) this.#refuse(this.#unasked.id, NO_CARRIER, []);
+    this.#unasked = request;
+    // The request that showed the host to be modern may have been a call.
+    this.#traffic.all.some((flight) => this.offer(flight));
   }
 
   /** Lets a new call carry the question that had none. Says whether the call is parked by that. */
   offer(flight: LegacyFlight): boolean {
     const request = this.#unasked;
-    if (!request || !CARRIERS.has(flight.call.method)) return false;
+    if (!request || !canCarry(flight)) return false;
     this.#unasked = undefined;
-    this.#carry({ ...request, concerns: [flight] }, [flight]);
+    this.#carry({ ...request, concerns: [flight] });
     return flight.isParked;
   }
 
@@ -92,24 +95,29 @@ export class LegacyQuestions {
   /** Ends a flight for good, parked or not, and tells the server. */
   giveUp(flight: LegacyFlight, why: GatewayError): void {
     const isOrphan = flight.handle !== undefined;
+    this.#unpark(flight);
     this.#connection.cancel(flight.id, why);
     if (!flight.hasOutcome) flight.fail(why);
     // No retry will collect a parked flight's outcome, so it is collected here.
     if (isOrphan) flight.wait(flight.call).catch(() => {});
   }
 
-  /** Ends a flight's questions, with an error to the server for each. */
-  release(flight: LegacyFlight): void {
-    if (flight.handle === undefined && flight.questions.size === 0) return;
-    this.#unpark(flight);
-    const ended = errorAnswer(new GatewayError("cancelled", "the call that carried this question has ended"));
-    for (const [key, question] of flight.questions) this.#close(flight, key, question, ended);
+  /** Takes an ended flight's questions. One that may be another call's moves there, unless the host ignored it. */
+  release(flight: LegacyFlight, outcome: Answer | GatewayError): void {
+    if (flight.questions.size === 0) return;
+    for (const [key, question] of flight.questions) {
+      const concerns = question.concerns.filter(({ hasOutcome }) => !hasOutcome);
+      const moves = outcome !== UNANSWERED && concerns.some(canCarry);
+      this.#close(flight, key, question, moves ? undefined : errorAnswer(outcome === UNANSWERED ? UNANSWERED : ENDED));
+      if (moves) this.#carry({ ...question, concerns });
+    }
   }
 
   /** The server no longer wants an answer. */
   withdraw(id: Id | undefined): void {
     for (const flight of this.#parked.values()) {
       for (const [key, question] of flight.questions) if (question.id === id) this.#close(flight, key, question);
+      if (!flight.shown.some((key) => flight.questions.has(key))) flight.withdraw?.();
     }
   }
 
@@ -125,12 +133,12 @@ export class LegacyQuestions {
     this.#elicited?.delete(id);
   }
 
-  #carry(question: Question, carriers: LegacyFlight[]): void {
+  #carry(question: Question): void {
     const { id, method, params, concerns } = question;
+    const carriers = concerns.filter(canCarry);
     const lacks = ({ call }: LegacyFlight): ReturnType<typeof missingCapability> =>
       missingCapability(method, params.value, call.client.capabilities);
-    const able = carriers.filter((flight) => !lacks(flight));
-    const carrier = able.findLast((flight) => !flight.isParked) ?? able[0];
+    const carrier = likeliestAsker(carriers.filter((flight) => !lacks(flight)));
     if (!carrier) return void this.#refuse(id, lacksCapability(carriers.map(lacks)[0] ?? {}), concerns);
     if (carrier.questions.size >= MOST_OPEN_QUESTIONS)
       return void this.#refuse(id, "too many questions are open", concerns);
@@ -146,7 +154,7 @@ export class LegacyQuestions {
   #park(flight: LegacyFlight): void {
     const handle = randomBytes(24).toString("base64url");
     this.#parked.set(handle, flight);
-    flight.expiry = setTimeout(() => this.giveUp(flight, UNANSWERED), this.#context.limits().questionTimeout);
+    flight.expiry = setTimeout(() => this.giveUp(flight, UNANSWERED), this.#context.limits().questionTimeout).unref();
     flight.park(handle);
   }
 
@@ -154,6 +162,7 @@ export class LegacyQuestions {
     this.#parked.delete(flight.handle ?? "");
     clearTimeout(flight.expiry);
     flight.handle = undefined;
+    flight.withdraw = undefined;
   }
 
   #close(carrier: LegacyFlight, key: string, question: Question, answer?: Answer): void {
@@ -169,8 +178,17 @@ export class LegacyQuestions {
 }
 
 const UNANSWERED = new GatewayError("timeout", "the host did not answer within limits.questionTimeout");
+const ENDED = new GatewayError("cancelled", "the call that carried this question has ended");
+const NO_CARRIER = "no host has a call in flight that could carry this question";
 
 const subjectOf = ({ params: { value } }: Call): unknown => value.name ?? value.uri;
+
+/** Any call can carry a question, but the right one serves best. Tools tend to ask early, and one tool's calls in turn. */
+function likeliestAsker(flights: LegacyFlight[]): LegacyFlight | undefined {
+  const unparked = flights.filter(({ isParked }) => !isParked);
+  const newest = unparked.at(-1);
+  return newest ? unparked.find(({ call }) => subjectOf(call) === subjectOf(newest.call)) : flights[0];
+}
 
 function isRetryOf(first: Call, retry: Call): boolean {
   const [a, b] = [first.caller, retry.caller];

@@ -14,6 +14,7 @@ import { Traffic } from "./traffic.ts";
 const SET_LEVEL_MS = 1000;
 /** The first is modern, and the second would start a legacy task. */
 const NOT_FOR_LEGACY = new Set(["inputResponses", "task"]);
+const REFUSALS = new Set<unknown>(["decline", "cancel"]);
 
 /** Makes a legacy server look modern to the core. */
 export class LegacyAdapter implements Adapter {
@@ -41,7 +42,7 @@ export class LegacyAdapter implements Adapter {
     const { requestState, inputResponses } = call.params.value;
     if (requestState !== undefined) return this.#resume(call);
     // With no state, this follows a URL elicitation that the server asked for in an error. It is a new call.
-    const declined = inputResponses && Object.values(inputResponses).some((one) => dig(one, "action") !== "accept");
+    const declined = inputResponses && Object.values(inputResponses).some((one) => REFUSALS.has(dig(one, "action")));
     if (declined)
       return Promise.reject(new GatewayError("refused", "the user declined to open the link that it needs"));
     const { logLevel } = call.client;
@@ -127,7 +128,7 @@ export class LegacyAdapter implements Adapter {
   }
 
   #ended = (flight: LegacyFlight, outcome: Answer | GatewayError): void => {
-    this.#questions.release(flight);
+    this.#questions.release(flight, outcome);
     if (outcome instanceof GatewayError) this.traffic.abandon(flight.id, flight.call);
     else if (outcome.kind === "error" && outcome.body.value.code === RPC.legacyUrlElicitation) {
       for (const asked of outcome.body.object("data")?.array("elicitations") ?? []) {

@@ -2,7 +2,7 @@ import { PRODUCT } from "../product.ts";
 import type { Call, Reply } from "../protocol/call.ts";
 import { cancelledError, waitFor } from "../protocol/cancellation.ts";
 import { META, MODERN_VERSION } from "../protocol/eras.ts";
-import { GatewayError } from "../protocol/errors.ts";
+import { GatewayError, RPC } from "../protocol/errors.ts";
 import { encodeHeader, nameOf, paramHeaders } from "../protocol/headers.ts";
 import { dig, Json, type JsonObject, quote } from "../protocol/json.ts";
 import { FEATURES } from "../protocol/lists.ts";
@@ -82,11 +82,16 @@ export class ModernAdapter implements Adapter {
       [...this.#subscriptions.values()].find((one) => one.id === id);
     if (method === "notifications/message") this.traffic.log(params, via, this.#context);
     else if (method === "notifications/subscriptions/acknowledged") {
-      find(via ?? dig(params.value, "_meta", META.subscription))?.acknowledged?.();
+      const subscription = find(via ?? dig(params.value, "_meta", META.subscription));
+      subscription?.acknowledged?.(refusalIn(params, subscription.filter));
     } else if (method === "notifications/cancelled") {
       const id = find(params.value.requestId)?.id;
       if (id !== undefined) this.#connection.cancel(id, cancelledError());
-    } else this.#context.notice(method, params);
+    } else {
+      // A task goes on writing after its call, and a host that listens need never poll it.
+      if (method === "notifications/tasks") this.#context.finishedLate();
+      this.#context.notice(method, params);
+    }
   }
 
   lateAnswer(id: number): void {
@@ -107,6 +112,8 @@ export class ModernAdapter implements Adapter {
       this.traffic.add(id, { call });
       const answer = ({ kind, body }: Answer): void => {
         this.traffic.remove(id);
+        // The headers come from the listed schema, so that is out of date.
+        if (kind === "error" && body.value.code === RPC.headerMismatch) this.#context.missed();
         resolve({ kind, body, era: "modern" });
       };
       const fail = (error: GatewayError): void => {
@@ -153,6 +160,16 @@ export class ModernAdapter implements Adapter {
     const waiter = { timeout: Infinity, answer: ended, fail: () => ended() };
     this.#connection.start(subscription.id, "subscriptions/listen", params, waiter);
   }
+}
+
+/** An acknowledgement names what the server will honour, so a topic that it leaves out is refused. */
+function refusalIn(acknowledgement: Json, filter: JsonObject): Answer | undefined {
+  const isLeftOut = ([kind, topics]: [string, unknown]): boolean => {
+    const honoured = dig(acknowledgement.value, "notifications", kind);
+    return Array.isArray(topics) && !(Array.isArray(honoured) && honoured.length > 0);
+  };
+  if (!Object.entries(filter).some(isLeftOut)) return undefined;
+  return errorAnswer(new GatewayError("unknown_method", "This server sends no updates for it"));
 }
 
 function mirroredHeaders(call: Call, { changes, mirrored }: Target): Record<string, string> {

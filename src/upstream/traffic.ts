@@ -7,11 +7,17 @@ import type { AdapterContext } from "./adapter.ts";
 /** How long a server may still speak for a call that was cancelled or timed out. */
 const AFTERLIFE_MS = 10_000;
 
+export interface Tracked {
+  call: Call;
+  /** Set once the server has answered, and so can say no more about this call. */
+  isOver?: boolean;
+}
+
 /**
  * The hosts' calls on one connection. On a shared stream a server's question or log message
  * does not say which call it belongs to, so this works out whose it can be.
  */
-export class Traffic<Flight extends { call: Call } = { call: Call }> {
+export class Traffic<Flight extends Tracked = Tracked> {
   #flights = new CallMap<number, Flight>();
   #abandoned = new Map<number, { host: Host | undefined; until: number }>();
   #whenQuiet: (() => void)[] = [];
@@ -54,7 +60,7 @@ export class Traffic<Flight extends { call: Call } = { call: Call }> {
     const own = via === undefined ? undefined : this.#flights.get(via);
     if (via !== undefined) return own ? [own] : [];
     this.#forgetOld();
-    const flights = this.all;
+    const flights = this.all.filter(({ isOver }) => !isOver);
     const hosts = [...flights.map(({ call }) => call.caller), ...this.#abandoned.values()].map(({ host }) => host?.id);
     const isOneHost = hosts.length <= 1 || hosts.every((id) => id !== undefined && id === hosts[0]);
     return isOneHost ? flights : undefined;

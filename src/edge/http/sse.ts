@@ -40,6 +40,7 @@ export class SseEndpoint {
     responder.finish(202);
     const text = await serveMessages(session, posted, send);
     if (text !== undefined) send(text);
+    if (!Array.isArray(posted) && posted.kind === "request" && posted.method === "initialize") session.followLists();
   }
 
   #open(responder: Responder, caller: Caller, path: string): void {

@@ -15,9 +15,12 @@ const NO_SESSION = "This request has no Mcp-Session-Id and no protocol version i
 const WRONG_PLACE =
   "No question with this id is open here: it has been answered, has expired, or another replica asked it";
 
+/** The specification ties these codes to status 400, whoever raised them. */
+const BAD_REQUESTS = new Set<unknown>([RPC.missingCapability, RPC.headerMismatch]);
+
 function modernStatus({ kind, body, failure }: Reply): number {
   if (failure) return failure.code === "unknown_method" ? 404 : failure.status;
-  return kind === "error" && body.value.code === RPC.missingCapability ? 400 : 200;
+  return kind === "error" && BAD_REQUESTS.has(body.value.code) ? 400 : 200;
 }
 
 const legacyStatus = ({ failure }: Reply): number => (failure?.code === "not_accepting" ? failure.status : 200);
