@@ -125,11 +125,15 @@ export class LegacySession implements Host {
     }
   }
 
-  /** Takes what needs no reply. Says false of an answer that nobody here waits for. */
+  /** Takes what needs no reply. Says false of an answer or a cancellation that nobody here waits for. */
   accept(message: Notification | Response): boolean {
     if (message.kind !== "notification") return this.questions.answered(message);
-    if (message.method === "notifications/cancelled")
-      this.#calls.get(message.params.members.get("requestId") ?? "")?.cancel();
+    if (message.method === "notifications/cancelled") {
+      const call = this.#calls.get(message.params.members.get("requestId") ?? "");
+      call?.cancel();
+      // With no other replica to run it, an unknown call has simply ended.
+      return call !== undefined || !this.#core.store.sessions;
+    }
     if (message.method === "notifications/roots/list_changed") {
       for (const upstream of this.#core.upstreams) upstream.rootsChanged(this);
     }

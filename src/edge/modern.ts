@@ -79,7 +79,10 @@ export async function serveModern(core: Core, request: Request, exchange: Exchan
     if (method === "server/discover") return await discover(core, call);
     return toModern(await core.handle(call), call, core.config.auth !== undefined);
   } catch (error) {
-    const reply = failureReply(GatewayError.from(error), method);
+    const failure = GatewayError.from(error);
+    // The retry of a call that a draining replica turned away must follow it to the other replica.
+    const isAstray = core.work.isDraining && failure.code === "invalid_params" && "requestState" in params.value;
+    const reply = failureReply(isAstray ? new GatewayError("not_accepting", failure.message) : failure, method);
     return reply.kind === "error" ? reply : { ...reply, body: reply.body.plus("resultType", '"complete"') };
   } finally {
     if (!isStanding) core.work.end();

@@ -12,8 +12,7 @@ import type { Responder } from "./responder.ts";
 import type { Sessions } from "./sessions.ts";
 
 const NO_SESSION = "This request has no Mcp-Session-Id and no protocol version in _meta; send initialize first";
-const WRONG_PLACE =
-  "No question with this id is open here: it has been answered, has expired, or another replica asked it";
+const WRONG_PLACE = "Nothing with this id is open here: that question or call has ended, or is another replica's";
 
 /** The specification ties these codes to status 400, whoever raised them. */
 const BAD_REQUESTS = new Set<unknown>([RPC.missingCapability, RPC.headerMismatch]);
@@ -95,8 +94,9 @@ export class StreamableEndpoint {
       return responder.finish(text ? 200 : 202, text);
     }
     if (posted.kind !== "request") {
-      if (posted.kind !== "invalid" && !session.accept(posted)) throw new GatewayError("invalid_request", WRONG_PLACE);
-      return responder.finish(202);
+      if (posted.kind === "invalid" || session.accept(posted)) return responder.finish(202);
+      // A call that a draining replica turned away runs on another, where a 503 sends what belongs to it too.
+      throw new GatewayError(this.#core.work.isDraining ? "not_accepting" : "invalid_request", WRONG_PLACE);
     }
     const reply = await session.serve(posted, responder.send);
     if (posted.method === "logging/setLevel") await this.#sessions.publish(session);
