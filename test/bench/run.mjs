@@ -1,0 +1,53 @@
+// Usage: npm run bench [-- NAME…]. Prints the rows of docs/performance.md. Linux only, as it reads /proc.
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { join } from "node:path";
+import * as calls from "./calls.mjs";
+import * as scale from "./scale.mjs";
+import { HUB, stop } from "./subjects.mjs";
+
+const { small, team, http, large, latency } = calls;
+const { catalog, start, idle, hosts, soak } = scale;
+const BENCHMARKS = { small, team, http, large, latency, catalog, start, idle, hosts, soak };
+const WITH_HUB = ["small", "start", "idle"];
+const ISOLATED = [
+  "--net",
+  "--map-root-user",
+  "sh",
+  "-c",
+  'PATH="$PATH:/usr/sbin" ip link set lo up && exec "$@"',
+  "sh",
+];
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown || process.platform !== "linux") {
+  console.error(
+    unknown
+      ? `There is no benchmark ${unknown}. Choose from: ${Object.keys(BENCHMARKS).join(" ")}`
+      : "The benchmark needs Linux.",
+  );
+  process.exit(1);
+}
+
+// mcp-hub listens on every interface and calls the internet, so it runs only where there is nothing but loopback.
+if (!HUB && names.some((name) => WITH_HUB.includes(name))) {
+  if (spawnSync("unshare", [...ISOLATED, "true"]).status === 0) {
+    const folder = mkdtempSync(join(tmpdir(), "mcp-hub-"));
+    process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+    execFileSync("npm", ["install", "--silent", "--ignore-scripts", "--prefix", folder, "mcp-hub@4.2.1"], {
+      stdio: "inherit",
+    });
+    const env = { ...process.env, BENCH_HUB: join(folder, "node_modules/mcp-hub/dist/cli.js") };
+    process.exit(spawnSync("unshare", [...ISOLATED, ...process.argv], { env, stdio: "inherit" }).status ?? 1);
+  }
+  console.log("Skipping mcp-hub: `unshare --net` and `ip` cannot make a network namespace here.\n");
+}
+
+console.log(`Node ${process.version}, ${cpus().length} cores of ${cpus()[0].model}\n\n| Work | Result |\n|---|---|`);
+for (const name of names) {
+  await BENCHMARKS[name]();
+  await stop();
+}
+process.exit();
