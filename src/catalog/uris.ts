@@ -90,6 +90,7 @@ export class UriRouter {
   exposeTemplate(upstream: Upstream, template: string): string {
     const own = literalsOf(template);
     const isContested =
+      template.includes(".via-switchboard/") ||
       this.#templates.some((other) => other.upstream !== upstream && mayOverlap(own, other.literals)) ||
       [...this.#listed].some(([uri, owners]) => owners.some((owner) => owner !== upstream) && fits(own, uri));
     return isContested ? mark(upstream, template) : this.expose(upstream, template);

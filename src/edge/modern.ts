@@ -81,7 +81,8 @@ export async function serveModern(core: Core, request: Request, exchange: Exchan
   } catch (error) {
     const failure = GatewayError.from(error);
     // The retry of a call that a draining replica turned away must follow it to the other replica.
-    const isAstray = core.work.isDraining && failure.code === "invalid_params" && "requestState" in params.value;
+    const hasNotRun = failure.code === "invalid_params" || failure.details.delivery === "unsent";
+    const isAstray = core.work.isDraining && hasNotRun && "requestState" in params.value;
     const reply = failureReply(isAstray ? new GatewayError("not_accepting", failure.message) : failure, method);
     return reply.kind === "error" ? reply : { ...reply, body: reply.body.plus("resultType", '"complete"') };
   } finally {

@@ -14,7 +14,9 @@ function check({ method, params, headers }: RoutedCall, { target }: Route): void
   const invalid = (why: string): GatewayError => new GatewayError("invalid_params", `Invalid params: ${why}`);
   if (method === "tools/call" && args != null && !isObject(args)) throw invalid("arguments must be an object");
   if (requestState !== undefined && typeof requestState !== "string") throw invalid("requestState must be a string");
-  if (inputResponses !== undefined && !isObject(inputResponses)) throw invalid("inputResponses must be an object");
+  if (inputResponses !== undefined && !(isObject(inputResponses) && Object.values(inputResponses).every(isObject))) {
+    throw invalid("inputResponses must be an object of results");
+  }
   if (!headers) return;
   for (const { header, path } of target.mirrored ?? []) expectHeader(header, headers[header], dig(args, ...path));
 }

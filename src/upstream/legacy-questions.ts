@@ -139,7 +139,12 @@ export class LegacyQuestions {
     const lacks = ({ call }: LegacyFlight): ReturnType<typeof missingCapability> =>
       missingCapability(method, params.value, call.client.capabilities);
     const carrier = likeliestAsker(carriers.filter((flight) => !lacks(flight)));
-    if (!carrier) return void this.#refuse(id, lacksCapability(carriers.map(lacks)[0] ?? {}), concerns);
+    if (!carrier) {
+      // The server decides what becomes of the call, as it does when a host refuses directly. It may have a fallback.
+      const why = lacksCapability(carriers.map(lacks)[0] ?? {});
+      this.#context.log.warn(`refused ${method}: ${why}`);
+      return void this.#refuse(id, why, concerns);
+    }
     if (carrier.questions.size >= MOST_OPEN_QUESTIONS)
       return void this.#refuse(id, "too many questions are open", concerns);
     for (const flight of concerns) {

@@ -148,8 +148,9 @@ describe("a parked call", () => {
       await retry(ann, parked, { requestState: `x${parked.result.requestState}` }),
       await retry(ann, parked, { requestState: 7 }),
       await retry(ann, parked, { inputResponses: "yes" }),
+      await retry(ann, parked, { inputResponses: { q1: 12345 } }),
     ];
-    expect(wrong.map(({ error }) => error.code)).toEqual(Array(5).fill(-32602));
+    expect(wrong.map(({ error }) => error.code)).toEqual(Array(6).fill(-32602));
     expect(report(await retry(ann, parked)).answers).toEqual([accept(form())]);
     expect((await retry(ann, parked)).error.code).toBe(-32602);
     expect(lab.received("a", "tools/call")).toHaveLength(1);
