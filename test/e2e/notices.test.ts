@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { bothEras } from "../fixtures/both-eras.ts";
 import { connectHost, ROUTES } from "../fixtures/channel-host.ts";
-import { until } from "../fixtures/lab.ts";
+import { Lab, until } from "../fixtures/lab.ts";
 import { report } from "../fixtures/wire-host.ts";
 
 const shared = bothEras(() => ({ resourceTemplates: [{ name: "note", uriTemplate: "note://{id}" }] }));
@@ -126,4 +126,35 @@ test.each(["legacy", "modern"])("a %s server's answer to an id that was never se
   const write = `{"jsonrpc":"2.0","id":"stray-${server}","result":{"content":[]}}`;
   expect(report(await host.call(`${server}__act`, { steps: [{ write }] })).server).toBe(server);
   expect(shared.log()).toMatch(new RegExp(`stray-${server}.*never sent`));
+});
+
+test.each([
+  ...["http", "sse", "ws"].map((transport) => ({ era: "legacy", transport })),
+  ...["http", "ws"].map((transport) => ({ era: "modern", transport })),
+])("progress, logs, changes and cancellation cross $transport to a $era server", async (kind) => {
+  const own = new Lab();
+  const uri = "doc://a";
+  const { url } = await own.remotePuppet("a", { ...kind, resources: [{ name: "a", uri }] });
+  const host = await (await own.start({ servers: { a: { url } } })).host("legacy");
+  await host.listen([uri]);
+  const steps = [
+    { progress: { progress: 1 } },
+    { log: { level: "info", data: "hello" } },
+    { announce: "notifications/resources/updated", params: { uri } },
+    { add: { to: "tools", entry: "new" } },
+    { announce: "notifications/tools/list_changed" },
+    { wait: "never" },
+  ];
+  const stop = new AbortController();
+  const calling = host.call("a__act", { steps }, { meta: { progressToken: 1 }, signal: stop.signal });
+  await expect
+    .poll(() => host.heard.map(({ method }) => method.replace("notifications/", "")).sort())
+    .toEqual(["message", "progress", "resources/updated", "tools/list_changed"]);
+
+  stop.abort();
+  await calling;
+  const [{ id }] = own.received("a", "tools/call");
+  const isByClosing = kind.era === "modern" && kind.transport === "http";
+  const sign = isByClosing ? { event: "hung up", id } : { params: expect.objectContaining({ requestId: id }) };
+  await expect.poll(() => own.events("a")).toContainEqual(expect.objectContaining(sign));
 });
