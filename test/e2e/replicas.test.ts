@@ -1,0 +1,100 @@
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
+import { describe, expect, test } from "vitest";
+import { loadConfig } from "../../src/config/load.ts";
+import { startNginx, startRedis } from "../fixtures/cluster.ts";
+import { ERAS, fromRoot, Lab, until } from "../fixtures/lab.ts";
+import { findProgram } from "../fixtures/programs.ts";
+import { report, WireHost } from "../fixtures/wire-host.ts";
+
+const [REDIS, NGINX] = [findProgram("redis-server"), findProgram("nginx")];
+/** Enough callers that each replica gets some of each era. */
+const KEYS = Array.from({ length: 16 }, (_, number) => `key-${number}-0123456789abcdef`);
+const ask = { method: "elicitation/create", params: { message: "?", requestedSchema: { type: "object" } } };
+const YES = { action: "accept", content: {} };
+
+/** Two replicas behind nginx, made by `lab[how]`. Both call the legacy server `r`, whose calls are parked when it asks. */
+async function cluster(lab, how) {
+  const [redis, remote] = await Promise.all([startRedis(lab, REDIS), lab.remotePuppet("r")]);
+  lab.write({
+    servers: { r: { url: remote.url, cache: "10m" } },
+    auth: { keys: Object.fromEntries(KEYS.map((key, number) => [`k${number}`, { key }])) },
+    redis: redis.url,
+    secret: "a secret of both replicas",
+  });
+  const replicas = await Promise.all([lab[how](), lab[how]()]);
+  const ports = replicas.map(({ url }) => new URL(url).port);
+  return { redis, replicas, ports, nginx: await startNginx(lab, NGINX, ports) };
+}
+
+const runs = (lab, tag) => lab.received("r", "tools/call").filter(({ params }) => params.arguments.tag === tag).length;
+
+test("the Compose example's config loads with both of its servers", () => {
+  const config = loadConfig(fromRoot("deploy/gateway.yaml"), { TEAM_KEY: KEYS[0], GATEWAY_SECRET: KEYS[1] });
+  expect(config).toMatchObject({ warnings: [], disabled: [], redis: "redis://redis:6379", secret: KEYS[1] });
+});
+
+describe.skipIf(!REDIS || !NGINX)("two replicas behind nginx", () => {
+  test("get answers and cancellations to their calls, and serve new hosts while Redis is down", async () => {
+    const lab = new Lab();
+    const { nginx, redis } = await cluster(lab, "start");
+    const converse = (era, key) =>
+      nginx.host(era, { key, answer: () => YES }).then((host) => host.call("r__act", { steps: [{ ask }] }));
+    const everyoneConverses = async () => {
+      for (const reply of await Promise.all(KEYS.flatMap((key) => ERAS.map((era) => converse(era, key)))))
+        expect(report(reply).answers).toEqual([YES]);
+    };
+    await everyoneConverses();
+
+    for (const [earlier, era] of ERAS.entries()) {
+      const [host, stop] = [await nginx.host(era, { key: KEYS[0] }), new AbortController()];
+      const steps = [{ progress: { progress: 1 } }, { wait: "never" }];
+      host.call("r__act", { steps }, { signal: stop.signal, meta: { progressToken: 1 } }).catch(() => {});
+      await until(() => host.heardOf("notifications/progress").length > 0);
+      stop.abort();
+      await until(() => lab.received("r", "notifications/cancelled").length > earlier);
+    }
+
+    for (const key of KEYS.slice(0, 6)) {
+      const old = new Client({ name: "old", version: "1" });
+      const requestInit = { headers: { authorization: `Bearer ${key}` } };
+      await old.connect(new SSEClientTransport(new URL("/sse", nginx.url), { requestInit }));
+      expect(report({ result: await old.callTool({ name: "r__look" }) }).server).toBe("r");
+      await old.close();
+    }
+    expect(nginx.accessLog()).not.toContain("sessionId");
+    const stranger = await new WireHost(nginx.url).request("tools/list");
+    expect([stranger.status, stranger.headers["www-authenticate"]]).toEqual([401, expect.stringContaining("Bearer")]);
+
+    redis.kill("SIGKILL");
+    await redis.closed;
+    await everyoneConverses();
+  });
+
+  test("refuse an answer, a retry or a cancellation at the wrong replica, and keep the call for the right one", async () => {
+    const lab = new Lab();
+    const [one, two] = (await cluster(lab, "start")).replicas;
+    const astray = (host) => new WireHost("", host.era, { ...host, url: two.url });
+
+    const legacy = await one.host("legacy", { key: KEYS[0] });
+    const called = legacy.call("r__act", { steps: [{ ask }] });
+    const { id } = await until(() => legacy.heard[0]);
+    for (const message of [
+      { id, result: YES },
+      { method: "notifications/cancelled", params: { requestId: 2 } },
+    ]) {
+      const { status, error } = await astray(legacy).post(message);
+      expect([status, error?.message]).toEqual([400, expect.stringContaining("another replica")]);
+    }
+    await legacy.post({ id, result: YES });
+    expect(report(await called).answers).toEqual([YES]);
+
+    const modern = await one.host("modern", { key: KEYS[0] });
+    const params = { name: "r__act", arguments: { steps: [{ ask }], tag: "parked" } };
+    const { requestState, inputRequests } = (await modern.request("tools/call", params)).result;
+    const retry = { ...params, requestState, inputResponses: { [Object.keys(inputRequests)[0]]: YES } };
+    expect((await astray(modern).request("tools/call", retry)).error.message).toContain("Invalid requestState");
+    expect(report(await modern.request("tools/call", retry)).answers).toEqual([YES]);
+    expect(runs(lab, "parked")).toBe(1);
+  });
+});
