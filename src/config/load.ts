@@ -41,11 +41,16 @@ function read(file: string): string {
 /** Reads and checks a config: the given file, else `./gateway.yaml`, else the user's, else the bundled one. */
 export function loadConfig(path?: string, environment: Env = process.env): Config {
   const file = findConfig(path);
-  return parseConfig(read(file), file, environment);
+  // In a clone, the bundled file is also the one that people edit and name with --config.
+  return parseConfig(read(file), file, environment, path === undefined ? folderOf(file) : dirname(file));
 }
 
-export function parseConfig(text: string, file: string, environment: Env): Config {
-  const folder = file === BUNDLED_CONFIG ? process.cwd() : dirname(file);
+/** Reads a config again, from where it came. */
+export const reloadConfig = ({ file, folder }: Config): Config => parseConfig(read(file), file, process.env, folder);
+
+const folderOf = (file: string): string => (file === BUNDLED_CONFIG ? process.cwd() : dirname(file));
+
+export function parseConfig(text: string, file: string, environment: Env, folder = folderOf(file)): Config {
   const envFile = join(folder, ".env");
   const env: Env = { ...environment };
   // A Python project's `.env` is often a folder.

@@ -33,7 +33,9 @@ function knownKeys(path: Path): string[] {
   const shapeOf = (node: unknown): unknown => (dig(node, "anyOf") ? Object(dig(node, "anyOf"))[0] : node);
   let node: unknown = z.toJSONSchema(configSchema, { io: "input", unrepresentable: "any" });
   for (const key of path) node = shapeOf(dig(node, "properties", String(key)) ?? dig(node, "additionalProperties"));
-  return Object.keys(dig(node, "properties") ?? {});
+  // These two are put into our own spelling before the schema sees them.
+  const pasted = path.length === 0 ? ["mcpServers"] : path.length === 2 && path[0] === "servers" ? ["disabled"] : [];
+  return [...Object.keys(dig(node, "properties") ?? {}), ...pasted];
 }
 
 /** Puts the schema's complaints in a user's words. */
@@ -52,7 +54,9 @@ export function schemaMistakes(issues: z.core.$ZodIssue[], base: Path = []): Mis
     if (meant) return schemaMistakes(meant, path);
     const message = issue.message
       .replace(/^Invalid (input|option): /, "")
-      .replace(/.*received undefined$/, "is required");
+      .replace(/.*received undefined$/, "is required")
+      .replace(/.*received null$/, "is empty")
+      .replace(/^expected (object|record)/, "expected a map");
     return [{ path, message }];
   });
 }
@@ -74,6 +78,9 @@ export function referenceMistakes({ servers, profiles, auth }: ConfigEntries, le
     refer([...path, "profile"], "profile", profile, Object.keys(profiles));
     if (owners.has(key)) mistakes.push({ path, message: `has the same key as ${owners.get(key)}` });
     if (admin && profile) mistakes.push({ path, message: "an admin sees every server, so it cannot have a profile" });
+    // Taken as it stands, this would be a key that anyone can guess.
+    if (/^\$\{?[A-Z_][A-Z\d_]*$/.test(key))
+      mistakes.push({ path: [...path, "key"], message: "write a variable as ${NAME}" });
     owners.set(key, name);
   }
   for (const [value, profile] of Object.entries(auth?.jwt?.profiles ?? {})) {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { agentSchema } from "./agent.ts";
 import { authSchema } from "./auth-schema.ts";
 import { serverSchema } from "./server-schema.ts";
-import { delay, flag, integer, size, strings } from "./units.ts";
+import { delay, flag, globs, integer, size, strings } from "./units.ts";
 
 const listenSchema = z.strictObject({
   host: z.string().min(1).default("127.0.0.1").describe("The address to listen on."),
@@ -15,8 +15,8 @@ const listenSchema = z.strictObject({
 });
 
 const profileSchema = z.strictObject({
-  allow: strings.optional().describe("Globs on prefixed tool and prompt names; only these are shown."),
-  deny: strings.optional().describe("Globs on prefixed tool and prompt names; these are never shown."),
+  allow: globs.optional().describe("Globs on prefixed tool and prompt names; only these are shown."),
+  deny: globs.optional().describe("Globs on prefixed tool and prompt names; these are never shown."),
   readOnly: flag.default(false).describe("Shows only tools that declare `readOnlyHint`."),
   servers: strings.optional().describe("The only servers shown. Default: those with a tool that the profile shows."),
   mode: z.enum(["list", "search"]).default("list").describe("`search` lists three tools that find and call the rest."),

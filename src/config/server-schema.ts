@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { delay, duration, flag, integer, strings } from "./units.ts";
+import { delay, duration, flag, fromText, globs, integer, scalar } from "./units.ts";
 
 const cacheRule = z
   .preprocess(
-    (value) => (typeof value === "string" ? { ttl: value } : value),
+    (value) => (typeof fromText(value) === "string" ? { ttl: value } : fromText(value)),
     z.union(
       [
         z.strictObject({
@@ -33,17 +33,22 @@ const oauthSchema = z.strictObject({
   callbackPort: integer(1, 65_535).optional().describe("The loopback port of the redirect URI."),
 });
 
-const headerValue = z
-  .string()
-  .trim()
-  .regex(/^[\t -~\u0080-\u00ff]*$/, "a header cannot hold line breaks or such characters");
+const headerValue = scalar.pipe(
+  z
+    .string()
+    .trim()
+    .regex(/^[\t -~\u0080-\u00ff]*$/, "a header cannot hold line breaks or such characters"),
+);
 
 export const serverSchema = z
   .strictObject({
     builtin: z.enum(["weather", "search"]).optional().describe("A bundled server."),
     command: z.string().min(1).optional().describe("The program to run, which speaks MCP on stdio."),
-    args: z.array(z.string()).default([]).describe("The program's arguments."),
-    env: z.record(z.string(), z.string()).default({}).describe("The program's own environment variables."),
+    args: z
+      .array(scalar, { error: "expected a list, such as [-y, some-package]" })
+      .default([])
+      .describe("The program's arguments."),
+    env: z.record(z.string(), scalar).default({}).describe("The program's own environment variables."),
     cwd: z.string().optional().describe("The program's working directory. Default: the config's folder."),
     url: z
       .url({ protocol: /^(http|ws)s?$/, error: "expected a URL that starts with http://, https://, ws:// or wss://" })
@@ -58,11 +63,14 @@ export const serverSchema = z
     era: z.enum(["legacy", "modern"]).optional().describe("The protocol era to speak. Default: detected."),
     enabled: flag.default(true).describe("`false` leaves the server out."),
     prefix: z
-      .union([z.string().min(1), z.literal(false)], { error: "expected a name, or false" })
+      .preprocess(
+        (value) => (value === "false" ? false : value),
+        z.union([z.string().min(1), z.literal(false)], { error: "expected a name, or false" }),
+      )
       .optional()
       .describe("Goes before the server's tool and prompt names; `false` for none. Default: the server's name."),
-    allow: strings.optional().describe("Globs on the server's own tool names; only these are offered."),
-    deny: strings.optional().describe("Globs on the server's own tool names; these are never offered."),
+    allow: globs.optional().describe("Globs on the server's own tool names; only these are offered."),
+    deny: globs.optional().describe("Globs on the server's own tool names; these are never offered."),
     tools: z.record(z.string(), toolSchema).default({}).describe("Settings for single tools, by their own names."),
     cache: cacheRule.optional().describe("Caches the server's tools that declare `readOnlyHint`."),
     timeout: delay.prefault("60s").describe("How long a call may be silent. Progress restarts it."),

@@ -1,4 +1,4 @@
-import { type Document, isMap, isNode, isPair, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import { type Document, isMap, isNode, isPair, isSeq, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
 import { messageOf } from "../protocol/errors.ts";
 
 export type Path = readonly PropertyKey[];
@@ -6,8 +6,18 @@ export type Path = readonly PropertyKey[];
 /** A mistake in the config. Each line of its message starts with `FILE:LINE`. */
 export class ConfigError extends Error {}
 
-/** Under these keys a scalar is text, so `1.10`, `0755` and long ids stay as they were written. */
-const TEXT_KEYS = new Set(["env", "args", "headers", "variables"]);
+/** Under these keys of a server, even `True` is text. */
+const TEXT_KEYS = new Set(["env", "args", "headers"]);
+const QUOTE_IT = "put a value that starts with * or ! in quotes";
+
+/** The parser's complaint, in the terms of someone who writes a config. */
+function reword({ code, message, pos: [start] }: YAMLError, text: string): string {
+  if (code === "DUPLICATE_KEY") return `${/^[^:\n]*/.exec(text.slice(start))?.[0]} is given twice`;
+  if (code === "MULTIPLE_DOCS") return "a second YAML document starts here; remove the ---";
+  // The parser's own words would repeat the value, which may be a secret.
+  if (code === "TAG_RESOLVE_FAILED" || code === "BAD_ALIAS") return QUOTE_IT;
+  return text[start - 1] === "$" ? `${message} (inside { } or [ ], put a variable in quotes: "\${NAME}")` : message;
+}
 
 /** A parsed YAML file that can say where each of its keys stands. */
 export class Source {
@@ -18,21 +28,28 @@ export class Source {
 
   constructor(file: string, text: string) {
     this.file = file;
-    const document = parseDocument(text, { lineCounter: this.#lines, merge: true, prettyErrors: false });
+    const document = parseDocument(text, {
+      lineCounter: this.#lines,
+      merge: true,
+      prettyErrors: false,
+      logLevel: "error",
+    });
     this.#document = document;
-    const [error] = document.errors;
-    if (error) {
-      const hint = text[error.pos[0] - 1] === "$" ? ' (inside { } or [ ], put a variable in quotes: "${NAME}")' : "";
-      throw new ConfigError(`${file}:${this.#lines.linePos(error.pos[0]).line}: ${error.message}${hint}`);
-    }
+    const fail = (offset: number, message: string): never => {
+      throw new ConfigError(`${file}:${this.#lines.linePos(offset).line}: ${message}`);
+    };
+    // The parser only warns of an unknown tag, and drops it: `!secret` would be an empty string.
+    const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
+    if (error) fail(error.pos[0], reword(error, text));
     visit(document, {
-      Scalar(place, node, ancestors) {
-        const owner = ancestors.at(place === "value" ? -3 : -2);
-        // The pair four levels down names a server, which may be called `env` too.
-        const isText = isPair(owner) && owner !== ancestors[4] && TEXT_KEYS.has(String(owner.key));
-        if (isText && place !== "key" && node.value !== null) {
-          node.value = node.source;
-        }
+      Alias(_, node) {
+        if (!node.resolve(document)) fail(node.range?.[0] ?? 0, `there is no such anchor; ${QUOTE_IT}`);
+      },
+      // Numbers stay as written, so that `1.10`, `0755` and long ids survive. The schema reads those that it needs.
+      Scalar(_, node, ancestors) {
+        const [section, , setting] = ancestors.filter(isPair).map(({ key }) => String(key));
+        if (typeof node.value === "number" && section !== "agent") node.value = node.source;
+        if (typeof node.value === "boolean" && TEXT_KEYS.has(setting ?? "")) node.value = node.source;
       },
     });
     try {

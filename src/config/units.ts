@@ -35,15 +35,36 @@ export const rate = z
 export const integer = (least: number, most = Number.MAX_SAFE_INTEGER): z.ZodType<number> =>
   z.preprocess(
     (value) => (typeof value === "string" && /^\d+$/.test(value) ? Number(value) : value),
-    z.int().min(least).max(most),
+    z
+      .int({ error: `expected a whole number from ${least}${most < Number.MAX_SAFE_INTEGER ? ` to ${most}` : ""}` })
+      .min(least)
+      .max(most),
   );
 
-export const flag = z.preprocess((value) => (value === "true" ? true : value === "false" ? false : value), z.boolean());
+export const fromText = (value: unknown): unknown => (value === "true" ? true : value === "false" ? false : value);
+
+export const flag = z.preprocess(fromText, z.boolean({ error: "expected true or false" }));
+
+/** What a program or a header gets as a string, however it was written. */
+export const scalar = z.union([z.string(), z.number(), z.boolean()], { error: "expected text" }).transform(String);
 
 /** One item may stand for a list of one. */
-export const strings = z.preprocess(
-  (value) => (typeof value === "string" ? [value] : value),
-  z.array(z.string().min(1)),
+const asList = (value: unknown): unknown => (typeof value === "string" ? [value] : value);
+
+export const strings = z.preprocess(asList, z.array(z.string().min(1)));
+
+/** `deny: a, b` is one string to YAML, and as a glob it would deny nothing. */
+export const globs = z.preprocess(
+  asList,
+  z.array(
+    z
+      .string()
+      .min(1)
+      .refine(
+        (glob) => !glob.replace(/\{.*\}/, "").includes(","),
+        "is one glob with a comma in it; write a list as [a, b]",
+      ),
+  ),
 );
 
 export const formatDuration = (ms: number): string =>

@@ -5,7 +5,8 @@ import type { Path } from "./source.ts";
 
 export type Env = Record<string, string | undefined>;
 
-const REFERENCE = /\$(\$?)\{([^{}]+)\}/g;
+/** A default may hold braces of its own, as in `${A:-${B}}`. */
+const REFERENCE = /\$(\$?)\{((?:[^{}]|\{[^{}]*\})+)\}/g;
 const CALLER_REFERENCE = /\$\{caller:([^{}]+)\}/g;
 
 export interface Expansion {
@@ -46,18 +47,17 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
       found.filled.push({ path, name, text });
       return text;
     }
-    if (fallback.length > 0) return fallback.join(":-");
+    if (fallback.length > 0) return fillAll(fallback.join(":-"), path);
     const message = name.startsWith("file:") ? `${name} is empty or cannot be read` : `${name} is not set`;
     found.problems.push({ path, message });
     return reference;
   };
 
+  const fillAll = (text: string, path: Path): string =>
+    text.replace(REFERENCE, (whole, escaped, inside) => (escaped ? whole.slice(1) : fill(whole, inside, path)));
+
   const walk = (value: unknown, path: Path): unknown => {
-    if (typeof value === "string") {
-      return value.replace(REFERENCE, (whole, escaped, inside) =>
-        escaped ? whole.slice(1) : fill(whole, inside, path),
-      );
-    }
+    if (typeof value === "string") return fillAll(value, path);
     if (Array.isArray(value)) return value.map((item, at) => walk(item, [...path, at]));
     if (!isObject(value)) return value;
     // A key with nothing after it, as when all its lines are commented out, counts as absent.
