@@ -78,7 +78,7 @@ export class Json {
   /** A copy with a member that is known to be absent. Unlike `with`, it does not scan the text. */
   plus(key: string, text: string): Json {
     const rest = this.text.slice(1);
-    return new Json(`{"${key}":${text}${rest.trimStart()[0] === "}" ? "" : ","}${rest}`);
+    return new Json(`{${quoteKey(key)}:${text}${rest.trimStart()[0] === "}" ? "" : ","}${rest}`);
   }
 
   /** A copy with the object `key`, or each object in the array `key`, edited; itself if nothing changed. */

@@ -104,7 +104,9 @@ export function canonical(text: string): string {
     });
     // The sort is stable, so repeated keys keep their order: parsers disagree on which one counts.
     if (code === OPEN_OBJECT) items.sort(([a], [b]) => (a < b ? -1 : a > b ? 1 : 0));
-    const body = items.map(([key, value]) => key + value).join(",");
+    // `join` would copy the text again at every level of nesting.
+    let body = "";
+    for (const [key, value] of items) body += `${body && ","}${key}${value}`;
     out = code === OPEN_OBJECT ? `{${body}}` : `[${body}]`;
     return end;
   };
