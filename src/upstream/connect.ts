@@ -72,9 +72,9 @@ export async function connect(
     if (launch.kind === "remote" && !launch.transport && [400, 404, 405].includes(details.httpStatus ?? 0)) {
       return attempt({ ...launch, transport: "sse" }, "legacy").catch(() => Promise.reject(error));
     }
-    // Some legacy servers die on the probe, or never speak again.
-    const mayBeTheProbe = era === undefined && (details.delivery === "unknown" || code === "timeout");
-    if (mayBeTheProbe) return attempt(launch, "legacy");
+    // Some legacy servers die on the probe, never speak again, or take `initialize` only as the first message.
+    const isUpset = details.delivery === "unknown" || code === "timeout" || code === "refused";
+    if (era === undefined && isUpset) return attempt(launch, "legacy");
     throw error;
   });
 }

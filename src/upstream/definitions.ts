@@ -29,13 +29,33 @@ const common = z.object({
   name: z.string().min(1),
   title: text,
   description: text,
-  icons: z.array(z.object({ src: z.string() })).optional(),
+  icons: z
+    .array(
+      z.object({
+        src: z.string(),
+        mimeType: text,
+        sizes: z.array(z.string()).optional(),
+        theme: z.enum(["light", "dark"]).optional(),
+      }),
+    )
+    .optional(),
   annotations: object.optional(),
   _meta: object.optional(),
 });
 const objectSchema = z.object({
+  $schema: text,
   properties: z.record(z.string(), z.union([object, z.boolean()])).optional(),
   required: z.array(z.string()).optional(),
+});
+const resource = common.extend({
+  name: z.string(),
+  mimeType: text,
+  annotations: z
+    .object({
+      audience: z.array(z.enum(["user", "assistant"])).optional(),
+      priority: z.number().min(0).max(1).optional(),
+    })
+    .optional(),
 });
 
 const SHAPES = {
@@ -50,8 +70,8 @@ const SHAPES = {
   prompts: common.extend({
     arguments: z.array(z.object({ name: z.string(), description: text, required: hint })).optional(),
   }),
-  resources: common.extend({ name: z.string(), uri: z.string().min(1), mimeType: text, size: z.number().optional() }),
-  resourceTemplates: common.extend({ name: z.string(), uriTemplate: z.string().min(1), mimeType: text }),
+  resources: resource.extend({ uri: z.string().min(1), size: z.number().optional() }),
+  resourceTemplates: resource.extend({ uriTemplate: z.string().min(1) }),
 };
 
 const without = (json: Json, keys: string[]): Json => {
@@ -76,6 +96,9 @@ function mend(json: Json): Json {
   ])
     .map("annotations", dropNulls)
     .map("arguments", dropNulls)
+    .map("icons", dropNulls)
+    .map("execution", dropNulls)
+    .map("outputSchema", (schema) => without(schema, ["properties", "required"]))
     .map("inputSchema", (schema) => without(schema, ["properties", "required"]))
     .map("inputSchema", (schema) => ("type" in schema.value ? schema : schema.plus("type", '"object"')));
 }

@@ -25,7 +25,7 @@ const MOST_PAGES = 1000;
 export async function fetchList(kind: ListKind, { request, origin, mostBytes, warn }: Options): Promise<FetchedList> {
   const { method, identity } = LISTS[kind];
   const found = new Map<string, Definition>();
-  const cursors = new Set<string>();
+  const cursors = new Set<string | number>();
   const hints: Omit<FetchedList, "definitions"> = { ttlMs: undefined, isPrivate: false };
   let bytes = 0;
   for (let params = Json.empty; ; ) {
@@ -36,15 +36,19 @@ export async function fetchList(kind: ListKind, { request, origin, mostBytes, wa
     if (outcome === "error") throw new GatewayError("unavailable", `it refused ${method}: ${String(message)}`);
     if (typeof ttlMs === "number") hints.ttlMs = Math.min(hints.ttlMs ?? Infinity, Math.max(ttlMs, 0));
     hints.isPrivate ||= cacheScope === "private";
+    if (!Array.isArray(body.value[kind] ?? [])) warn(`skipped a page of ${method}: its ${kind} is not a list`);
     for (const entry of body.array(kind)) {
       try {
         const definition = define(kind, entry, origin);
-        if (!found.has(definition.id)) found.set(definition.id, definition);
+        const first = found.get(definition.id) ?? definition;
+        if (first.json.text !== definition.json.text) throw new Error(`an earlier entry has the same ${identity}`);
+        found.set(definition.id, first);
       } catch (error) {
         warn(`skipped ${JSON.stringify(entry?.value[identity]) ?? "an entry"} in ${method}: ${messageOf(error)}`);
       }
     }
-    if (typeof cursor !== "string" || (cursor === "" && cursors.has(""))) break;
+    // A cursor must be a string, but a page number's meaning is plain.
+    if ((typeof cursor !== "string" && typeof cursor !== "number") || (cursor === "" && cursors.has(""))) break;
     bytes += body.text.length;
     if (cursors.has(cursor) || cursors.size >= MOST_PAGES || bytes > mostBytes) {
       warn(`${method} does not end; keeping the ${found.size} entries read so far`);

@@ -1,8 +1,8 @@
 import { PRODUCT } from "../product.ts";
 import { waitFor } from "../protocol/cancellation.ts";
 import { type Era, LATEST_LEGACY_VERSION, LEGACY_VERSIONS, MODERN_VERSION } from "../protocol/eras.ts";
-import { GatewayError } from "../protocol/errors.ts";
-import { isObject, Json, type JsonObject } from "../protocol/json.ts";
+import { GatewayError, RPC } from "../protocol/errors.ts";
+import { dig, isObject, Json, type JsonObject } from "../protocol/json.ts";
 import type { Answer } from "../protocol/messages.ts";
 import { type Connection, OWN_CAPABILITIES } from "./connection.ts";
 
@@ -16,6 +16,9 @@ export interface Greeting {
 /** How long `server/discover` may go unanswered before `initialize` follows it. */
 const PROBE_SILENCE_MS = 1000;
 
+// 2024-10-07 was the draft of 2024-11-05, and a few servers still name it.
+const isSpoken = (version: string): boolean => [MODERN_VERSION, ...LEGACY_VERSIONS, "2024-10-07"].includes(version);
+
 function greeting(era: Era, { capabilities, instructions }: JsonObject): Greeting {
   return {
     era,
@@ -24,18 +27,27 @@ function greeting(era: Era, { capabilities, instructions }: JsonObject): Greetin
   };
 }
 
+const otherVersions = (versions: unknown): GatewayError =>
+  new GatewayError(
+    "unsupported_version",
+    `it speaks protocol version ${[versions].flat().join(", ")}, which the gateway does not`,
+  );
+
 /** An opening request is never cancelled; whoever opens the connection bounds the wait. */
 async function open(connection: Connection, era: Era, method: string, params: Json): Promise<JsonObject> {
   connection.era = era;
   const { kind, body }: Answer = await connection.request(method, params, Infinity);
-  if (kind === "error") throw new GatewayError("unavailable", `it refused ${method}: ${String(body.value.message)}`);
-  return body.value;
+  if (kind === "result") return body.value;
+  const supported = body.value.code === RPC.unsupportedVersion && dig(body.value, "data", "supported");
+  if (supported && !(Array.isArray(supported) && supported.some(isSpoken))) throw otherVersions(supported);
+  throw new GatewayError("refused", `it refused ${method}: ${String(body.value.message)}`);
 }
 
 async function discover(connection: Connection): Promise<Greeting> {
   const result = await open(connection, "modern", "server/discover", Json.empty);
   const { supportedVersions: versions } = result;
   if (Array.isArray(versions) && versions.includes(MODERN_VERSION)) return greeting("modern", result);
+  if (Array.isArray(versions) && versions.length > 0 && !versions.some(isSpoken)) throw otherVersions(versions);
   throw new GatewayError("unavailable", `it does not speak protocol version ${MODERN_VERSION}`);
 }
 
@@ -44,12 +56,20 @@ async function initialize(connection: Connection, offersRoots: boolean): Promise
   const params = Json.of({ protocolVersion: LATEST_LEGACY_VERSION, capabilities, clientInfo: PRODUCT });
   const result = await open(connection, "legacy", "initialize", params);
   const version = String(result.protocolVersion ?? LATEST_LEGACY_VERSION);
-  // 2024-10-07 was the draft of 2024-11-05, and a few servers still name it.
-  if (![...LEGACY_VERSIONS, "2024-10-07"].includes(version)) {
-    throw new GatewayError("unavailable", `it speaks protocol version ${version}, which the gateway does not`);
-  }
-  connection.transport.negotiated?.(version);
+  if (!isSpoken(version)) throw otherVersions(version);
+  // A server that names the modern version here has still opened a session.
+  connection.transport.negotiated?.(version === MODERN_VERSION ? LATEST_LEGACY_VERSION : version);
   return greeting("legacy", result);
+}
+
+/** The greeting, if it comes before a short silence has passed. */
+async function soon(opening: Promise<Greeting>): Promise<Greeting | undefined> {
+  let found: Greeting | undefined;
+  await waitFor(
+    opening.then((one) => (found = one)),
+    PROBE_SILENCE_MS,
+  );
+  return found;
 }
 
 /**
@@ -62,19 +82,16 @@ export async function handshake(
   offersRoots: boolean,
 ): Promise<Greeting | undefined> {
   if (era) return era === "modern" ? discover(connection) : initialize(connection, offersRoots);
-  let early: Greeting | undefined;
-  const probe = discover(connection).then((found) => (early = found));
-  await waitFor(probe, PROBE_SILENCE_MS);
+  const probe = discover(connection);
+  const early = await soon(probe);
   if (early) return early;
 
   const fallback = initialize(connection, offersRoots);
-  const first = await Promise.any([probe, fallback]).catch(() => fallback);
+  const first = await Promise.any([probe, fallback]).catch(({ errors: [ofProbe, ofFallback] }) => {
+    throw ofProbe.code === "unsupported_version" ? ofProbe : ofFallback;
+  });
   if (first.era === "legacy") return first;
-  // A server that was only slow to start now reads `initialize` as well, and may switch to the legacy era for good.
-  let switched = false;
-  await waitFor(
-    fallback.then(() => (switched = true)),
-    PROBE_SILENCE_MS,
-  );
-  return switched ? discover(connection).catch(() => undefined) : first;
+  // A server that was only slow to start now reads `initialize` as well. It may switch era for good, or die of it.
+  if (await soon(fallback)) return soon(discover(connection));
+  return connection.lostBecause ? undefined : first;
 }
