@@ -56,19 +56,32 @@ export function sortTools(
   return { offered: wanted.filter((tool) => !withheld.has(tool)), withheld: [...withheld] };
 }
 
-/** Catalogs are rebuilt whenever any server changes, but a listing is warned of once. */
-const reported = new WeakSet<Listing>();
+/** A misspelt name in a server's settings would otherwise leave a tool offered, or cached, without a word. */
+function strays({ allow = [], deny = [], tools }: ServerSettings, { lists }: Listing): string[] {
+  const ids = lists.tools.map(({ id }) => id);
+  const unmatched = (key: string, globs: string[]): string[] =>
+    globs.filter((glob) => !ids.some(matcher([glob]))).map((glob) => `${key}: ${glob}`);
+  const unknown = Object.keys(tools).filter((id) => !ids.includes(id));
+  return [...unmatched("allow", allow), ...unmatched("deny", deny), ...unknown.map((id) => `tools: ${id}`)];
+}
+
+/** Catalogs are rebuilt whenever any server changes, but a listing is warned of once for the same settings. */
+const reported = new WeakMap<Listing, ServerSettings>();
+
+function report({ upstream: { settings, log }, listing }: Member, withheld: Definition[]): void {
+  if (reported.get(listing) === settings) return;
+  reported.set(listing, settings);
+  for (const stray of strays(settings, listing))
+    log.warn(`${stray} matches none of its tools; use their own names, without the prefix`);
+  if (withheld.length === 0) return;
+  const names = withheld.map(({ id }) => id).join(", ");
+  log.warn(`withholding what is new or changed since it was pinned: ${names}; review with \`switchboard pin --check\``);
+}
 
 function toolsOf({ upstream, listing }: Member): Entry[] {
   const { settings } = upstream;
   const { offered, withheld } = sortTools(settings, listing);
-  if (withheld.length > 0 && !reported.has(listing)) {
-    reported.add(listing);
-    const names = withheld.map(({ id }) => id).join(", ");
-    upstream.log.warn(
-      `withholding what is new or changed since it was pinned: ${names}; review with \`switchboard pin --check\``,
-    );
-  }
+  report({ upstream, listing }, withheld);
   return offered.map((definition) => {
     const { id, readOnly = false, idempotent = false } = definition;
     const own = Object.hasOwn(settings.tools, id) ? settings.tools[id] : undefined;

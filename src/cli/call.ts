@@ -1,7 +1,7 @@
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER, localRequest } from "../edge/local.ts";
 import type { Switchboard } from "../gateway.ts";
-import type { Caller } from "../protocol/call.ts";
+import { type Caller, isComplete } from "../protocol/call.ts";
 import { dig, isObject, Json, quote } from "../protocol/json.ts";
 import { oneLine } from "../protocol/raw-json.ts";
 import { withGateway } from "./lifetime.ts";
@@ -43,6 +43,8 @@ export function call(
     const params = new Json(`{"name":${quote(name)},"arguments":${oneLine(args)}}`);
     const { kind, body } = await localRequest(gateway, "tools/call", params, caller);
     if (kind === "error") throw new Error(`${body.value.message} (${body.value.code})`);
+    if (!isComplete({ kind, body }))
+      throw new Error(`${name} did not finish (${body.value.resultType}); call it from an MCP host`);
     const blocks = body.array("content").map(show);
     const text = options.json ? body.text : blocks.join("\n") || (body.members.get("structuredContent") ?? "");
     process.stdout.write(`${printable(text)}\n`);
