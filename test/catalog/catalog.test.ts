@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { LOCAL_CALLER } from "../../src/edge/local.ts";
 import { Lab, until } from "../fixtures/lab.ts";
-import { report } from "../fixtures/wire-host.ts";
+import { report, type WireHost } from "../fixtures/wire-host.ts";
 
 const tool = (name, more) => ({ name, inputSchema: { type: "object" }, ...more });
 
@@ -19,9 +19,9 @@ describe("the merged list", () => {
     `${"n".repeat(70)}1`,
     `${"n".repeat(70)}2`,
   ];
-  let started;
-  let host;
-  let tools;
+  let started: Awaited<ReturnType<Lab["start"]>>;
+  let host: WireHost;
+  let tools = [];
   const of = (prefix) => tools.map(({ name }) => name).filter((name) => name.startsWith(prefix));
 
   beforeAll(async () => {

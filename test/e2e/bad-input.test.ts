@@ -3,7 +3,7 @@ import { ERAS, Lab, until } from "../fixtures/lab.ts";
 import { modernMeta, report, send } from "../fixtures/wire-host.ts";
 
 const lab = new Lab(false);
-let started;
+let started: Awaited<ReturnType<Lab["start"]>>;
 
 beforeAll(async () => {
   started = await lab.start({ servers: { a: lab.puppet("a") }, limits: { requestSize: "16KB" } });

@@ -2,7 +2,7 @@ import { mkdirSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { ERAS, Lab, until } from "../fixtures/lab.ts";
-import { report } from "../fixtures/wire-host.ts";
+import { report, type WireHost } from "../fixtures/wire-host.ts";
 
 const readOnly = (name) => ({ name, inputSchema: { type: "object" }, annotations: { readOnlyHint: true } });
 const status = ({ headers }) => headers["cache-status"];
@@ -14,9 +14,9 @@ const QUESTION = {
 
 describe.each(ERAS)("with a %s server", (era) => {
   const lab = new Lab(false);
-  let started;
-  let host;
-  let other;
+  let started: Awaited<ReturnType<Lab["start"]>>;
+  let host: WireHost;
+  let other: WireHost;
   let arrived = 0;
   let serial = 0;
 
@@ -68,8 +68,10 @@ describe.each(ERAS)("with a %s server", (era) => {
   }
 
   test("only what the config names is cached", async () => {
-    const isCached = async (name, args = fresh()) =>
-      (await run(host.call(name, args))) === (await run(host.call(name, args)));
+    const isCached = async (name, args = fresh()) => {
+      const first = await run(host.call(name, args));
+      return first === (await run(host.call(name, args)));
+    };
     const outcomes = {};
     for (const name of ["a__look", "a__forced", "a__never", "a__act", "b__look"]) outcomes[name] = await isCached(name);
     expect(outcomes).toEqual({ a__look: true, a__forced: true, a__never: false, a__act: false, b__look: false });

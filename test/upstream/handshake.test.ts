@@ -17,7 +17,7 @@ const PUPPETS = {
   "prints a banner before each message": { banner: "ready! ", version: "2024-11-05" },
 };
 const QUIRKS = ["answers with a null id", "exits after refusing", "takes initialize only first"];
-let started;
+let started: Awaited<ReturnType<Lab["start"]>>;
 
 beforeAll(async () => {
   const puppets = {
