@@ -5,13 +5,23 @@ import { reloadOnChange, stopSignal } from "./lifetime.ts";
 import { statusLines } from "./status.ts";
 import { serviceLog } from "./terminal-log.ts";
 
+/**
+ * The token is in the fragment, which browsers never send. With `auth` on it goes only to a terminal:
+ * anything else may be a log, whose readers are not all admins.
+ */
+function dashboardLine({ config, adminToken }: Switchboard, url: string): string {
+  const page = new URL("/", url).href;
+  const withToken = !config.auth || process.stdout.isTTY;
+  return `Dashboard: ${withToken ? `${page}#token=${adminToken}` : `${page} (sign in with a key that has admin: true)`}\n`;
+}
+
 export async function serve(options: { config?: string; host?: string; port?: number }): Promise<number> {
   const gateway = await Switchboard.start(loadConfig(options.config), { log: serviceLog });
   const stopped = stopSignal(gateway);
   try {
     reloadOnChange(gateway);
     const url = await gateway.listen(options);
-    process.stdout.write(`Switchboard is serving MCP at ${url}\n`);
+    process.stdout.write(`Switchboard is serving MCP at ${url}\n${dashboardLine(gateway, url)}`);
     gateway.views
       .settled(LOCAL_CALLER)
       .then(() => gateway.work.isDraining || process.stdout.write(statusLines(gateway)));

@@ -2,11 +2,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
+import { Activity } from "../../dashboard/activity.ts";
 import type { Principal } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { Core } from "../core.ts";
 import { challenge, METADATA_PATH, resourceMetadata } from "./challenge.ts";
+import { Counters } from "./metrics-counters.ts";
 
 export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
 export type Authenticate = (header: string | undefined) => Eventually<Principal>;
@@ -24,6 +26,9 @@ export function createRoutes(
   core: Core,
   authenticate: Authenticate,
 ): (request: IncomingMessage, response: ServerResponse) => Promise<void> {
+  const [counters, activity] = [new Counters(core), new Activity()];
+  core.observers.add(counters.record).add(activity.record);
+
   const app: App = new Hono();
   app.get("/healthz", (c) => c.json({ status: "alive" }));
   app.get("/readyz", (c) => {
@@ -35,10 +40,22 @@ export function createRoutes(
     return jwt ? c.json(resourceMetadata(jwt, c.env.incoming)) : c.notFound();
   });
 
+  // The dashboard's files are public, and its API has stricter rules of its own.
+  let dashboard: Promise<App> | undefined;
+  app.on(["GET", "POST"], ["/", "/page/*", "/api/*"], async (c) => {
+    dashboard ??= import("../../dashboard/app.ts").then((module) => module.dashboard(core, activity, authenticate));
+    return (await dashboard).fetch(c.req.raw, c.env);
+  });
+
   // Whatever is added below needs a credential.
   app.use(async (c, next) => {
     c.set("principal", await authenticate(c.req.header("authorization")));
     await next();
+  });
+  app.get("/metrics", async (c) => {
+    const { exposition } = await import("./metrics.ts");
+    const headers = { "content-type": "text/plain; version=0.0.4; charset=utf-8" };
+    return c.body(exposition(core, counters, c.get("principal")), 200, headers);
   });
 
   app.notFound((c) => c.json({ error: "Not found. The MCP endpoint is /mcp" }, 404));

@@ -1,0 +1,47 @@
+// Every element is made here, from properties and text nodes, so no text can ever become markup.
+export type Child = Node | string | false | undefined;
+
+type Properties<Tag extends keyof HTMLElementTagNameMap> = Partial<HTMLElementTagNameMap[Tag]>;
+
+const present = (children: Child[]): (Node | string)[] =>
+  children.filter((child) => child !== false && child !== undefined);
+
+/** @example h("button", { className: "primary", onclick: send }, "Send") */
+export function h<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  properties: Properties<Tag> | string,
+  ...children: Child[]
+): HTMLElementTagNameMap[Tag] {
+  const element = document.createElement(tag);
+  Object.assign(element, typeof properties === "string" ? { className: properties } : properties);
+  element.append(...present(children));
+  return element;
+}
+
+export function svg(tag: string, attributes: Record<string, string | number>, ...children: Child[]): SVGElement {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  element.append(...present(children));
+  return element;
+}
+
+export function byId<Type extends HTMLElement>(id: string, type: new () => Type): Type {
+  const element = document.getElementById(id);
+  if (!(element instanceof type)) throw new Error(`the page has no ${type.name} #${id}`);
+  return element;
+}
+
+/** Replaces an element's children unless they would be the same, which keeps a selection in them alive. */
+export function fill(parent: Element, ...children: Child[]): void {
+  const next = parent.cloneNode();
+  for (const child of present(children)) next.appendChild(typeof child === "string" ? new Text(child) : child);
+  if (!next.isEqualNode(parent)) parent.replaceChildren(...next.childNodes);
+}
+
+/** Makes these elements the children, and leaves alone those in place: moving one would take its focus away. */
+export function arrange(parent: Element, children: Element[]): void {
+  for (const old of [...parent.children]) if (!children.includes(old)) old.remove();
+  for (const [at, child] of children.entries()) {
+    if (parent.children[at] !== child) parent.insertBefore(child, parent.children[at] ?? null);
+  }
+}

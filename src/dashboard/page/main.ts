@@ -1,0 +1,84 @@
+// Signs in, switches views, and keeps them up to date.
+import { showCalls } from "./calls.ts";
+import { showCharts } from "./charts.ts";
+import { showSnippets } from "./connect.ts";
+import { byId, fill } from "./dom.ts";
+import { fetchState, hasCredential, keepCredential, Refusal } from "./gateway.ts";
+import { showServers } from "./servers.ts";
+import { focusSearch, showTools } from "./tools.ts";
+
+const REFRESH_MS = 1000;
+const signIn = byId("sign-in", HTMLFormElement);
+const credential = byId("credential", HTMLInputElement);
+const connection = byId("connection", HTMLElement);
+const tabs = byId("tabs", HTMLElement);
+const views = byId("views", HTMLElement);
+let timer: number | undefined;
+
+function showConnection(state: "ready" | "failed" | "", text: string): void {
+  connection.className = `state ${state}`;
+  fill(connection, text);
+}
+
+function setSignedIn(isSignedIn: boolean): void {
+  signIn.hidden = isSignedIn;
+  tabs.hidden = views.hidden = !isSignedIn;
+}
+
+function askForCredential(why: string): void {
+  setSignedIn(false);
+  showConnection("", "");
+  byId("refusal", HTMLElement).textContent = why;
+  credential.focus();
+}
+
+async function refresh(): Promise<void> {
+  if (!hasCredential()) return askForCredential("");
+  try {
+    const state = await fetchState();
+    setSignedIn(true);
+    showConnection("ready", "Live");
+    fill(byId("version", HTMLElement), state.version);
+    for (const show of [showCharts, showServers, showCalls, showTools, showSnippets]) show(state);
+  } catch (error) {
+    if (error instanceof Refusal) return askForCredential(error.message);
+    showConnection("failed", "Not reachable");
+  }
+  clearTimeout(timer);
+  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+}
+
+function navigate(): void {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token) {
+    keepCredential(token);
+    // Out of the address bar, where it would be seen, bookmarked and shared.
+    history.replaceState(null, "", location.pathname);
+  }
+  const links = [...tabs.querySelectorAll("a")];
+  const current = links.find(({ hash }) => hash === location.hash) ?? links[0];
+  for (const link of links) link.ariaCurrent = link === current ? "page" : null;
+  for (const view of views.querySelectorAll<HTMLElement>("[data-view]")) {
+    view.hidden = `#${view.dataset.view}` !== current?.hash;
+  }
+  refresh();
+}
+
+signIn.addEventListener("submit", (event) => {
+  event.preventDefault();
+  keepCredential(credential.value.trim());
+  signIn.reset();
+  refresh();
+});
+
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
+  if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  history.pushState(null, "", "#tools");
+  navigate();
+  focusSearch();
+});
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("hashchange", navigate);
+navigate();
