@@ -7,7 +7,15 @@ export const INTERVAL_MS = 5000;
 
 const NOT_FAILURES = new Set<Outcome>(["ok", "input_required", "task", "cancelled"]);
 
-const quiet = (startsAt: number): Interval => ({ startsAt, calls: 0, failures: 0, totalMs: 0, cacheable: 0, hits: 0 });
+const quiet = (startsAt: number): Interval => ({
+  startsAt,
+  calls: 0,
+  failures: 0,
+  totalMs: 0,
+  slowestMs: 0,
+  cacheable: 0,
+  hits: 0,
+});
 
 /**
  * The last calls and the last minutes' totals, in two rings. It is the one part of the dashboard that runs from
@@ -39,7 +47,8 @@ export class Activity {
     const interval = this.#intervalAt(endedAt);
     interval.calls++;
     interval.totalMs += ms;
-    if (outcome !== "ok" && !NOT_FAILURES.has(outcome)) interval.failures++;
+    interval.slowestMs = Math.max(interval.slowestMs, ms);
+    if (!NOT_FAILURES.has(outcome)) interval.failures++;
     if (cache) interval.cacheable++;
     if (cache && cache !== "miss") interval.hits++;
   };

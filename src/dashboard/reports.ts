@@ -33,6 +33,7 @@ export interface Interval {
   calls: number;
   failures: number;
   totalMs: number;
+  slowestMs: number;
   /** Calls that could be cached, and those of them that did not reach their server. */
   cacheable: number;
   hits: number;

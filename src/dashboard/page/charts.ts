@@ -8,7 +8,7 @@ interface Chart {
   /** Its value over a span that lasted `ms`, if it has one there. */
   value(span: Interval, ms: number): number | undefined;
   format(value: number): string;
-  note(all: Interval, peak: number): string;
+  note(all: Interval): string;
   /** The top of the scale, if it is not the peak. */
   top?: number;
   /** The part of a bar to mark as failed. */
@@ -29,7 +29,7 @@ const CHARTS: Chart[] = [
     title: "Mean latency",
     value: ({ calls, totalMs }) => (calls > 0 ? totalMs / calls : undefined),
     format: duration,
-    note: ({ calls }, peak) => (calls > 0 ? `peak ${duration(peak)}` : "no calls"),
+    note: ({ calls, slowestMs }) => (calls > 0 ? `slowest ${duration(slowestMs)}` : "no calls"),
   },
   {
     id: "hits",
@@ -49,6 +49,7 @@ const add = (a: Interval, b: Interval): Interval => ({
   calls: a.calls + b.calls,
   failures: a.failures + b.failures,
   totalMs: a.totalMs + b.totalMs,
+  slowestMs: Math.max(a.slowestMs, b.slowestMs),
   cacheable: a.cacheable + b.cacheable,
   hits: a.hits + b.hits,
 });
@@ -77,7 +78,7 @@ function card(chart: Chart, { intervals, intervalMs }: StateReport): HTMLElement
       "div",
       "line",
       h("strong", "", overall === undefined ? "–" : chart.format(overall)),
-      h("span", "quiet", chart.note(all, peak)),
+      h("span", "quiet", chart.note(all)),
     ),
     svg(
       "svg",

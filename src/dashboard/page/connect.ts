@@ -8,7 +8,7 @@ const profile = byId("connect-profile", HTMLSelectElement);
 let needsKey = false;
 
 function card({ host, place, text }: Snippet): HTMLElement {
-  const block = h("pre", "", text);
+  const block = h("pre", { tabIndex: 0 }, text);
   async function copy(): Promise<void> {
     try {
       await navigator.clipboard.writeText(text);

@@ -1,9 +1,10 @@
 // Signs in, switches views, and keeps them up to date.
+
+import { fetchState, hasCredential, keepCredential, Refusal } from "./api.ts";
 import { showCalls } from "./calls.ts";
 import { showCharts } from "./charts.ts";
 import { showSnippets } from "./connect.ts";
 import { byId, fill } from "./dom.ts";
-import { fetchState, hasCredential, keepCredential, Refusal } from "./gateway.ts";
 import { showServers } from "./servers.ts";
 import { focusSearch, showTools } from "./tools.ts";
 

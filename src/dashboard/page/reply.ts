@@ -25,10 +25,19 @@ export function folded(title: string, text: () => string): HTMLElement {
   return details;
 }
 
+/** Many tools answer with JSON on one line. */
+function readable(text: string): string {
+  try {
+    return /^[[{].*$/.test(text) ? pretty(parseExactly(text)) : text;
+  } catch {
+    return text;
+  }
+}
+
 /** Links stay text too: following one is the reader's own decision. */
 function contentBlock(block: unknown): HTMLElement {
   const { type, text, data, mimeType, resource } = isObject(block) ? block : {};
-  if (typeof text === "string") return textBlock(text);
+  if (typeof text === "string") return textBlock(readable(text));
   if (typeof data === "string" && typeof mimeType === "string" && /^(image|audio)\/[\w.+-]+$/.test(mimeType)) {
     const src = `data:${mimeType};base64,${data}`;
     return type === "audio" ? h("audio", { src, controls: true }) : h("img", { src, alt: "The tool's image" });

@@ -1,7 +1,7 @@
 import type { ServerReport, StateReport } from "../reports.ts";
+import { command, fetchOutput } from "./api.ts";
 import { arrange, byId, fill, h } from "./dom.ts";
 import { counted } from "./format.ts";
-import { command, fetchOutput } from "./gateway.ts";
 import { announce, announceFailure } from "./toast.ts";
 
 const STATE_NAMES: Record<ServerReport["state"], string> = {
@@ -18,7 +18,7 @@ const STATE_NAMES: Record<ServerReport["state"], string> = {
 const COLOUR_CODES = /\u001b\[[\d;]*m/g;
 
 function facts({ kind, era, tools = 0, restarts = 0, running = 0 }: ServerReport): string {
-  if (!kind) return "not started";
+  if (!kind) return "";
   const all = [
     era && counted(tools, "tool"),
     kind,

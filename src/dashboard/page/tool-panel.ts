@@ -1,9 +1,9 @@
 // One tool: what it is, a form to call it, and its reply.
 import type { ToolReport } from "../reports.ts";
+import { callTool } from "./api.ts";
 import { argumentEditor } from "./arguments.ts";
 import { h } from "./dom.ts";
 import { messageOf, pretty } from "./format.ts";
-import { callTool } from "./gateway.ts";
 import { folded, replyView } from "./reply.ts";
 
 function heading({ name, server, isCached, definition }: ToolReport): HTMLElement {

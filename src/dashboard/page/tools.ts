@@ -1,8 +1,8 @@
 // The searchable list of tools.
 import type { StateReport, ToolReport } from "../reports.ts";
+import { fetchTools } from "./api.ts";
 import { byId, fill, h } from "./dom.ts";
 import { counted } from "./format.ts";
-import { fetchTools } from "./gateway.ts";
 import { offerProfiles } from "./profiles.ts";
 import { announceFailure } from "./toast.ts";
 import { toolPanel } from "./tool-panel.ts";
