@@ -193,7 +193,7 @@ export class Instance {
   }
 
   async #ready(cancellation: Cancellation): Promise<Link> {
-    if (this.#isClosed) throw new GatewayError("unavailable", "it has been stopped");
+    if (this.#isClosed) throw new GatewayError("unavailable", "it has been stopped", { delivery: "unsent" });
     const { startTimeout, launch } = this.#options.settings();
     // Trying a remote server costs little and it may well be back; a failing program is left to its backoff.
     return this.supervisor.ready(cancellation, startTimeout, launch.kind === "remote");

@@ -27,6 +27,17 @@ async function cluster(lab, how) {
   return { redis, replicas, ports, nginx: await startNginx(lab, NGINX, ports) };
 }
 
+/** A host whose requests nginx sends to this port. */
+const hostOn = async (nginx, port, era, options) => {
+  for (let tried = 0; ; tried++) {
+    const host = await nginx.host(era, { key: KEYS[tried % KEYS.length], ...options });
+    const path = `/mcp/probe-${era}-${tried}-${Math.random()}`;
+    await new WireHost("", era, { ...host, url: new URL(path, nginx.url) }).request("tools/list");
+    const [, first] = await until(() => new RegExp(`${path} \\d+ [\\d.]+:(\\d+)`).exec(nginx.accessLog()));
+    if (first === port) return host;
+  }
+};
+
 const runs = (lab, tag) => lab.received("r", "tools/call").filter(({ params }) => params.arguments.tag === tag).length;
 
 test("the Compose example's config loads with both of its servers", () => {
@@ -96,5 +107,67 @@ describe.skipIf(!REDIS || !NGINX)("two replicas behind nginx", () => {
     expect((await astray(modern).request("tools/call", retry)).error.message).toContain("Invalid requestState");
     expect(report(await modern.request("tools/call", retry)).answers).toEqual([YES]);
     expect(runs(lab, "parked")).toBe(1);
+  });
+
+  test("fail no call and run none twice when one gets SIGTERM under load, and repeat none that a crash cut off", async () => {
+    const lab = new Lab();
+    const { nginx, replicas, ports } = await cluster(lab, "serve");
+    const [leaving, staying] = replicas;
+    let release = () => {};
+    const released = new Promise((resolve) => {
+      release = resolve;
+    });
+
+    // These questions stay open on the leaving replica until it has been draining for a while.
+    const patient = [];
+    for (const era of ERAS) {
+      const host = await hostOn(nginx, ports[0], era, { answer: () => released.then(() => YES) });
+      patient.push(host.call("r__act", { steps: [{ ask }] }));
+      await until(() => host.heard.length > 0);
+    }
+
+    const [failures, done] = [[], []];
+    let isLoading = true;
+    const kinds = [{}, { steps: [{ sleep: 20 }] }, { steps: [{ ask }] }, { pad: "x".repeat(40_000) }];
+    const load = async (era, key, first) => {
+      let host = await nginx.host(era, { key, answer: () => YES });
+      for (let round = first; isLoading; round++) {
+        const tag = `${era} ${key} ${round}`;
+        try {
+          if (round % 10 === 0) host = await nginx.host(era, { key, answer: () => YES });
+          report(await host.call(round % 3 ? "r__act" : "r__look", { ...kinds[round % kinds.length], tag }));
+          done.push(tag);
+        } catch (error) {
+          failures.push(`${tag}: ${error.message}`);
+        }
+      }
+    };
+    const loads = KEYS.map((key, number) => load(ERAS[number % 2], key, number));
+    const moreCalls = (count, from = done.length) => until(() => done.length >= from + count || failures.length > 0);
+    await moreCalls(60);
+    leaving.kill("SIGTERM");
+    await until(() => nginx.accessLog().includes(" 503"));
+    await moreCalls(60);
+    release();
+    for (const reply of await Promise.all(patient)) expect(report(reply).answers).toEqual([YES]);
+    expect(await leaving.closed).toEqual([0, null]);
+    await moreCalls(60);
+    isLoading = false;
+    await Promise.all(loads);
+    expect(failures).toEqual([]);
+    const tags = lab.received("r", "tools/call").flatMap(({ params }) => params.arguments.tag ?? []);
+    expect(tags.sort()).toEqual(done.sort());
+
+    const back = lab.cli(["serve", "--port", ports[0]]);
+    await until(() => back.out.includes("serving"));
+    const host = await hostOn(nginx, ports[1], "legacy");
+    const cutOff = host.call("r__act", { steps: [{ wait: "crashed" }], tag: "cut off" });
+    await until(() => runs(lab, "cut off") > 0);
+    staying.kill("SIGKILL");
+    await staying.closed;
+    lab.open("crashed");
+    expect((await cutOff).status).toBe(502);
+    expect(report(await host.call("r__act")).server).toBe("r");
+    expect(runs(lab, "cut off")).toBe(1);
   });
 });

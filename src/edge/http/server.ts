@@ -10,6 +10,7 @@ import { GatewayError } from "../../protocol/errors.ts";
 import type { Core } from "../core.ts";
 import { Authenticator } from "./auth.ts";
 import { challenge } from "./challenge.ts";
+import { Farewell } from "./farewell.ts";
 import { answerPreflight, checkExposure, guard } from "./guard.ts";
 import { Responder } from "./responder.ts";
 import { createRoutes } from "./routes.ts";
@@ -42,6 +43,7 @@ export class HttpEdge {
   #routes: ReturnType<typeof createRoutes>;
   #open = new CallMap<number, Responder>();
   #served = 0;
+  #farewell: Farewell | undefined;
   #sweeper: NodeJS.Timeout | undefined;
 
   constructor(core: Core, address: string) {
@@ -83,6 +85,8 @@ export class HttpEdge {
   /** Closes the port and, once their last bytes are out or `deadline` has come, the connections. */
   async close(deadline: Cancellation): Promise<void> {
     clearInterval(this.#sweeper);
+    if (this.#core.config.redis) this.#farewell = new Farewell();
+    await this.#farewell?.over(deadline);
     const closed = new Promise((resolve) => this.#server.close(resolve));
     await deadline.race(Promise.all(this.#open.values().map(({ response }) => once(response, "close"))));
     this.#server.closeAllConnections();
@@ -99,6 +103,7 @@ export class HttpEdge {
       const [, name = "", profile] = ENDPOINT.exec(request.url ?? "") ?? [];
       const endpoint = this.#endpoints[name];
       if (!endpoint) return await this.#routes(request, response);
+      if (this.#farewell) return await this.#farewell.turnAway(responder);
       const serial = ++this.#served;
       this.#open.set(serial, responder);
       response.on("close", () => {
