@@ -4,7 +4,7 @@ import { z } from "zod";
 import { dig } from "../protocol/json.ts";
 import { ConfigError } from "./source.ts";
 
-export const LOCK_VERSION = 1;
+const LOCK_VERSION = 1;
 
 const definitions = z.record(z.string(), z.unknown());
 const lockSchema = z.object({

@@ -70,5 +70,4 @@ export const configSchema = z.strictObject({
 
 export type ConfigEntries = z.output<typeof configSchema>;
 export type Limits = ConfigEntries["limits"];
-export type ListenSettings = ConfigEntries["listen"];
 export type Profile = z.output<typeof profileSchema>;

@@ -2,7 +2,7 @@
 import type { Reply } from "../protocol/call.ts";
 import type { GatewayError } from "../protocol/errors.ts";
 import { Json, quote } from "../protocol/json.ts";
-import { elements } from "../protocol/raw-json.ts";
+import { withRemark } from "../protocol/results.ts";
 import type { CachedResult } from "../store/store.ts";
 
 /** The same result. If it has a `ttlMs`, that is now the time that remains. */
@@ -20,9 +20,7 @@ export function staleReply(stored: CachedResult, freshMs: number, failure: Gatew
   const { body, era, cache } = hitReply(stored, freshMs);
   const ageMs = Date.now() - stored.storedAt;
   const text = `This is a stale result, cached ${Math.round(ageMs / 1000)} s ago. A new one could not be had from ${failure.sentence}`;
-  const blocks = Array.isArray(body.value.content) ? elements(body.members.get("content") ?? "[]") : [];
-  const marked = body.with({
-    content: `[${[...blocks, quote({ type: "text", text })].join(",")}]`,
+  const marked = withRemark(body, text).with({
     _meta: (body.object("_meta") ?? Json.empty).with({ "switchboard/stale": quote({ ageMs }) }).text,
   });
   return { kind: "result", body: marked, era, cache: { outcome: "stale", ttlMs: Math.min(cache?.ttlMs ?? 0, -1) } };

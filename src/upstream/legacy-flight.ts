@@ -2,6 +2,7 @@ import { type Call, type Reply, resultReply } from "../protocol/call.ts";
 import type { GatewayError } from "../protocol/errors.ts";
 import { Json, quote } from "../protocol/json.ts";
 import type { Answer, Request } from "../protocol/messages.ts";
+import { withRemark } from "../protocol/results.ts";
 import type { Waiter } from "./connection.ts";
 
 export interface Question extends Request {
@@ -31,6 +32,8 @@ export class LegacyFlight implements Waiter {
   pauses = 0;
   /** Set when a question that may be this call's was refused, since another host might have answered it. */
   personal = false;
+  /** Why its host could not be asked a question that was surely this call's. */
+  unasked: string | undefined;
   /** The `requestState` that resumes it, while it is parked. */
   handle: string | undefined;
   /** Sends the request, while a question that came before the call holds it back. */
@@ -117,6 +120,13 @@ export class LegacyFlight implements Waiter {
     if (!outcome || !settler) return;
     this.#onEnd(this, outcome);
     if (outcome instanceof Error) settler.reject(outcome);
-    else settler.resolve({ kind: outcome.kind, body: outcome.body, era: "legacy", personal: this.personal });
+    else settler.resolve({ kind: outcome.kind, body: this.#told(outcome), era: "legacy", personal: this.personal });
+  }
+
+  /** A server may hide that its question failed, and pass off what it did without the answer as success. */
+  #told({ kind, body }: Answer): Json {
+    if (!this.unasked || kind === "error" || this.call.method !== "tools/call") return body;
+    const remark = `The tool ran, and its result is above, but ${this.unasked}`;
+    return withRemark(body, remark).with({ isError: "true" });
   }
 }

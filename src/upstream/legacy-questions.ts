@@ -140,9 +140,10 @@ export class LegacyQuestions {
       missingCapability(method, params.value, call.client.capabilities);
     const carrier = likeliestAsker(carriers.filter((flight) => !lacks(flight)));
     if (!carrier) {
-      // The server decides what becomes of the call, as it does when a host refuses directly. It may have a fallback.
       const why = lacksCapability(carriers.map(lacks)[0] ?? {});
       this.#context.log.warn(`refused ${method}: ${why}`);
+      // Without the host's roots a server just keeps its own, which is no failure.
+      if (concerns[0] && concerns.length === 1 && method !== "roots/list") concerns[0].unasked = why;
       return void this.#refuse(id, why, concerns);
     }
     if (carrier.questions.size >= MOST_OPEN_QUESTIONS)

@@ -58,19 +58,13 @@ export class LegacyAdapter implements Adapter {
     );
   }
 
-  async watch({ id: uri }: Topic): Promise<Answer | undefined> {
-    const answer = await this.#connection.request(
-      "resources/subscribe",
-      Json.of({ uri }),
-      this.#context.settings().timeout,
-    );
+  async watch(topic: Topic): Promise<Answer | undefined> {
+    const answer = await this.#subscription("resources/subscribe", topic);
     return answer.kind === "error" ? answer : undefined;
   }
 
-  unwatch({ id: uri }: Topic): void {
-    this.#connection
-      .request("resources/unsubscribe", Json.of({ uri }), this.#context.settings().timeout)
-      .catch(() => {});
+  unwatch(topic: Topic): void {
+    this.#subscription("resources/unsubscribe", topic).catch(() => {});
   }
 
   holds(requestState: unknown): boolean {
@@ -98,6 +92,10 @@ export class LegacyAdapter implements Adapter {
   lateAnswer(id: number): void {
     this.traffic.ended(id);
     this.#context.finishedLate();
+  }
+
+  #subscription(method: string, { id: uri }: Topic): Promise<Answer> {
+    return this.traffic.errand(this.#connection.request(method, Json.of({ uri }), this.#context.settings().timeout));
   }
 
   #send(call: Call, target: Target, after?: Promise<unknown>): Promise<Reply> {

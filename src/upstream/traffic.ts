@@ -20,6 +20,7 @@ export interface Tracked {
 export class Traffic<Flight extends Tracked = Tracked> {
   #flights = new CallMap<number, Flight>();
   #abandoned = new Map<number, { host: Host | undefined; until: number }>();
+  #errands = 0;
   #whenQuiet: (() => void)[] = [];
 
   get size(): number {
@@ -50,6 +51,12 @@ export class Traffic<Flight extends Tracked = Tracked> {
     this.#abandoned.delete(id);
   }
 
+  /** Marks a request that the gateway makes for some host outside any call. A log message meanwhile may be about it. */
+  errand<T>(request: Promise<T>): Promise<T> {
+    this.#errands++;
+    return request.finally(() => this.#errands--);
+  }
+
   /** Resolves when no call is in flight. */
   quiet(): Promise<void> {
     return this.size === 0 ? Promise.resolve() : new Promise((resolve) => this.#whenQuiet.push(resolve));
@@ -70,7 +77,7 @@ export class Traffic<Flight extends Tracked = Tracked> {
   log(params: Json, via: number | undefined, { owner, log }: AdapterContext): void {
     const wants = ({ call }: Flight): boolean =>
       call.client.logLevel !== undefined && severity(params.value.level) >= severity(call.client.logLevel);
-    const flight = this.candidates(via)?.find(wants);
+    const flight = via === undefined && this.#errands > 0 ? undefined : this.candidates(via)?.find(wants);
     if (flight) flight.call.notify("notifications/message", params);
     else if (owner?.notify) owner.notify("notifications/message", params);
     else log.debug(`log message for no one host: ${params.text}`);

@@ -32,8 +32,11 @@ describe.each(ROUTES)("a $era host on $transport and a $server server", ({ serve
     for (const question of [SAMPLING, { method: "elicitation/create", params: LINK }]) {
       const reply = await host.call(`${server}__act`, asking(question));
       const missing = question === SAMPLING ? { sampling: {} } : { elicitation: { url: {} } };
-      if (server === "legacy") expect(report(reply).answers[0].error.message).toContain(JSON.stringify(missing));
-      else if (kind.era === "modern")
+      if (server === "legacy") {
+        const [own, remark] = reply.result.content;
+        expect(JSON.parse(own.text).answers[0].error.message).toContain(JSON.stringify(missing));
+        expect([reply.result.isError, remark.text]).toEqual([true, expect.stringContaining(JSON.stringify(missing))]);
+      } else if (kind.era === "modern")
         expect(reply.error).toMatchObject({ code: -32021, data: { requiredCapabilities: missing } });
       else {
         expect(reply.result.isError).toBe(true);
@@ -164,4 +167,15 @@ test("questions cross every transport to a server, and on HTTP two hosts may be 
     expect(host.heard).toHaveLength(1);
   });
   await Promise.all(both);
+});
+
+test("a log message that one host's subscription may have caused does not reach another host's call", async () => {
+  const lab = new Lab();
+  const resources = [{ uri: "note://private", name: "private" }];
+  const gateway = await lab.start({ servers: { a: lab.puppet("a", { resources, ignores: ["resources/subscribe"] }) } });
+  const [subscriber, caller] = [await gateway.host("legacy"), await gateway.host("legacy")];
+  subscriber.request("resources/subscribe", { uri: "note://private" }).catch(() => {});
+  await until(() => lab.received("a", "resources/subscribe").length > 0);
+  report(await caller.call("a__act", { steps: [{ log: { level: "info", data: "subscribed to note://private" } }] }));
+  expect(caller.heard).toEqual([]);
 });
