@@ -6,6 +6,7 @@ import { Activity } from "../../dashboard/activity.ts";
 import type { Principal } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
+import type { Upstream } from "../../upstream/upstream.ts";
 import type { Core } from "../core.ts";
 import { challenge, METADATA_PATH, resourceMetadata } from "./challenge.ts";
 import { Counters } from "./metrics-counters.ts";
@@ -14,10 +15,11 @@ export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Princip
 export type Authenticate = (header: string | undefined) => Eventually<Principal>;
 
 /** Ready means that a call would be served: start-up is over, and some server works if there is any. */
-function readiness({ work, upstreams }: Core): string {
+function readiness({ work, upstreams }: Core, original: WeakSet<Upstream>): string {
   if (work.isDraining) return "draining";
   const instances = upstreams.map(({ shared }) => shared);
-  if (instances.some((instance) => instance?.isLaunching)) return "starting";
+  // A server that a reload is starting must not make a load balancer drop every replica at once.
+  if (upstreams.some((upstream) => original.has(upstream) && upstream.shared?.isLaunching)) return "starting";
   const works = instances.some((instance) => !instance || ["ready", "stopped"].includes(instance.supervisor.state));
   return works || instances.length === 0 ? "ready" : "no server is up";
 }
@@ -31,8 +33,9 @@ export function createRoutes(
 
   const app: App = new Hono();
   app.get("/healthz", (c) => c.json({ status: "alive" }));
+  const original = new WeakSet(core.upstreams);
   app.get("/readyz", (c) => {
-    const status = readiness(core);
+    const status = readiness(core, original);
     return c.json({ status }, status === "ready" ? 200 : 503);
   });
   app.get(`${METADATA_PATH}/*`, (c) => {
