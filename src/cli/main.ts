@@ -73,6 +73,36 @@ program
   .action(action(async () => (await import("./agent-gateway.ts")).runAgent));
 
 program
+  .command("init")
+  .description("write a starter gateway.yaml")
+  .action(action(async () => (await import("./init.ts")).init));
+
+program
+  .command("import")
+  .description("add a host's servers to the config, and their secrets to .env")
+  .argument("[file]", "a host's config (default: those of all installed hosts)")
+  .action(action(async () => (await import("./import.ts")).importFrom));
+
+const HOSTS = "claude-desktop, claude-code, cursor, vscode, codex or gemini";
+
+program
+  .command("connect")
+  .description("register the gateway with a host")
+  .argument("<host>", HOSTS)
+  .option("--replace", "remove the host's own entries for servers that the gateway has")
+  .option("--url <url>", "use the gateway that runs at this URL, instead of starting one")
+  .option("--profile <name>", "show the host only this profile")
+  .option("--dry-run", "only show what would change")
+  .action(action(async () => (await import("./connect.ts")).connect));
+
+program
+  .command("disconnect")
+  .description("remove the gateway from a host, and put back what --replace removed")
+  .argument("<host>", HOSTS)
+  .option("--dry-run", "only show what would change")
+  .action(action(async () => (await import("./disconnect.ts")).disconnect));
+
+program
   .command("check")
   .description("check the config, connect to every server and explain what is wrong")
   .option("--timeout <seconds>", "how long to wait for a server", seconds, 20)

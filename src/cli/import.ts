@@ -1,0 +1,54 @@
+import { resolve } from "node:path";
+import { type HostEntry, hostEntries, looksLikeServer, parseAnySyntax } from "../config/hosts/host-file.ts";
+import { importServers } from "../config/hosts/import-servers.ts";
+import { installedConfigs } from "../config/hosts/locations.ts";
+import { ownConfig } from "../config/hosts/starter.ts";
+import { readText } from "../config/hosts/text-file.ts";
+import { findConfig } from "../config/paths.ts";
+import { messageOf } from "../protocol/errors.ts";
+import { printable } from "./printable.ts";
+import { say } from "./say.ts";
+
+function readEntries(file: string): HostEntry[] {
+  const text = readText(file);
+  if (text === undefined) throw new Error(`${file}: there is no such file`);
+  const root = parseAnySyntax(text, file);
+  if (looksLikeServer(root)) throw new Error(`${file}: this server has no name; write it as {"name": {…}}`);
+  return hostEntries(root, file, process.env);
+}
+
+export async function importFrom(given: string | undefined, options: { config?: string }): Promise<number> {
+  const config = ownConfig(options.config);
+  const files = given === undefined ? installedConfigs(process.env, process.cwd()) : [resolve(given)];
+  let exitCode = 0;
+  // One host's broken file does not hold back the others'.
+  const entries = files.flatMap((file) => {
+    try {
+      return readEntries(file);
+    } catch (error) {
+      process.stderr.write(`${printable(messageOf(error))}\n`);
+      exitCode = 1;
+      return [];
+    }
+  });
+  if (entries.length === 0) {
+    if (exitCode !== 0) return exitCode;
+    if (files.length === 0) throw new Error("found no host's config; name one: switchboard import FILE");
+    throw new Error(`found no MCP servers in ${files.join(", ")}`);
+  }
+
+  const { outcomes, envFile } = importServers(entries, config, process.env);
+  for (const [at, { entry, verdict, notes }] of outcomes.entries()) {
+    if (entry.file !== outcomes[at - 1]?.entry.file) say(entry.file);
+    say(`  ${verdict.padEnd(8)} ${entry.name}`);
+    for (const note of notes) say(`           - ${note}`);
+  }
+  const added = outcomes.filter(({ verdict }) => verdict === "added").length;
+  if (envFile.added.length > 0) say(`Moved to ${envFile.file}: ${envFile.added.join(", ")}`);
+  say(added === 0 ? `Nothing to add to ${config}` : `Added ${added} server${added === 1 ? "" : "s"} to ${config}`);
+  if (added === 0) return exitCode;
+  if (findConfig(options.config) !== config)
+    say("In this folder, commands read the bundled config unless given --config.");
+  say("Next: `switchboard check`, then `switchboard connect HOST --replace`.");
+  return exitCode;
+}
