@@ -19,6 +19,8 @@ interface Options extends Partial<Target> {
   replace?: boolean;
 }
 
+const profileIn = (url = ""): string | undefined => /\/mcp\/([^/?#]+)/.exec(url)?.[1];
+
 /** The config as the gateway will see it once this host starts it. With `--url`, only `--replace` needs one. */
 function configFor(host: Host, file: string, { url, profile, replace, config: given }: Options): Config | undefined {
   if (url !== undefined) {
@@ -81,7 +83,7 @@ export async function connect(hostName: string, options: Options): Promise<numbe
   const removed: SetAside[] = [];
   for (const entry of entries) {
     if (!config || reachesGateway(entry.value, config.listen.port)) continue;
-    const reason = reasonToKeep(entry, config, profile);
+    const reason = reasonToKeep(entry, config, profile ?? profileIn(url));
     if (replace && !reason) removed.push(editor.remove(entry.path, entry.name));
     if (replace) lines.push(reason ? `  keep    ${entry.name}: ${reason}` : `  remove  ${entry.name}`);
     else if (!reason) lines.push(`  keep    ${entry.name}: its tools will show twice; --replace removes it`);

@@ -2,6 +2,7 @@
 // Each command is loaded only when it is run, so that none pays for another's libraries.
 import { Command, InvalidArgumentError } from "commander";
 import { PRODUCT } from "../product.ts";
+import { waitFor } from "../protocol/cancellation.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { printable } from "./printable.ts";
 
@@ -132,7 +133,7 @@ try {
   process.exitCode = 1;
 }
 await new Promise(setImmediate);
-await Promise.all(
-  [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write("", flushed))),
-);
+const flushed = (stream: NodeJS.WriteStream): Promise<unknown> => new Promise((done) => stream.write("", done));
+// Some hosts never read stderr.
+await Promise.all([flushed(process.stdout), waitFor(flushed(process.stderr), 1000)]);
 process.exit();

@@ -8,7 +8,7 @@ import { addServers } from "./add-servers.ts";
 import { differences, writtenServers } from "./compare.ts";
 import { EnvFile } from "./env-file.ts";
 import type { HostEntry } from "./host-file.ts";
-import { moveSecrets } from "./move-secrets.ts";
+import { moveSecrets, secretsLeft } from "./move-secrets.ts";
 import { reachesGateway, startsGateway } from "./own-entry.ts";
 import { ownVariable } from "./references.ts";
 import { EMPTY_CONFIG } from "./starter.ts";
@@ -63,7 +63,7 @@ export function importServers(
     return {
       entry,
       verdict: "added",
-      notes: [...found.notes, ...(server.enabled === false ? ["off, as it was"] : [])],
+      notes: [...found.notes, ...secretsLeft(server), ...(server.enabled === false ? ["off, as it was"] : [])],
     };
   });
   if (added.size === 0) return { outcomes, envFile };

@@ -4,7 +4,7 @@ import type { Syntax } from "./syntax.ts";
 import { endLine, lineStart, withEndingsOf } from "./text-file.ts";
 
 /** Under these keys a number is text, so `1.10` and long ids stay as they were written. */
-const TEXT_KEYS = /^(env|environment|args|command|headers)$/;
+const TEXT_KEYS = /^(env|environment|args|headers)$/;
 const SPACE_AND_COMMENTS = /^(?:\s|\/\/.*|\/\*[\s\S]*?\*\/)*/;
 
 const endOf = (node: Node): number => node.offset + node.length;
@@ -38,7 +38,7 @@ function parse(text: string, file: string): unknown {
       if (!key || !value) continue;
       // As when a second block is pasted below the first. Taking either would lose the other's servers.
       if (members.has(key.value) && value.type === "object") fail(key.offset, `${key.value} is given twice`);
-      members.set(key.value, read(value, TEXT_KEYS.test(key.value)));
+      members.set(key.value, read(value, isText || TEXT_KEYS.test(key.value)));
     }
     return Object.fromEntries(members);
   };

@@ -13,44 +13,47 @@ const NO_SECRET = /^(true|false|\d{0,3})$|^(~|\.{1,2})?\/[\w. -]+\/|^\.{1,2}\/|^
 /** In arguments a name is weaker evidence: `--auth oauth`, `--no-auth ./folder`. */
 const SHORTEST_ARGUMENT = 8;
 
+const hasReference = (text: string): boolean => /(?<!\$)\$\{[^{}]+\}/.test(text);
+
+const isInUrl = (text: string): boolean =>
+  /:\/\/[^\s/:@]*:[^\s/]+@/.test(text) ||
+  [...text.matchAll(/[?&]([\w.-]+)=([^&#\s]+)/g)].some(
+    ([, key = "", value = ""]) => SECRET_NAME.test(key) && !NO_SECRET.test(value),
+  );
+
+const isSecret = (text: string, key = ""): boolean =>
+  (SECRET_NAME.test(key) && !NO_SECRET.test(text)) || TOKEN.test(text) || /\bpassword=/i.test(text) || isInUrl(text);
+
+function isSecretArgument(text: string, at: number, all: string[]): boolean {
+  // `--token=X`, docker's `-e TOKEN=X`, mcp-remote's `--header "X-Key: X"`, or else `--token X`.
+  const [, key = /^--(?!no-)([\w-]+)$/.exec(all[at - 1] ?? "")?.[1] ?? "", value = text] =
+    /^-*([\w-]+)(?:=|: *(?!\/\/))(?!=*$)(.*)$/s.exec(text) ?? [];
+  const couldBeOne = value.length >= SHORTEST_ARGUMENT && !/^[-@]/.test(value);
+  return !text.includes("${") && isSecret(value, couldBeOne ? key.split(/[-_]/).at(-1) : "");
+}
+
+/** What identifies a server, its command line or URL, stays as it was written. So a secret there is only pointed out. */
+export function secretsLeft({ args = [], url = "" }: ImportedServer): string[] {
+  const places = args.flatMap((text, at) => (isSecretArgument(text, at, args) ? [`argument ${at + 1}`] : []));
+  if (!hasReference(url) && isSecret(url)) places.push("its URL");
+  return places.map((place) => `${place} seems to hold a secret; put that in .env, and \${NAME} in its place`);
+}
+
 export function moveSecrets(server: ImportedServer, isPrivate: Set<string>, keep: Keep): ImportedServer {
-  const move = (key: string, text: string): string => {
-    if (text === "" || /(?<!\$)\$\{[^{}]+\}/.test(text)) return text;
+  const move = (text: string, key: string): string => {
+    if (text === "" || hasReference(text)) return text;
     const [, scheme = "", secret = ""] = /^((?:Bearer|Basic|Token) +)?(.*)$/is.exec(text) ?? [];
     const name = keep(key, secret.replace(/\$(\$\{[^{}]+\})/g, "$1"));
     return name === undefined ? text : `${scheme}\${${name}}`;
   };
+  const moveAll = (values: Record<string, string>): Record<string, string> =>
+    mapValues(values, (text, key) => (isPrivate.has(key) || isSecret(text, key) ? move(text, key) : text));
 
-  const inUrl = (text: string): string =>
-    text
-      .replace(/(:\/\/[^\s/:@]*:)([^\s/]+)(?=@)/, (_, before, password) => before + move("PASSWORD", password))
-      .replace(/(?<=[?&])([\w.-]+)=([^&#\s]+)/g, (whole, key, value) =>
-        SECRET_NAME.test(key) && !NO_SECRET.test(value) ? `${key}=${move(key, value)}` : whole,
-      );
-
-  const inValue = (text: string, key: string): string => {
-    if (text.includes("://") && inUrl(text) !== text) return inUrl(text);
-    const isSecret = (SECRET_NAME.test(key) && !NO_SECRET.test(text)) || TOKEN.test(text) || /\bpassword=/i.test(text);
-    return isSecret ? move(key, text) : text;
-  };
-
-  const inArgument = (text: string, at: number, all: string[]): string => {
-    if (text.includes("${")) return inUrl(text);
-    // `--token=X`, docker's `-e TOKEN=X`, mcp-remote's `--header "X-Key: X"`, or else `--token X`.
-    const [, label = "", key = /^--(?!no-)([\w-]+)$/.exec(all[at - 1] ?? "")?.[1] ?? "", value = text] =
-      /^(-*([\w-]+)(?:=|: *(?!\/\/)))(?!=*$)(.*)$/s.exec(text) ?? [];
-    const isNamedSecret = SECRET_NAME.test(key.split(/[-_]/).at(-1) ?? "");
-    const couldBeOne = value.length >= SHORTEST_ARGUMENT && !/^[-@]/.test(value);
-    return label + inValue(value, isNamedSecret && couldBeOne ? key : "VALUE");
-  };
-
-  const { args, env, url, headers, oauth } = server;
+  const { env, headers, oauth } = server;
   return {
     ...server,
-    ...(args && { args: args.map(inArgument) }),
-    ...(env && { env: mapValues(env, (text, key) => (isPrivate.has(key) ? move(key, text) : inValue(text, key))) }),
-    ...(url && { url: inUrl(url) }),
-    ...(headers && { headers: mapValues(headers, inValue) }),
-    ...(oauth?.clientSecret && { oauth: { ...oauth, clientSecret: move("CLIENT_SECRET", oauth.clientSecret) } }),
+    ...(env && { env: moveAll(env) }),
+    ...(headers && { headers: moveAll(headers) }),
+    ...(oauth?.clientSecret && { oauth: { ...oauth, clientSecret: move(oauth.clientSecret, "CLIENT_SECRET") } }),
   };
 }

@@ -1,0 +1,157 @@
+import { lstatSync, statSync, symlinkSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { Mover } from "./mover.ts";
+
+const hostWith = (mcpServers) => ({ mcpServers });
+
+describe("secrets", () => {
+  test("in env and headers move to an owner-only .env, and the servers get them unchanged", () => {
+    const lab = new Mover();
+    const env = { TOKEN: "hush", DB: "pg://me:hush@db/x", KEY_FILE: "/etc/my/key", GH: `ghp_${"hush".repeat(5)}` };
+    const local = { command: "run", env };
+    const remote = { url: "https://r.test/mcp", headers: { Authorization: "Bearer hush-header" } };
+    lab.import("host.json", hostWith({ local, remote }));
+
+    expect(lab.read("gateway.yaml")).not.toContain("hush");
+    expect(lab.read(".env")).not.toContain("/etc");
+    expect(statSync(lab.path(".env")).mode & 0o777).toBe(0o600);
+    expect(lab.launch("local")).toMatchObject(local);
+    expect(lab.launch("remote")).toMatchObject(remote);
+  });
+
+  test("in arguments and URLs stay, and are pointed out without being shown", () => {
+    const lab = new Mover();
+    const args = ["--api-key", "hush-flag", "--token=hush-equals", "-e", "DB_PASSWORD=hush-docker", "--auth", "oauth"];
+    args.push("--header", "Authorization: Bearer hush-bridge", "--key-name", "production", "pg://me:hush@db");
+    const servers = { local: { command: "run", args }, remote: { url: "https://r.test/mcp?v=2&apiKey=hush-query" } };
+    const report = lab.import("host.json", hostWith(servers));
+    expect(lab.servers).toEqual(servers);
+    expect(report.local.match(/(?<=argument )\d+/g)).toEqual(["2", "3", "5", "9", "12"]);
+    expect(report.remote).toContain("its URL seems to hold a secret");
+    expect(JSON.stringify(report)).not.toContain("hush");
+  });
+
+  test("survive any characters", () => {
+    const lab = new Mover();
+    const values = ["a b # c", "it's", `'"`, "back\\", "one\ntwo\\n", "$x ${Y}", " pad ", `#'"\``, "größe"];
+    const env = Object.fromEntries(values.map((value, at) => [`SECRET_${at}`, value]));
+    const report = lab.import("claude_desktop_config.json", hostWith({ a: { command: "a", env } }));
+    expect(lab.launch("a").env).toEqual(env);
+    expect(report.a).toContain("SECRET_7 stays in the config");
+  });
+
+  test("never take a name that means something else", () => {
+    const lab = new Mover();
+    lab.write("servers:\n  mine: { command: m, env: { K: '${A_B_KEY_2:-none}' } }\n");
+    lab.put(".env", "# mine\nA_B_KEY=earlier");
+    const servers = { "a-b": { command: "a", env: { KEY: "first" } }, "a.b": { command: "a", env: { KEY: "second" } } };
+    const shell = { A_B_KEY_3: "from the shell" };
+    lab.import("host.json", hostWith(servers), shell);
+    const keys = ["a-b", "a.b", "mine"].map((name) => Object.values(lab.launch(name, shell).env)[0]);
+    expect(keys).toEqual(["first", "second", "none"]);
+    expect(lab.read(".env")).toMatch(/^# mine\nA_B_KEY=earlier\n/);
+  });
+
+  test("that mcp-remote fills in from its own env are left to it", () => {
+    const lab = new Mover();
+    const a = { command: "npx", args: ["mcp-remote", "--header", "X-Key:${AUTH}"], env: { AUTH: "hush-hush" } };
+    lab.import(".cursor/mcp.json", hostWith({ a }));
+    expect(lab.launch("a")).toMatchObject(a);
+  });
+});
+
+describe("paths", () => {
+  test("of a project's file keep their meaning, and its envFile is carried over", () => {
+    const lab = new Mover();
+    lab.put("shop/local.env", "PLACE=hush\nMODE=file\n");
+    const args = ["index.js", "${workspaceFolder}/data", "${userHome}${/}${workspaceFolderBasename}"];
+    const a = { command: "node", args, envFile: "${workspaceFolder}/local.env", env: { MODE: "own" } };
+    lab.import("shop/.vscode/mcp.json", { servers: { a } });
+    expect(lab.launch("a")).toMatchObject({
+      cwd: lab.path("shop"),
+      args: ["index.js", lab.path("shop/data"), lab.path("shop")],
+      env: { PLACE: "hush", MODE: "own" },
+    });
+    expect(lab.read("gateway.yaml")).not.toContain("hush");
+  });
+
+  test("in the user's own file have no workspace, which is reported", () => {
+    const lab = new Mover();
+    const report = lab.import(".cursor/mcp.json", hostWith({ a: { command: "a", args: ["${workspaceFolder}"] } }));
+    expect(report.a).toMatch(/only the host knows.*WORKSPACE_FOLDER is not set/);
+  });
+
+  test("to the gateway's own .env give a server none of the others' secrets", () => {
+    const lab = new Mover();
+    lab.put(".env", "OWN=1\n");
+    const servers = { a: { command: "a", envFile: ".env" }, b: { command: "b", env: { KEY: "hush" } } };
+    lab.import(".vscode/mcp.json", { servers });
+    expect(lab.import(".vscode/mcp.json", { servers })).toEqual({ a: "same", b: "same" });
+    expect(lab.launch("a").env).toEqual({ OWN: "1" });
+  });
+});
+
+describe("the config", () => {
+  const one = hostWith({ a: { command: "a", env: { KEY: "hush" } } });
+
+  test.each([
+    "# top\nservers:\n    mine:   # why\n        command: m\n        args: [ 0755,1.10 ]\n    # later: {}\n\n# ports\nlisten: {port: 1}\n",
+    "servers:\r\n  mine: { command: m } # no last newline",
+    "servers: # none yet\nlog: { level: warn }\n",
+    "servers: {} # none yet\n",
+    "servers: ~\n",
+    "# only a comment\n",
+    "---\nmcpServers:\n  mine: &m { command: m }\n  too: *m\n...\n",
+    '{\n  "mcpServers": {\n    "mine": { "command": "m" }\n  }\n}\n',
+    '{ "servers": {} }',
+  ])("keeps all that was written in %j", (text) => {
+    const lab = new Mover();
+    lab.write(text);
+    lab.import("host.json", one);
+    expect(lab.launch("a")).toMatchObject({ command: "a", env: { KEY: "hush" } });
+    const result = lab.read("gateway.yaml");
+    for (const line of text.split(/\r?\n|\{\}|~/)) expect(result).toContain(line.trim());
+    if (text.includes("\r")) expect(result).not.toMatch(/[^\r]\n/);
+  });
+
+  test("is unchanged by a second run, and by a server of the same name that differs", () => {
+    const lab = new Mover();
+    lab.import("host.json", one);
+    const files = () => [lab.read("gateway.yaml"), lab.read(".env")];
+    const before = files();
+    expect(lab.import("host.json", one)).toEqual({ a: "same" });
+    const report = lab.import("other.json", hostWith({ a: { command: "a", env: { KEY: "other" } } }));
+    expect(report.a).toMatch(/^differs.*another env/);
+    expect(files()).toEqual(before);
+  });
+
+  test("gets neither the gateway itself nor an entry that would not load", () => {
+    const lab = new Mover();
+    const report = lab.import(
+      "host.json",
+      hostWith({
+        hub: { command: "npx", args: ["-y", "mcp-switchboard@1", "stdio"] },
+        web: { url: "http://localhost:7447/mcp/work" },
+        bad: { url: "example.test/mcp" },
+        odd: { command: "x", env: ["A=1"] },
+        alike: { command: "node", args: ["/srv/other/dist/src/cli/main.js", "stdio"] },
+        good: { url: "http://localhost:7448/mcp" },
+      }),
+    );
+    expect(Object.keys(lab.servers)).toEqual(["alike", "good"]);
+    const causes = { hub: "gateway itself", web: "gateway itself", bad: "url: expected", odd: "env must" };
+    for (const [name, cause] of Object.entries(causes)) expect(report[name]).toContain(cause);
+  });
+
+  test("is written through a symlink, and not at all if it has a mistake", () => {
+    const lab = new Mover();
+    symlinkSync(lab.put("dotfiles/g.yaml", "servers:\n  mine: { comand: m }\n"), lab.configFile);
+    expect(() => lab.import("host.json", one)).toThrow(/gateway.yaml:2.*did you mean command/);
+    expect(lab.read(".env")).toBeUndefined();
+
+    lab.put("dotfiles/g.yaml", "servers:\n");
+    lab.import("host.json", one);
+    expect(lstatSync(lab.configFile).isSymbolicLink()).toBe(true);
+    expect(lab.read("dotfiles/g.yaml")).toContain("command: a");
+  });
+});
