@@ -1,8 +1,9 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { startIdentityProvider } from "../fixtures/identity-provider.ts";
+import { listen, signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
 import { Lab, until } from "../fixtures/lab.ts";
+import { report } from "../fixtures/wire-host.ts";
 import { beginLogin, logIn, startProtectedServer } from "./protected-server.ts";
 
 const hello = async (host) => JSON.stringify(await host.call("docs__hello"));
@@ -90,3 +91,31 @@ test("a pre-registered client logs in by a pasted address, and its login outlive
   const folder = join(lab.env.SWITCHBOARD_STATE_DIR, "logins");
   expect(readFileSync(join(folder, readdirSync(folder)[0]), "utf8")).not.toContain(client.client_secret);
 });
+
+test.skipIf(process.platform === "win32")(
+  "login opens BROWSER, and an old SSE server's token is refreshed too",
+  async () => {
+    const lab = new Lab();
+    const provider = await startIdentityProvider(lab);
+    const puppet = await lab.remotePuppet("old", { era: "legacy", transport: "sse" });
+    const server = await startProtectedServer(lab, provider, puppet.url);
+    const free = await listen(lab);
+    const callbackPort = free.server.address().port;
+    free.server.close();
+    lab.write({ servers: { old: { url: server.url, oauth: { callbackPort } } } });
+
+    const BROWSER = join(lab.folder, "browser");
+    writeFileSync(BROWSER, `#!/bin/sh\nprintf '{"address":"%s"}\\n' "$1" > browser.jsonl\n`, { mode: 0o700 });
+    const login = lab.run(["login", "old"], { BROWSER });
+    const back = await signIn((await until(() => lab.events("browser")[0])).address);
+    expect(back.origin).toBe(free.origin);
+    await fetch(back);
+    expect(await login).toMatchObject({ code: 0 });
+
+    const host = await (await lab.start()).host("modern");
+    expect(report(await host.call("old__act"))).toMatchObject({ run: 1 });
+    server.expire();
+    expect(report(await host.call("old__act"))).toMatchObject({ run: 2 });
+    expect(provider.refreshes()).toBe(1);
+  },
+);

@@ -5,13 +5,23 @@ import { createRemoteJWKSet, jwtVerify } from "jose";
 import { listen, signIn } from "../fixtures/identity-provider.ts";
 import { until } from "../fixtures/lab.ts";
 
-/** `expire()` has it refuse every token seen so far; `refusals` counts its 401s. `metadata` overrides what it publishes. */
-export async function startProtectedServer(lab, { issuer }, metadata) {
+async function forward(request, to) {
+  const { pathname, search } = new URL(request.url);
+  const { method, headers } = request;
+  const body = (await request.text()) || undefined;
+  return fetch(new URL(pathname + search, to), { method, headers, body });
+}
+
+/**
+ * `expire()` has it refuse every token seen so far, `refusals` counts its 401s, and `metadata` overrides what it publishes.
+ * With `behind`, it guards the server at that URL instead.
+ */
+export async function startProtectedServer(lab, { issuer }, behind) {
   const { server, origin } = await listen(lab);
   const url = `${origin}/mcp`;
   const keys = createRemoteJWKSet(new URL(`${issuer}/jwks`));
   const [seen, expired] = [new Set(), new Set()];
-  const self = { url, metadata, refusals: 0, expire: () => [...seen].map((token) => expired.add(token)) };
+  const self = { url, refusals: 0, expire: () => [...seen].map((token) => expired.add(token)) };
   const mcp = createMcpHandler(() => {
     const tools = new McpServer({ name: "protected", version: "1" });
     tools.registerTool("hello", {}, () => ({ content: [{ type: "text", text: "hello" }] }));
@@ -30,7 +40,7 @@ export async function startProtectedServer(lab, { issuer }, metadata) {
     const token = request.headers.get("authorization")?.replace("Bearer ", "");
     const isValid = await jwtVerify(token, keys, { issuer, audience: url }).then(Boolean, () => false);
     seen.add(token);
-    if (isValid && !expired.has(token)) return mcp.fetch(request);
+    if (isValid && !expired.has(token)) return behind ? forward(request, behind) : mcp.fetch(request);
     self.refusals++;
     const headers = { "www-authenticate": `Bearer resource_metadata="${origin}/about"` };
     return new Response(`not valid: ${token}`, { status: 401, headers });

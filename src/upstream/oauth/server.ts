@@ -49,6 +49,8 @@ export async function knock(server: OAuthServer, token?: string): Promise<Respon
     // Another origin must not get this server's headers.
     return mayFollow && next && next.origin === to.origin ? send(next, init, false) : response;
   };
-  const posted = transport === "sse" ? undefined : await send(new URL(url), { method: "POST", body: PING });
-  return posted && (transport || ![404, 405].includes(posted.status)) ? posted : send(new URL(url), {});
+  const posted = await send(new URL(url), { method: "POST", body: PING });
+  // An SSE server may challenge only a GET. One with a token would open a stream, which can displace the gateway's.
+  const mayBeSse = transport !== "http" && [404, 405].includes(posted.status);
+  return mayBeSse && !token ? send(new URL(url), {}) : posted;
 }
