@@ -32,6 +32,8 @@ export interface SwitchboardOptions {
 const RETIRE_DELAY_MS = 100;
 /** After the deadline, the failures of the calls that it cut short get this long to reach their hosts. */
 const LAST_WORDS_MS = 1000;
+const NO_SHARED_SECRET =
+  "redis is set without secret: a task or question that one replica hands out is refused by the others; give them all the same secret";
 
 /** The whole gateway, wired from a config. */
 export class Switchboard implements Core {
@@ -164,6 +166,7 @@ export class Switchboard implements Core {
     this.secrets.add(config.secrets);
     this.log.level = config.log.level;
     for (const warning of config.warnings) this.log.warn(warning);
+    if (config.redis && !config.secret) this.log.warn(NO_SHARED_SECRET);
     for (const { name, problem } of config.disabled)
       if (problem) this.log.warn({ server: name }, `disabled: ${problem}`);
   }

@@ -24,5 +24,7 @@ export function createLog(secrets: Secrets, write: (line: string) => void): Logg
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level: string): object => ({ level }) },
   };
-  return pino(options, { write: (line) => write(secrets.mask(line)) });
+  // Value by value: masking the line would break its JSON where a secret reads like a number.
+  const masked = (_key: string, value: unknown): unknown => (typeof value === "string" ? secrets.mask(value) : value);
+  return pino(options, { write: (line) => write(`${JSON.stringify(JSON.parse(line), masked)}\n`) });
 }

@@ -1,7 +1,6 @@
 import { unwatchFile, watchFile } from "node:fs";
 import { constants } from "node:os";
-import type { Config } from "../config/load.ts";
-import { loadConfig } from "../config/load.ts";
+import { type Config, reloadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
 import { Switchboard } from "../gateway.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -12,6 +11,8 @@ const POLL_MS = 250;
 const SETTLE_MS = 100;
 /** A terminal signals npm and the gateway, and npm passes its signal on: that is one request, not two. */
 const SAME_SIGNAL_MS = 500;
+/** More than ending the servers takes once the calls have drained. */
+const EXIT_MS = 6000;
 
 /**
  * Reloads on SIGHUP, and when the config, `.env` or a secret's file changes. Polling `stat` sees what
@@ -36,7 +37,7 @@ export function reloadOnChange(gateway: Switchboard): void {
   const reload = (): void => {
     if (gateway.work.isDraining) return;
     try {
-      gateway.reload(loadConfig(gateway.config.file));
+      gateway.reload(reloadConfig(gateway.config));
       watch(gateway.config);
       gateway.log.info("reloaded the config");
     } catch (error) {
@@ -47,13 +48,20 @@ export function reloadOnChange(gateway: Switchboard): void {
   process.on("SIGHUP", reload);
 }
 
-/** Resolves on SIGTERM or SIGINT. A second one stops the wait for calls in flight. */
+/**
+ * Keeps the process running until SIGTERM or SIGINT, and resolves then. A second one stops the wait for calls in flight.
+ */
 export function stopSignal(gateway: Switchboard): Promise<void> {
+  // A bug that one message trips must not end every host's calls and orphan the servers.
+  process.on("uncaughtException", (err) => gateway.log.error({ err }, "an unexpected error inside the gateway"));
   let firstAt: number | undefined;
   return new Promise((resolve) => {
     const stop = (): void => {
       firstAt ??= performance.now();
-      if (performance.now() - firstAt > SAME_SIGNAL_MS) gateway.hurry();
+      const isUrgent = performance.now() - firstAt > SAME_SIGNAL_MS;
+      if (isUrgent) gateway.hurry();
+      // Output that nobody reads is never flushed, and would hold the exit up for ever.
+      setTimeout(() => process.exit(), (isUrgent ? 0 : gateway.config.limits.drainTimeout) + EXIT_MS).unref();
       resolve();
     };
     process.on("SIGTERM", stop).on("SIGINT", stop);

@@ -20,7 +20,9 @@ export async function stdio({
   if (ownProfile !== undefined && !Object.hasOwn(config.profiles, ownProfile)) throw unknownProfile(ownProfile);
   const gateway = await Switchboard.start(config, { log: serviceLog, onlyHost: new StdioHost() });
   if (!url) reloadOnChange(gateway);
-  await Promise.race([stopSignal(gateway), gateway.serveStreams(process.stdin, process.stdout, ownProfile)]);
+  // A host that signals after closing our input has run out of patience, and SIGKILL comes next.
+  const stopped = stopSignal(gateway).then(() => process.stdin.readableEnded && gateway.hurry());
+  await Promise.race([stopped, gateway.serveStreams(process.stdin, process.stdout, ownProfile)]);
   await gateway.close();
   return 0;
 }

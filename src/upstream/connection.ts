@@ -3,12 +3,13 @@ import type { Log } from "../log.ts";
 import { PRODUCT } from "../product.ts";
 import { CallMap } from "../protocol/call-map.ts";
 import { APPS_EXTENSION, type Era, META, MODERN_VERSION, TASKS_EXTENSION } from "../protocol/eras.ts";
-import { GatewayError } from "../protocol/errors.ts";
+import { GatewayError, messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import {
   type Answer,
   guessId,
   type Id,
+  type Invalid,
   type Message,
   type Notification,
   notificationText,
@@ -157,14 +158,23 @@ export class Connection {
   }
 
   #receive(text: string, via: number | undefined): void {
-    if (text.trim() === "") return;
-    const parsed = parseMessage(text);
-    if (Array.isArray(parsed)) for (const message of parsed) this.#dispatch(message, text, via);
-    else this.#dispatch(parsed, text, via);
+    // Saves a failed parse, which is slow, for each line of a flood of plain text.
+    if (!text.includes("{")) return void this.#options.output(text);
+    try {
+      const parsed = parseMessage(text);
+      let isReadable = true;
+      for (const message of Array.isArray(parsed) ? parsed : [parsed]) {
+        if (message.kind === "invalid") isReadable = false;
+        else this.#dispatch(message, via);
+      }
+      if (!isReadable) this.#unreadable(text, via);
+    } catch (error) {
+      // This runs in a stream's event handler, where a throw would end the process.
+      this.#options.output(`ignored a message that cannot be handled: ${messageOf(error)}`);
+    }
   }
 
-  #dispatch(message: Message, text: string, via: number | undefined): void {
-    if (message.kind === "invalid") return void this.#unreadable(text);
+  #dispatch(message: Exclude<Message, Invalid>, via: number | undefined): void {
     this.heard++;
     if (message.kind === "request") return void this.listener?.request(message, via);
     if (message.kind === "notification") {
@@ -181,18 +191,22 @@ export class Connection {
       this.transport.answered?.(id);
       waiter.answer(message);
     } else if (via === undefined && id >= 1 && id <= this.#lastId) this.listener?.lateAnswer(id);
-    else this.#options.log.warn(`ignored an answer to id ${message.id.slice(0, 80)}, which was never sent`);
+    else this.#options.output(`ignored an answer to id ${message.id.slice(0, 80)}, which was never sent`);
   }
 
   /** Text that is no message: a banner, or an answer so broken that its call would otherwise hang. */
-  #unreadable(text: string): void {
+  #unreadable(text: string, via: number | undefined): void {
     const isAnswer = /^\s*\{/.test(text) && text.includes('"jsonrpc"') && !text.includes('"method"');
-    const waiter = isAnswer ? this.#take(Number(guessId(text.slice(0, 200), text.slice(-200)))) : undefined;
-    if (waiter) return void waiter.fail(new GatewayError("unavailable", "its answer is not valid JSON-RPC"));
+    const id = via ?? Number(guessId(text.slice(0, 200), text.slice(-200)));
+    const waiter = isAnswer ? this.#take(id) : undefined;
+    if (waiter) {
+      this.transport.answered?.(id);
+      return void waiter.fail(new GatewayError("unavailable", "its answer is not valid JSON-RPC"));
+    }
     // A banner that lacks its line break has the next message stuck to it.
     const stuck = /^\s*[[{]\s*["{]/.test(text) ? -1 : text.search(/\{"(jsonrpc|result|id)":/);
     this.#options.output(stuck > 0 ? text.slice(0, stuck) : text);
-    if (stuck > 0) this.#receive(text.slice(stuck), undefined);
+    if (stuck > 0) this.#receive(text.slice(stuck), via);
   }
 
   #sweep(): void {

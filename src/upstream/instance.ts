@@ -27,7 +27,8 @@ export interface InstanceOptions extends Pick<TransportOptions, "env" | "authori
   owner: Host | undefined;
   /** What to show until the server has listed. */
   listing: Listing | undefined;
-  listingChanged(listing: Listing): void;
+  /** Told of each listing that the server gives, even one that offers the same as before. */
+  listed(listing: Listing, isChanged: boolean): void;
   /** Told that cached results of this server may no longer hold. */
   dataChanged(): void;
   stoppedIdle(): void;
@@ -91,6 +92,7 @@ export class Instance {
 
   /** Starts the server ahead of any call. Resolves when the attempt has an outcome. */
   launch(): Promise<void> {
+    if (this.#isClosed) return Promise.resolve();
     const started = this.supervisor.start();
     started.then(() => this.checkIdle());
     if (this.listing) return started;
@@ -221,8 +223,8 @@ export class Instance {
   }
 
   #publish(listing: Listing): void {
-    if (listing.digest === this.listing?.digest) return;
-    this.listing = listing;
-    this.#options.listingChanged(listing);
+    const isChanged = listing.digest !== this.listing?.digest;
+    if (isChanged) this.listing = listing;
+    this.#options.listed(listing, isChanged);
   }
 }

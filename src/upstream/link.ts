@@ -1,3 +1,4 @@
+import { waitFor } from "../protocol/cancellation.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { Adapter, AdapterContext } from "./adapter.ts";
@@ -9,6 +10,7 @@ import type { Listing } from "./listing.ts";
 import { ModernAdapter } from "./modern.ts";
 
 const LONGEST_PROBE_MS = 10_000;
+const LONGEST_BEGIN_MS = 3000;
 const HEARTBEAT_MS = 60_000;
 
 /** One run of a server: its connection, the adapter for its era, and its lists. */
@@ -45,7 +47,8 @@ export class Link {
   }
 
   async begin(): Promise<void> {
-    await this.adapter.begin();
+    // A server may never respond to the notification that ends the opening, and list all the same.
+    await waitFor(this.adapter.begin(), LONGEST_BEGIN_MS);
     await this.lister.load();
   }
 

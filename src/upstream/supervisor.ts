@@ -16,7 +16,8 @@ interface Hooks {
   explain(error: GatewayError): string;
 }
 
-const FAILURES_BEFORE_REFUSING = 3;
+/** After this many failures in a row, calls are refused. A server that does start may only have met a few bad calls. */
+const MOST_FAILURES = { start: 3, crash: 5 };
 const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 30_000;
 /** A server that ran for this long starts afresh in the count of failures. */
@@ -53,7 +54,7 @@ export class Supervisor {
     const cancellation = new Cancellation();
     const done = this.#hooks.open(cancellation).then(
       (link) => (cancellation.cancelled ? link.close() : this.#adopt(link)),
-      (error) => (cancellation.cancelled ? undefined : this.#fail(GatewayError.from(error))),
+      (error) => (cancellation.cancelled ? undefined : this.#fail(GatewayError.from(error), "start")),
     );
     this.#attempt = { done, cancellation };
     return done;
@@ -110,7 +111,7 @@ export class Supervisor {
       if (this.link !== link) return;
       if (performance.now() - link.openedAt > STABLE_MS) this.#failures = 0;
       this.#drop();
-      this.#fail(error);
+      this.#fail(error, "crash");
     });
   }
 
@@ -123,7 +124,7 @@ export class Supervisor {
     this.#hooks.changed(undefined);
   }
 
-  #fail(error: GatewayError): void {
+  #fail(error: GatewayError, kind: keyof typeof MOST_FAILURES): void {
     this.#attempt = undefined;
     const problem = this.#hooks.explain(error);
     // A server that stays down says so once, not at every attempt.
@@ -131,7 +132,7 @@ export class Supervisor {
     this.problem = problem;
     const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, LONGEST_BACKOFF_MS);
     this.#backoff = setTimeout(() => this.start(), backoff * (0.5 + Math.random() / 2));
-    this.#enter(this.#failures < FAILURES_BEFORE_REFUSING ? "restarting" : "failed");
+    this.#enter(this.#failures < MOST_FAILURES[kind] ? "restarting" : "failed");
   }
 
   #enter(state: State): void {

@@ -44,7 +44,11 @@ export class Upstream {
   #personal = new Map<string, Instance>();
   #closing = new Set<Promise<void>>();
   #credentialKeys = new WeakMap<Principal, string>();
+  /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
+  #listed: Listing | undefined;
+  #savedDigest: string | undefined;
   #saving: Promise<void> = Promise.resolve();
+  #isClosed = false;
 
   /** `previous` is what the server listed before a reload changed it. */
   constructor(settings: ServerSettings, env: Record<string, string>, around: Surroundings, previous?: Listing) {
@@ -58,7 +62,8 @@ export class Upstream {
         ? readCatalog(this.#catalogFile, settings.fingerprint, around.limits().nesting)
         : undefined;
     this.shared = this.#create("", undefined, around.onlyHost, saved ?? previous);
-    if (!saved) this.shared.launch().then(() => this.#save());
+    this.#savedDigest = saved?.digest;
+    if (!saved) this.shared.launch();
   }
 
   get name(): string {
@@ -87,6 +92,8 @@ export class Upstream {
     const becameEager = settings.start === "eager" && this.settings.start === "lazy";
     this.settings = settings;
     if (becameEager) this.shared?.launch();
+    // Whoever reloads may just have mended what a failing server lacked.
+    else if (this.shared?.supervisor.state === "failed") this.shared.supervisor.start();
     this.#save();
     for (const instance of this.instances) instance.checkIdle();
   }
@@ -97,16 +104,18 @@ export class Upstream {
     const key = this.#credentialKey(principal);
     if (key === undefined) return undefined;
     const existing = (host && this.#personal.get(`${key} ${host.id}`)) ?? this.shared ?? this.#personal.get(key);
-    if (existing) return existing;
-    const instance = this.#create(key, principal, undefined, undefined);
-    this.#personal.set(key, instance);
-    if (this.#hasRoom()) instance.launch();
+    if (existing?.listing || this.#isClosed) return existing;
+    const instance = existing ?? this.#create(key, principal, undefined, undefined);
+    if (!existing) this.#personal.set(key, instance);
+    if (instance.supervisor.state === "stopped" && this.#hasRoom()) instance.launch();
     return instance;
   }
 
   /** The instance that takes this caller's calls. */
   instanceFor(caller: Caller): Instance {
     if (this.shared && !this.#isIsolated) return this.shared;
+    if (this.#isClosed)
+      throw new GatewayError("unavailable", "it has been stopped", { server: this.name, delivery: "unsent" });
     const { principal, host } = caller;
     const lister = this.listerFor(caller);
     const refuse = (code: "refused" | "limit", why: string): never => {
@@ -153,6 +162,7 @@ export class Upstream {
 
   /** Stops every instance once its calls have ended. */
   async close(): Promise<void> {
+    this.#isClosed = true;
     for (const key of this.#personal.keys()) this.#remove(key);
     await Promise.all([this.shared?.close(this.#around.deadline), ...this.#closing]);
     await this.#saving;
@@ -215,9 +225,10 @@ export class Upstream {
       secrets: around.secrets,
       owner,
       listing,
-      listingChanged: () => {
-        if (key === "") this.#save();
-        around.listsChanged(this);
+      listed: (fresh, isChanged) => {
+        if (key === "") this.#listed = fresh;
+        this.#save();
+        if (isChanged) around.listsChanged(this);
       },
       dataChanged: () => around.dataChanged(this),
       stoppedIdle: () => owner && key !== "" && this.#remove(key),
@@ -232,8 +243,9 @@ export class Upstream {
   }
 
   #save(): void {
-    const { listing, supervisor } = this.shared ?? {};
-    if (this.settings.start !== "lazy" || !listing || !(supervisor?.link || supervisor?.state === "starting")) return;
+    const listing = this.#listed;
+    if (this.settings.start !== "lazy" || !listing || listing.digest === this.#savedDigest) return;
+    this.#savedDigest = listing.digest;
     const write = (): Promise<void> => writeCatalog(this.#catalogFile, this.settings.fingerprint, listing);
     this.#saving = this.#saving
       .then(write)

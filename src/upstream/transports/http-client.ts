@@ -37,7 +37,7 @@ export class HttpClient {
 
   constructor(launch: RemoteLaunch, options: TransportOptions) {
     this.url = new URL(launch.url);
-    this.dispatcher = createDispatcher(options.env);
+    this.dispatcher = createDispatcher(options.env, launch.transport === "ws");
     const { username, password } = this.url;
     this.headers = Object.fromEntries(
       Object.entries(launch.headers).map(([name, value]) => [name.toLowerCase(), value]),
@@ -86,7 +86,16 @@ export class HttpClient {
         return true;
       };
       this.dispatcher.dispatch(
-        { origin: url.origin, path: url.pathname + url.search, method: request.method, headers, body: request.body },
+        {
+          origin: url.origin,
+          path: url.pathname + url.search,
+          method: request.method,
+          headers,
+          body: request.body,
+          // A call's own timeout counts silence; undici's would cut streams that are rightly idle.
+          headersTimeout: 0,
+          bodyTimeout: 0,
+        },
         {
           onRequestStart(started) {
             controller = started;

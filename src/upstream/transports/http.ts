@@ -11,12 +11,16 @@ import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./t
 
 const RECONNECT_MS = 1000;
 const COURTESY_MS = 1000;
+/** How long a response may stay open once nothing more is wanted of it. */
+const LINGER_MS = 1000;
+const DELIVERY_MS = 30_000;
 
 /** One of the server's streams: a request's, or without `id` the legacy GET stream. */
 interface Stream {
   id?: number;
   lastEventId?: string;
   retryMs?: number;
+  isAnswered?: boolean;
   abandon?(): void;
 }
 
@@ -30,6 +34,7 @@ export class HttpTransport implements Transport {
   #notices: Stream = {};
   /** The legacy session's headers. */
   #session: Record<string, string> = {};
+  #reaper: NodeJS.Timeout | undefined;
   #closed = false;
 
   constructor(launch: RemoteLaunch, options: TransportOptions, events: TransportEvents) {
@@ -70,8 +75,15 @@ export class HttpTransport implements Transport {
     this.#requests.delete(id)?.abandon?.();
   }
 
+  /** A server should now end the stream. One that never does would cost a socket for every call. */
   answered(id: number): void {
-    this.#requests.delete(id);
+    const stream = this.#requests.get(id);
+    if (!stream) return;
+    stream.isAnswered = true;
+    this.#reaper ??= setTimeout(() => {
+      this.#reaper = undefined;
+      for (const [open, { isAnswered }] of this.#requests.entries()) if (isAnswered) this.abandon(open);
+    }, LINGER_MS);
   }
 
   negotiated(version: string): void {
@@ -84,6 +96,7 @@ export class HttpTransport implements Transport {
 
   async close(): Promise<void> {
     this.#closed = true;
+    clearTimeout(this.#reaper);
     for (const stream of [this.#notices, ...this.#requests.values()]) stream.abandon?.();
     if (this.#session["mcp-session-id"]) await waitFor(this.#deliver("DELETE", this.#session), COURTESY_MS);
     await this.#client.close();
@@ -92,8 +105,12 @@ export class HttpTransport implements Transport {
   /** Sends what needs no answer. */
   #deliver(method: "POST" | "DELETE", headers: Record<string, string>, body?: string): Promise<void> {
     return new Promise((resolve) => {
-      const end = (): void => resolve();
-      this.#client.request({ method, headers, body }, { start: () => ({ data() {}, end }), error: end });
+      const timer = setTimeout(() => resolve(abandon()), DELIVERY_MS);
+      const end = (): void => resolve(clearTimeout(timer));
+      const abandon = this.#client.request(
+        { method, headers, body },
+        { start: () => ({ data() {}, end }), error: end },
+      );
     });
   }
 
@@ -104,7 +121,8 @@ export class HttpTransport implements Transport {
         if (data) this.#events.message(data, stream.id);
       },
       retry: (ms) => {
-        stream.retryMs = ms;
+        // Zero would spin, and a timer takes a huge number as zero.
+        stream.retryMs = Math.min(Math.max(ms, 20), DELIVERY_MS);
       },
       end: () => this.#interrupted(stream, NO_ANSWER),
     });
@@ -113,6 +131,7 @@ export class HttpTransport implements Transport {
   /** A stream has ended. A legacy server may do that on purpose, and expects it to be resumed by a GET. */
   #interrupted(stream: Stream, error: GatewayError): void {
     const { id } = stream;
+    if (id !== undefined && stream.isAnswered) this.#requests.delete(id);
     if (this.#closed || (id !== undefined && !this.#requests.get(id))) return;
     const unreachable = error.details.delivery === "unsent";
     if (unreachable) this.#events.lost(error);

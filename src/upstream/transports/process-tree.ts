@@ -3,8 +3,9 @@ import { promisify } from "node:util";
 import { waitFor } from "../../protocol/cancellation.ts";
 
 const run = promisify(execFile);
+// Together less than the 2 s that the SDK's hosts leave the gateway between their own SIGTERM and SIGKILL.
 const GRACE_AFTER_EOF_MS = 700;
-const GRACE_AFTER_SIGTERM_MS = 1500;
+const GRACE_AFTER_SIGTERM_MS = 1000;
 
 /** On POSIX a child leads its own process group, which wrappers such as `npx` and `sh -c` pass on. */
 export const USES_GROUPS = process.platform !== "win32";
@@ -43,7 +44,8 @@ export async function endTree(child: ChildProcess, exited: Promise<unknown>): Pr
   await waitFor(exited, GRACE_AFTER_EOF_MS);
   if (!USES_GROUPS && child.exitCode === null) await run("taskkill", ["/pid", String(pid), "/t", "/f"]).catch(() => {});
   let living = signal(tree, "SIGTERM");
-  for (let waited = 0; living.length > 0 && waited < GRACE_AFTER_SIGTERM_MS; waited += 25) {
+  const deadline = performance.now() + GRACE_AFTER_SIGTERM_MS;
+  while (living.length > 0 && performance.now() < deadline) {
     await new Promise((resolve) => setTimeout(resolve, 25));
     living = signal(living, 0);
   }

@@ -37,6 +37,9 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
   }) as ChildProcessWithoutNullStreams;
   const exited = new Promise((resolve) => child.once("exit", resolve).once("error", resolve));
   const flushed = new Promise((resolve) => child.once("close", resolve));
+  const isRunning = (): boolean => child.exitCode === null && child.signalCode === null;
+  /** Requests that came between the child's exit and the end of its output. */
+  const unsent: number[] = [];
   let ending: Promise<void> | undefined;
 
   const readStdout = splitLines(() => options.limits().resultSize, {
@@ -50,26 +53,33 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
   const readStderr = splitLines(() => LONGEST_STDERR_LINE, { line: options.output, overflow: options.output });
   child.stdout.on("data", readStdout).on("end", async () => {
     await waitFor(exited, FLUSH_MS);
-    const isRunning = child.exitCode === null && child.signalCode === null;
-    if (isRunning) events.lost(new GatewayError("unavailable", "it closed its output", { delivery: "unknown" }));
+    if (isRunning()) events.lost(new GatewayError("unavailable", "it closed its output", { delivery: "unknown" }));
   });
-  child.stderr.on("data", readStderr).on("end", () => readStderr(Buffer.from("\n")));
-  // A write fails when the child has gone, which `exit` reports better.
-  child.stdin.on("error", () => {});
+  child.stderr.on("end", () => readStderr(Buffer.from("\n")));
+  child.stderr.on("data", (chunk) => {
+    readStderr(chunk);
+    // One chunk in each turn of the event loop, so that a flood delays nobody else.
+    child.stderr.pause();
+    setImmediate(() => child.stderr.resume());
+  });
+  // A pipe fails when the child has gone, which `exit` reports better.
+  for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.on("error", () => {});
   child.on("error", (error) => events.lost(spawnFailure(launch, error)));
   child.on("exit", async (code, signal) => {
     if (!ending) endRemains(child);
     ending ??= Promise.resolve();
     await waitFor(flushed, FLUSH_MS);
-    const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
-    events.lost(new GatewayError("unavailable", `its process ${how}`, { delivery: "unknown" }));
+    const why = `its process ${signal ? `was ended by ${signal}` : `exited with code ${code}`}`;
+    for (const id of unsent) events.failed(id, new GatewayError("unavailable", why, { delivery: "unsent" }));
+    events.lost(new GatewayError("unavailable", why, { delivery: "unknown" }));
   });
   const write = batchLines((text) => child.stdin.write(text));
 
   return {
     streamPerRequest: false,
     send({ text, id }) {
-      if (child.stdin.writableLength <= options.limits().requestSize) write(text);
+      if (id !== undefined && !isRunning()) unsent.push(id);
+      else if (child.stdin.writableLength <= options.limits().requestSize) write(text);
       else if (id !== undefined) events.failed(id, notReading());
     },
     async close() {
