@@ -239,7 +239,10 @@ export class Upstream {
   async #authorize(launch: RemoteLaunch, refused: string | undefined): Promise<string> {
     const { stateFolder, secrets } = this.#around;
     const { authorize } = await import("./oauth/authorize.ts");
-    return authorize({ name: this.name, launch, stateFolder, env: this.env, secrets }, refused);
+    const loggedIn = (): void => {
+      for (const { supervisor } of this.instances) if (supervisor.state !== "stopped") supervisor.start();
+    };
+    return authorize({ name: this.name, launch, stateFolder, env: this.env, secrets, loggedIn }, refused);
   }
 
   #save(): void {
