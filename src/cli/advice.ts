@@ -25,12 +25,12 @@ export function likelyFix(problem: string, settings?: ServerSettings): string | 
       /^its process/,
       "run the command by hand to see why it exits; a variable in `env` or an argument is often missing",
     ],
-    [/switchboard login/, ""],
+    [/switchboard login|offers no OAuth/, ""],
     [
       /HTTP 40[13]/,
       hasOwnCredential
         ? "check the credential in `headers`"
-        : `run \`switchboard login ${name}\`, or put a token in \`headers\``,
+        : `put a token in \`headers\`; if its login lacks a scope, set \`oauth.scope\` and run \`switchboard login ${name}\``,
     ],
     [
       /CERT_HAS_EXPIRED|ALTNAME/,

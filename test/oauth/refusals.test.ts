@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { likelyFix } from "../../src/cli/advice.ts";
 import { Secrets } from "../../src/log.ts";
 import { authorize } from "../../src/upstream/oauth/authorize.ts";
 import { begin, discover } from "../../src/upstream/oauth/provider.ts";
@@ -74,7 +75,9 @@ test.each([401, 404, 500, 200])(
     const { origin } = await listen(lab, ({ url }, response) =>
       response.writeHead(url === "/mcp" ? 401 : status).end("<html>"),
     );
-    await expect(authorize(serverAt(lab, `${origin}/mcp`))).rejects.toThrow(/offers no OAuth.*`headers`/);
+    const { message } = await authorize(serverAt(lab, `${origin}/mcp`)).catch((error) => error);
+    expect(message).toMatch(/offers no OAuth.*`headers`/);
+    expect(likelyFix(message)).toBeUndefined();
   },
 );
 
