@@ -1,4 +1,4 @@
-import { closeSync, mkdirSync, openSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Log, Secrets } from "../log.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -10,7 +10,7 @@ const FLUSH_MS = 50;
 
 /** A file with one JSON line for each call: who, what, outcome, time and cache status. */
 export class AuditLog {
-  #descriptor: number;
+  #file: string;
   #log: Log;
   #secrets: Secrets;
   #lines = "";
@@ -18,9 +18,10 @@ export class AuditLog {
   #clock = { ms: 0, text: "" };
 
   constructor(file: string, log: Log, secrets: Secrets) {
+    this.#file = file;
     try {
       mkdirSync(dirname(file), { recursive: true });
-      this.#descriptor = openSync(file, "a", 0o600);
+      this.#append("");
     } catch (cause) {
       throw new Error(`cannot open the audit log: ${messageOf(cause)}`, { cause });
     }
@@ -50,7 +51,11 @@ export class AuditLog {
 
   close(): void {
     this.#flush();
-    closeSync(this.#descriptor);
+  }
+
+  /** Opens the file each time, so that it can be rotated by renaming it. */
+  #append(lines: string): void {
+    appendFileSync(this.#file, lines, { mode: 0o600 });
   }
 
   #flush(): void {
@@ -58,7 +63,7 @@ export class AuditLog {
     const lines = this.#lines;
     [this.#lines, this.#timer] = ["", undefined];
     try {
-      if (lines) writeFileSync(this.#descriptor, lines);
+      if (lines) this.#append(lines);
     } catch (error) {
       this.#log.error(`cannot write the audit log: ${messageOf(error)}`);
     }

@@ -8,8 +8,10 @@ export function limit(services: Services): Stage {
     // The retry of a parked call goes on with one that was already counted, and can be used only once.
     const resumes =
       call.params.value.requestState !== undefined && routeOf(call).instance.listing?.greeting.era === "legacy";
-    if (!rateLimit || resumes) return next(call);
-    return Promise.resolve(services.store.count(id, rateLimit.windowMs)).then(({ calls, resetMs }) => {
+    if (!rateLimit || resumes || call.method === "tasks/cancel") return next(call);
+    // A reload from 100/d to 100/min must not leave the caller in the day's window.
+    const window = `${id} ${rateLimit.windowMs}`;
+    return Promise.resolve(services.store.count(window, rateLimit.windowMs)).then(({ calls, resetMs }) => {
       if (calls <= rateLimit.calls) return next(call);
       const retryAfter = Math.ceil(resetMs / 1000);
       const why = `not called: this caller's rate limit of ${rateLimit.text} is used up; try again in ${retryAfter} s`;

@@ -54,4 +54,15 @@ export class Authenticator {
     if (!principal) throw new GatewayError("unauthorized", "The bearer token is not valid");
     return principal;
   }
+
+  /** What this config makes of a principal that an earlier one let in. Nothing, if it is no longer welcome. */
+  renew(earlier: Principal): Principal | undefined {
+    const key = this.#keys.get(earlier.credential);
+    if (key) return key.id === earlier.id && key.profile === earlier.profile ? key : undefined;
+    const jwt = this.config.auth?.jwt;
+    const prefix = subjectId(jwt?.issuer ?? "", "");
+    if (!jwt || !earlier.id.startsWith(prefix)) return undefined;
+    // The token is not kept, so its claims are checked again only with its next request.
+    return { ...earlier, variables: jwt.subjects[earlier.id.slice(prefix.length)]?.variables };
+  }
 }

@@ -8,6 +8,10 @@ export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d{1,3})
 
 const hostnameOf = (authority: string): string => authority.replace(/:\d+$/, "").toLowerCase();
 
+/** As a browser writes it: lower case, with no default port or path. An extension's scheme has no `origin`. */
+const originOf = (text: string): string =>
+  /^https?:/i.test(text) && URL.canParse(text) ? new URL(text).origin : text.replace(/\/$/, "");
+
 /** Throws if the gateway would be open to the network without the config having said so. */
 export function checkExposure({ auth, listen }: Config, address: string): void {
   if (isLoopback(address) || auth || listen.allowUnauthenticated) return;
@@ -37,7 +41,7 @@ export function guard(config: Config, address: string, { headers }: IncomingMess
     throw new GatewayError("forbidden", "This Host is not allowed; add it to listen.allowedHosts");
   }
   if (origin === undefined) return;
-  if (config.listen.allowedOrigins.some((allowed) => allowed === "*" || allowed.replace(/\/$/, "") === origin)) {
+  if (config.listen.allowedOrigins.some((allowed) => allowed === "*" || originOf(allowed) === origin)) {
     response.setHeader("access-control-allow-origin", origin);
     response.setHeader("access-control-expose-headers", "mcp-session-id, www-authenticate, cache-status");
     response.setHeader("vary", "origin");

@@ -19,6 +19,8 @@ import { createDispatcher } from "../../upstream/transports/dispatcher.ts";
 import { subjectId } from "./auth.ts";
 
 const FETCH_MS = 5000;
+/** A token with an unknown key id fetches the keys again, at most this often: the provider may have rotated them. */
+const REFETCH_MS = 1000;
 /** A token is checked against the provider's keys again after this long, in case its key was withdrawn. */
 const RECHECK_MS = 5 * 60_000;
 
@@ -44,7 +46,7 @@ function providerKeys({ issuer, jwksUri }: JwtSettings, { env }: Config): JWTVer
   let keys: Promise<JWTVerifyGetKey> | undefined;
   return async (header, token) => {
     keys ??= Promise.resolve(jwksUri ?? discover()).then((uri) =>
-      createRemoteJWKSet(new URL(uri), { [customFetch]: get }),
+      createRemoteJWKSet(new URL(uri), { [customFetch]: get, cooldownDuration: REFETCH_MS }),
     );
     keys.catch(() => (keys = undefined));
     return (await keys)(header, token);
@@ -52,8 +54,11 @@ function providerKeys({ issuer, jwksUri }: JwtSettings, { env }: Config): JWTVer
 }
 
 /** A claim's values. `realm_access.roles` may be one name or a path. */
-function valuesOf(claims: JWTPayload, name: string): unknown[] {
-  return [dig(claims, name) ?? dig(claims, ...name.split("."))].flat();
+function valuesOf(claims: JWTPayload, name: string): string[] {
+  const values = [dig(claims, name) ?? dig(claims, ...name.split("."))].flat();
+  const texts = values.filter((value) => typeof value === "string" || typeof value === "number").map(String);
+  // Scopes come as one string (RFC 9068), whereas a group's name may hold spaces.
+  return name === "scope" || name === "scp" ? texts.flatMap((text) => text.split(" ")) : texts;
 }
 
 /** Checks access tokens from the team's identity provider. */
@@ -79,16 +84,19 @@ export class JwtVerifier {
     const known = this.#verified.get(credential);
     if (known && (known.expiresAt ?? 0) > Date.now()) return known;
     const { issuer, audience, subjects, scopes = [] } = this.#settings;
-    const { payload } = await jwtVerify(token, this.#keys, { issuer, audience, requiredClaims: ["exp", "sub"] }).catch(
+    const { payload } = await jwtVerify(token, this.#keys, { issuer, audience, requiredClaims: ["exp"] }).catch(
       (error) => {
         throw this.#refusal(error);
       },
     );
-    const granted = [payload.scope, payload.scp].flat().flatMap((scope) => String(scope ?? "").split(" "));
+    const subject = payload.sub;
+    // Tokens with no real subject would all count as one caller.
+    if (typeof subject !== "string" || subject === "")
+      throw new GatewayError("unauthorized", 'The bearer token is not valid: its "sub" claim names no one');
+    const granted = [...valuesOf(payload, "scope"), ...valuesOf(payload, "scp")];
     if (!scopes.every((scope) => granted.includes(scope))) {
       throw new GatewayError("forbidden", "The token lacks a required scope", { data: { requiredScopes: scopes } });
     }
-    const subject = String(payload.sub);
     const own = Object.hasOwn(subjects, subject) ? subjects[subject] : undefined;
     const principal = {
       id: subjectId(issuer, subject),
@@ -108,7 +116,7 @@ export class JwtVerifier {
     const values = valuesOf(claims, profileClaim);
     const choices = profiles
       ? Object.entries(profiles)
-      : Object.keys(this.#config.profiles).map((name) => [name, name]);
+      : Object.keys(this.#config.profiles).map((name) => [name, name] as const);
     const profile = choices.find(([value]) => values.includes(value))?.[1];
     if (profile === undefined)
       throw new GatewayError("forbidden", `The token's ${profileClaim} claim matches no profile`);

@@ -7,6 +7,7 @@ import { ANONYMOUS, type Caller, type Principal } from "../../protocol/call.ts";
 import { CallMap } from "../../protocol/call-map.ts";
 import type { Cancellation } from "../../protocol/cancellation.ts";
 import { GatewayError } from "../../protocol/errors.ts";
+import type { Eventually } from "../../store/store.ts";
 import type { Core } from "../core.ts";
 import { Authenticator } from "./auth.ts";
 import { challenge } from "./challenge.ts";
@@ -80,6 +81,13 @@ export class HttpEdge {
   reload(): void {
     this.#authenticator = new Authenticator(this.#core.config, this.#core.log, this.#authenticator);
     for (const responder of this.#open.values()) this.#recheck(responder);
+    // A session needs no open stream to go on calling, or to start a server with its caller's old variables.
+    for (const audience of this.#core.hub.audiences) {
+      if (audience.caller.principal === ANONYMOUS) continue;
+      const principal = this.#authenticator.renew(audience.caller.principal);
+      if (principal) audience.caller = { ...audience.caller, principal };
+      else audience.close();
+    }
   }
 
   /** Closes the port and, once their last bytes are out or `deadline` has come, the connections. */
@@ -110,7 +118,7 @@ export class HttpEdge {
         this.#open.delete(serial);
         if (!response.writableEnded) responder.hangUp.cancel();
       });
-      const principal = this.#authenticator.authenticate(request.headers.authorization);
+      const principal = this.#authenticate(request);
       responder.caller = this.#callerOf(
         principal instanceof Promise ? await principal : principal,
         profile && percentDecode(profile),
@@ -124,6 +132,14 @@ export class HttpEdge {
     }
   }
 
+  /** Starts over if a reload comes while a token is being checked. */
+  #authenticate(request: IncomingMessage): Eventually<Principal> {
+    const authenticator = this.#authenticator;
+    const principal = authenticator.authenticate(request.headers.authorization);
+    if (!(principal instanceof Promise)) return principal;
+    return principal.then((found) => (authenticator === this.#authenticator ? found : this.#authenticate(request)));
+  }
+
   #callerOf(principal: Principal, asked: string | undefined): Caller {
     const profile = principal.profile ?? asked;
     if (asked !== undefined && asked !== profile)
@@ -135,9 +151,8 @@ export class HttpEdge {
   async #recheck({ request, response, caller }: Responder): Promise<void> {
     if (!caller) return;
     try {
-      const now = await this.#authenticator.authenticate(request.headers.authorization);
-      const rights = ({ id, profile, variables }: Principal): string => JSON.stringify([id, profile, variables]);
-      if (rights(now) !== rights(caller.principal)) response.destroy();
+      const { id, profile } = await this.#authenticate(request);
+      if (id !== caller.principal.id || profile !== caller.principal.profile) response.destroy();
     } catch {
       // A token that has merely run out may still collect its call's answer.
       if ((caller.principal.expiresAt ?? Infinity) > Date.now()) response.destroy();

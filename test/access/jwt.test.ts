@@ -1,0 +1,150 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
+import { expect, test } from "vitest";
+import { Lab, until } from "../fixtures/lab.ts";
+import { report, send } from "../fixtures/wire-host.ts";
+
+const audience = "https://mcp.example.com/mcp";
+const now = () => Math.floor(Date.now() / 1000);
+
+/** A gateway that trusts an identity provider on loopback. `settings` go into `auth.jwt`. */
+async function setUp(settings = {}, servers = () => ({})) {
+  const lab = new Lab();
+  const provider = { keys: [], isDown: false, fetches: 0, held: undefined, signing: undefined };
+  const server = createServer(async (request, response) => {
+    provider.fetches++;
+    await provider.held;
+    if (provider.isDown) return response.destroy();
+    response.end(
+      JSON.stringify(request.url === "/keys" ? { keys: provider.keys } : { issuer, jwks_uri: `${issuer}/keys` }),
+    );
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  lab.defer(() => server.close().closeAllConnections());
+  const issuer = `http://127.0.0.1:${server.address().port}`;
+  const rotate = async () => {
+    const { publicKey, privateKey } = await generateKeyPair("ES256");
+    provider.signing = privateKey;
+    provider.keys.push({ ...(await exportJWK(publicKey)), kid: String(provider.keys.length + 1) });
+  };
+  await rotate();
+  const claims = (more) => ({ iss: issuer, aud: audience, sub: "ann", exp: now() + 600, ...more });
+  const token = (more, key = provider.signing, alg = "ES256") =>
+    new SignJWT(claims(more)).setProtectedHeader({ alg, kid: String(provider.keys.length) }).sign(key);
+  const config = (jwt) => ({
+    servers: servers(lab),
+    profiles: { full: {}, reading: { readOnly: true } },
+    auth: { jwt: { issuer, audience, ...jwt }, keys: { robot: { key: "key-of-robot" } } },
+  });
+  const team = await lab.start(config(settings));
+  const host = async (key, era = "modern") => team.host(era, { key: await key });
+  const list = async (key) => (await host(key)).request("tools/list");
+  return { lab, team, provider, issuer, rotate, claims, token, host, list, reload: (jwt) => team.reload(config(jwt)) };
+}
+
+test("a token that is wrong in any way gets 401, and is not repeated", async () => {
+  const { team, claims, token, list } = await setUp();
+  expect((await list(token({ aud: ["other", audience] }))).status).toBe(200);
+  const wrong = {
+    expired: token({ exp: now() - 1 }),
+    endless: token({ exp: undefined }),
+    early: token({ nbf: now() + 300 }),
+    audience: token({ aud: `${audience}/other` }),
+    "no audience": token({ aud: undefined }),
+    issuer: token({ iss: "https://other.example.com" }),
+    "no subject": token({ sub: undefined }),
+    "empty subject": token({ sub: "" }),
+    unsigned: new UnsecuredJWT(claims()).encode(),
+    "another's key": token({}, (await generateKeyPair("ES256")).privateKey),
+    symmetric: token({}, new Uint8Array(32), "HS256"),
+    garbage: "not.a.token",
+  };
+  for (const [fault, key] of Object.entries(wrong)) {
+    const { status, headers, text } = await list(key);
+    expect([fault, status]).toEqual([fault, 401]);
+    expect(headers["www-authenticate"]).toContain('error="invalid_token"');
+    expect(text + team.log()).not.toContain(await key);
+  }
+});
+
+test("a host finds the provider and the scopes from a refusal", async () => {
+  const { team, issuer, token, list } = await setUp({ scopes: ["mcp"] });
+  const path = "/.well-known/oauth-protected-resource";
+  expect((await list()).headers["www-authenticate"]).toBe(
+    `Bearer realm="switchboard", resource_metadata="https://mcp.example.com${path}/mcp", scope="mcp"`,
+  );
+  for (const suffix of ["", "/mcp", "/mcp/reading"]) {
+    const { text } = await send(team.origin + path + suffix, { method: "GET", headers: { host: "mcp.example.com" } });
+    const metadata = { resource: audience, authorization_servers: [issuer], scopes_supported: ["mcp"] };
+    expect(JSON.parse(text)).toMatchObject(metadata);
+  }
+  const { status, headers } = await list(token({ scope: "openid mcp2" }));
+  expect([status, headers["www-authenticate"]]).toEqual([403, expect.stringContaining('error="insufficient_scope"')]);
+  for (const claim of [{ scope: "openid mcp" }, { scp: ["mcp"] }]) expect((await list(token(claim))).status).toBe(200);
+});
+
+test("a claim chooses the profile, and a token that matches none gets 403", async () => {
+  const settings = { profileClaim: "realm.groups", profiles: { "site admins": "full", staff: "reading" } };
+  const { token, list, reload } = await setUp(settings, (lab) => ({ a: lab.puppet("a") }));
+  const sees = async (claims) => {
+    const { result, status } = await list(token(claims));
+    return result?.tools.length ?? status;
+  };
+  expect(await sees({ realm: { groups: ["guests", "staff"] } })).toBe(1);
+  expect(await sees({ realm: { groups: ["staff", "site admins"] } })).toBe(2);
+  for (const groups of [undefined, [], "full", ["constructor"], { staff: true }, [["staff"]]])
+    expect(await sees({ realm: { groups } })).toBe(403);
+  reload({ profileClaim: "scope" });
+  expect([await sees({ scope: "openid reading" }), await sees({ scope: "absent" })]).toEqual([1, 403]);
+});
+
+test("a subject keeps its session and variables across tokens, and shares them with no other", async () => {
+  const servers = (lab) => ({ own: { ...lab.puppet("own"), env: { TOKEN: "${caller:TOKEN}" } } });
+  const settings = { subjects: { ann: { variables: { TOKEN: "token-of-ann" } } } };
+  const { team, token, host, list, reload } = await setUp(settings, servers);
+  const ann = await host(token(), "legacy");
+  ann.key = await token({ sub: "bob" });
+  expect((await ann.request("ping")).status).toBe(404);
+  ann.key = await token({ jti: "renewed" });
+  expect(report(await ann.call("own__look", { steps: [{ env: true }] })).env.TOKEN).toBe("token-of-ann");
+  for (const sub of ["bob", "constructor"]) expect((await list(token({ sub }))).result.tools).toEqual([]);
+
+  await ann.listen();
+  reload({});
+  await until(() => ann.heardOf("notifications/tools/list_changed").length > 0);
+  expect(team.gateway.upstreams[0].instances).toEqual([]);
+});
+
+test("while the provider is out of reach no new token gets in, and keys still work", async () => {
+  const { team, provider, token, list } = await setUp();
+  provider.isDown = true;
+  expect([(await list(token())).status, (await list("key-of-robot")).status]).toEqual([401, 200]);
+  expect(team.log()).toContain("cannot get the keys of");
+  provider.isDown = false;
+  expect((await list(token())).status).toBe(200);
+});
+
+test("a provider's new key is fetched, and a token that was accepted still expires", async () => {
+  const { rotate, token, list } = await setUp();
+  const brief = await token({ exp: now() + 2 });
+  expect((await list(brief)).status).toBe(200);
+  await rotate();
+  await expect.poll(async () => (await list(token())).status).toBe(200);
+  await expect.poll(async () => (await list(brief)).status).toBe(401);
+});
+
+test("a reload applies to open streams, and to a token that is still being checked", async () => {
+  const { provider, token, host, list, reload } = await setUp();
+  let release = () => {};
+  provider.held = new Promise((resolve) => (release = resolve));
+  const checking = list(token());
+  await until(() => provider.fetches > 0);
+  reload({ audience: "second" });
+  release();
+  expect((await checking).status).toBe(401);
+
+  const { ended } = await (await host(token({ aud: "second" }))).listen();
+  reload({ audience: "third" });
+  expect(await ended).toBeInstanceOf(Error);
+});
