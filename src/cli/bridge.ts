@@ -46,3 +46,9 @@ export async function bridgeConfig(url: string, profile: string | undefined, inp
   const modern = speaking("modern");
   return /"method"\s*:\s*"initialize"/.test(await peekLine(input)) ? speaking("legacy") : modern;
 }
+
+/** The usual advice on a refusal is about a server's `headers` or a login, and a bridge has neither. */
+export const withKeyAdvice =
+  (log: (line: string) => void) =>
+  (line: string): void =>
+    log(line.replace(/HTTP 401(?:[^"\\]|\\.)*/, "HTTP 401; set SWITCHBOARD_KEY to your key in the host's entry"));

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { bridgeConfig, remoteConfig } from "../../src/cli/bridge.ts";
+import { bridgeConfig, remoteConfig, withKeyAdvice } from "../../src/cli/bridge.ts";
 import { Switchboard } from "../../src/gateway.ts";
 import { ERAS, Lab, until } from "../fixtures/lab.ts";
 import { ALL_CAPABILITIES, modernMeta, report } from "../fixtures/wire-host.ts";
@@ -103,6 +103,12 @@ test("a bridge takes no key from the .env of the project that it is started in",
   writeFileSync(join(lab.folder, ".env"), `SWITCHBOARD_KEY=${KEY}\n`);
   const { child } = await bridged(lab, "legacy", ["--url", url]);
   await until(() => child.err.includes("HTTP 401"));
+  const advised: string[] = [];
+  child.err
+    .trim()
+    .split("\n")
+    .forEach(withKeyAdvice((line) => advised.push(JSON.parse(line).msg)));
+  expect(advised.join()).toContain("HTTP 401; set SWITCHBOARD_KEY");
   expect(child.err).not.toContain(KEY);
 });
 

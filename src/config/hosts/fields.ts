@@ -31,7 +31,7 @@ export class Fields {
 
   text(...keys: string[]): string | undefined {
     const value = this.take(...keys);
-    return value === undefined || value === "" ? undefined : asText(keys.join(" or "), value);
+    return asText(keys.join(" or "), value ?? "").trim() || undefined;
   }
 
   list(...keys: string[]): string[] | undefined {

@@ -31,8 +31,9 @@ const SERVER_MAPS = [
 ];
 
 /** Reads JSON with comments, TOML or YAML. */
-export function parseAnySyntax(text: string, file: string): unknown {
-  // A README's snippet often comes without its outer braces.
+export function parseAnySyntax(saved: string, file: string): unknown {
+  // A README's snippet often comes with its Markdown fence, or without its outer braces.
+  const text = saved.replace(/^(\s*)```\w*([\s\S]*)```\s*$/, "$1$2");
   if (/^\s*"[^\n"]*"\s*:\s*\{/.test(text) && !/\.ya?ml$/i.test(file)) return jsonc.parse(`{${text}\n}`, file);
   if (/^\s*[{/]/.test(text)) return jsonc.parse(text, file);
   if (/\.toml$/i.test(file) || /^\s*\[?\s*mcp_servers\s*[.\]=]/m.test(text)) return toml.parse(text, file);

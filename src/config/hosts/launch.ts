@@ -16,7 +16,7 @@ export interface ImportedLaunch {
   url?: string;
   transport?: string;
   headers?: Record<string, string>;
-  oauth?: { clientId?: string; clientSecret?: string; scope?: string; callbackPort?: unknown };
+  oauth?: { clientId?: string; clientSecret?: string; scope?: string; callbackPort?: string };
 }
 
 export interface Reading {
@@ -74,8 +74,8 @@ export function processLaunch(reading: Reading): ImportedLaunch | undefined {
   // Zed's older form is `command: { path, args, env }`, and OpenCode's `command` holds the arguments too.
   fields.lift("command");
   const program = fields.list("command", "path");
-  if (!program?.[0]) return undefined;
-  const words = [...program, ...(fields.list("args") ?? [])].map(rewrite);
+  if (!program?.[0]?.trim()) return undefined;
+  const words = [program[0].trim(), ...program.slice(1), ...(fields.list("args") ?? [])].map(rewrite);
   const [command = "", ...args] = words;
   if (args.length === 0 && / -/.test(command)) notes.add("`command` seems to hold arguments; move them to `args`");
   const passedOn = Object.fromEntries((fields.list("env_vars") ?? []).map((name) => [name, `\${${name}:-}`]));
@@ -91,7 +91,7 @@ function oauthSettings({ fields, rewrite }: Reading): ImportedLaunch["oauth"] {
     clientId: text(dig(given, "clientId") ?? dig(given, "client_id") ?? dig(given, "CLIENT_ID")),
     clientSecret: text(dig(given, "clientSecret") ?? dig(given, "client_secret") ?? dig(given, "CLIENT_SECRET")),
     scope: text(dig(given, "scope") ?? dig(given, "scopes") ?? fields.take("scopes")),
-    callbackPort: dig(given, "callbackPort"),
+    callbackPort: text(dig(given, "callbackPort")),
   };
 }
 

@@ -27,7 +27,8 @@ const MOST_SECONDS = 3600;
 
 function timeouts({ fields, entry, notes }: Reading): Pick<ImportedServer, "timeout" | "startTimeout"> {
   const duration = (unit: number, ...keys: string[]): string | undefined => {
-    const ms = Math.round(Number(fields.take(...keys)) * unit);
+    const ms = Math.round(Number(fields.take(...keys) ?? 0) * unit);
+    if (Number.isNaN(ms)) notes.add(`not carried over: ${keys[0]}, which is not a number`);
     return ms > 0 ? formatDuration(ms) : undefined;
   };
   fields.lift("timeout");

@@ -30,6 +30,12 @@ describe("a host's format is known by its content", () => {
     });
   });
 
+  test("an OAuth client keeps its callback port", () => {
+    const oauth = { clientId: "me", callbackPort: 8123 };
+    const { lab } = importing({ mcpServers: { a: { type: "http", url: "https://a.test/mcp", oauth } } });
+    expect(lab.launch("a").oauth).toMatchObject(oauth);
+  });
+
   test("VS Code's prompts become each server's own variables, also from its settings file", () => {
     const inputs = [
       { id: "api-key", password: true },
@@ -146,9 +152,12 @@ mcpServers:
   });
 
   test("a timeout whose unit cannot be known is reported, not guessed", () => {
-    const { lab, report } = importing({ mcpServers: { a: { command: "a", timeout: 600 } } });
+    const { lab, report } = importing({
+      mcpServers: { a: { command: "a", timeout: 600 }, b: { command: "b", timeout: "long" } },
+    });
     expect(lab.servers.a).toEqual({ command: "a" });
     expect(report.a).toContain("timeout 600 has no clear unit");
+    expect(report.b).toContain("not a number");
   });
 });
 
@@ -160,6 +169,8 @@ describe("a file as people save it", () => {
     ["a byte-order mark and CRLF", `\ufeff${clean.replaceAll("\n", "\r\n")}`],
     ["comments and trailing commas", `// mine\n{ /* all */ "mcpServers": {\n${member}, // last\n}, }`],
     ["numbers in env", clean.replace(/"([\d.]+)"/g, "$1")],
+    ["a Markdown fence", `\`\`\`json\n${clean}\`\`\`\n`],
+    ["spaces around the command", clean.replace('"x"', '" x "')],
     ["a bare snippet", `{${member}}`],
     ["a snippet without braces", `${member},`],
   ])("with %s gives the same servers", (_, text) => {
