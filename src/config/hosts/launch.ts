@@ -64,7 +64,7 @@ function workingFolder(
   const [command = ""] = words;
   const hasRelativePaths = words.some(looksRelative) || (/[\\/]/.test(command) && !isAnchored(command));
   if (!given && !hasRelativePaths && scope.kind !== "project") return undefined;
-  const cwd = resolve(scope.folder, given);
+  const cwd = given ? resolve(scope.folder, given) : scope.folder;
   if (scope.kind !== "project") notes.add(`its relative paths now start from ${cwd}; change \`cwd\` if that is wrong`);
   return cwd === folder ? undefined : cwd;
 }

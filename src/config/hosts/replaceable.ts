@@ -10,10 +10,11 @@ export function reasonToKeep(entry: HostEntry, config: Config, profile = "defaul
   const written = writtenServers(readFileSync(config.file, "utf8"), config.file);
   const differing = (name: string): string[] =>
     server ? differences(server, written.get(name), config.folder, config.env) : ["command"];
+  const loaded = [...config.servers, ...config.disabled].map(({ name }) => name);
   // It may have been renamed since it was imported.
-  const twin = [entry.name, ...written.keys()].find((name) => differing(name).length === 0);
+  const twin = [entry.name, ...loaded].find((name) => loaded.includes(name) && differing(name).length === 0);
   if (twin === undefined) {
-    if (!written.has(entry.name)) return "the gateway's config does not have it";
+    if (!loaded.includes(entry.name)) return "the gateway's config does not have it";
     return `the gateway's ${entry.name} has another ${differing(entry.name).join(", ")}`;
   }
   const problem = config.disabled.find(({ name }) => name === twin)?.problem;
