@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Lab, until } from "../fixtures/lab.ts";
 import { report, send } from "../fixtures/wire-host.ts";
 
@@ -147,4 +147,19 @@ test("a reload applies to open streams, and to a token that is still being check
   const { ended } = await (await host(token({ aud: "second" }))).listen();
   reload({ audience: "third" });
   expect(await ended).toBeInstanceOf(Error);
+});
+
+test("a token's streams end when it expires, but its call in flight is answered", async () => {
+  vi.useFakeTimers({ toFake: ["Date", "setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { lab, token, host } = await setUp({}, (lab) => ({ a: lab.puppet("a") }));
+  const hosts = await Promise.all(["legacy", "modern"].map((era) => host(token(), era)));
+  const streams = await Promise.all(hosts.map((one) => one.listen()));
+  const running = hosts[1].call("a__act", { steps: [{ wait: "go" }] });
+  await until(() => lab.received("a", "tools/call").length === 1);
+  vi.setSystemTime(Date.now() + 601_000);
+  vi.advanceTimersToNextTimer();
+  for (const { ended } of streams) expect(await ended).toBeInstanceOf(Error);
+  lab.open("go");
+  expect(report(await running).name).toBe("act");
 });

@@ -95,7 +95,8 @@ test("every route needs a credential but the health checks, preflights and the d
   for (const path of ["/mcp", "/mcp/absent", "/sse", "/metrics", "/api/state", "/other", `/mcp?key=${keys.all.key}`])
     expect(await status(path), path).toBe(401);
   for (const path of ["/healthz", "/readyz", "/"]) expect(await status(path), path).toBe(200);
-  expect(await status("/mcp", {}, "OPTIONS")).toBe(204);
+  expect(await status("/mcp", { origin: team.origin }, "OPTIONS")).toBe(204);
+  expect(await status("/mcp", {}, "OPTIONS")).toBe(401);
   expect(await status("/metrics", { authorization: `bearer  ${keys.all.key}` })).toBe(200);
 });
 

@@ -35,6 +35,7 @@ function providerKeys({ issuer, jwksUri }: JwtSettings, { env }: Config): JWTVer
     for (const url of [
       `${origin}${path}/.well-known/openid-configuration`,
       `${origin}/.well-known/oauth-authorization-server${path}`,
+      `${origin}/.well-known/openid-configuration${path}`,
     ]) {
       const response = await fetch(url, { dispatcher, signal: AbortSignal.timeout(FETCH_MS) });
       const metadata = await response.json().catch(() => undefined);

@@ -20,6 +20,8 @@ import { SseEndpoint } from "./sse.ts";
 import { StreamableEndpoint } from "./streamable.ts";
 
 const ENDPOINT = /^\/(mcp|sse)(?:\/([^/?]+))?\/?(?:\?|$)/;
+/** An encoded method may be a listen too. */
+const LISTENS = /^(subscriptions\/listen$|=\?base64\?)/;
 /** A silent stream gets a comment after one to two of these. */
 const SWEEP_MS = 7000;
 /** Longer than proxies keep their idle connections, so that it is never we who close one as they reuse it. */
@@ -106,7 +108,7 @@ export class HttpEdge {
     const responder = new Responder(request, response);
     try {
       guard(config, this.#address, request, response);
-      if (request.method === "OPTIONS") return answerPreflight(request, response);
+      if (request.method === "OPTIONS" && request.headers.origin) return answerPreflight(request, response);
       if (work.isDraining) response.setHeader("connection", "close");
       const [, name = "", profile] = ENDPOINT.exec(request.url ?? "") ?? [];
       const endpoint = this.#endpoints[name];
@@ -163,7 +165,7 @@ export class HttpEdge {
     this.#sessions.sweep();
     for (const responder of this.#open.values()) {
       const { request, response, caller } = responder;
-      const isStanding = request.method === "GET" || request.headers["mcp-method"] === "subscriptions/listen";
+      const isStanding = request.method === "GET" || LISTENS.test(String(request.headers["mcp-method"]));
       if (isStanding && (caller?.principal.expiresAt ?? Infinity) <= Date.now()) response.destroy();
       else responder.keepAlive();
     }
