@@ -158,7 +158,7 @@ test("a token's streams end when it expires, but its call in flight is answered"
   const running = hosts[1].call("a__act", { steps: [{ wait: "go" }] });
   await until(() => lab.received("a", "tools/call").length === 1);
   vi.setSystemTime(Date.now() + 601_000);
-  vi.advanceTimersToNextTimer();
+  vi.runOnlyPendingTimers();
   for (const { ended } of streams) expect(await ended).toBeInstanceOf(Error);
   lab.open("go");
   expect(report(await running).name).toBe("act");
