@@ -22,7 +22,7 @@ function unspacedWords(run: string): string[] {
 
 /** `getPDFReport` gives its three words, and also itself, so that `GitHub` is found by `github`. */
 function spacedWords(run: string): string[] {
-  const parts = run.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u);
+  const parts = run.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=[\p{Lu}\p{N}])(?=\p{Lu}\p{Ll}{2})/u);
   return (parts.length > 1 ? [run, ...parts] : parts).flatMap((part) => {
     const word = part.toLowerCase();
     // Accents go only after this test, or Vietnamese words such as `thẻ` would pass for English ones.

@@ -18,7 +18,11 @@ function documentOf({ definition, description, fullName, upstream }: Entry): Rec
     name: `${fullName.slice(prefix.length)} ${dig(tool, "title") ?? dig(tool, "annotations", "title") ?? ""}`,
     server: prefix === upstream.name ? prefix : `${upstream.name} ${prefix}`,
     description: String(description ?? dig(tool, "description") ?? ""),
-    parameters: parameters.map(([name, schema]) => `${name} ${dig(schema, "description") ?? ""}`).join(" "),
+    // Nothing has checked what stands inside a schema.
+    parameters: parameters
+      .flatMap(([name, schema]) => [name, dig(schema, "description")])
+      .filter((part) => typeof part === "string")
+      .join(" "),
   };
 }
 
@@ -29,8 +33,12 @@ export function indexTools(tools: ReadonlyMap<string, Entry>): Search {
   return (query, limit) => {
     const terms = [...new Set(termsOf(query.slice(0, 2000)))].slice(0, MOST_QUERY_TERMS);
     const ranked = index.search("", { ...RANKING, tokenize: () => terms }).map(({ id }) => String(id));
-    // A tool's exact name always finds it first.
-    const names = new Set([query.trim(), ...ranked.slice(0, limit)]);
+    // A tool's name finds it first, with or without its prefix, even if it is a stop word such as `about`.
+    const asked = query.trim();
+    const named = [...tools.values()].filter(
+      ({ fullName, upstream: { settings } }) => fullName === (settings.prefix ? `${settings.prefix}__${asked}` : asked),
+    );
+    const names = new Set([asked, ...named.map(({ name }) => name), ...ranked.slice(0, limit)]);
     return [...names].flatMap((name) => tools.get(name) ?? []).slice(0, limit);
   };
 }

@@ -8,6 +8,8 @@ const OFFICE = [
   tool("exportPDFReport", "Saves the quarter's figures."),
   tool("list_invoices", "Gives the bills that were sent to a customer.", READ_ONLY),
   tool("delete_invoice", "Removes a bill for good."),
+  tool("about", "Tells the version."),
+  tool("base64Encode", "", { inputSchema: { type: "object", properties: { odd: { description: { toString: 1 } } } } }),
   tool("book", "Reserves a room.", { inputSchema: { type: "object", properties: { projector: { type: "boolean" } } } }),
 ];
 const ABROAD = [
@@ -36,7 +38,7 @@ afterAll(() => lab.close());
 test("search mode lists three tools, and the first names the servers", async () => {
   const { tools } = (await hosts.legacy.request("tools/list")).result;
   expect(tools.map(({ name }) => name)).toEqual(["search_tools", "call_tool", "call_read_only_tool"]);
-  expect(tools[0].description).toContain("office (3), abroad (4)");
+  expect(tools[0].description).toContain("office (5), abroad (4)");
 });
 
 test.each([
@@ -44,6 +46,8 @@ test.each([
   ["another form of a word", "reserving rooms", "office__book"],
   ["a parameter", "projector", "office__book"],
   ["an exact name", "abroad__t2", "abroad__t2"],
+  ["a name that is a stop word, without its prefix", "about", "office__about"],
+  ["a word after a digit, in a tool with a malformed parameter", "encode", "office__base64Encode"],
   ["a Chinese word", "天气", "abroad__t1"],
   ["a Chinese sentence", "我想看股票行情", "abroad__t2"],
   ["Vietnamese", "địa điểm", "abroad__t3"],
