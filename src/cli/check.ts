@@ -1,17 +1,20 @@
 import { sortTools } from "../catalog/catalog.ts";
 import { type Config, loadConfig } from "../config/load.ts";
+import { checkExposure } from "../edge/http/guard.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
+import { messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
+import { runnable } from "../runtime.ts";
 import type { Listing } from "../upstream/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { hostWarnings, likelyFix } from "./advice.ts";
 import { withGateway } from "./lifetime.ts";
 import { printable } from "./printable.ts";
+import { progress } from "./progress.ts";
 import { survey } from "./survey.ts";
 
 /** A fair average for JSON and English over common tokenizers. */
 const BYTES_PER_TOKEN = 4;
-const PROGRESS_MS = { terminal: 250, elsewhere: 5000 };
 
 const count = (n: number, noun: string): string => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const tokens = (text: string): string =>
@@ -25,33 +28,23 @@ function summary({ settings }: Upstream, listing: Listing): string {
   return `${counts.filter((text, at) => at === 0 || !text.startsWith("0")).join(", ")}; ${tokens(context)}; ${listing.greeting.era} era`;
 }
 
-const strayToolSettings = ({ settings }: Upstream, { lists }: Listing): string[] =>
-  Object.keys(settings.tools)
-    .filter((name) => !lists.tools.some(({ id }) => id === name))
-    .map((name) => `${settings.name}: it has no tool ${name}, which the config has settings for`);
-
-/** Shows which servers are still awaited, on one line that a terminal rewrites. */
-function progress(waiting: Set<string>): { clear(): void; stop(): void } {
-  const { isTTY, columns } = process.stderr;
-  const startedAt = performance.now();
-  const clear = (): void => void (isTTY && process.stderr.write("\r\x1b[K"));
-  const timer = setInterval(
-    () => {
-      const text = printable(
-        `${Math.round((performance.now() - startedAt) / 1000)} s: waiting for ${[...waiting].join(", ")}`,
-      );
-      clear();
-      process.stderr.write(isTTY ? text.slice(0, columns - 1) : `${text}\n`);
-    },
-    isTTY ? PROGRESS_MS.terminal : PROGRESS_MS.elsewhere,
+/** This command is the servers' only host and opens no port, so it meets none of what only `serve` refuses. */
+function refusedByServe(config: Config): string[] {
+  const refusals = runnable({ ...config, disabled: [] }, false).disabled.map(
+    ({ name, problem }) => `${name}: \`serve\` leaves it out: ${problem}`,
   );
-  return { clear, stop: () => clearInterval(timer) };
+  try {
+    checkExposure(config, config.listen.host);
+  } catch (error) {
+    refusals.push(`\`serve\` will not start: ${messageOf(error)}`);
+  }
+  return refusals;
 }
 
 export function check(options: { config?: string; timeout: number }): Promise<number> {
   const loaded = loadConfig(options.config);
   const config: Config = { ...loaded, audit: undefined, log: { level: "warn", payloads: false } };
-  const warnings = new Set<string>();
+  const warnings = new Set(refusedByServe(config));
   const collect = (line: string): void => {
     const { level, server, msg } = JSON.parse(line);
     if (level === "warn" && !msg.startsWith("disabled")) warnings.add(server ? `${server}: ${msg}` : msg);
@@ -81,7 +74,6 @@ export function check(options: { config?: string; timeout: number }): Promise<nu
           waiting.delete(upstream.name);
           if (!found.listing) return fail(upstream.name, found.problem, upstream);
           say(`ok    ${upstream.name}: ${summary(upstream, found.listing)}`);
-          for (const warning of strayToolSettings(upstream, found.listing)) warnings.add(warning);
         }),
       );
       line.stop();

@@ -5,6 +5,7 @@ import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { dig } from "../protocol/json.ts";
 import { withGateway } from "./lifetime.ts";
 import { printable } from "./printable.ts";
+import { progress } from "./progress.ts";
 import { survey } from "./survey.ts";
 
 /** What a person must read before trusting the new definitions, one line each. */
@@ -29,12 +30,21 @@ export function pin(names: string[], options: { config?: string; check?: boolean
   const say = (text: string): void => void process.stdout.write(`${printable(text)}\n`);
 
   return withGateway(
-    { ...config, servers: config.servers.filter(isChosen) },
+    // Joining Redis would empty the cache of the replicas that are running.
+    { ...config, servers: config.servers.filter(isChosen), redis: undefined, audit: undefined },
     async (gateway) => {
-      const lock = readLock(config.lockFile);
+      const waiting = new Set(gateway.upstreams.map(({ name }) => name));
+      const line = progress(waiting);
       const surveys = await Promise.all(
-        gateway.upstreams.map(async (upstream) => [upstream.name, await survey(gateway, upstream)] as const),
+        gateway.upstreams.map(async (upstream) => {
+          const found = await survey(gateway, upstream);
+          waiting.delete(upstream.name);
+          return [upstream.name, found] as const;
+        }),
       );
+      line.stop();
+      // Read only now, so that what another `pin` wrote during the wait is kept.
+      const lock = readLock(config.lockFile);
       const unusable = config.disabled
         .filter(isChosen)
         .flatMap(({ name, problem }) => (problem ? [[name, { problem, listing: undefined }] as const] : []));

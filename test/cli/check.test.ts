@@ -72,17 +72,20 @@ test.skipIf(!openssl)("check tells an untrusted certificate from other failures 
   expect((await lab.run(["check"])).out).toMatch(/FAIL +tls: .*self.signed.*\n +fix: .*NODE_EXTRA_CA_CERTS/);
 });
 
-test("check passes with warnings for what hosts would not take", async () => {
+test("check passes with warnings for what hosts or `serve` would not take", async () => {
   const lab = new Lab();
   const tools = [...Array.from({ length: 130 }, (_, n) => `tool${n}`), "a_name_that_leaves_no_room_for_a_hosts_prefix"];
   lab.write({
-    servers: { many: { ...lab.puppet("many", { tools }), tools: { tol1: { cache: "1m" } } } },
+    listen: { host: "0.0.0.0" },
+    servers: { many: { ...lab.puppet("many", { tools }), roots: "host", tools: { tol1: { cache: "1m" } } } },
     profiles: { small: { mode: "search" } },
   });
   const { code, out } = await lab.run(["check"]);
   expect(code).toBe(0);
   expect(out).toMatch(/warn +\/mcp: 131 tools, but VS Code/);
   expect(out).toMatch(/warn +\/mcp: names too long for .*many__a_name_that/);
-  expect(out).toMatch(/warn +many: it has no tool tol1/);
+  expect(out.match(/warn +many: .*tol1/g)).toHaveLength(1);
+  expect(out).toMatch(/warn +many: `serve` leaves it out: roots: host needs isolation/);
+  expect(out).toMatch(/warn +`serve` will not start: .*auth/);
   expect(out).toMatch(/\/mcp\/small lists 3 tools/);
 });

@@ -1,7 +1,9 @@
+import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Lab } from "../fixtures/lab.ts";
+import { Lab, until } from "../fixtures/lab.ts";
 
 const tool = (name, description) => ({ name, description, inputSchema: { type: "object" } });
 
@@ -64,4 +66,23 @@ test.each([
   lab.write(text, "gateway.lock");
   expect(() => lab.load({ servers: {} })).toThrow(message);
   expect(existsSync(join(lab.folder, "gateway.lock"))).toBe(true);
+});
+
+test("pin names the server that it waits for, keeps what was pinned meanwhile, and leaves Redis alone", async () => {
+  const lab = new Lab();
+  let connections = 0;
+  const redis = createServer((socket) => socket.destroy(void connections++));
+  await once(redis.listen(0, "127.0.0.1"), "listening");
+  lab.defer(() => redis.close());
+  lab.write({
+    servers: { slow: lab.puppet("slow", { startAfter: "go" }) },
+    redis: `redis://127.0.0.1:${redis.address().port}`,
+  });
+  const pin = lab.cli(["pin"]);
+  await until(() => pin.err.includes("waiting for slow"));
+  lab.write({ version: 1, servers: { other: { tools: {} } } }, "gateway.lock");
+  lab.open("go");
+  expect(await pin.closed).toEqual([0, null]);
+  const { servers } = JSON.parse(readFileSync(join(lab.folder, "gateway.lock"), "utf8"));
+  expect([Object.keys(servers), connections]).toEqual([["other", "slow"], 0]);
 });
