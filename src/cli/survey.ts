@@ -27,6 +27,8 @@ export async function survey(gateway: Switchboard, upstream: Upstream, patienceM
     supervisor.start().then(() => (hasOutcome = true)),
     patienceMs,
   );
+  // Ctrl-C stops the servers. That is no failure of theirs, and nothing may be reported or pinned after it.
+  if (gateway.work.isDraining) throw new Error("interrupted");
   if (hasOutcome && instance.listing && supervisor.problem === undefined) return { listing: instance.listing };
   const ending = instance.output.ending();
   const problem =

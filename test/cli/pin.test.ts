@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Lab, until } from "../fixtures/lab.ts";
+import { isAlive, Lab, until } from "../fixtures/lab.ts";
 
 const tool = (name, description) => ({ name, description, inputSchema: { type: "object" } });
 
@@ -85,4 +85,15 @@ test("pin names the server that it waits for, keeps what was pinned meanwhile, a
   expect(await pin.closed).toEqual([0, null]);
   const { servers } = JSON.parse(readFileSync(join(lab.folder, "gateway.lock"), "utf8"));
   expect([Object.keys(servers), connections]).toEqual([["other", "slow"], 0]);
+});
+
+test("an interrupted pin reports nothing, writes nothing and leaves no process", async () => {
+  const lab = new Lab();
+  lab.write({ servers: { quick: lab.puppet("quick"), mute: lab.puppet("mute", { ignores: ["tools/list"] }) } });
+  const pin = lab.cli(["pin"]);
+  await until(() => ["quick", "mute"].every((name) => lab.received(name, "tools/list").length > 0));
+  pin.kill("SIGINT");
+  expect(await pin.closed).toEqual([130, null]);
+  expect([pin.out, existsSync(join(lab.folder, "gateway.lock"))]).toEqual(["", false]);
+  expect([...lab.pids("quick"), ...lab.pids("mute")].filter(isAlive)).toEqual([]);
 });
