@@ -2,7 +2,7 @@ import { unknownProfile } from "../catalog/views.ts";
 import { loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
 import { Switchboard } from "../gateway.ts";
-import { bridgeConfig } from "./bridge.ts";
+import { bridgeConfig, withKeyAdvice } from "./bridge.ts";
 import { reloadOnChange, stopSignal } from "./lifetime.ts";
 import { serviceLog } from "./terminal-log.ts";
 
@@ -18,7 +18,10 @@ export async function stdio({
   const config = url ? await bridgeConfig(url, profile, process.stdin) : loadConfig(file);
   const ownProfile = url ? undefined : profile;
   if (ownProfile !== undefined && !Object.hasOwn(config.profiles, ownProfile)) throw unknownProfile(ownProfile);
-  const gateway = await Switchboard.start(config, { log: serviceLog, onlyHost: new StdioHost() });
+  const gateway = await Switchboard.start(config, {
+    log: url ? withKeyAdvice(serviceLog) : serviceLog,
+    onlyHost: new StdioHost(),
+  });
   if (!url) reloadOnChange(gateway);
   // A host that signals after closing our input has run out of patience, and SIGKILL comes next.
   const stopped = stopSignal(gateway).then(() => process.stdin.readableEnded && gateway.hurry());

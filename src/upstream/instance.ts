@@ -4,12 +4,14 @@ import type { Log, Secrets } from "../log.ts";
 import type { Call, Host, Reply } from "../protocol/call.ts";
 import { type Cancellation, waitFor } from "../protocol/cancellation.ts";
 import { GatewayError } from "../protocol/errors.ts";
+import { quote } from "../protocol/json.ts";
 import type { Answer } from "../protocol/messages.ts";
 import type { AdapterContext, Target, Topic } from "./adapter.ts";
 import { connect } from "./connect.ts";
 import { Link } from "./link.ts";
 import type { Listing } from "./listing.ts";
 import { Output } from "./output.ts";
+import { isAsPinned } from "./pins.ts";
 import { Supervisor } from "./supervisor.ts";
 import type { TransportOptions } from "./transports/transport.ts";
 import { type Watcher, Watches } from "./watches.ts";
@@ -118,6 +120,7 @@ export class Instance {
     try {
       for (let isRepeat = false; ; isRepeat = true) {
         const link = this.#linkFor(requestState) ?? (await this.#ready(call.cancellation));
+        if (call.method === "tools/call" && requestState === undefined) this.#checkPin(target);
         try {
           const reply = await link.adapter.relay(call, target);
           this.supervisor.succeeded();
@@ -184,6 +187,15 @@ export class Instance {
     this.supervisor.stop();
     await deadline.race(this.supervisor.ended(false));
     await this.supervisor.ended(true);
+  }
+
+  /** A call may have been routed by a list from before this start, such as a lazy server's saved one. */
+  #checkPin({ changes }: Target): void {
+    const { pins } = this.#options.settings();
+    const tool = pins && this.listing?.lists.tools.find(({ id }) => quote(id) === changes.name);
+    if (tool && !isAsPinned(pins, tool)) {
+      throw new GatewayError("refused", `${tool.id} has changed since it was pinned; review with \`switchboard pin\``);
+    }
   }
 
   /** The link that can take a call now. A retry belongs to the one where its call is parked. */

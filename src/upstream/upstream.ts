@@ -9,6 +9,7 @@ import { digest } from "../protocol/digest.ts";
 import { GatewayError, messageOf } from "../protocol/errors.ts";
 import { Instance } from "./instance.ts";
 import type { Listing } from "./listing.ts";
+import { isAsPinned } from "./pins.ts";
 import { catalogFile, readCatalog, writeCatalog } from "./saved-catalog.ts";
 
 /** What all upstreams need of the gateway around them. */
@@ -90,7 +91,12 @@ export class Upstream {
   /** Takes settings that need no restart. */
   update(settings: ServerSettings): void {
     const becameEager = settings.start === "eager" && this.settings.start === "lazy";
+    const isRepinned = JSON.stringify(settings.pins) !== JSON.stringify(this.settings.pins);
     this.settings = settings;
+    // `pin` saw a fresh start of the server. What an older one listed would be withheld for good.
+    for (const instance of isRepinned ? this.instances : []) {
+      if (instance.listing?.lists.tools.some((tool) => !isAsPinned(settings.pins, tool))) instance.restart();
+    }
     if (becameEager) this.shared?.launch();
     // Whoever reloads may just have mended what a failing server lacked.
     else if (this.shared?.supervisor.state === "failed") this.shared.supervisor.start();
