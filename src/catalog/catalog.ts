@@ -4,10 +4,10 @@ import { quote } from "../protocol/json.ts";
 import type { Target } from "../upstream/adapter.ts";
 import type { Definition } from "../upstream/definitions.ts";
 import type { Listing } from "../upstream/listing.ts";
+import { isAsPinned } from "../upstream/pins.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { matcher } from "./globs.ts";
 import { assignNames, type Wanted } from "./names.ts";
-import { isAsPinned } from "./pins.ts";
 
 /** A server, with what it offers to the callers of one catalog. */
 export interface Member {

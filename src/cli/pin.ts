@@ -1,8 +1,8 @@
 import writeFileAtomic from "write-file-atomic";
-import { differences } from "../catalog/pins.ts";
 import { loadConfig } from "../config/load.ts";
 import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { dig } from "../protocol/json.ts";
+import { differences } from "../upstream/pins.ts";
 import { withGateway } from "./lifetime.ts";
 import { printable } from "./printable.ts";
 import { progress } from "./progress.ts";

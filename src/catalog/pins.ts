@@ -1,1 +1,0 @@
-export { differences, isAsPinned } from "../upstream/pins.ts";
