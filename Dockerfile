@@ -14,7 +14,7 @@ COPY --from=build /app/package.json /app/gateway.yaml /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
 COPY --from=build /app/src/dashboard/page /app/src/dashboard/page
-RUN chmod +x /app/dist/src/cli/main.js && ln -s /app/dist/src/cli/main.js /usr/local/bin/switchboard
+RUN chmod +x /app/dist/bin/switchboard.js && ln -s /app/dist/bin/switchboard.js /usr/local/bin/switchboard
 
 ENV NODE_ENV=production SWITCHBOARD_STATE_DIR=/var/lib/switchboard
 USER node

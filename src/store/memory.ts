@@ -11,6 +11,8 @@ const detach = (text: string): string => structuredClone(text);
 export function memoryStore(cacheBytes: number): Store {
   const cache = new LRUCache<string, CachedResult>({
     maxSize: Math.max(cacheBytes, 1),
+    // Reading the clock is cheaper than the timer that would save a reading.
+    ttlResolution: 0,
     sizeCalculation: ({ text }, key) => Buffer.byteLength(text) + key.length + ENTRY_BYTES,
   });
   const results: Results = {

@@ -1,8 +1,8 @@
 import { echo, openSocket } from "./hosts.mjs";
 import { cpuMicros } from "./subjects.mjs";
 
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 7);
-const ROUND_MS = 1000;
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 21);
+const ROUND_MS = 400;
 let serial = 0;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -40,12 +40,12 @@ export async function load({
 }
 
 /**
- * Takes the measurements in turn, round after round, so that a noisy machine slows all alike. The first two rounds
+ * Takes the measurements in turn, round after round, so that a noisy machine slows all alike. The first four rounds
  * only warm up. Gives each figure's median, and the median of each round's ratio.
  */
 export async function alternate(measurements) {
   const rounds = [];
-  for (let round = -2; round < ROUNDS; round++) {
+  for (let round = -4; round < ROUNDS; round++) {
     const figures = {};
     for (const [label, measure] of Object.entries(measurements))
       figures[label] = await (typeof measure === "function" ? measure() : load(measure));

@@ -10,7 +10,7 @@ import { fileURLToPath } from "node:url";
 import { openSocket, sseHost } from "./hosts.mjs";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
-export const CLI = here("../../dist/src/cli/main.js");
+export const CLI = here("../../dist/bin/switchboard.js");
 /** Set by run.mjs only inside a network namespace that has nothing but loopback. */
 export const HUB = process.env.BENCH_HUB;
 

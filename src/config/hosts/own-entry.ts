@@ -4,10 +4,8 @@ import { PACKAGE_ROOT } from "../../product.ts";
 import { dig } from "../../protocol/json.ts";
 import type { Env } from "../variables.ts";
 
-const MAIN = join(PACKAGE_ROOT, "dist", "src", "cli", "main.js");
-const PROGRAM = /(^|[\\/])(mcp-)?switchboard(@[^\\/]*|\.cmd|\.exe|[\\/]dist[\\/]src[\\/]cli[\\/]main\.js)?$/;
-/** What `connect` wrote from a clone elsewhere. Other servers have a `main.js` too, so the options count. */
-const FROM_A_CLONE = /[\\/]dist[\\/]src[\\/]cli[\\/]main\.js\nstdio\n--(config\n.*gateway\.yaml|url)$/m;
+const MAIN = join(PACKAGE_ROOT, "dist", "bin", "switchboard.js");
+const PROGRAM = /(^|[\\/])(mcp-)?switchboard(@[^\\/]*|\.cmd|\.exe|\.js)?$/;
 /** A desktop host has none of the terminal's settings. These find the servers' programs, saved logins and CAs. */
 const RECORDED = ["PATH", "SWITCHBOARD_STATE_DIR", "XDG_STATE_HOME", "NODE_EXTRA_CA_CERTS"];
 
@@ -34,8 +32,7 @@ const wordsOf = (entry: unknown): string[] =>
 
 export function startsGateway(entry: unknown): boolean {
   const words = wordsOf(entry);
-  const namesProgram = words.some((word) => word === MAIN || PROGRAM.test(word));
-  return (namesProgram && words.includes("stdio")) || FROM_A_CLONE.test(words.join("\n"));
+  return words.some((word) => PROGRAM.test(word)) && words.includes("stdio");
 }
 
 /** Whether it names the gateway's own address, directly or through a bridge such as mcp-remote. */

@@ -1,15 +1,13 @@
 // Every route but MCP's own, which are served straight from `node:http` to save each call hono's objects.
-import type { IncomingMessage, ServerResponse } from "node:http";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
-import { Activity } from "../../dashboard/activity.ts";
 import type { Principal } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { Upstream } from "../../upstream/upstream.ts";
 import type { Core } from "../core.ts";
 import { challenge, METADATA_PATH, resourceMetadata } from "./challenge.ts";
-import { Counters } from "./metrics-counters.ts";
+import type { History, Routes } from "./lazy-routes.ts";
 
 export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
 export type Authenticate = (header: string | undefined) => Eventually<Principal>;
@@ -27,13 +25,10 @@ function readiness({ work, upstreams }: Core, original: WeakSet<Upstream>): stri
 export function createRoutes(
   core: Core,
   authenticate: Authenticate,
-): (request: IncomingMessage, response: ServerResponse) => Promise<void> {
-  const [counters, activity] = [new Counters(core), new Activity()];
-  core.observers.add(counters.record).add(activity.record);
-
+  { counters, activity, original }: History,
+): Routes {
   const app: App = new Hono();
   app.get("/healthz", (c) => c.json({ status: "alive" }));
-  const original = new WeakSet(core.upstreams);
   app.get("/readyz", (c) => {
     const status = readiness(core, original);
     return c.json({ status }, status === "ready" ? 200 : 503);

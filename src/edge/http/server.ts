@@ -13,8 +13,8 @@ import { Authenticator } from "./auth.ts";
 import { challenge } from "./challenge.ts";
 import { Farewell } from "./farewell.ts";
 import { answerPreflight, checkExposure, guard } from "./guard.ts";
+import { lazyRoutes, type Routes } from "./lazy-routes.ts";
 import { Responder } from "./responder.ts";
-import { createRoutes } from "./routes.ts";
 import { Sessions } from "./sessions.ts";
 import { SseEndpoint } from "./sse.ts";
 import { StreamableEndpoint } from "./streamable.ts";
@@ -43,7 +43,7 @@ export class HttpEdge {
   #authenticator: Authenticator;
   #sessions: Sessions;
   #endpoints: Record<string, StreamableEndpoint | SseEndpoint>;
-  #routes: ReturnType<typeof createRoutes>;
+  #routes: Routes;
   #open = new CallMap<number, Responder>();
   #served = 0;
   #farewell: Farewell | undefined;
@@ -56,7 +56,7 @@ export class HttpEdge {
     this.#authenticator = new Authenticator(core.config, core.log);
     this.#sessions = new Sessions(core);
     this.#endpoints = { mcp: new StreamableEndpoint(core, this.#sessions), sse: new SseEndpoint(core, this.#sessions) };
-    this.#routes = createRoutes(core, (header) => this.#authenticator.authenticate(header));
+    this.#routes = lazyRoutes(core, (header) => this.#authenticator.authenticate(header));
     this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
       this.#serve(request, response),
     );

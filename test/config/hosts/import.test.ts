@@ -134,7 +134,7 @@ describe("the config", () => {
         web: { url: "http://localhost:7447/mcp/work" },
         bad: { url: "example.test/mcp" },
         odd: { command: "x", env: ["A=1"] },
-        alike: { command: "node", args: ["/srv/other/dist/src/cli/main.js", "stdio"] },
+        alike: { command: "node", args: ["/srv/other/dist/bin/main.js", "stdio"] },
         good: { url: "http://localhost:7448/mcp" },
       }),
     );

@@ -1,0 +1,16 @@
+// Bundles the command from what tsc has built. Loading our modules and zod's one by one, with all its locales,
+// took a quarter of the time from launch to the first list. The library and the bundled servers run unbundled.
+import { readFileSync } from "node:fs";
+
+const zodLicence = readFileSync(new URL("LICENSE", import.meta.resolve("zod/package.json")), "utf8");
+
+export default {
+  input: { switchboard: "dist/src/cli/main.js" },
+  platform: "node",
+  external: /^(?!zod$|[./]|[A-Za-z]:\\)/,
+  output: {
+    dir: "dist/bin",
+    cleanDir: true,
+    footer: ({ moduleIds }) => (moduleIds.some((id) => /node_modules.zod/.test(id)) ? `/*! zod\n${zodLicence}*/` : ""),
+  },
+};
