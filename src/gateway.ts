@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
@@ -16,6 +17,7 @@ import { createPipeline } from "./pipeline/pipeline.ts";
 import { Signer } from "./pipeline/signer.ts";
 import type { Handler } from "./pipeline/stage.ts";
 import { Cancellation, waitFor } from "./protocol/cancellation.ts";
+import { Endings } from "./protocol/endings.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
 import { memoryStore } from "./store/memory.ts";
 import type { Store } from "./store/store.ts";
@@ -50,7 +52,7 @@ export class Switchboard implements Core {
   #around: Surroundings;
   #http: HttpEdge[] = [];
   #audit: AuditLog | undefined;
-  #retiring = new Set<Promise<unknown>>();
+  #retiring = new Endings();
   #closed: Promise<void> | undefined;
 
   static async start(config: Config, options: SwitchboardOptions): Promise<Switchboard> {
@@ -179,10 +181,7 @@ export class Switchboard implements Core {
   }
 
   #retire(upstream: Upstream): void {
-    const retired: Promise<unknown> = new Promise((resolve) => setTimeout(resolve, RETIRE_DELAY_MS))
-      .then(() => upstream.close())
-      .then(() => this.#retiring.delete(retired));
-    this.#retiring.add(retired);
+    this.#retiring.add(sleep(RETIRE_DELAY_MS).then(() => upstream.close()));
   }
 
   async #shutDown(): Promise<void> {
@@ -191,7 +190,7 @@ export class Switchboard implements Core {
     // The port stays open meanwhile, for health checks and for the answers that calls in flight need.
     this.work.isDraining = true;
     await deadline.race(this.work.idle());
-    await Promise.all([...this.upstreams.map((upstream) => upstream.close()), ...this.#retiring]);
+    await Promise.all([...this.upstreams.map((upstream) => upstream.close()), this.#retiring.all()]);
     await waitFor(this.work.idle(), LAST_WORDS_MS);
     // Replies are written a moment after their calls end, and must come before the streams close.
     await new Promise(setImmediate);

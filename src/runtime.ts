@@ -1,7 +1,7 @@
 import { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
+import { namedPrincipals } from "./config/principals.ts";
 import { inheritedEnv, type ServerSettings } from "./config/servers.ts";
-import { namedPrincipals } from "./edge/http/auth.ts";
 import { type Surroundings, Upstream } from "./upstream/upstream.ts";
 
 /** A config at work. A reload builds a new one, swaps it in, and drains what the old one alone used. */

@@ -19,7 +19,7 @@ export function resolveEndpoint(settings: AgentSettings, env: Environment): Endp
   if (!key) {
     throw new Error(
       settings.apiKey === undefined
-        ? "The agent has no API key: set OPENAI_API_KEY in .env or the environment (any text will do for Ollama)."
+        ? "The agent has no API key: set OPENAI_API_KEY in .env beside the config, or in the environment (any text will do for Ollama)."
         : "The agent has no API key: agent.apiKey is empty, so fill it in or set the variable that it names.",
     );
   }

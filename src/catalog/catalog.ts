@@ -4,7 +4,7 @@ import { quote } from "../protocol/json.ts";
 import type { Target } from "../upstream/adapter.ts";
 import type { Definition } from "../upstream/definitions.ts";
 import type { Listing } from "../upstream/listing.ts";
-import { isAsPinned } from "../upstream/pins.ts";
+import { unpinned } from "../upstream/pins.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { matcher } from "./globs.ts";
 import { assignNames, type Wanted } from "./names.ts";
@@ -48,12 +48,12 @@ function unnamed(upstream: Upstream, definition: Definition, name: string, repea
 /** Of the tools that a server's `allow` and `deny` let through, those that its pins offer and those they withhold. */
 export function sortTools(
   { allow, deny = [], pins }: ServerSettings,
-  { lists }: Listing,
+  listing: Listing,
 ): Record<"offered" | "withheld", Definition[]> {
   const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
-  const wanted = lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !denied(id));
-  const withheld = new Set(wanted.filter((tool) => !isAsPinned(pins, tool)));
-  return { offered: wanted.filter((tool) => !withheld.has(tool)), withheld: [...withheld] };
+  const wanted = listing.lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !denied(id));
+  const changed = new Set(unpinned(pins, listing));
+  return { offered: wanted.filter((tool) => !changed.has(tool)), withheld: wanted.filter((tool) => changed.has(tool)) };
 }
 
 /** A misspelt name in a server's settings would otherwise leave a tool offered, or cached, without a word. */

@@ -1,35 +1,82 @@
-import type { Client } from "@modelcontextprotocol/client";
-import { Conversation } from "../agent/conversation.ts";
-import { resolveEndpoint } from "../agent/endpoint.ts";
-import type { AgentSettings } from "../config/agent.ts";
-import { Session } from "./agent-session.ts";
-import { printable } from "./printable.ts";
+import { constants } from "node:os";
+import { PassThrough } from "node:stream";
+import { Client, type Transport } from "@modelcontextprotocol/client";
+import { type Config, loadConfig } from "../config/load.ts";
+import { StdioHost } from "../edge/stdio.ts";
+import { Switchboard } from "../gateway.ts";
+import { PRODUCT } from "../product.ts";
+import { splitLines } from "../protocol/lines.ts";
+import { SIGNALS } from "./agent/session.ts";
+import { startAgent } from "./agent/start.ts";
+import { remoteConfig } from "./bridge.ts";
+import { commandLog } from "./terminal-log.ts";
 
-interface Context {
-  settings: AgentSettings;
-  env: Record<string, string | undefined>;
-  connect: () => Promise<{ client: Client; close: () => Promise<void> }>;
+/** An SDK transport to a gateway in this process. */
+function transportTo(gateway: Switchboard): Transport {
+  const [requests, replies] = [new PassThrough(), new PassThrough()];
+  const transport: Transport = {
+    async start() {
+      replies.on(
+        "data",
+        splitLines(() => Infinity, { line: (text) => transport.onmessage?.(JSON.parse(text)), overflow() {} }),
+      );
+      gateway.serveStreams(requests, replies).then(() => transport.onclose?.());
+    },
+    send: async (message) => void requests.write(`${JSON.stringify(message)}\n`),
+    close: async () => void requests.end(),
+  };
+  return transport;
 }
 
-/** `switchboard agent [QUESTION]`: answers once, or chats. Resolves to the exit code. */
-export async function agent(
-  question: string | undefined,
-  options: { model?: string; yes?: boolean; json?: boolean },
-  context: Context,
-): Promise<number> {
-  if (question?.trim() === "") throw new Error("The question is empty: give one, or leave it out to chat.");
-  const settings = { ...context.settings, model: options.model || context.settings.model };
-  const endpoint = resolveEndpoint(settings, context.env);
-  // Brings in `openai`, which no other command should wait for.
-  const { Model } = await import("../agent/model.ts");
-  const model = new Model(endpoint, settings);
-  const { client, close } = await context.connect();
+/** Gives the agent a client: of the gateway at `url`, or else of one started from the config. */
+async function connectAgent(
+  config: Config,
+  url: string | undefined,
+): Promise<{ client: Client; close(): Promise<void> }> {
+  const own = url ? remoteConfig(url, undefined, "legacy") : config;
+  const gateway = await Switchboard.start(own, { log: url ? () => {} : commandLog, onlyHost: new StdioHost() });
+  const client = new Client({ ...PRODUCT, name: "switchboard-agent" });
+  const close = async (): Promise<void> => {
+    await client.close();
+    gateway.hurry();
+    await gateway.close();
+  };
+  // Once the agent has its client, it handles signals itself.
+  const leave = (signal: NodeJS.Signals): void => {
+    gateway.hurry();
+    gateway.close().then(() => process.exit(128 + constants.signals[signal]));
+  };
+  for (const signal of SIGNALS) process.on(signal, leave);
   try {
-    return await new Session(new Conversation(client, model, settings), options).run(question);
+    await client.connect(transportTo(gateway));
+    if (url) checkRemote(gateway, url);
+    for (const { shared, log } of gateway.upstreams) {
+      if (shared?.supervisor.state === "starting") log.warn("is still starting, so the model lacks its tools for now");
+    }
+    return { client, close };
   } catch (error) {
-    // The message may quote the model's API or the gateway.
-    throw error instanceof Error ? new Error(printable(error.message), { cause: error }) : error;
+    await close();
+    throw error;
   } finally {
-    await Promise.all([close(), model.close()]);
+    for (const signal of SIGNALS) process.off(signal, leave);
   }
+}
+
+function checkRemote(bridge: Switchboard, url: string): void {
+  const remote = bridge.upstreams[0]?.shared?.supervisor;
+  if (remote?.link) return;
+  const problem = remote?.problem ?? "it does not answer";
+  const status = /\bHTTP (\d{3})\b/.exec(problem)?.[1];
+  const otherwise = status ? "check --url" : "start it with `switchboard serve`";
+  const advice = status === "401" ? "set SWITCHBOARD_KEY to your key" : otherwise;
+  throw new Error(`Cannot use the gateway at ${new URL(url).origin} (${problem}): ${advice}.`);
+}
+
+export function agent(
+  words: string[],
+  options: Parameters<typeof startAgent>[1] & { config?: string; url?: string },
+): Promise<number> {
+  const config = loadConfig(options.config);
+  const context = { settings: config.agent, env: config.env, connect: () => connectAgent(config, options.url) };
+  return startAgent(words.length > 0 ? words.join(" ") : undefined, options, context);
 }

@@ -40,9 +40,10 @@ export function call(
   const caller = { ...LOCAL_CALLER, profile: options.profile };
   return withGateway(loadConfig(options.config), async (gateway) => {
     await untilKnown(gateway, caller, name);
+    const hint = gateway.views.for(caller).tools.has(name) ? "" : "; `switchboard tools` lists them";
     const params = new Json(`{"name":${quote(name)},"arguments":${oneLine(args)}}`);
     const { kind, body } = await localRequest(gateway, "tools/call", params, caller);
-    if (kind === "error") throw new Error(`${body.value.message} (${body.value.code})`);
+    if (kind === "error") throw new Error(`${body.value.message} (${body.value.code})${hint}`);
     if (!isComplete({ kind, body }))
       throw new Error(`${name} did not finish (${body.value.resultType}); call it from an MCP host`);
     const blocks = body.array("content").map(show);

@@ -19,6 +19,7 @@ function readEntries(file: string): HostEntry[] {
 
 export async function importFrom(given: string | undefined, options: { config?: string }): Promise<number> {
   const config = ownConfig(options.config);
+  const isNew = readText(config) === undefined;
   const files = given === undefined ? installedConfigs(process.env, process.cwd()) : [resolve(given)];
   let exitCode = 0;
   // One host's broken file does not hold back the others'.
@@ -47,6 +48,10 @@ export async function importFrom(given: string | undefined, options: { config?: 
   if (envFile.added.length > 0) say(`Moved to ${envFile.file}: ${envFile.added.join(", ")}`);
   say(added === 0 ? `Nothing to add to ${config}` : `Added ${added} server${added === 1 ? "" : "s"} to ${config}`);
   if (added === 0) return exitCode;
+  if (isNew)
+    say(
+      "This new config replaces the bundled one, and .env is read from beside it. For the bundled tools, add `weather: { builtin: weather }` and `search: { builtin: search }`.",
+    );
   if (findConfig(options.config) !== config)
     say("In this folder, commands read the bundled config unless given --config.");
   say("Next: `switchboard check`, then `switchboard connect HOST --replace`.");

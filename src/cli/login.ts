@@ -8,9 +8,7 @@ import { changeLogin } from "../upstream/oauth/saved-login.ts";
 import { knock, type OAuthServer } from "../upstream/oauth/server.ts";
 import { openBrowser } from "./login-browser.ts";
 import { listenForRedirect } from "./login-redirect.ts";
-import { printable } from "./printable.ts";
-
-const say = (text: string): void => void process.stdout.write(`${printable(text)}\n`);
+import { say } from "./say.ts";
 
 /** Throws unless the gateway would use a login for this server. */
 function launchOf({ servers, disabled, file }: Config, name: string): RemoteLaunch {

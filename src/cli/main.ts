@@ -71,7 +71,7 @@ program
   .option("--url <url>", "use the gateway that runs at this URL")
   .option("-y, --yes", "run tools that are not read-only without asking")
   .option("--json", "print the answer and its calls as JSON")
-  .action(action(async () => (await import("./agent-gateway.ts")).runAgent));
+  .action(action(async () => (await import("./agent.ts")).agent));
 
 program
   .command("init")

@@ -4,8 +4,8 @@ import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { dig } from "../protocol/json.ts";
 import { differences } from "../upstream/pins.ts";
 import { withGateway } from "./lifetime.ts";
-import { printable } from "./printable.ts";
 import { progress } from "./progress.ts";
+import { say } from "./say.ts";
 import { survey } from "./survey.ts";
 
 /** What a person must read before trusting the new definitions, one line each. */
@@ -27,7 +27,6 @@ export function pin(names: string[], options: { config?: string; check?: boolean
   const unknown = names.find((name) => !config.servers.some((server) => server.name === name));
   if (unknown !== undefined) throw new Error(`there is no enabled server ${unknown} in ${config.file}`);
   const isChosen = ({ name }: { name: string }): boolean => names.length === 0 || names.includes(name);
-  const say = (text: string): void => void process.stdout.write(`${printable(text)}\n`);
 
   return withGateway(
     // Joining Redis would empty the cache of the replicas that are running.

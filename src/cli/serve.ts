@@ -1,7 +1,8 @@
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import { Switchboard } from "../gateway.ts";
-import { reloadOnChange, stopSignal } from "./lifetime.ts";
+import { stopSignal } from "./lifetime.ts";
+import { reloadOnChange } from "./reload.ts";
 import { statusLines } from "./status.ts";
 import { serviceLog } from "./terminal-log.ts";
 

@@ -3,7 +3,8 @@ import { loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
 import { Switchboard } from "../gateway.ts";
 import { bridgeConfig, withKeyAdvice } from "./bridge.ts";
-import { reloadOnChange, stopSignal } from "./lifetime.ts";
+import { stopSignal } from "./lifetime.ts";
+import { reloadOnChange } from "./reload.ts";
 import { serviceLog } from "./terminal-log.ts";
 
 export async function stdio({

@@ -1,4 +1,4 @@
-import { namedPrincipals } from "../edge/http/auth.ts";
+import { namedPrincipals } from "../config/principals.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import type { Switchboard } from "../gateway.ts";
 import { waitFor } from "../protocol/cancellation.ts";

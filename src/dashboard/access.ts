@@ -1,7 +1,7 @@
 // Who may use the dashboard's API: the page itself, with an admin's credential.
 import type { IncomingMessage } from "node:http";
 import type { Core } from "../edge/core.ts";
-import type { Authenticate } from "../edge/http/routes.ts";
+import type { Authenticate } from "../edge/http/auth.ts";
 import { ANONYMOUS, type Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";

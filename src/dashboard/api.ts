@@ -1,7 +1,8 @@
 import { Hono } from "hono";
 import type { Core } from "../edge/core.ts";
+import type { Authenticate } from "../edge/http/auth.ts";
 import { readPosted } from "../edge/http/body.ts";
-import type { App, Authenticate } from "../edge/http/routes.ts";
+import type { App } from "../edge/http/routes.ts";
 import { localRequest } from "../edge/local.ts";
 import type { Caller, Principal } from "../protocol/call.ts";
 import { Cancellation } from "../protocol/cancellation.ts";

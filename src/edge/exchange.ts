@@ -1,6 +1,5 @@
-import type { Call, Caller, Client } from "../protocol/call.ts";
+import { type Call, type Caller, type Client, wantsLog } from "../protocol/call.ts";
 import type { Cancellation } from "../protocol/cancellation.ts";
-import { severity } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
 import { guessId, type Message, notificationText, parseMessage } from "../protocol/messages.ts";
@@ -23,9 +22,6 @@ export function readMessage(text: string, nesting: number): Message | Message[] 
   const error = new GatewayError("invalid_request", `The message is nested deeper than limits.nesting (${nesting})`);
   return { kind: "invalid", id: guessId(text.slice(0, 200), text.slice(-200)) ?? "null", error };
 }
-
-export const wantsLog = ({ logLevel }: Client, params: Json): boolean =>
-  logLevel !== undefined && severity(params.value.level) >= severity(logLevel);
 
 /** Passes on what the host asked to hear during a request: progress under its own token, and logs at its level. */
 export function notifier(request: Json, client: Client, { send, cancellation }: Exchange): Call["notify"] {

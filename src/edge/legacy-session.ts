@@ -1,5 +1,12 @@
-import { textParam } from "../pipeline/destinations.ts";
-import { type Call, type Caller, type Client, failureReply, type Host, type Reply } from "../protocol/call.ts";
+import {
+  type Call,
+  type Caller,
+  type Client,
+  failureReply,
+  type Host,
+  type Reply,
+  wantsLog,
+} from "../protocol/call.ts";
 import { CallMap } from "../protocol/call-map.ts";
 import { Cancellation } from "../protocol/cancellation.ts";
 import { LATEST_LEGACY_VERSION, LEGACY_VERSIONS, severity, TASKS_EXTENSION } from "../protocol/eras.ts";
@@ -15,10 +22,11 @@ import {
   type Request,
   type Response,
 } from "../protocol/messages.ts";
+import { textParam } from "../protocol/params.ts";
 import { lacksCapability, missingCapability } from "../protocol/questions.ts";
 import { Audience } from "./audience.ts";
 import { CAPABILITIES, type Core, release, SERVER_INFO } from "./core.ts";
-import { notifier, type Outlet, wantsLog } from "./exchange.ts";
+import { notifier, type Outlet } from "./exchange.ts";
 import { HostQuestions } from "./host-questions.ts";
 import { legacyCall } from "./legacy-call.ts";
 

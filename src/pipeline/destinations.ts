@@ -1,21 +1,17 @@
 // For each method that goes to a server: which server, and how the call reads to it.
+
 import type { Entry } from "../catalog/catalog.ts";
 import type { View } from "../catalog/view.ts";
 import type { Call, Caller } from "../protocol/call.ts";
 import { TASKS_EXTENSION } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { dig, type Json, type JsonObject, quote } from "../protocol/json.ts";
+import { textParam } from "../protocol/params.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import type { Signer } from "./signer.ts";
 import type { Route } from "./stage.ts";
 
 export type Destination = Pick<Route, "upstream" | "target" | "entry">;
-
-export function textParam({ value }: Json, key: string): string {
-  const text = value[key];
-  if (typeof text !== "string") throw new GatewayError("invalid_params", `Invalid params: ${key} must be a string`);
-  return text;
-}
 
 function named(what: string, entries: ReadonlyMap<string, Entry>, params: Json): Destination & { entry: Entry } {
   const name = textParam(params, "name");

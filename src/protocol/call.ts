@@ -1,5 +1,5 @@
 import type { Cancellation } from "./cancellation.ts";
-import type { Era } from "./eras.ts";
+import { type Era, severity } from "./eras.ts";
 import type { GatewayError } from "./errors.ts";
 import { Json, type JsonObject } from "./json.ts";
 import { type Answer, errorAnswer } from "./messages.ts";
@@ -74,6 +74,9 @@ export interface Reply extends Answer {
   /** On a parked call's questions: resolves if the server stops waiting, so that the retry need not wait either. */
   withdrawn?: Promise<void>;
 }
+
+export const wantsLog = ({ logLevel }: Client, params: Json): boolean =>
+  logLevel !== undefined && severity(params.value.level) >= severity(logLevel);
 
 export const resultReply = (body: Json): Reply => ({ kind: "result", body, era: "modern" });
 

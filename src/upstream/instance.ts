@@ -11,7 +11,7 @@ import { connect } from "./connect.ts";
 import { Link } from "./link.ts";
 import type { Listing } from "./listing.ts";
 import { Output } from "./output.ts";
-import { isAsPinned } from "./pins.ts";
+import { unpinned } from "./pins.ts";
 import { Supervisor } from "./supervisor.ts";
 import type { TransportOptions } from "./transports/transport.ts";
 import { type Watcher, Watches } from "./watches.ts";
@@ -107,10 +107,8 @@ export class Instance {
   async call(call: Call, target: Target): Promise<Reply> {
     const { callsInFlight } = this.#options.limits();
     const { requestState } = call.params.value;
-    if (
-      requestState === undefined &&
-      Math.max(this.#calls, this.supervisor.link?.adapter.traffic.size ?? 0) >= callsInFlight
-    ) {
+    const parkedOn = requestState === undefined ? undefined : this.#holderOf(requestState);
+    if (!parkedOn && Math.max(this.#calls, this.supervisor.link?.adapter.traffic.size ?? 0) >= callsInFlight) {
       throw new GatewayError(
         "limit",
         `it has limits.callsInFlight (${callsInFlight}) calls in flight; try again later`,
@@ -119,8 +117,8 @@ export class Instance {
     this.#calls++;
     try {
       for (let isRepeat = false; ; isRepeat = true) {
-        const link = this.#linkFor(requestState) ?? (await this.#ready(call.cancellation));
-        if (call.method === "tools/call" && requestState === undefined) this.#checkPin(target);
+        const link = parkedOn ?? this.supervisor.usable ?? (await this.#ready(call.cancellation));
+        if (call.method === "tools/call" && !parkedOn) this.#checkPin(target);
         try {
           const reply = await link.adapter.relay(call, target);
           this.supervisor.succeeded();
@@ -192,18 +190,16 @@ export class Instance {
   /** A call may have been routed by a list from before this start, such as a lazy server's saved one. */
   #checkPin({ changes }: Target): void {
     const { pins } = this.#options.settings();
-    const tool = pins && this.listing?.lists.tools.find(({ id }) => quote(id) === changes.name);
-    if (tool && !isAsPinned(pins, tool)) {
+    const tool = pins && this.listing && unpinned(pins, this.listing).find(({ id }) => quote(id) === changes.name);
+    if (tool) {
       throw new GatewayError("refused", `${tool.id} has changed since it was pinned; review with \`switchboard pin\``);
     }
   }
 
-  /** The link that can take a call now. A retry belongs to the one where its call is parked. */
-  #linkFor(requestState: unknown): Link | undefined {
+  /** A retry belongs to the link where its call is parked, even one that is on its way out. */
+  #holderOf(requestState: unknown): Link | undefined {
     const { link, retiring } = this.supervisor;
-    const parkedOn =
-      requestState === undefined ? undefined : [...retiring].find(({ adapter }) => adapter.holds?.(requestState));
-    return parkedOn ?? (link?.connection.lostBecause && requestState === undefined ? undefined : link);
+    return [link, ...retiring].find((one) => one?.adapter.holds?.(requestState));
   }
 
   async #ready(cancellation: Cancellation): Promise<Link> {

@@ -1,6 +1,7 @@
 import type { PinnedTools } from "../config/lock.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Definition } from "./definitions.ts";
+import type { Listing } from "./listing.ts";
 
 export interface Difference {
   path: string;
@@ -18,6 +19,17 @@ export function differences(before: unknown, after: unknown, path = ""): Differe
   return [...keys].flatMap((key) => differences(old.get(key), current.get(key), path ? `${path}.${key}` : key));
 }
 
-/** Whether a tool is just as it was pinned. Every tool of a server that was never pinned is. */
-export const isAsPinned = (pins: PinnedTools | undefined, { id, json }: Definition): boolean =>
-  pins === undefined || differences(dig(pins, id), JSON.parse(json.text)).length === 0;
+/** Every call to a pinned server asks, so the answer is kept for as long as neither side changes. */
+const verdicts = new WeakMap<Listing, { pins: PinnedTools; tools: Definition[] }>();
+
+/** The tools that are new or changed since their server was pinned. A server that never was has none. */
+export function unpinned(pins: PinnedTools | undefined, listing: Listing): Definition[] {
+  if (!pins) return [];
+  const known = verdicts.get(listing);
+  if (known?.pins === pins) return known.tools;
+  const tools = listing.lists.tools.filter(
+    ({ id, json }) => differences(dig(pins, id), JSON.parse(json.text)).length > 0,
+  );
+  verdicts.set(listing, { pins, tools });
+  return tools;
+}

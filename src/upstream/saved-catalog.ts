@@ -1,8 +1,10 @@
-// A lazy server's lists on disk, so that they can be shown without starting it.
 import { mkdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
+import type { ServerSettings } from "../config/servers.ts";
+import type { Log } from "../log.ts";
 import { digest } from "../protocol/digest.ts";
+import { messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import { LIST_KINDS } from "../protocol/lists.ts";
 import { define } from "./definitions.ts";
@@ -22,30 +24,52 @@ const savedSchema = z.object({
   lists: z.record(z.enum(LIST_KINDS), z.array(z.string())),
 });
 
-export const catalogFile = (stateFolder: string, configFile: string, server: string): string =>
-  join(stateFolder, "catalogs", `${digest(`${configFile}\n${server}`).slice(0, 32)}.json`);
+/** A lazy server's lists on disk, so that they can be shown without starting it. */
+export class SavedCatalog {
+  /** Resolves when all that was given to `write` is on disk. */
+  written: Promise<void> = Promise.resolve();
+  #file: string;
+  #fingerprint: string;
+  #log: Log;
+  #digest: string | undefined;
 
-/** Gives nothing for a file that is missing, damaged, or from other settings: the server is then asked again. */
-export function readCatalog(file: string, fingerprint: string, nesting: number): Listing | undefined {
-  try {
-    const saved = savedSchema.parse(JSON.parse(readFileSync(file, "utf8")));
-    if (saved.fingerprint !== fingerprint) return undefined;
-    const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
-    const lists = { ...NO_LISTS };
-    for (const kind of LIST_KINDS) {
-      lists[kind] = saved.lists[kind].map((text) => define(kind, new Json(text, JSON.parse(text)), origin));
-    }
-    return createListing(saved.greeting, lists);
-  } catch {
-    return undefined;
+  constructor(stateFolder: string, configFile: string, { name, fingerprint }: ServerSettings, log: Log) {
+    this.#file = join(stateFolder, "catalogs", `${digest(`${configFile}\n${name}`).slice(0, 32)}.json`);
+    this.#fingerprint = fingerprint;
+    this.#log = log;
   }
-}
 
-export async function writeCatalog(file: string, fingerprint: string, { greeting, lists }: Listing): Promise<void> {
-  const { default: writeFileAtomic } = await import("write-file-atomic");
-  const texts = Object.fromEntries(LIST_KINDS.map((kind) => [kind, lists[kind].map(({ json }) => json.text)]));
-  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-  await writeFileAtomic(file, JSON.stringify({ version: FORMAT_VERSION, fingerprint, greeting, lists: texts }), {
-    mode: 0o600,
-  });
+  /** Gives nothing for a file that is missing, damaged, or from other settings: the server is then asked again. */
+  read(nesting: number): Listing | undefined {
+    try {
+      const saved = savedSchema.parse(JSON.parse(readFileSync(this.#file, "utf8")));
+      if (saved.fingerprint !== this.#fingerprint) return undefined;
+      const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
+      const lists = { ...NO_LISTS };
+      for (const kind of LIST_KINDS) {
+        lists[kind] = saved.lists[kind].map((text) => define(kind, new Json(text, JSON.parse(text)), origin));
+      }
+      const listing = createListing(saved.greeting, lists);
+      this.#digest = listing.digest;
+      return listing;
+    } catch {
+      return undefined;
+    }
+  }
+
+  write(listing: Listing): void {
+    if (listing.digest === this.#digest) return;
+    this.#digest = listing.digest;
+    this.written = this.written
+      .then(() => this.#store(listing))
+      .catch((error) => this.#log.warn(`cannot save its catalog: ${messageOf(error)}`));
+  }
+
+  async #store({ greeting, lists }: Listing): Promise<void> {
+    const { default: writeFileAtomic } = await import("write-file-atomic");
+    const texts = Object.fromEntries(LIST_KINDS.map((kind) => [kind, lists[kind].map(({ json }) => json.text)]));
+    const saved = { version: FORMAT_VERSION, fingerprint: this.#fingerprint, greeting, lists: texts };
+    mkdirSync(dirname(this.#file), { recursive: true, mode: 0o700 });
+    await writeFileAtomic(this.#file, JSON.stringify(saved), { mode: 0o600 });
+  }
 }

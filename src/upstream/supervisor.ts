@@ -1,5 +1,6 @@
 import type { Log } from "../log.ts";
 import { Cancellation, cancelledError, waitFor } from "../protocol/cancellation.ts";
+import { Endings } from "../protocol/endings.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Link } from "./link.ts";
 
@@ -39,10 +40,15 @@ export class Supervisor {
   #attempt: { done: Promise<void>; cancellation: Cancellation } | undefined;
   #backoff: NodeJS.Timeout | undefined;
   #waiters: (() => void)[] = [];
-  #ending = new Set<Promise<unknown>>();
+  #endings = new Endings();
 
   constructor(hooks: Hooks) {
     this.#hooks = hooks;
+  }
+
+  /** The link that can take a call now. */
+  get usable(): Link | undefined {
+    return this.link?.connection.lostBecause ? undefined : this.link;
   }
 
   /** Makes an attempt now, unless the server is running or one is under way. Resolves when it has an outcome. */
@@ -70,7 +76,7 @@ export class Supervisor {
     const deadline = performance.now() + (this.state === "starting" ? longestMs : Math.min(longestMs, RESTART_WAIT_MS));
     for (;;) {
       if (cancellation.cancelled) throw cancelledError();
-      if (this.link && !this.link.connection.lostBecause) return this.link;
+      if (this.usable) return this.usable;
       const left = deadline - performance.now();
       if (left <= 0 || this.state === "failed" || this.state === "stopped") break;
       await waitFor(new Promise<void>((resolve) => this.#waiters.push(resolve)), left, cancellation);
@@ -88,7 +94,7 @@ export class Supervisor {
   stop(): void {
     clearTimeout(this.#backoff);
     this.#attempt?.cancellation.cancel();
-    this.#track(this.#attempt?.done);
+    this.#endings.add(this.#attempt?.done);
     this.#attempt = undefined;
     this.#failures = 0;
     this.#drop();
@@ -98,7 +104,7 @@ export class Supervisor {
   /** Resolves when all that was stopped has ended. With `force`, its calls are cut short. */
   async ended(force: boolean): Promise<void> {
     if (force) for (const link of this.retiring) link.close();
-    await Promise.all(this.#ending);
+    await this.#endings.all();
   }
 
   #adopt(link: Link): void {
@@ -120,7 +126,7 @@ export class Supervisor {
     if (!link) return;
     this.link = undefined;
     this.retiring.add(link);
-    this.#track(link.retire().finally(() => this.retiring.delete(link)));
+    this.#endings.add(link.retire().finally(() => this.retiring.delete(link)));
     this.#hooks.changed(undefined);
   }
 
@@ -138,11 +144,5 @@ export class Supervisor {
   #enter(state: State): void {
     this.state = state;
     for (const wake of this.#waiters.splice(0)) wake();
-  }
-
-  #track(ending: Promise<unknown> | undefined): void {
-    if (!ending) return;
-    const settled: Promise<unknown> = ending.catch(() => {}).then(() => this.#ending.delete(settled));
-    this.#ending.add(settled);
   }
 }

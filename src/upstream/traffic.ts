@@ -1,6 +1,5 @@
-import type { Call, Host } from "../protocol/call.ts";
+import { type Call, type Host, wantsLog } from "../protocol/call.ts";
 import { CallMap } from "../protocol/call-map.ts";
-import { severity } from "../protocol/eras.ts";
 import type { Json } from "../protocol/json.ts";
 import type { AdapterContext } from "./adapter.ts";
 
@@ -75,9 +74,10 @@ export class Traffic<Flight extends Tracked = Tracked> {
 
   /** Gives a server's log message to the host that it belongs to, or else to the gateway's own log. */
   log(params: Json, via: number | undefined, { owner, log }: AdapterContext): void {
-    const wants = ({ call }: Flight): boolean =>
-      call.client.logLevel !== undefined && severity(params.value.level) >= severity(call.client.logLevel);
-    const flight = via === undefined && this.#errands > 0 ? undefined : this.candidates(via)?.find(wants);
+    const flight =
+      via === undefined && this.#errands > 0
+        ? undefined
+        : this.candidates(via)?.find(({ call }) => wantsLog(call.client, params));
     if (flight) flight.call.notify("notifications/message", params);
     else if (owner?.notify) owner.notify("notifications/message", params);
     else log.debug(`log message for no one host: ${params.text}`);

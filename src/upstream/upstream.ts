@@ -6,11 +6,12 @@ import type { Log, Secrets } from "../log.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
 import type { Cancellation } from "../protocol/cancellation.ts";
 import { digest } from "../protocol/digest.ts";
-import { GatewayError, messageOf } from "../protocol/errors.ts";
+import { Endings } from "../protocol/endings.ts";
+import { GatewayError } from "../protocol/errors.ts";
 import { Instance } from "./instance.ts";
 import type { Listing } from "./listing.ts";
-import { isAsPinned } from "./pins.ts";
-import { catalogFile, readCatalog, writeCatalog } from "./saved-catalog.ts";
+import { unpinned } from "./pins.ts";
+import { SavedCatalog } from "./saved-catalog.ts";
 
 /** What all upstreams need of the gateway around them. */
 export interface Surroundings {
@@ -43,12 +44,11 @@ export class Upstream {
   readonly shared: Instance | undefined;
   #around: Surroundings;
   #personal = new Map<string, Instance>();
-  #closing = new Set<Promise<void>>();
+  #closing = new Endings();
   #credentialKeys = new WeakMap<Principal, string>();
   /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
   #listed: Listing | undefined;
-  #savedDigest: string | undefined;
-  #saving: Promise<void> = Promise.resolve();
+  #saved: SavedCatalog;
   #isClosed = false;
 
   /** `previous` is what the server listed before a reload changed it. */
@@ -57,13 +57,10 @@ export class Upstream {
     this.env = env;
     this.#around = around;
     this.log = around.log.child({ server: settings.name });
+    this.#saved = new SavedCatalog(around.stateFolder, around.configFile, settings, this.log);
     if (settings.callerVariables.length > 0) return;
-    const saved =
-      settings.start === "lazy"
-        ? readCatalog(this.#catalogFile, settings.fingerprint, around.limits().nesting)
-        : undefined;
+    const saved = settings.start === "lazy" ? this.#saved.read(around.limits().nesting) : undefined;
     this.shared = this.#create("", undefined, around.onlyHost, saved ?? previous);
-    this.#savedDigest = saved?.digest;
     if (!saved) this.shared.launch();
   }
 
@@ -84,10 +81,6 @@ export class Upstream {
     return this.settings.isolation === "client" && !this.#around.onlyHost;
   }
 
-  get #catalogFile(): string {
-    return catalogFile(this.#around.stateFolder, this.#around.configFile, this.name);
-  }
-
   /** Takes settings that need no restart. */
   update(settings: ServerSettings): void {
     const becameEager = settings.start === "eager" && this.settings.start === "lazy";
@@ -95,7 +88,7 @@ export class Upstream {
     this.settings = settings;
     // `pin` saw a fresh start of the server. What an older one listed would be withheld for good.
     for (const instance of isRepinned ? this.instances : []) {
-      if (instance.listing?.lists.tools.some((tool) => !isAsPinned(settings.pins, tool))) instance.restart();
+      if (instance.listing && unpinned(settings.pins, instance.listing).length > 0) instance.restart();
     }
     if (becameEager) this.shared?.launch();
     // Whoever reloads may just have mended what a failing server lacked.
@@ -170,8 +163,8 @@ export class Upstream {
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const key of this.#personal.keys()) this.#remove(key);
-    await Promise.all([this.shared?.close(this.#around.deadline), ...this.#closing]);
-    await this.#saving;
+    await Promise.all([this.shared?.close(this.#around.deadline), this.#closing.all()]);
+    await this.#saved.written;
   }
 
   #credentialKey(principal: Principal): string | undefined {
@@ -196,11 +189,8 @@ export class Upstream {
   }
 
   #remove(key: string): void {
-    const closed = this.#personal.get(key)?.close(this.#around.deadline);
+    this.#closing.add(this.#personal.get(key)?.close(this.#around.deadline));
     this.#personal.delete(key);
-    if (!closed) return;
-    this.#closing.add(closed);
-    closed.then(() => this.#closing.delete(closed));
   }
 
   #create(
@@ -252,13 +242,7 @@ export class Upstream {
   }
 
   #save(): void {
-    const listing = this.#listed;
-    if (this.settings.start !== "lazy" || !listing || listing.digest === this.#savedDigest) return;
-    this.#savedDigest = listing.digest;
-    const write = (): Promise<void> => writeCatalog(this.#catalogFile, this.settings.fingerprint, listing);
-    this.#saving = this.#saving
-      .then(write)
-      .catch((error) => this.log.warn(`cannot save its catalog: ${messageOf(error)}`));
+    if (this.settings.start === "lazy" && this.#listed) this.#saved.write(this.#listed);
   }
 }
 

@@ -1,5 +1,5 @@
-import type { AuthSettings } from "../../config/auth-schema.ts";
 import type { Config } from "../../config/load.ts";
+import { keyPrincipals, subjectId } from "../../config/principals.ts";
 import type { Log } from "../../log.ts";
 import { ANONYMOUS, type Principal } from "../../protocol/call.ts";
 import { digest } from "../../protocol/digest.ts";
@@ -7,26 +7,7 @@ import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { JwtVerifier } from "./jwt.ts";
 
-const keyPrincipals = (auth: AuthSettings | undefined): Principal[] =>
-  Object.entries(auth?.keys ?? {}).map(([name, { key, rateLimit = auth?.rateLimit, ...rest }]) => ({
-    id: `key:${name}`,
-    credential: digest(key),
-    rateLimit,
-    ...rest,
-  }));
-
-export const subjectId = (issuer: string, subject: string): string => `jwt:${issuer}#${subject}`;
-
-/** Every principal that the config names, and so every one that can have variables. */
-export function namedPrincipals({ auth }: Config): Principal[] {
-  const { issuer = "", subjects = {} } = auth?.jwt ?? {};
-  const named = Object.entries(subjects).map(([subject, own]) => ({
-    id: subjectId(issuer, subject),
-    credential: "",
-    ...own,
-  }));
-  return [...keyPrincipals(auth), ...named];
-}
+export type Authenticate = (header: string | undefined) => Eventually<Principal>;
 
 /** Turns an `Authorization` header into a principal, under one config. */
 export class Authenticator {

@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import type { Config } from "../../config/load.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 
-export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
+const isLoopback = (host: string): boolean => /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
 
 const hostnameOf = (authority: string): string => authority.replace(/:\d+$/, "").toLowerCase();
 

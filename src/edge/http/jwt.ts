@@ -11,12 +11,12 @@ import { LRUCache } from "lru-cache";
 import { fetch } from "undici";
 import type { JwtSettings } from "../../config/auth-schema.ts";
 import type { Config } from "../../config/load.ts";
+import { subjectId } from "../../config/principals.ts";
 import type { Log } from "../../log.ts";
 import type { Principal } from "../../protocol/call.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
 import { createDispatcher } from "../../upstream/transports/dispatcher.ts";
-import { subjectId } from "./auth.ts";
 
 const FETCH_MS = 5000;
 /** A token with an unknown key id fetches the keys again, at most this often: the provider may have rotated them. */

@@ -2,8 +2,8 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { Activity } from "../../dashboard/activity.ts";
 import type { Upstream } from "../../upstream/upstream.ts";
 import type { Core } from "../core.ts";
+import type { Authenticate } from "./auth.ts";
 import { Counters } from "./metrics-counters.ts";
-import type { Authenticate } from "./routes.ts";
 
 export type Routes = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 

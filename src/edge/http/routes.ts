@@ -3,14 +3,13 @@ import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
 import type { Principal } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
-import type { Eventually } from "../../store/store.ts";
 import type { Upstream } from "../../upstream/upstream.ts";
 import type { Core } from "../core.ts";
+import type { Authenticate } from "./auth.ts";
 import { challenge, METADATA_PATH, resourceMetadata } from "./challenge.ts";
 import type { History, Routes } from "./lazy-routes.ts";
 
 export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
-export type Authenticate = (header: string | undefined) => Eventually<Principal>;
 
 /** Ready means that a call would be served: start-up is over, and some server works if there is any. */
 function readiness({ work, upstreams }: Core, original: WeakSet<Upstream>): string {

@@ -1,10 +1,11 @@
 // Bundles the command from what tsc has built. Loading our modules and zod's one by one, with all its locales,
 // took a quarter of the time from launch to the first list. The library and the bundled servers run unbundled.
 import { readFileSync } from "node:fs";
+import { build } from "rolldown";
 
 const zodLicence = readFileSync(new URL("LICENSE", import.meta.resolve("zod/package.json")), "utf8");
 
-export default {
+await build({
   input: { switchboard: "dist/src/cli/main.js" },
   platform: "node",
   external: /^(?!zod$|[./]|[A-Za-z]:\\)/,
@@ -13,4 +14,4 @@ export default {
     cleanDir: true,
     footer: ({ moduleIds }) => (moduleIds.some((id) => /node_modules.zod/.test(id)) ? `/*! zod\n${zodLicence}*/` : ""),
   },
-};
+});

@@ -1,9 +1,10 @@
 import { constants } from "node:os";
 import { createInterface } from "node:readline";
-import type { Call } from "../agent/calls.ts";
-import type { Conversation, Listener } from "../agent/conversation.ts";
-import { Keyboard } from "./agent-keyboard.ts";
-import { Report } from "./agent-report.ts";
+import type { Call } from "../../agent/calls.ts";
+import type { Conversation, Listener } from "../../agent/conversation.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { Keyboard } from "./keyboard.ts";
+import { Report } from "./report.ts";
 
 export const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
@@ -104,8 +105,4 @@ export class Session {
     this.#exitCode = 128 + constants.signals[signal];
     this.#ended.abort();
   };
-}
-
-function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }

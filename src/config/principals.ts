@@ -1,0 +1,25 @@
+import type { Principal } from "../protocol/call.ts";
+import { digest } from "../protocol/digest.ts";
+import type { AuthSettings } from "./auth-schema.ts";
+import type { Config } from "./load.ts";
+
+export const keyPrincipals = (auth: AuthSettings | undefined): Principal[] =>
+  Object.entries(auth?.keys ?? {}).map(([name, { key, rateLimit = auth?.rateLimit, ...rest }]) => ({
+    id: `key:${name}`,
+    credential: digest(key),
+    rateLimit,
+    ...rest,
+  }));
+
+export const subjectId = (issuer: string, subject: string): string => `jwt:${issuer}#${subject}`;
+
+/** Every principal that the config names, and so every one that can have variables. */
+export function namedPrincipals({ auth }: Config): Principal[] {
+  const { issuer = "", subjects = {} } = auth?.jwt ?? {};
+  const named = Object.entries(subjects).map(([subject, own]) => ({
+    id: subjectId(issuer, subject),
+    credential: "",
+    ...own,
+  }));
+  return [...keyPrincipals(auth), ...named];
+}
