@@ -1,5 +1,7 @@
 // What a call costs. "0.8 of" means 0.8 times as many calls for each second of CPU.
-import { legacyHost, modernHost, openSocket } from "./hosts.mjs";
+import { statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { legacyHost, modernHost, openSocket, sseHost } from "./hosts.mjs";
 import { alternate, row } from "./measure.mjs";
 import { echoServer, HUB, startBare, startEcho, startGateway, startHub } from "./subjects.mjs";
 
@@ -10,35 +12,47 @@ const versus = (figures, label, other, name = "the bare relay") =>
 const asModern = (subject, more) => ({ subject, host: modernHost(subject.url), ...more });
 
 export async function small() {
-  const cached = { ...echoServer(), tools: { cached: { cache: "1h" } } };
-  const gateway = await startGateway({ servers: { a: cached, m: echoServer({ era: "modern" }) } });
-  const legacy = { subject: gateway, host: await legacyHost(gateway.url, await openSocket(gateway.url)) };
   const hub = HUB && (await startHub({ a: echoServer() }));
-  const pairings = {
-    "modern host, legacy server": asModern(gateway),
-    "legacy host, legacy server": legacy,
-    "modern host, modern server": asModern(gateway, { name: "m__echo" }),
-    "legacy host, modern server": { ...legacy, name: "m__echo" },
-  };
-  const figures = await alternate({
-    bare: asModern(await startBare(echoServer())),
-    ...pairings,
-    hit: asModern(gateway, { name: "a__cached", distinct: 100 }),
-    ...(hub && { hub: { subject: hub, host: hub.host } }),
-  });
-  for (const label of Object.keys(pairings)) {
-    const beside = hub ? `; ${figures.ratio("hub", label)} times mcp-hub` : "";
+  for (const server of ["legacy", "modern"]) {
+    const [bare, gateway] = [
+      await startBare(echoServer({ era: server })),
+      await startGateway({ servers: { a: echoServer({ era: server }) } }),
+    ];
+    for (const era of ["legacy", "modern"]) {
+      // The relay gets the very same requests.
+      const host =
+        era === "modern" ? modernHost(gateway.url) : await legacyHost(gateway.url, await openSocket(gateway.url));
+      const figures = await alternate({ bare: { subject: bare, host }, gateway: { subject: gateway, host } });
+      row(
+        `Small calls: ${era} host, ${server} server`,
+        `${versus(figures, "gateway", "bare")}; ${figures.of("gateway", "perSecond").toFixed(0)} calls/s`,
+      );
+    }
+    if (!hub || server === "modern") continue;
+    const sse = { subject: gateway, host: await sseHost(gateway.url.replace(/mcp$/, "sse")) };
+    const figures = await alternate({ sse, hub: { subject: hub, host: hub.host }, streamable: asModern(gateway) });
     row(
-      `Small calls: ${label}`,
-      `${versus(figures, label, "bare")}${beside}; ${figures.of(label, "perSecond").toFixed(0)} calls/s`,
+      "Small calls beside mcp-hub, both on SSE",
+      `${figures.ratio("hub", "sse")} times its calls (${micros(figures, "sse", "hub")}); on Streamable HTTP ${figures.ratio("hub", "streamable")} times`,
     );
+    sse.host.close();
   }
-  row("Cache hits", versus(figures, "hit", "bare"));
+}
+
+export async function hits() {
+  const server = { ...echoServer(), tools: { cached: { cache: "1h" } } };
+  const [bare, gateway] = [await startBare(server), await startGateway({ servers: { a: server } })];
+  const load = { name: "a__cached", distinct: 100 };
+  const figures = await alternate({ bare: asModern(bare, load), gateway: asModern(gateway, load) });
+  const metrics = await (await fetch(new URL("/metrics", gateway.url))).text();
+  const misses = Number(/"miss".* (\d+)$/m.exec(metrics)?.[1]);
+  if (misses !== load.distinct) throw new Error(`${misses} calls missed the cache`);
+  row("Cache hits", versus(figures, "gateway", "bare"));
 }
 
 export async function team() {
   const [servers, key] = [{ a: echoServer() }, "a-key-for-the-benchmark-0123456789"];
-  const profiles = { reading: { readOnly: true, allow: ["a__*"] } };
+  const profiles = { reading: { allow: ["a__*"], deny: ["*delete*"] } };
   const guarded = await startGateway({
     servers,
     profiles,
@@ -49,6 +63,7 @@ export async function team() {
     plain: asModern(await startGateway({ servers })),
     guarded: { subject: guarded, host: modernHost(guarded.url, key) },
   });
+  if (statSync(join(dirname(guarded.file), "audit.jsonl")).size < 1e6) throw new Error("the audit log was not written");
   row("With a key, a profile and the audit log", versus(figures, "guarded", "plain", "the gateway without them"));
 }
 

@@ -25,7 +25,6 @@ const tools = Array.from({ length: toolCount }, (_, n) => ({
     type: "object",
     properties: { text: { type: "string", description: "What to send back." }, large: { type: "boolean" } },
   },
-  annotations: { readOnlyHint: true },
 }));
 const capabilities = { tools: {} };
 // About 1 MB, with the quotes and line breaks of a real file.

@@ -64,7 +64,12 @@ export async function legacyHost(url, opener) {
   await opener.send("POST", pathname, headers, framed(undefined, "notifications/initialized"));
   const host = async (socket, method, params) =>
     (await socket.send("POST", pathname, headers, framed(++lastId, method, params))).body;
-  return Object.assign(host, { send: (socket, method) => socket.send(method, pathname, headers) });
+  return Object.assign(host, {
+    async send(socket, method) {
+      const { head: status } = await socket.send(method, pathname, headers);
+      if (!status.startsWith("HTTP/1.1 200")) throw new Error(`${method} got ${status}`);
+    },
+  });
 }
 
 /** A host on the 2024-11-05 transport, which is all that mcp-hub serves. */

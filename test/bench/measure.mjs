@@ -1,7 +1,7 @@
 import { echo, openSocket } from "./hosts.mjs";
 import { cpuMicros } from "./subjects.mjs";
 
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 21);
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 15);
 const ROUND_MS = 400;
 let serial = 0;
 
@@ -41,7 +41,7 @@ export async function load({
 
 /**
  * Takes the measurements in turn, round after round, so that a noisy machine slows all alike. The first four rounds
- * only warm up. Gives each figure's median, and the median of each round's ratio.
+ * only warm up. Gives each figure's mean over the rest.
  */
 export async function alternate(measurements) {
   const rounds = [];
@@ -51,10 +51,8 @@ export async function alternate(measurements) {
       figures[label] = await (typeof measure === "function" ? measure() : load(measure));
     if (round >= 0) rounds.push(figures);
   }
-  return {
-    of: (label, figure = "cpu") => median(rounds.map((round) => round[label][figure])),
-    ratio: (a, b, figure = "cpu") => median(rounds.map((round) => round[a][figure] / round[b][figure])).toFixed(2),
-  };
+  const of = (label, figure = "cpu") => rounds.reduce((sum, round) => sum + round[label][figure], 0) / ROUNDS;
+  return { of, ratio: (a, b, figure) => (of(a, figure) / of(b, figure)).toFixed(2) };
 }
 
 export const row = (work, figure) => console.log(`| ${work} | ${figure} |`);

@@ -7,9 +7,9 @@ import * as calls from "./calls.mjs";
 import * as scale from "./scale.mjs";
 import { HUB, stop } from "./subjects.mjs";
 
-const { small, team, http, large, latency } = calls;
+const { small, hits, team, http, large, latency } = calls;
 const { catalog, start, idle, hosts, soak } = scale;
-const BENCHMARKS = { small, team, http, large, latency, catalog, start, idle, hosts, soak };
+const BENCHMARKS = { small, hits, team, http, large, latency, catalog, start, idle, hosts, soak };
 const WITH_HUB = ["small", "start", "idle"];
 const ISOLATED = [
   "--net",

@@ -54,7 +54,7 @@ async function catalogOf(serverCount) {
   return {
     call: { subject, host },
     list: timed(20, async () => (await list()) === 100 * serverCount),
-    "reload and list": timed(3, reload),
+    "reload of the same file, and list": timed(3, reload),
     "first search": timed(1, async () => (await search()).includes("export_invoices")),
     search: timed(30, async () => (await search()).includes("export_invoices")),
   };
