@@ -189,11 +189,13 @@ const NO_CARRIER = "no host has a call in flight that could carry this question"
 
 const subjectOf = ({ params: { value } }: Call): unknown => value.name ?? value.uri;
 
-/** Any call can carry a question, but the right one serves best. Tools tend to ask early, and one tool's calls in turn. */
+/** Any call can carry a question, but the right one serves best. Tools tend to ask early, once, and in turn. */
 function likeliestAsker(flights: LegacyFlight[]): LegacyFlight | undefined {
   const unparked = flights.filter(({ isParked }) => !isParked);
   const newest = unparked.at(-1);
-  return newest ? unparked.find(({ call }) => subjectOf(call) === subjectOf(newest.call)) : flights[0];
+  if (!newest) return flights[0];
+  const alike = unparked.filter(({ call }) => subjectOf(call) === subjectOf(newest.call));
+  return alike.find(({ shown }) => shown.length === 0) ?? alike[0];
 }
 
 function isRetryOf(first: Call, retry: Call): boolean {

@@ -57,7 +57,7 @@ test("call passes numbers as written, and exits 1 on every kind of failure", asy
   expect(failed).toMatchObject({ code: 1, out: "no luck\n[image image/png]\n" });
   expect(error).toEqual({ code: 1, out: "", err: "quota (7)\n" });
   expect(unfinished).toMatchObject({ code: 1, err: expect.stringContaining("did not finish") });
-  expect(unknown).toMatchObject({ code: 1, err: "Unknown tool: a__nope (-32602)\n" });
+  expect(unknown).toMatchObject({ code: 1, err: "Unknown tool: a__nope (-32602); `switchboard tools` lists them\n" });
   expect(malformed).toMatchObject({ code: 1, err: expect.stringMatching(/^the arguments must be a JSON object.*\n$/) });
 });
 

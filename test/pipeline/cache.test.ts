@@ -228,8 +228,7 @@ describe.each(ERAS)("with a %s server", (era) => {
     }
     release();
     const replies = await Promise.all(calls.map(({ reply }) => reply));
-    // One host's calls at a legacy server may carry each other's questions.
-    expect(replies.map((reply) => report(reply).answers[0].action).sort()).toEqual(["accept", "decline"]);
+    expect(replies.map((reply) => report(reply).answers[0].action)).toEqual(["accept", "decline"]);
   });
 
   test("after a task handle, each who shared the call calls alone", async () => {
