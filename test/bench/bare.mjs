@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { Agent, createServer, request } from "node:http";
 
 const [target, ...args] = process.argv.slice(2);
+const RING = 4096;
 
 function whole(stream, done) {
   const chunks = [];
@@ -23,20 +24,21 @@ function overHttp() {
 
 function overStdio() {
   const child = spawn(target, args, { stdio: ["pipe", "pipe", "inherit"] });
-  const callbacks = new Map();
+  // A ring, since a `Map` that churns like this sometimes costs half again in garbage collection.
+  const callbacks = new Array(RING);
   let rest = "";
   child.stdout.setEncoding("utf8").on("data", (chunk) => {
     const lines = chunk.split("\n");
     lines[0] = rest + lines[0];
     rest = lines.pop();
     for (const answer of lines.map((line) => JSON.parse(line))) {
-      const done = callbacks.get(answer.id);
-      callbacks.delete(answer.id);
+      const done = callbacks[answer.id % RING];
+      callbacks[answer.id % RING] = undefined;
       done(answer);
     }
   });
   return (message, done) => {
-    callbacks.set(message.id, done);
+    callbacks[message.id % RING] = done;
     child.stdin.write(`${JSON.stringify(message)}\n`);
   };
 }
