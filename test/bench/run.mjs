@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- NAME…]. Prints the rows of docs/performance.md. Linux only, as it reads /proc.
+// Usage: npm run bench [-- NAME…]. Prints the figures of docs/performance.md. Linux only, as it reads /proc.
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";

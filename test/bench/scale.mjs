@@ -62,15 +62,19 @@ async function catalogOf(serverCount) {
 
 export async function catalog() {
   const [few, many] = [await catalogOf(5), await catalogOf(50)];
-  const figures = await alternate(
-    Object.fromEntries(
-      Object.keys(few).flatMap((work) => [
-        [`few ${work}`, few[work]],
-        [work, many[work]],
-      ]),
-    ),
-  );
+  const together = (works) =>
+    alternate(
+      Object.fromEntries(
+        works.flatMap((work) => [
+          [`few ${work}`, few[work]],
+          [work, many[work]],
+        ]),
+      ),
+    );
+  // Calls go first and alone, or they would pay for collecting the garbage of reloads.
+  const [calls, rest] = [await together(["call"]), await together(Object.keys(few).slice(1))];
   for (const work of Object.keys(few)) {
+    const figures = work === "call" ? calls : rest;
     const ms = (label) => (figures.of(label) / 1000).toPrecision(3);
     row(
       `5,000 tools against 500: ${work}`,
