@@ -81,7 +81,7 @@ describe.each(ERAS)("a %s host behind the bridge", (era) => {
     const first = await listening(lab, Number(port));
     await expect.poll(host.names).toEqual(["old__act", "new__act"]);
     if (era === "legacy")
-      expect(host.heard().map(({ method }) => method)).toContain("notifications/tools/list_changed");
+      await expect.poll(() => host.heard().map(({ method }) => method)).toContain("notifications/tools/list_changed");
     for (const tool of ["old__act", "new__act"])
       expect(report(await host.call(tool, [{ ask: QUESTION }])).answers).toEqual([ANSWER]);
 

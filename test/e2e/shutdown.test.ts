@@ -3,15 +3,18 @@ import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fromRoot, isAlive, Lab, until } from "../fixtures/lab.ts";
+import { findProgram } from "../fixtures/programs.ts";
 import { modernMeta, report } from "../fixtures/wire-host.ts";
 
 const hold = { steps: [{ wait: "go" }] };
 const callLine = (args) =>
   `${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "a__act", arguments: args, _meta: modernMeta() } })}\n`;
 
+const ps = findProgram("ps");
+
 /** The processes under `root`, parents first, each as its id and command line. */
 function family(root) {
-  const table = execFileSync("ps", ["-A", "-ww", "-o", "pid=,ppid=,args="], { encoding: "utf8" });
+  const table = execFileSync(ps, ["-A", "-ww", "-o", "pid=,ppid=,args="], { encoding: "utf8" });
   const rows = [...table.matchAll(/^\s*(\d+)\s+(\d+) (.*)$/gm)].map(([, pid, parent, args]) => ({
     pid: +pid,
     parent: +parent,
@@ -21,28 +24,33 @@ function family(root) {
   return under(root);
 }
 
-test("SIGTERM refuses new calls, finishes old ones, and ends a stubborn server under a shell with all its children", async () => {
-  const lab = new Lab();
-  const { command, args } = lab.puppet("a", { stubborn: true });
-  const escapee = `child_process.spawn("sleep", ["60"], { detached: true })`;
-  const script = `"$1" -e '${escapee}' </dev/null & "$@"; true`;
-  const gateway = await lab.serve({ servers: { a: { command: "sh", args: ["-c", script, "sh", command, ...args] } } });
-  const hosts = [await gateway.host("legacy"), await gateway.host("modern")];
-  const streams = await Promise.all(hosts.map((host) => host.listen()));
-  const held = hosts.map((host) => host.call("a__act", hold));
-  await until(() => lab.received("a", "tools/call").length === 2 && family(gateway.pid).length === 4);
-  const processes = family(gateway.pid).map(({ pid }) => pid);
+test.skipIf(!ps)(
+  "SIGTERM refuses new calls, finishes old ones, and ends a stubborn server under a shell with all its children",
+  async () => {
+    const lab = new Lab();
+    const { command, args } = lab.puppet("a", { stubborn: true });
+    const escapee = `child_process.spawn("sleep", ["60"], { detached: true })`;
+    const script = `"$1" -e '${escapee}' </dev/null & "$@"; true`;
+    const gateway = await lab.serve({
+      servers: { a: { command: "sh", args: ["-c", script, "sh", command, ...args] } },
+    });
+    const hosts = [await gateway.host("legacy"), await gateway.host("modern")];
+    const streams = await Promise.all(hosts.map((host) => host.listen()));
+    const held = hosts.map((host) => host.call("a__act", hold));
+    await until(() => lab.received("a", "tools/call").length === 2 && family(gateway.pid).length === 4);
+    const processes = family(gateway.pid).map(({ pid }) => pid);
 
-  gateway.kill("SIGTERM");
-  await until(async () => (await fetch(`${gateway.origin}/readyz`)).status === 503);
-  expect((await fetch(`${gateway.origin}/healthz`)).status).toBe(200);
-  for (const host of hosts) expect((await host.call("a__act")).status).toBe(503);
-  lab.open("go");
-  (await Promise.all(held)).forEach(report);
-  expect(await gateway.closed).toEqual([0, null]);
-  await Promise.all(streams.map(({ ended }) => ended));
-  await until(() => !processes.some(isAlive));
-});
+    gateway.kill("SIGTERM");
+    await until(async () => (await fetch(`${gateway.origin}/readyz`)).status === 503);
+    expect((await fetch(`${gateway.origin}/healthz`)).status).toBe(200);
+    for (const host of hosts) expect((await host.call("a__act")).status).toBe(503);
+    lab.open("go");
+    (await Promise.all(held)).forEach(report);
+    expect(await gateway.closed).toEqual([0, null]);
+    await Promise.all(streams.map(({ ended }) => ended));
+    await until(() => !processes.some(isAlive));
+  },
+);
 
 test("calls that outlast drainTimeout fail by name, and a server that is still starting is ended too", async () => {
   const lab = new Lab();
@@ -84,7 +92,7 @@ test.each([
   expect(lab.pids("a").filter(isAlive)).toEqual([]);
 });
 
-test("the real filesystem and memory servers, under npx, survive kill -9 and leave no orphan", async () => {
+test.skipIf(!ps)("the real filesystem and memory servers, under npx, survive kill -9 and leave no orphan", async () => {
   const lab = new Lab();
   symlinkSync(fromRoot("node_modules"), join(lab.folder, "node_modules"));
   const note = lab.write("remember the milk", "note.txt");
