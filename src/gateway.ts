@@ -2,26 +2,26 @@ import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
+import { AuditLog } from "./admin/audit.ts";
+import { Cancellation, waitFor } from "./async/cancellation.ts";
+import { WaitGroup } from "./async/wait-group.ts";
 import type { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { stateFolder } from "./config/paths.ts";
 import type { Core } from "./edge/core.ts";
+import { Drain } from "./edge/drain.ts";
 import type { HttpEdge } from "./edge/http/server.ts";
-import { Hub } from "./edge/hub.ts";
 import { StdioHost, serveStreams } from "./edge/stdio.ts";
-import { Work } from "./edge/work.ts";
+import { Subscribers } from "./edge/subscribers.ts";
 import { createLog, Secrets } from "./log.ts";
-import { AuditLog } from "./pipeline/audit.ts";
 import type { Observer } from "./pipeline/observe.ts";
 import { createPipeline } from "./pipeline/pipeline.ts";
 import { Signer } from "./pipeline/signer.ts";
 import type { Handler } from "./pipeline/stage.ts";
-import { Cancellation, waitFor } from "./protocol/cancellation.ts";
-import { Endings } from "./protocol/endings.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
 import { memoryStore } from "./store/memory.ts";
 import type { Store } from "./store/store.ts";
-import type { Surroundings, Upstream } from "./upstream/upstream.ts";
+import type { Upstream, UpstreamOptions } from "./upstream/upstream.ts";
 
 export interface SwitchboardOptions {
   /** Takes each line of the log, as JSON. */
@@ -41,18 +41,18 @@ const NO_SHARED_SECRET =
 export class Switchboard implements Core {
   readonly secrets: Secrets;
   readonly adminToken = randomUUID();
-  readonly hub = new Hub();
-  readonly work = new Work();
+  readonly subscribers = new Subscribers();
+  readonly drain = new Drain();
   readonly observers = new Set<Observer>();
   readonly signer = new Signer(() => this.config.secret);
   readonly log: Logger;
   readonly store: Store;
   readonly handle: Handler;
   #runtime: Runtime;
-  #around: Surroundings;
+  #options: UpstreamOptions;
   #http: HttpEdge[] = [];
   #audit: AuditLog | undefined;
-  #retiring = new Endings();
+  #retiring = new WaitGroup();
   #closed: Promise<void> | undefined;
 
   static async start(config: Config, options: SwitchboardOptions): Promise<Switchboard> {
@@ -61,7 +61,7 @@ export class Switchboard implements Core {
     const log = createLog(secrets, options.log);
     const memory = memoryStore(config.limits.cacheSize);
     const store = config.redis
-      ? await (await import("./store/redis.ts")).redisStore(config.redis, memory, log)
+      ? await (await import("./store/redis/store.ts")).redisStore(config.redis, memory, log)
       : memory;
     return new Switchboard(config, { secrets, log, store }, options.onlyHost);
   }
@@ -73,7 +73,7 @@ export class Switchboard implements Core {
     this.store = parts.store;
     this.handle = createPipeline(this);
     this.#adopt(config);
-    this.#around = {
+    this.#options = {
       log: this.log,
       secrets: this.secrets,
       limits: () => (this.#runtime?.config ?? config).limits,
@@ -83,11 +83,11 @@ export class Switchboard implements Core {
       deadline: new Cancellation(),
       listsChanged: () => {
         this.views.invalidate();
-        this.hub.changed();
+        this.subscribers.changed();
       },
       dataChanged: ({ name }) => this.store.advance(name),
     };
-    this.#runtime = buildRuntime(config, this.#around, []);
+    this.#runtime = buildRuntime(config, this.#options, []);
   }
 
   get config(): Config {
@@ -119,7 +119,7 @@ export class Switchboard implements Core {
 
   /** Serves one host on a pair of streams, until it has gone. */
   serveStreams(input: Readable, output: Writable, profile?: string): Promise<void> {
-    const { onlyHost } = this.#around;
+    const { onlyHost } = this.#options;
     return serveStreams(
       this,
       { input, output },
@@ -132,12 +132,12 @@ export class Switchboard implements Core {
   reload(given: Config): void {
     if (this.#closed) throw new Error("the gateway is shutting down");
     const old = this.#runtime;
-    const config = runnable(given, this.#around.onlyHost !== undefined);
+    const config = runnable(given, this.#options.onlyHost !== undefined);
     for (const edge of this.#http) edge.check(config);
     this.#adopt(config);
-    this.#runtime = buildRuntime(config, this.#around, old.upstreams);
+    this.#runtime = buildRuntime(config, this.#options, old.upstreams);
     for (const edge of this.#http) edge.reload();
-    this.hub.changed();
+    this.subscribers.changed();
     for (const upstream of old.upstreams) if (!this.upstreams.includes(upstream)) this.#retire(upstream);
     const fixed = ({ listen, redis, limits }: Config): Record<string, unknown> => ({
       "listen.host": listen.host,
@@ -158,7 +158,7 @@ export class Switchboard implements Core {
 
   /** Makes `close` wait for calls no longer. */
   hurry(): void {
-    this.#around.deadline.cancel();
+    this.#options.deadline.cancel();
   }
 
   /** Takes the parts of a config that are not servers. Only its first step can fail. */
@@ -181,20 +181,20 @@ export class Switchboard implements Core {
   }
 
   #retire(upstream: Upstream): void {
-    this.#retiring.add(sleep(RETIRE_DELAY_MS).then(() => upstream.close()));
+    this.#retiring.track(sleep(RETIRE_DELAY_MS).then(() => upstream.close()));
   }
 
   async #shutDown(): Promise<void> {
-    const { deadline } = this.#around;
+    const { deadline } = this.#options;
     const timer = setTimeout(() => deadline.cancel(), this.config.limits.drainTimeout);
     // The port stays open meanwhile, for health checks and for the answers that calls in flight need.
-    this.work.isDraining = true;
-    await deadline.race(this.work.idle());
-    await Promise.all([...this.upstreams.map((upstream) => upstream.close()), this.#retiring.all()]);
-    await waitFor(this.work.idle(), LAST_WORDS_MS);
+    this.drain.isDraining = true;
+    await deadline.race(this.drain.idle());
+    await Promise.all([...this.upstreams.map((upstream) => upstream.close()), this.#retiring.idle()]);
+    await waitFor(this.drain.idle(), LAST_WORDS_MS);
     // Replies are written a moment after their calls end, and must come before the streams close.
     await new Promise(setImmediate);
-    this.hub.close();
+    this.subscribers.close();
     await Promise.all(this.#http.map((edge) => edge.close(deadline)));
     clearTimeout(timer);
     this.#useAudit(undefined);

@@ -2,7 +2,7 @@ import { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { namedPrincipals } from "./config/principals.ts";
 import { inheritedEnv, type ServerSettings } from "./config/servers.ts";
-import { type Surroundings, Upstream } from "./upstream/upstream.ts";
+import { Upstream, type UpstreamOptions } from "./upstream/upstream.ts";
 
 /** A config at work. A reload builds a new one, swaps it in, and drains what the old one alone used. */
 export interface Runtime {
@@ -26,7 +26,7 @@ export function runnable(config: Config, hasOneHost: boolean): Config {
 }
 
 /** Starts the config's servers, but for those that `running` already has with the same settings. */
-export function buildRuntime(config: Config, around: Surroundings, running: Upstream[]): Runtime {
+export function buildRuntime(config: Config, options: UpstreamOptions, running: Upstream[]): Runtime {
   const env = inheritedEnv(config.env);
   const principals = namedPrincipals(config);
   const byName = new Map(running.map((upstream) => [upstream.name, upstream]));
@@ -34,7 +34,7 @@ export function buildRuntime(config: Config, around: Surroundings, running: Upst
     const old = byName.get(settings.name);
     const isUnchanged =
       old?.settings.fingerprint === settings.fingerprint && JSON.stringify(old.env) === JSON.stringify(env);
-    if (!isUnchanged) return new Upstream(settings, env, around, old?.shared?.listing);
+    if (!isUnchanged) return new Upstream(settings, env, options, old?.shared?.listing);
     old.update(settings);
     old.keepOnly(principals);
     return old;

@@ -1,10 +1,10 @@
 import type { CacheRule } from "../config/server-schema.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import { quote } from "../protocol/json.ts";
-import type { Target } from "../upstream/adapter.ts";
-import type { Definition } from "../upstream/definitions.ts";
-import type { Listing } from "../upstream/listing.ts";
-import { unpinned } from "../upstream/pins.ts";
+import type { Definition } from "../upstream/lists/definitions.ts";
+import type { Listing } from "../upstream/lists/listing.ts";
+import { unpinned } from "../upstream/lists/pins.ts";
+import type { Target } from "../upstream/mcp/adapter.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { matcher } from "./globs.ts";
 import { assignNames, type Wanted } from "./names.ts";

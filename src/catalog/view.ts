@@ -5,10 +5,10 @@ import { Json, quote } from "../protocol/json.ts";
 import { legacyTool } from "../protocol/legacy-output.ts";
 import { type Feature, LIST_KINDS, LISTS, type ListKind } from "../protocol/lists.ts";
 import type { Catalog, Entry, Member } from "./catalog.ts";
-import { exposeMember, exposeMeta } from "./links.ts";
+import { exposeMember, exposeMeta } from "./expose.ts";
 import { legalize } from "./names.ts";
 import { applyProfile } from "./profiles.ts";
-import { searchModeTools } from "./search-tools.ts";
+import { searchModeTools } from "./search/definitions.ts";
 import { UriRouter } from "./uris.ts";
 
 /** A catalog through a profile. Listing, searching and calling share it, so what is forbidden is simply absent. */

@@ -8,8 +8,8 @@ import { PRODUCT } from "../product.ts";
 import { splitLines } from "../protocol/lines.ts";
 import { SIGNALS } from "./agent/session.ts";
 import { startAgent } from "./agent/start.ts";
-import { remoteConfig } from "./bridge.ts";
-import { commandLog } from "./terminal-log.ts";
+import { remoteConfig } from "./running/bridge.ts";
+import { commandLog } from "./terminal/log.ts";
 
 /** An SDK transport to a gateway in this process. */
 function transportTo(gateway: Switchboard): Transport {

@@ -4,8 +4,8 @@ import type { Switchboard } from "../gateway.ts";
 import { type Caller, isComplete } from "../protocol/call.ts";
 import { dig, isObject, Json, quote } from "../protocol/json.ts";
 import { oneLine } from "../protocol/raw-json.ts";
-import { withGateway } from "./lifetime.ts";
-import { printable } from "./printable.ts";
+import { withGateway } from "./running/lifetime.ts";
+import { printable } from "./terminal/printable.ts";
 
 function checkArguments(text: string): void {
   try {

@@ -5,13 +5,13 @@ import { LOCAL_CALLER } from "../edge/local.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import { runnable } from "../runtime.ts";
-import type { Listing } from "../upstream/listing.ts";
+import type { Listing } from "../upstream/lists/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
-import { hostWarnings, likelyFix } from "./advice.ts";
-import { withGateway } from "./lifetime.ts";
-import { printable } from "./printable.ts";
-import { progress } from "./progress.ts";
-import { survey } from "./survey.ts";
+import { hostWarnings, likelyFix } from "./check/advice.ts";
+import { withGateway } from "./running/lifetime.ts";
+import { survey } from "./running/live-listing.ts";
+import { printable } from "./terminal/printable.ts";
+import { progress } from "./terminal/progress.ts";
 
 /** A fair average for JSON and English over common tokenizers. */
 const BYTES_PER_TOKEN = 4;

@@ -1,18 +1,18 @@
 import { existsSync } from "node:fs";
-import { HostEditor } from "../config/hosts/host-editor.ts";
-import { hostEntries } from "../config/hosts/host-file.ts";
-import { findHost, type Host } from "../config/hosts/locations.ts";
-import { ownEntry, reachesGateway, startsGateway, type Target } from "../config/hosts/own-entry.ts";
-import { reasonToKeep } from "../config/hosts/replaceable.ts";
-import { readSetAside, type SetAside, writeSetAside } from "../config/hosts/set-aside.ts";
-import { ownConfig, starterConfig } from "../config/hosts/starter.ts";
-import { writeText } from "../config/hosts/text-file.ts";
 import { type Config, loadConfig, parseConfig } from "../config/load.ts";
 import { inheritedEnv } from "../config/servers.ts";
+import { HostEditor } from "../hosts/host-editor.ts";
+import { hostEntries } from "../hosts/host-file.ts";
+import { findHost, type HostApp } from "../hosts/locations.ts";
+import { ownEntry, reachesGateway, startsGateway, type Target } from "../hosts/own-entry.ts";
+import { reasonToKeep } from "../hosts/replaceable.ts";
+import { readSetAside, type SetAside, writeSetAside } from "../hosts/set-aside.ts";
+import { ownConfig, starterConfig } from "../hosts/starter.ts";
+import { writeText } from "../hosts/text-file.ts";
 import { PRODUCT } from "../product.ts";
 import { dig, isObject } from "../protocol/json.ts";
-import { remoteConfig } from "./bridge.ts";
-import { say } from "./say.ts";
+import { remoteConfig } from "./running/bridge.ts";
+import { say } from "./terminal/say.ts";
 
 interface Options extends Partial<Target> {
   dryRun?: boolean;
@@ -22,7 +22,7 @@ interface Options extends Partial<Target> {
 const profileIn = (url = ""): string | undefined => /\/mcp\/([^/?#]+)/.exec(url)?.[1];
 
 /** The config as the gateway will see it once this host starts it. With `--url`, only `--replace` needs one. */
-function configFor(host: Host, file: string, { url, profile, replace, config: given }: Options): Config | undefined {
+function configFor(host: HostApp, file: string, { url, profile, replace, config: given }: Options): Config | undefined {
   if (url !== undefined) {
     remoteConfig(url, profile, "modern");
     if (!replace) return undefined;
@@ -39,7 +39,7 @@ function configFor(host: Host, file: string, { url, profile, replace, config: gi
 }
 
 /** Adds the gateway's entry, or renews the one that is there and keeps what the user has added to it. */
-function register(editor: HostEditor, host: Host, target: Target): string[] {
+function register(editor: HostEditor, host: HostApp, target: Target): string[] {
   const path = [host.key];
   const servers = Object.entries(dig(editor.root, host.key) ?? {});
   const [name, old] = servers.find(([, entry]) => startsGateway(entry)) ?? [PRODUCT.name, undefined];
@@ -57,7 +57,7 @@ function register(editor: HostEditor, host: Host, target: Target): string[] {
   return [`  ${old ? "update" : "add   "}  ${name}`, ...details.map((line) => `          ${line}`)];
 }
 
-function warnings(editor: HostEditor, host: Host, config: Config | undefined): string[] {
+function warnings(editor: HostEditor, host: HostApp, config: Config | undefined): string[] {
   const problems = config?.disabled.filter(({ problem }) => problem) ?? [];
   const allowed = dig(editor.root, "mcp", "allowed");
   return [

@@ -1,9 +1,9 @@
-import { HostEditor } from "../config/hosts/host-editor.ts";
-import { findHost } from "../config/hosts/locations.ts";
-import { startsGateway } from "../config/hosts/own-entry.ts";
-import { readSetAside, type SetAside, setAsideFile, writeSetAside } from "../config/hosts/set-aside.ts";
+import { HostEditor } from "../hosts/host-editor.ts";
+import { findHost } from "../hosts/locations.ts";
+import { startsGateway } from "../hosts/own-entry.ts";
+import { readSetAside, type SetAside, setAsideFile, writeSetAside } from "../hosts/set-aside.ts";
 import { dig } from "../protocol/json.ts";
-import { say } from "./say.ts";
+import { say } from "./terminal/say.ts";
 
 export async function disconnect(hostName: string, { dryRun }: { dryRun?: boolean }): Promise<number> {
   const host = findHost(hostName, process.env);

@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
-import { type HostEntry, hostEntries, looksLikeServer, parseAnySyntax } from "../config/hosts/host-file.ts";
-import { importServers } from "../config/hosts/import-servers.ts";
-import { installedConfigs } from "../config/hosts/locations.ts";
-import { ownConfig } from "../config/hosts/starter.ts";
-import { readText } from "../config/hosts/text-file.ts";
 import { findConfig } from "../config/paths.ts";
+import { type HostEntry, hostEntries, looksLikeServer, parseAnySyntax } from "../hosts/host-file.ts";
+import { importServers } from "../hosts/import-servers.ts";
+import { installedConfigs } from "../hosts/locations.ts";
+import { ownConfig } from "../hosts/starter.ts";
+import { readText } from "../hosts/text-file.ts";
 import { messageOf } from "../protocol/errors.ts";
-import { printable } from "./printable.ts";
-import { say } from "./say.ts";
+import { printable } from "./terminal/printable.ts";
+import { say } from "./terminal/say.ts";
 
 function readEntries(file: string): HostEntry[] {
   const text = readText(file);

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { isBundled, ownConfig, starterConfig } from "../config/hosts/starter.ts";
-import { writeText } from "../config/hosts/text-file.ts";
 import { USER_CONFIG } from "../config/paths.ts";
-import { say } from "./say.ts";
+import { isBundled, ownConfig, starterConfig } from "../hosts/starter.ts";
+import { writeText } from "../hosts/text-file.ts";
+import { say } from "./terminal/say.ts";
 
 export async function init(options: { config?: string }): Promise<number> {
   const here = resolve(options.config ?? "gateway.yaml");

@@ -6,9 +6,9 @@ import { messageOf } from "../protocol/errors.ts";
 import { begin, discover } from "../upstream/oauth/provider.ts";
 import { changeLogin } from "../upstream/oauth/saved-login.ts";
 import { knock, type OAuthServer } from "../upstream/oauth/server.ts";
-import { openBrowser } from "./login-browser.ts";
-import { listenForRedirect } from "./login-redirect.ts";
-import { say } from "./say.ts";
+import { listenForRedirect } from "./login/redirect.ts";
+import { openBrowser } from "./terminal/browser.ts";
+import { say } from "./terminal/say.ts";
 
 /** Throws unless the gateway would use a login for this server. */
 function launchOf({ servers, disabled, file }: Config, name: string): RemoteLaunch {

@@ -1,10 +1,10 @@
 #!/usr/bin/env node
 // Each command is loaded only when it is run, so that none pays for another's libraries.
 import { Command, InvalidArgumentError } from "commander";
+import { waitFor } from "../async/cancellation.ts";
 import { PRODUCT } from "../product.ts";
-import { waitFor } from "../protocol/cancellation.ts";
 import { messageOf } from "../protocol/errors.ts";
-import { printable } from "./printable.ts";
+import { printable } from "./terminal/printable.ts";
 
 function port(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65_535)

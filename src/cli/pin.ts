@@ -2,11 +2,11 @@ import writeFileAtomic from "write-file-atomic";
 import { loadConfig } from "../config/load.ts";
 import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { dig } from "../protocol/json.ts";
-import { differences } from "../upstream/pins.ts";
-import { withGateway } from "./lifetime.ts";
-import { progress } from "./progress.ts";
-import { say } from "./say.ts";
-import { survey } from "./survey.ts";
+import { differences } from "../upstream/lists/pins.ts";
+import { withGateway } from "./running/lifetime.ts";
+import { survey } from "./running/live-listing.ts";
+import { progress } from "./terminal/progress.ts";
+import { say } from "./terminal/say.ts";
 
 /** What a person must read before trusting the new definitions, one line each. */
 function changes(before: PinnedTools | undefined, after: PinnedTools): string[] {

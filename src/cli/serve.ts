@@ -1,10 +1,10 @@
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import { Switchboard } from "../gateway.ts";
-import { stopSignal } from "./lifetime.ts";
-import { reloadOnChange } from "./reload.ts";
-import { statusLines } from "./status.ts";
-import { serviceLog } from "./terminal-log.ts";
+import { stopSignal } from "./running/lifetime.ts";
+import { reloadOnChange } from "./running/reload.ts";
+import { statusLines } from "./serve/summary.ts";
+import { serviceLog } from "./terminal/log.ts";
 
 /**
  * The token is in the fragment, which browsers never send. With `auth` on it goes only to a terminal:
@@ -25,7 +25,7 @@ export async function serve(options: { config?: string; host?: string; port?: nu
     process.stdout.write(`Switchboard is serving MCP at ${url}\n${dashboardLine(gateway, url)}`);
     gateway.views
       .settled(LOCAL_CALLER)
-      .then(() => gateway.work.isDraining || process.stdout.write(statusLines(gateway)));
+      .then(() => gateway.drain.isDraining || process.stdout.write(statusLines(gateway)));
     await stopped;
     gateway.log.info("stopping once the calls in flight have ended");
   } finally {

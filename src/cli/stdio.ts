@@ -2,10 +2,10 @@ import { unknownProfile } from "../catalog/views.ts";
 import { loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
 import { Switchboard } from "../gateway.ts";
-import { bridgeConfig, withKeyAdvice } from "./bridge.ts";
-import { stopSignal } from "./lifetime.ts";
-import { reloadOnChange } from "./reload.ts";
-import { serviceLog } from "./terminal-log.ts";
+import { bridgeConfig, withKeyAdvice } from "./running/bridge.ts";
+import { stopSignal } from "./running/lifetime.ts";
+import { reloadOnChange } from "./running/reload.ts";
+import { serviceLog } from "./terminal/log.ts";
 
 export async function stdio({
   config: file,

@@ -1,8 +1,8 @@
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER, localRequest } from "../edge/local.ts";
 import { Json } from "../protocol/json.ts";
-import { withGateway } from "./lifetime.ts";
-import { printable } from "./printable.ts";
+import { withGateway } from "./running/lifetime.ts";
+import { printable } from "./terminal/printable.ts";
 
 function table(tools: Json[]): string {
   const width = Math.max(...tools.map(({ value }) => String(value.name).length));

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { parse as parseEnv } from "dotenv";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
+import type { Reason } from "../protocol/reasons.ts";
 import { readLock } from "./lock.ts";
 import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
 import { adoptPasted } from "./pasted.ts";
@@ -10,8 +11,8 @@ import { BUNDLED_CONFIG, findConfig } from "./paths.ts";
 import { type ConfigEntries, configSchema } from "./schema.ts";
 import { findSecrets } from "./secrets.ts";
 import { resolvePath, resolveServer, type ServerSettings } from "./servers.ts";
-import { ConfigError, Source } from "./source.ts";
-import { type Env, expand } from "./variables.ts";
+import { type Env, type Expansion, expand } from "./variables.ts";
+import { ConfigError, YamlFile } from "./yaml-file.ts";
 
 export interface Config extends Omit<ConfigEntries, "servers"> {
   file: string;
@@ -21,7 +22,7 @@ export interface Config extends Omit<ConfigEntries, "servers"> {
   /** The servers to run, in the file's order. */
   servers: ServerSettings[];
   /** Servers that are left out, each with a problem unless it was turned off on purpose. */
-  disabled: { name: string; problem?: string }[];
+  disabled: { name: string; problem?: string; reason?: Reason }[];
   warnings: string[];
   /** The process's environment over `.env`. */
   env: Env;
@@ -57,7 +58,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
   const hasEnvFile = statSync(envFile, { throwIfNoEntry: false })?.isDirectory() === false;
   for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(read(envFile)) : {})) env[name] ||= value;
 
-  const source = new Source(file, text);
+  const source = new YamlFile(file, text);
   const warnings: string[] = [];
   const { value, problems, filled, files } = expand(adoptPasted(source, warnings), env, folder);
   const fail = (mistakes: Mistake[]): never => {
@@ -104,7 +105,7 @@ const unknownKeysFirst = (mistakes: Mistake[]): Mistake[] =>
   mistakes.toSorted((a, b) => Number(b.message.startsWith("unknown")) - Number(a.message.startsWith("unknown")));
 
 /** Removes each server that lacks a variable, since its values cannot be checked, and says why. */
-function takeOutUnfilled(servers: unknown, problems: Mistake[], source: Source): Config["disabled"] {
+function takeOutUnfilled(servers: unknown, problems: Expansion["problems"], source: YamlFile): Config["disabled"] {
   if (!isObject(servers)) return [];
   return Object.keys(servers).flatMap((name) => {
     const own = problems.filter(({ path }) => path[1] === name);
@@ -112,6 +113,6 @@ function takeOutUnfilled(servers: unknown, problems: Mistake[], source: Source):
     const wanted = String(dig(servers, name, "enabled")) !== "false";
     delete servers[name];
     const problem = own.map(({ path, message }) => `${message} (${source.where(path)})`).join("; ");
-    return [{ name, problem: wanted ? problem : undefined }];
+    return [{ name, problem: wanted ? problem : undefined, reason: own[0]?.reason }];
   });
 }

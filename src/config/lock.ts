@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { z } from "zod";
 import { dig } from "../protocol/json.ts";
-import { ConfigError } from "./source.ts";
+import { ConfigError } from "./yaml-file.ts";
 
 const LOCK_VERSION = 1;
 

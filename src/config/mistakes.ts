@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { dig } from "../protocol/json.ts";
 import { type ConfigEntries, configSchema } from "./schema.ts";
-import type { Path } from "./source.ts";
+import type { Path } from "./yaml-file.ts";
 
 export interface Mistake {
   path: Path;

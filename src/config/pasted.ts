@@ -1,7 +1,7 @@
 // Makes sense of entries that were written for a host's config and pasted into ours.
 import { isObject, type JsonObject } from "../protocol/json.ts";
-import { ConfigError, type Path, type Source } from "./source.ts";
 import { fromText } from "./units.ts";
+import { ConfigError, type Path, type YamlFile } from "./yaml-file.ts";
 
 /** Each host's word for a transport. Those that name none leave it to the entry's `command` or `url`. */
 const TRANSPORTS: Record<string, string | undefined> = {
@@ -92,7 +92,7 @@ function adoptServer(entry: JsonObject, warn: Warn): JsonObject {
 }
 
 /** The file's settings in our own spelling. What cannot be carried over is added to `warnings`. */
-export function adoptPasted(source: Source, warnings: string[]): JsonObject {
+export function adoptPasted(source: YamlFile, warnings: string[]): JsonObject {
   if (!isObject(source.value)) throw new ConfigError(source.say([], "expected a map with the key servers"));
   const { servers, mcpServers, $schema: _schema, ...rest } = source.value;
   // `x-…` keys are a place for YAML anchors.

@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { isObject } from "../protocol/json.ts";
-import type { Path } from "./source.ts";
+import type { Reason } from "../protocol/reasons.ts";
+import type { Path } from "./yaml-file.ts";
 
 export type Env = Record<string, string | undefined>;
 
@@ -12,7 +13,7 @@ const CALLER_REFERENCE = /\$\{caller:([^{}]+)\}/g;
 export interface Expansion {
   value: unknown;
   /** References that could not be filled. */
-  problems: { path: Path; message: string }[];
+  problems: { path: Path; message: string; reason?: Reason }[];
   /** What each reference was filled with. */
   filled: { path: Path; name: string; text: string }[];
   /** The files that `${file:PATH}` names. */
@@ -48,8 +49,11 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
       return text;
     }
     if (fallback.length > 0) return fillAll(fallback.join(":-"), path);
-    const message = name.startsWith("file:") ? `${name} is empty or cannot be read` : `${name} is not set`;
-    found.problems.push({ path, message });
+    found.problems.push(
+      name.startsWith("file:")
+        ? { path, message: `${name} is empty or cannot be read`, reason: "file_unreadable" }
+        : { path, message: `${name} is not set`, reason: "variable_unset" },
+    );
     return reference;
   };
 

@@ -3,16 +3,16 @@ import { PRODUCT } from "../product.ts";
 import type { Host } from "../protocol/call.ts";
 import { APPS_EXTENSION } from "../protocol/eras.ts";
 import type { Upstream } from "../upstream/upstream.ts";
-import type { Hub } from "./hub.ts";
-import type { Work } from "./work.ts";
+import type { Drain } from "./drain.ts";
+import type { Subscribers } from "./subscribers.ts";
 
 /** The gateway as its edges see it. */
 export interface Core extends Services {
   readonly handle: Handler;
   /** Opens the dashboard. It is new at each start, and `serve` prints it in a link. */
   readonly adminToken: string;
-  readonly hub: Hub;
-  readonly work: Work;
+  readonly subscribers: Subscribers;
+  readonly drain: Drain;
   readonly upstreams: readonly Upstream[];
 }
 

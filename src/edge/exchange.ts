@@ -1,5 +1,5 @@
+import type { Cancellation } from "../async/cancellation.ts";
 import { type Call, type Caller, type Client, wantsLog } from "../protocol/call.ts";
-import type { Cancellation } from "../protocol/cancellation.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
 import { guessId, type Message, notificationText, parseMessage } from "../protocol/messages.ts";

@@ -1,9 +1,9 @@
+import { Cancellation } from "../async/cancellation.ts";
 import { ANONYMOUS, type Caller, failureReply, type Reply } from "../protocol/call.ts";
-import { Cancellation } from "../protocol/cancellation.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
 import type { Core } from "./core.ts";
-import { toModern } from "./to-modern.ts";
+import { toModern } from "./modern/to-modern.ts";
 
 export const LOCAL_CALLER: Caller = { principal: ANONYMOUS, host: { id: "local" } };
 
@@ -23,12 +23,12 @@ export async function localRequest(
     client: { era: "modern", capabilities: {} },
     notify() {},
   } as const;
-  core.work.begin();
+  core.drain.begin();
   try {
     return toModern(await core.handle({ ...call }), call, false);
   } catch (error) {
     return failureReply(GatewayError.from(error), method);
   } finally {
-    core.work.end();
+    core.drain.end();
   }
 }

@@ -1,8 +1,9 @@
 import type { Readable, Writable } from "node:stream";
+import { CallMap } from "../async/call-map.ts";
+import { Cancellation, waitFor } from "../async/cancellation.ts";
+import { WaitGroup } from "../async/wait-group.ts";
 import { formatSize } from "../config/units.ts";
 import { ANONYMOUS, type Caller, type Host } from "../protocol/call.ts";
-import { CallMap } from "../protocol/call-map.ts";
-import { Cancellation, waitFor } from "../protocol/cancellation.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
 import { batchLines, splitLines } from "../protocol/lines.ts";
@@ -17,10 +18,9 @@ import {
 } from "../protocol/messages.ts";
 import type { Core } from "./core.ts";
 import { type Outlet, readMessage } from "./exchange.ts";
-import { serveMessages } from "./legacy-batch.ts";
-import { LegacySession } from "./legacy-session.ts";
-import { hasModernMeta, serveModern } from "./modern.ts";
-import { Work } from "./work.ts";
+import { serveMessages } from "./legacy/batch.ts";
+import { LegacySession } from "./legacy/session.ts";
+import { hasModernMeta, serveModern } from "./modern/request.ts";
 
 /** The host at the other end of a pair of streams. It exists before it has spoken, so that servers can be its own. */
 export class StdioHost implements Host {
@@ -65,7 +65,7 @@ export async function serveStreams(
 ): Promise<void> {
   const caller: Caller = { principal: ANONYMOUS, host, profile };
   const modernCalls = new CallMap<Id, Cancellation>();
-  const unanswered = new Work();
+  const unanswered = new WaitGroup();
   const session = new LegacySession(core, host.id, caller);
   let isLegacy = false;
 

@@ -1,11 +1,11 @@
+import { search } from "../catalog/search/source.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { cache } from "./cache.ts";
-import { handles } from "./handles.ts";
+import { cache } from "./cache/cache.ts";
+import { handles } from "./continuations.ts";
 import { limit } from "./limit.ts";
 import { list } from "./list.ts";
 import { observe } from "./observe.ts";
-import { route } from "./route.ts";
-import { search } from "./search.ts";
+import { route } from "./route/route.ts";
 import { type Handler, routeOf, type Services } from "./stage.ts";
 
 /** Every call takes these stages, in this order. */

@@ -1,4 +1,4 @@
-import type { Cancellation } from "./cancellation.ts";
+import type { Cancellation } from "../async/cancellation.ts";
 import { type Era, severity } from "./eras.ts";
 import type { GatewayError } from "./errors.ts";
 import { Json, type JsonObject } from "./json.ts";
@@ -68,7 +68,7 @@ export interface Reply extends Answer {
   era: Era;
   cache?: CacheStatus;
   /** It depends on what this host could answer, so no other host may have it. */
-  personal?: boolean;
+  isHostSpecific?: boolean;
   /** Set when the reply stands for a failure of the gateway's own. */
   failure?: GatewayError;
   /** On a parked call's questions: resolves if the server stops waiting, so that the retry need not wait either. */

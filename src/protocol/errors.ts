@@ -1,4 +1,5 @@
 import type { JsonObject } from "./json.ts";
+import type { Reason } from "./reasons.ts";
 
 export const RPC = {
   parse: -32700,
@@ -37,6 +38,8 @@ const CODES = {
   timeout: [RPC.internal, 200],
   limit: [RPC.internal, 200],
   refused: [RPC.internal, 200],
+  // The tool is no longer what the call was routed by, and the call was not sent.
+  outdated: [RPC.internal, 200],
   cancelled: [RPC.internal, 200],
 } as const;
 
@@ -45,6 +48,7 @@ export type ErrorCode = keyof typeof CODES;
 interface Details {
   /** The upstream at fault. */
   server?: string;
+  reason?: Reason;
   cause?: unknown;
   /** The JSON-RPC error's `data`. */
   data?: JsonObject;
@@ -84,3 +88,5 @@ export class GatewayError extends Error {
 }
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export const cancelledError = (): GatewayError => new GatewayError("cancelled", "the call was cancelled");

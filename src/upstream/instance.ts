@@ -1,17 +1,17 @@
+import { type Cancellation, waitFor } from "../async/cancellation.ts";
 import type { Limits } from "../config/schema.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import type { Log, Secrets } from "../log.ts";
 import type { Call, Host, Reply } from "../protocol/call.ts";
-import { type Cancellation, waitFor } from "../protocol/cancellation.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { quote } from "../protocol/json.ts";
 import type { Answer } from "../protocol/messages.ts";
-import type { AdapterContext, Target, Topic } from "./adapter.ts";
-import { connect } from "./connect.ts";
-import { Link } from "./link.ts";
-import type { Listing } from "./listing.ts";
+import type { Listing } from "./lists/listing.ts";
+import { unpinned } from "./lists/pins.ts";
+import type { AdapterContext, Target, Topic } from "./mcp/adapter.ts";
+import { connect } from "./mcp/connect.ts";
+import { Link } from "./mcp/run.ts";
 import { Output } from "./output.ts";
-import { unpinned } from "./pins.ts";
 import { Supervisor } from "./supervisor.ts";
 import type { TransportOptions } from "./transports/transport.ts";
 import { type Watcher, Watches } from "./watches.ts";
@@ -79,7 +79,7 @@ export class Instance {
   }
 
   get isBusy(): boolean {
-    return this.#calls > 0 || this.#watches.size > 0 || (this.supervisor.link?.adapter.traffic.size ?? 0) > 0;
+    return this.#calls > 0 || this.#watches.size > 0 || (this.supervisor.link?.adapter.inFlight.size ?? 0) > 0;
   }
 
   /** Whether its first lists are still waited for. */
@@ -108,7 +108,7 @@ export class Instance {
     const { callsInFlight } = this.#options.limits();
     const { requestState } = call.params.value;
     const parkedOn = requestState === undefined ? undefined : this.#holderOf(requestState);
-    if (!parkedOn && Math.max(this.#calls, this.supervisor.link?.adapter.traffic.size ?? 0) >= callsInFlight) {
+    if (!parkedOn && Math.max(this.#calls, this.supervisor.link?.adapter.inFlight.size ?? 0) >= callsInFlight) {
       throw new GatewayError(
         "limit",
         `it has limits.callsInFlight (${callsInFlight}) calls in flight; try again later`,

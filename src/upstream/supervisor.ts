@@ -1,8 +1,8 @@
+import { Cancellation, waitFor } from "../async/cancellation.ts";
+import { WaitGroup } from "../async/wait-group.ts";
 import type { Log } from "../log.ts";
-import { Cancellation, cancelledError, waitFor } from "../protocol/cancellation.ts";
-import { Endings } from "../protocol/endings.ts";
-import { GatewayError } from "../protocol/errors.ts";
-import type { Link } from "./link.ts";
+import { cancelledError, GatewayError } from "../protocol/errors.ts";
+import type { Link } from "./mcp/run.ts";
 
 /** `restarting` is a server that is expected back at once; `failed`, one that keeps failing. */
 export type State = "stopped" | "starting" | "ready" | "restarting" | "failed";
@@ -40,7 +40,7 @@ export class Supervisor {
   #attempt: { done: Promise<void>; cancellation: Cancellation } | undefined;
   #backoff: NodeJS.Timeout | undefined;
   #waiters: (() => void)[] = [];
-  #endings = new Endings();
+  #closing = new WaitGroup();
 
   constructor(hooks: Hooks) {
     this.#hooks = hooks;
@@ -94,7 +94,7 @@ export class Supervisor {
   stop(): void {
     clearTimeout(this.#backoff);
     this.#attempt?.cancellation.cancel();
-    this.#endings.add(this.#attempt?.done);
+    this.#closing.track(this.#attempt?.done);
     this.#attempt = undefined;
     this.#failures = 0;
     this.#drop();
@@ -104,7 +104,7 @@ export class Supervisor {
   /** Resolves when all that was stopped has ended. With `force`, its calls are cut short. */
   async ended(force: boolean): Promise<void> {
     if (force) for (const link of this.retiring) link.close();
-    await this.#endings.all();
+    await this.#closing.idle();
   }
 
   #adopt(link: Link): void {
@@ -126,7 +126,7 @@ export class Supervisor {
     if (!link) return;
     this.link = undefined;
     this.retiring.add(link);
-    this.#endings.add(link.retire().finally(() => this.retiring.delete(link)));
+    this.#closing.track(link.retire().finally(() => this.retiring.delete(link)));
     this.#hooks.changed(undefined);
   }
 

@@ -1,20 +1,20 @@
 import type { Logger } from "pino";
+import type { Cancellation } from "../async/cancellation.ts";
+import { WaitGroup } from "../async/wait-group.ts";
 import type { Limits } from "../config/schema.ts";
 import type { Launch, RemoteLaunch, ServerSettings } from "../config/servers.ts";
 import { fillCallerVariables } from "../config/variables.ts";
 import type { Log, Secrets } from "../log.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
-import type { Cancellation } from "../protocol/cancellation.ts";
 import { digest } from "../protocol/digest.ts";
-import { Endings } from "../protocol/endings.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { Instance } from "./instance.ts";
-import type { Listing } from "./listing.ts";
-import { unpinned } from "./pins.ts";
-import { SavedCatalog } from "./saved-catalog.ts";
+import type { Listing } from "./lists/listing.ts";
+import { unpinned } from "./lists/pins.ts";
+import { SavedCatalog } from "./lists/saved-catalog.ts";
 
 /** What all upstreams need of the gateway around them. */
-export interface Surroundings {
+export interface UpstreamOptions {
   log: Logger;
   secrets: Secrets;
   limits(): Limits;
@@ -42,9 +42,9 @@ export class Upstream {
   readonly log: Log;
   /** The instance for everyone; absent if the server takes callers' variables. */
   readonly shared: Instance | undefined;
-  #around: Surroundings;
+  #options: UpstreamOptions;
   #personal = new Map<string, Instance>();
-  #closing = new Endings();
+  #closing = new WaitGroup();
   #credentialKeys = new WeakMap<Principal, string>();
   /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
   #listed: Listing | undefined;
@@ -52,15 +52,15 @@ export class Upstream {
   #isClosed = false;
 
   /** `previous` is what the server listed before a reload changed it. */
-  constructor(settings: ServerSettings, env: Record<string, string>, around: Surroundings, previous?: Listing) {
+  constructor(settings: ServerSettings, env: Record<string, string>, options: UpstreamOptions, previous?: Listing) {
     this.settings = settings;
     this.env = env;
-    this.#around = around;
-    this.log = around.log.child({ server: settings.name });
-    this.#saved = new SavedCatalog(around.stateFolder, around.configFile, settings, this.log);
+    this.#options = options;
+    this.log = options.log.child({ server: settings.name });
+    this.#saved = new SavedCatalog(options.stateFolder, options.configFile, settings, this.log);
     if (settings.callerVariables.length > 0) return;
-    const saved = settings.start === "lazy" ? this.#saved.read(around.limits().nesting) : undefined;
-    this.shared = this.#create("", undefined, around.onlyHost, saved ?? previous);
+    const saved = settings.start === "lazy" ? this.#saved.read(options.limits().nesting) : undefined;
+    this.shared = this.#create("", undefined, options.onlyHost, saved ?? previous);
     if (!saved) this.shared.launch();
   }
 
@@ -78,7 +78,7 @@ export class Upstream {
   }
 
   get #isIsolated(): boolean {
-    return this.settings.isolation === "client" && !this.#around.onlyHost;
+    return this.settings.isolation === "client" && !this.#options.onlyHost;
   }
 
   /** Takes settings that need no restart. */
@@ -130,7 +130,7 @@ export class Upstream {
     const key = `${this.#credentialKey(principal)}${this.#isIsolated ? ` ${host?.id}` : ""}`;
     const existing = this.#personal.get(key);
     if ((!existing || existing.supervisor.state === "stopped") && !this.#hasRoom()) {
-      refuse("limit", `it already runs limits.instances (${this.#around.limits().instances}) times; try again later`);
+      refuse("limit", `it already runs limits.instances (${this.#options.limits().instances}) times; try again later`);
     }
     const instance = existing ?? this.#create(key, principal, host, lister.listing);
     this.#personal.set(key, instance);
@@ -163,7 +163,7 @@ export class Upstream {
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const key of this.#personal.keys()) this.#remove(key);
-    await Promise.all([this.shared?.close(this.#around.deadline), this.#closing.all()]);
+    await Promise.all([this.shared?.close(this.#options.deadline), this.#closing.idle()]);
     await this.#saved.written;
   }
 
@@ -181,7 +181,7 @@ export class Upstream {
   /** Whether another personal instance may run, after stopping a long unused one if need be. */
   #hasRoom(): boolean {
     const running = [...this.#personal].filter(([, { supervisor, owner }]) => owner || supervisor.state !== "stopped");
-    if (running.length < this.#around.limits().instances) return true;
+    if (running.length < this.#options.limits().instances) return true;
     const [oldest] = running.filter(([, { isBusy }]) => !isBusy).sort(([, a], [, b]) => a.usedAt - b.usedAt);
     if (!oldest || performance.now() - oldest[1].usedAt < EVICTABLE_MS) return false;
     this.#remove(oldest[0]);
@@ -189,7 +189,7 @@ export class Upstream {
   }
 
   #remove(key: string): void {
-    this.#closing.add(this.#personal.get(key)?.close(this.#around.deadline));
+    this.#closing.track(this.#personal.get(key)?.close(this.#options.deadline));
     this.#personal.delete(key);
   }
 
@@ -199,12 +199,12 @@ export class Upstream {
     owner: Host | undefined,
     listing: Listing | undefined,
   ): Instance {
-    const around = this.#around;
+    const options = this.#options;
     const launch = withVariables(this.settings.launch, principal);
     const instance: Instance = new Instance({
       key: `${this.settings.fingerprint.slice(0, 32)}${key}`,
       settings: () => (key === "" ? this.settings : { ...this.settings, launch }),
-      limits: around.limits,
+      limits: options.limits,
       idleTimeout: () => {
         // An isolated server's common instance only lists.
         if (this.#isIsolated && !owner) return 0;
@@ -218,22 +218,22 @@ export class Upstream {
           ? (refused) => this.#authorize(launch, refused)
           : undefined,
       log: this.log,
-      secrets: around.secrets,
+      secrets: options.secrets,
       owner,
       listing,
       listed: (fresh, isChanged) => {
         if (key === "") this.#listed = fresh;
         this.#save();
-        if (isChanged) around.listsChanged(this);
+        if (isChanged) options.listsChanged(this);
       },
-      dataChanged: () => around.dataChanged(this),
+      dataChanged: () => options.dataChanged(this),
       stoppedIdle: () => owner && key !== "" && this.#remove(key),
     });
     return instance;
   }
 
   async #authorize(launch: RemoteLaunch, refused: string | undefined): Promise<string> {
-    const { stateFolder, secrets } = this.#around;
+    const { stateFolder, secrets } = this.#options;
     const { authorize } = await import("./oauth/authorize.ts");
     const loggedIn = (): void => {
       for (const { supervisor } of this.instances) if (supervisor.state !== "stopped") supervisor.start();

@@ -1,7 +1,7 @@
 import { META } from "../protocol/eras.ts";
 import type { Json } from "../protocol/json.ts";
 import type { Answer } from "../protocol/messages.ts";
-import type { Adapter, Topic } from "./adapter.ts";
+import type { Adapter, Topic } from "./mcp/adapter.ts";
 
 export type Watcher = (method: string, params: Json) => void;
 

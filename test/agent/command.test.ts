@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { printable } from "../../src/cli/printable.ts";
+import { printable } from "../../src/cli/terminal/printable.ts";
 import { isAlive, Lab, until } from "../fixtures/lab.ts";
 import { serperReply, wttrReply } from "../servers/replies.ts";
 import { standIns } from "../servers/stand-ins.ts";

@@ -3,7 +3,7 @@
 // where any member of a group in `needs` will do.
 import { readFileSync } from "node:fs";
 import { buildCatalog } from "../../dist/src/catalog/catalog.js";
-import { indexTools } from "../../dist/src/catalog/search.js";
+import { indexTools } from "../../dist/src/catalog/search/ranking.js";
 import { Json } from "../../dist/src/protocol/json.js";
 
 const [tools, tasks] = process.argv.slice(2).map((file) => JSON.parse(readFileSync(file, "utf8")));

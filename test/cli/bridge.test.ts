@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { bridgeConfig, remoteConfig, withKeyAdvice } from "../../src/cli/bridge.ts";
+import { bridgeConfig, remoteConfig, withKeyAdvice } from "../../src/cli/running/bridge.ts";
 import { Switchboard } from "../../src/gateway.ts";
 import { ERAS, Lab, until } from "../fixtures/lab.ts";
 import { ALL_CAPABILITIES, modernMeta, report } from "../fixtures/wire-host.ts";

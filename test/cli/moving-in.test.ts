@@ -5,10 +5,10 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
-import { findHost } from "../../src/config/hosts/locations.ts";
-import { setAsideFile } from "../../src/config/hosts/set-aside.ts";
-import { Mover } from "../config/hosts/mover.ts";
+import { findHost } from "../../src/hosts/locations.ts";
+import { setAsideFile } from "../../src/hosts/set-aside.ts";
 import { fromRoot } from "../fixtures/lab.ts";
+import { Mover } from "../hosts/mover.ts";
 
 const text = (file) => readFileSync(file, "utf8");
 const backups = (file) => readdirSync(dirname(file)).filter((name) => name.endsWith(".bak"));

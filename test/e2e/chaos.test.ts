@@ -154,8 +154,8 @@ test(`every call gets its own answer or a clean failure, and nothing is left (se
   await Promise.all(hosts.map(leave));
   const instances = () => started.gateway.upstreams.flatMap((upstream) => upstream.instances);
   await until(() => instances().every(({ isBusy, supervisor }) => !isBusy && supervisor.retiring.size === 0));
-  await started.gateway.work.idle();
-  await until(() => started.gateway.hub.audiences.size === 0);
+  await started.gateway.drain.idle();
+  await until(() => started.gateway.subscribers.all.size === 0);
   await started.gateway.close();
   expect([...HEALTHY, ...LOCAL_VICTIMS].flatMap((name) => lab.pids(name)).filter(isAlive)).toEqual([]);
   // The test runner has a passing timer or two of its own.

@@ -84,7 +84,7 @@ test("an HTTP host that reads nothing of a flood of progress is dropped, and its
   const headers = { ...host.headersFor("tools/call", "a__act"), authorization: "", "content-type": "application/json" };
   const stalled = request(started.url, { method: "POST", headers, agent: false }).on("error", () => {});
   await once(stalled.end(callText(1, "a__act", { steps }, { progressToken: 1 })), "response");
-  await started.gateway.work.idle();
+  await started.gateway.drain.idle();
   await until(() => lab.received("a", "notifications/cancelled").length);
   stalled.destroy();
   expect(report(await host.call("a__act")).server).toBe("a");

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { likelyFix } from "../../src/cli/advice.ts";
+import { likelyFix } from "../../src/cli/check/advice.ts";
 import { Secrets } from "../../src/log.ts";
 import { authorize } from "../../src/upstream/oauth/authorize.ts";
 import { begin, discover } from "../../src/upstream/oauth/provider.ts";

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Json } from "../../src/protocol/json.ts";
 import { legacyTool } from "../../src/protocol/legacy-output.ts";
-import { define } from "../../src/upstream/definitions.ts";
+import { define } from "../../src/upstream/lists/definitions.ts";
 import { SEEDED } from "../fixtures/json-texts.ts";
 
 const origin = { isLegacy: false, needsHeaders: false, nesting: 64 };

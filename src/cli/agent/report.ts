@@ -1,5 +1,5 @@
 import type { Call, Outcome } from "../../agent/calls.ts";
-import { printable } from "../printable.ts";
+import { printable } from "../terminal/printable.ts";
 
 const MAX_SHOWN = 500;
 

@@ -2,7 +2,7 @@ import type { Client } from "@modelcontextprotocol/client";
 import { Conversation } from "../../agent/conversation.ts";
 import { resolveEndpoint } from "../../agent/endpoint.ts";
 import type { AgentSettings } from "../../config/agent.ts";
-import { printable } from "../printable.ts";
+import { printable } from "../terminal/printable.ts";
 import { Session } from "./session.ts";
 
 interface Context {

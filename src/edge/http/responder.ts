@@ -1,6 +1,6 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
+import { Cancellation } from "../../async/cancellation.ts";
 import type { CacheStatus, Caller, Reply } from "../../protocol/call.ts";
-import { Cancellation } from "../../protocol/cancellation.ts";
 import type { GatewayError } from "../../protocol/errors.ts";
 import { errorAnswer, type Id, responseText } from "../../protocol/messages.ts";
 import type { Outlet } from "../exchange.ts";

@@ -2,18 +2,18 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
+import { lazyRoutes, type Routes } from "../../admin/admin.ts";
+import { CallMap } from "../../async/call-map.ts";
+import type { Cancellation } from "../../async/cancellation.ts";
+import { Authenticator } from "../../auth/authenticator.ts";
+import { challenge } from "../../auth/challenge.ts";
 import { unknownProfile } from "../../catalog/views.ts";
 import { ANONYMOUS, type Caller, type Principal } from "../../protocol/call.ts";
-import { CallMap } from "../../protocol/call-map.ts";
-import type { Cancellation } from "../../protocol/cancellation.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { Core } from "../core.ts";
-import { Authenticator } from "./auth.ts";
-import { challenge } from "./challenge.ts";
-import { Farewell } from "./farewell.ts";
 import { answerPreflight, checkExposure, guard } from "./guard.ts";
-import { lazyRoutes, type Routes } from "./lazy-routes.ts";
+import { LameDuck } from "./lame-duck.ts";
 import { Responder } from "./responder.ts";
 import { Sessions } from "./sessions.ts";
 import { SseEndpoint } from "./sse.ts";
@@ -46,7 +46,7 @@ export class HttpEdge {
   #routes: Routes;
   #open = new CallMap<number, Responder>();
   #served = 0;
-  #farewell: Farewell | undefined;
+  #lameDuck: LameDuck | undefined;
   #sweeper: NodeJS.Timeout | undefined;
 
   constructor(core: Core, address: string) {
@@ -84,19 +84,19 @@ export class HttpEdge {
     this.#authenticator = new Authenticator(this.#core.config, this.#core.log, this.#authenticator);
     for (const responder of this.#open.values()) this.#recheck(responder);
     // A session needs no open stream to go on calling, or to start a server with its caller's old variables.
-    for (const audience of this.#core.hub.audiences) {
-      if (audience.caller.principal === ANONYMOUS) continue;
-      const principal = this.#authenticator.renew(audience.caller.principal);
-      if (principal) audience.caller = { ...audience.caller, principal };
-      else audience.close();
+    for (const subscriber of this.#core.subscribers.all) {
+      if (subscriber.caller.principal === ANONYMOUS) continue;
+      const principal = this.#authenticator.renew(subscriber.caller.principal);
+      if (principal) subscriber.caller = { ...subscriber.caller, principal };
+      else subscriber.close();
     }
   }
 
   /** Closes the port and, once their last bytes are out or `deadline` has come, the connections. */
   async close(deadline: Cancellation): Promise<void> {
     clearInterval(this.#sweeper);
-    if (this.#core.config.redis) this.#farewell = new Farewell();
-    await this.#farewell?.over(deadline);
+    if (this.#core.config.redis) this.#lameDuck = new LameDuck();
+    await this.#lameDuck?.over(deadline);
     const closed = new Promise((resolve) => this.#server.close(resolve));
     await deadline.race(Promise.all(this.#open.values().map(({ response }) => once(response, "close"))));
     this.#server.closeAllConnections();
@@ -104,16 +104,16 @@ export class HttpEdge {
   }
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { config, work } = this.#core;
+    const { config, drain } = this.#core;
     const responder = new Responder(request, response);
     try {
       guard(config, this.#address, request, response);
       if (request.method === "OPTIONS" && request.headers.origin) return answerPreflight(request, response);
-      if (work.isDraining) response.setHeader("connection", "close");
+      if (drain.isDraining) response.setHeader("connection", "close");
       const [, name = "", profile] = ENDPOINT.exec(request.url ?? "") ?? [];
       const endpoint = this.#endpoints[name];
       if (!endpoint) return await this.#routes(request, response);
-      if (this.#farewell) return await this.#farewell.turnAway(responder);
+      if (this.#lameDuck) return await this.#lameDuck.turnAway(responder);
       const serial = ++this.#served;
       this.#open.set(serial, responder);
       response.on("close", () => {

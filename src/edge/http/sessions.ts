@@ -3,7 +3,7 @@ import type { Caller } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually, SessionRecord } from "../../store/store.ts";
 import type { Core } from "../core.ts";
-import { LegacySession } from "../legacy-session.ts";
+import { LegacySession } from "../legacy/session.ts";
 
 interface Slot {
   session: LegacySession;

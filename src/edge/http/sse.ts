@@ -3,8 +3,8 @@ import type { Caller } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Core } from "../core.ts";
 import type { Outlet } from "../exchange.ts";
-import { serveMessages } from "../legacy-batch.ts";
-import type { LegacySession } from "../legacy-session.ts";
+import { serveMessages } from "../legacy/batch.ts";
+import type { LegacySession } from "../legacy/session.ts";
 import { readPosted } from "./body.ts";
 import type { Responder } from "./responder.ts";
 import type { Sessions } from "./sessions.ts";
@@ -44,7 +44,7 @@ export class SseEndpoint {
   }
 
   #open(responder: Responder, caller: Caller, path: string): void {
-    if (this.#core.work.isDraining) throw new GatewayError("not_accepting", "The gateway is shutting down");
+    if (this.#core.drain.isDraining) throw new GatewayError("not_accepting", "The gateway is shutting down");
     const session = this.#sessions.create(caller);
     // Results travel on this stream too.
     responder.mostUnreadBytes = this.#core.config.limits.resultSize;

@@ -4,9 +4,9 @@ import { LEGACY_VERSIONS } from "../../protocol/eras.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
 import type { Message, Request } from "../../protocol/messages.ts";
 import type { Core } from "../core.ts";
-import { batchRefusal, serveMessages } from "../legacy-batch.ts";
-import type { LegacySession } from "../legacy-session.ts";
-import { hasModernMeta, serveModern, unsupportedVersion } from "../modern.ts";
+import { batchRefusal, serveMessages } from "../legacy/batch.ts";
+import type { LegacySession } from "../legacy/session.ts";
+import { hasModernMeta, serveModern, unsupportedVersion } from "../modern/request.ts";
 import { readPosted } from "./body.ts";
 import type { Responder } from "./responder.ts";
 import type { Sessions } from "./sessions.ts";
@@ -96,7 +96,7 @@ export class StreamableEndpoint {
     if (posted.kind !== "request") {
       if (posted.kind === "invalid" || session.accept(posted)) return responder.finish(202);
       // A call that a draining replica turned away runs on another, where a 503 sends what belongs to it too.
-      throw new GatewayError(this.#core.work.isDraining ? "not_accepting" : "invalid_request", WRONG_PLACE);
+      throw new GatewayError(this.#core.drain.isDraining ? "not_accepting" : "invalid_request", WRONG_PLACE);
     }
     const reply = await session.serve(posted, responder.send);
     if (posted.method === "logging/setLevel") await this.#sessions.publish(session);

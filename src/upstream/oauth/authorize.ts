@@ -1,4 +1,6 @@
 import { type Stats, unwatchFile, watchFile } from "node:fs";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Reason } from "../../protocol/reasons.ts";
 import { changeLogin, loginFile, readLogin, type Tokens } from "./saved-login.ts";
 import { knock, type OAuthServer } from "./server.ts";
 
@@ -34,9 +36,10 @@ async function renew(server: OAuthServer, refused: string | undefined): Promise<
 
   awaitLogin(server);
   const command = `run \`${loginCommand(server.name)}\``;
-  if (login) throw new Error(`its login is no longer valid; ${command}`);
-  if (await offersOAuth(server)) throw new Error(`it needs a login; ${command}`);
-  throw new Error("it answered HTTP 401 and offers no OAuth login; put a valid token in its `headers`");
+  const refusal = (why: string, reason: Reason): GatewayError => new GatewayError("unavailable", why, { reason });
+  if (login) throw refusal(`its login is no longer valid; ${command}`, "login_needed");
+  if (await offersOAuth(server)) throw refusal(`it needs a login; ${command}`, "login_needed");
+  throw refusal("it answered HTTP 401 and offers no OAuth login; put a valid token in its `headers`", "no_oauth");
 }
 
 /** Refreshes tokens, unless another process has meanwhile: a refresh token that is used twice ends the login. */

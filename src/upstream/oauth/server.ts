@@ -1,6 +1,6 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
 import type { Secrets } from "../../log.ts";
-import { createFetch, type Fetch } from "../transports/fetch.ts";
+import { createFetch, type Fetch } from "../../net/fetch.ts";
 
 /** An upstream that may want an OAuth token. */
 export interface OAuthServer {

@@ -2,8 +2,9 @@ import type { IncomingHttpHeaders } from "node:http";
 import { unescape as percentDecode } from "node:querystring";
 import type { Dispatcher } from "undici";
 import type { RemoteLaunch } from "../../config/servers.ts";
+import { createDispatcher } from "../../net/dispatcher.ts";
+import { networkReason } from "../../net/reasons.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { createDispatcher } from "./dispatcher.ts";
 import type { TransportOptions } from "./transport.ts";
 
 export interface HttpRequest {
@@ -73,7 +74,10 @@ export class HttpClient {
               this.#token = fresh;
               attempt(url);
             },
-            (cause) => fail(new GatewayError("unavailable", messageOf(cause), { cause, httpStatus: 401 })),
+            (cause) => {
+              const reason = GatewayError.from(cause).details.reason ?? networkReason(cause);
+              fail(new GatewayError("unavailable", messageOf(cause), { reason, cause, httpStatus: 401 }));
+            },
           );
           return true;
         }
@@ -144,11 +148,18 @@ function networkFailure(url: URL, cause: NodeJS.ErrnoException, wasSent: boolean
   // Only the host is named, as the rest of a URL may hold a key.
   const what = wasSent ? `the connection to ${url.host} broke` : `cannot reach ${url.host}`;
   const delivery = wasSent ? "unknown" : "unsent";
-  return new GatewayError("unavailable", `${what}: ${cause.message}${code}`, { cause, delivery });
+  return new GatewayError("unavailable", `${what}: ${cause.message}${code}`, {
+    reason: networkReason(cause),
+    cause,
+    delivery,
+  });
 }
 
 export function statusFailure(status: number, body: string): GatewayError {
   const excerpt = /^\s*</.test(body) ? "" : body.replace(/\s+/g, " ").trim();
   const said = excerpt && excerpt.length <= 500 ? `: ${excerpt}` : "";
-  return new GatewayError("unavailable", `it answered HTTP ${status}${said}`, { httpStatus: status });
+  return new GatewayError("unavailable", `it answered HTTP ${status}${said}`, {
+    reason: "http_status",
+    httpStatus: status,
+  });
 }

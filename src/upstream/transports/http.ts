@@ -1,6 +1,6 @@
+import { CallMap } from "../../async/call-map.ts";
+import { waitFor } from "../../async/cancellation.ts";
 import type { RemoteLaunch } from "../../config/servers.ts";
-import { CallMap } from "../../protocol/call-map.ts";
-import { waitFor } from "../../protocol/cancellation.ts";
 import { MODERN_VERSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { encodeHeader } from "../../protocol/headers.ts";
@@ -188,4 +188,7 @@ export class HttpTransport implements Transport {
   }
 }
 
-const NO_ANSWER = new GatewayError("unavailable", "it ended its response without an answer", { delivery: "unknown" });
+const NO_ANSWER = new GatewayError("unavailable", "it ended its response without an answer", {
+  reason: "wrong_transport",
+  delivery: "unknown",
+});

@@ -1,6 +1,6 @@
 import { type ChildProcess, execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { waitFor } from "../../protocol/cancellation.ts";
+import { waitFor } from "../../async/cancellation.ts";
 
 const run = promisify(execFile);
 // Together less than the 2 s that the SDK's hosts leave the gateway between their own SIGTERM and SIGKILL.

@@ -1,5 +1,6 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
 import { GatewayError } from "../../protocol/errors.ts";
+import type { Reason } from "../../protocol/reasons.ts";
 import { isEventStream, readEvents, readText } from "./bodies.ts";
 import { HttpClient, type ResponseHandler, statusFailure } from "./http-client.ts";
 import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./transport.ts";
@@ -7,7 +8,8 @@ import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./t
 /** The HTTP+SSE transport of 2024-11-05: one stream from the server, whose first event says where to post. */
 export function sseTransport(launch: RemoteLaunch, options: TransportOptions, events: TransportEvents): Transport {
   const client = new HttpClient(launch, options);
-  const lose = (why: string): void => events.lost(new GatewayError("unavailable", why, { delivery: "unknown" }));
+  const lose = (why: string, reason?: Reason): void =>
+    events.lost(new GatewayError("unavailable", why, { reason, delivery: "unknown" }));
 
   const endpoint = new Promise<URL>((resolve) => {
     const announced = (data: string): void => {
@@ -17,13 +19,13 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
     };
     const start: ResponseHandler["start"] = (status, headers) => {
       if (status !== 200) return readText(options.limits(), (body) => events.lost(statusFailure(status, body)));
-      if (!isEventStream(headers["content-type"])) lose("its response is not an event stream");
+      if (!isEventStream(headers["content-type"])) lose("its response is not an event stream", "wrong_transport");
       return readEvents(options.limits(), {
         event({ event = "message", data }) {
           if (event === "endpoint") announced(data);
           else if (event === "message") events.message(data);
         },
-        end: () => lose("it closed its event stream"),
+        end: () => lose("it closed its event stream", "wrong_transport"),
       });
     };
     client.request({ method: "GET", headers: { accept: "text/event-stream" } }, { start, error: events.lost });

@@ -1,11 +1,12 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { existsSync } from "node:fs";
 import spawn from "cross-spawn";
+import { waitFor } from "../../async/cancellation.ts";
 import type { ProcessLaunch } from "../../config/servers.ts";
-import { waitFor } from "../../protocol/cancellation.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { batchLines, splitLines } from "../../protocol/lines.ts";
 import { guessId } from "../../protocol/messages.ts";
+import type { Reason } from "../../protocol/reasons.ts";
 import { endRemains, endTree, USES_GROUPS } from "./process-tree.ts";
 import {
   notReading,
@@ -20,10 +21,14 @@ const LONGEST_STDERR_LINE = 16_384;
 const FLUSH_MS = 200;
 
 function spawnFailure({ command, cwd }: ProcessLaunch, cause: NodeJS.ErrnoException): GatewayError {
-  let why = `cannot run ${command}: ${cause.code ?? cause.message}`;
-  if (!existsSync(cwd)) why = `its working directory ${cwd} does not exist`;
-  else if (cause.code === "ENOENT") why = `command not found: ${command}`;
-  return new GatewayError("unavailable", why, { cause, delivery: "unsent" });
+  const failure = (why: string, reason?: Reason): GatewayError =>
+    new GatewayError("unavailable", why, { reason, cause, delivery: "unsent" });
+  if (!existsSync(cwd)) return failure(`its working directory ${cwd} does not exist`, "no_working_directory");
+  if (cause.code === "ENOENT") return failure(`command not found: ${command}`, "command_not_found");
+  return failure(
+    `cannot run ${command}: ${cause.code ?? cause.message}`,
+    cause.code === "EACCES" ? "not_executable" : undefined,
+  );
 }
 
 /** Runs a server as a child process, with one message on each line of its stdin and stdout. */
@@ -70,8 +75,9 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
     ending ??= Promise.resolve();
     await waitFor(flushed, FLUSH_MS);
     const why = `its process ${signal ? `was ended by ${signal}` : `exited with code ${code}`}`;
-    for (const id of unsent) events.failed(id, new GatewayError("unavailable", why, { delivery: "unsent" }));
-    events.lost(new GatewayError("unavailable", why, { delivery: "unknown" }));
+    for (const id of unsent)
+      events.failed(id, new GatewayError("unavailable", why, { reason: "exited", delivery: "unsent" }));
+    events.lost(new GatewayError("unavailable", why, { reason: "exited", delivery: "unknown" }));
   });
   const write = batchLines((text) => child.stdin.write(text));
 

@@ -1,8 +1,10 @@
 import { WebSocket } from "undici";
+import { waitFor } from "../../async/cancellation.ts";
 import type { RemoteLaunch } from "../../config/servers.ts";
-import { waitFor } from "../../protocol/cancellation.ts";
+import { networkReason } from "../../net/reasons.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { guessId } from "../../protocol/messages.ts";
+import type { Reason } from "../../protocol/reasons.ts";
 import { HttpClient } from "./http-client.ts";
 import {
   notReading,
@@ -26,6 +28,7 @@ export function webSocketTransport(
   const closed = new Promise((resolve) => socket.addEventListener("close", resolve));
   let early: string[] | undefined = [];
   let cause = "";
+  let reason: Reason = "wrong_transport";
   socket.binaryType = "arraybuffer";
 
   socket.onopen = () => {
@@ -39,11 +42,15 @@ export function webSocketTransport(
   };
   socket.onerror = ({ error }) => {
     cause = messageOf(error?.cause ?? error ?? "");
+    reason = networkReason(error) ?? reason;
   };
   socket.onclose = ({ code }) => {
     const what = early ? `cannot open a WebSocket to ${url.host}` : `its WebSocket closed with code ${code}`;
     events.lost(
-      new GatewayError("unavailable", cause ? `${what}: ${cause}` : what, { delivery: early ? "unsent" : "unknown" }),
+      new GatewayError("unavailable", cause ? `${what}: ${cause}` : what, {
+        reason,
+        delivery: early ? "unsent" : "unknown",
+      }),
     );
   };
 

@@ -1,0 +1,91 @@
+import { Hono } from "hono";
+import { Cancellation } from "../async/cancellation.ts";
+import type { Authenticate } from "../auth/authenticator.ts";
+import type { Core } from "../edge/core.ts";
+import { readPosted } from "../edge/http/body.ts";
+import { localRequest } from "../edge/local.ts";
+import type { Caller, Principal } from "../protocol/call.ts";
+import { GatewayError } from "../protocol/errors.ts";
+import type { Upstream } from "../upstream/upstream.ts";
+import type { Activity } from "./activity.ts";
+import { admit } from "./dashboard/access.ts";
+import type { ReplyReport } from "./reports.ts";
+import type { App } from "./routes.ts";
+import { stateReport } from "./state.ts";
+
+const OUTPUT_LINES = 200;
+
+const callerOf = (principal: Principal, profile: string | undefined): Caller => ({
+  principal,
+  profile: profile || undefined,
+  host: { id: principal.id },
+});
+
+/** Servers and profiles are named in the query, as their names may hold dots and slashes. */
+export function api(core: Core, activity: Activity, authenticate: Authenticate): App {
+  function serverOf(name: string | undefined): Upstream {
+    const found = core.upstreams.find((upstream) => upstream.name === name);
+    if (!found) throw new GatewayError("not_found", `There is no server ${JSON.stringify(name ?? "")}`);
+    return found;
+  }
+
+  const app: App = new Hono();
+  app.use(async (c, next) => {
+    c.set("principal", await admit(core, authenticate, c.env.incoming));
+    if (c.req.method === "POST" && core.drain.isDraining)
+      throw new GatewayError("not_accepting", "The gateway is shutting down");
+    await next();
+  });
+
+  app.get("/state", (c) => c.json(stateReport(core, activity, c.var.principal)));
+
+  app.get("/output", (c) => {
+    const { instances } = serverOf(c.req.query("server"));
+    return c.json(instances.flatMap(({ output }) => output.recent).slice(-OUTPUT_LINES));
+  });
+
+  app.post("/restart", (c) => {
+    const upstream = serverOf(c.req.query("server"));
+    upstream.log.info(`restarting, as ${c.var.principal.id} asked`);
+    for (const instance of upstream.instances) {
+      // Callers' own instances that have stopped would take up room for nothing.
+      if (instance === upstream.shared || instance.supervisor.state !== "stopped") instance.restart();
+    }
+    return c.json({});
+  });
+
+  app.post("/clear-cache", async (c) => {
+    const upstream = serverOf(c.req.query("server"));
+    upstream.log.info(`clearing its cache, as ${c.var.principal.id} asked`);
+    await core.store.advance(upstream.name);
+    return c.json({});
+  });
+
+  app.get("/tools", (c) => {
+    const view = core.views.for(callerOf(c.var.principal, c.req.query("profile")));
+    return c.json(
+      [...view.tools.values()].map((entry) => ({
+        name: entry.name,
+        server: entry.upstream.name,
+        isCached: entry.cache !== undefined,
+        definition: view.describe(entry).value,
+      })),
+    );
+  });
+
+  // The body is a JSON-RPC request, so that it is read under the same limits as a host's.
+  app.post("/call", async (c) => {
+    const caller = callerOf(c.var.principal, c.req.query("profile"));
+    const cancellation = new Cancellation();
+    c.env.outgoing.on("close", () => c.env.outgoing.writableEnded || cancellation.cancel());
+    const message = await readPosted(c.env.incoming, core.config.limits);
+    if (!Array.isArray(message) && message.kind === "invalid") throw message.error;
+    if (Array.isArray(message) || message.kind !== "request" || message.method !== "tools/call")
+      throw new GatewayError("invalid_request", "The body must be one tools/call request");
+    const startedAt = performance.now();
+    const { kind, body, cache } = await localRequest(core, message.method, message.params, caller, cancellation);
+    const ms = performance.now() - startedAt;
+    return c.json({ kind, text: body.text, ms, cache: cache?.outcome } satisfies ReplyReport);
+  });
+  return app;
+}

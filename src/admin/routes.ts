@@ -1,0 +1,71 @@
+// Every route but MCP's own, which are served straight from `node:http` to save each call hono's objects.
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { Hono } from "hono";
+import type { Authenticate } from "../auth/authenticator.ts";
+import { challenge, METADATA_PATH, resourceMetadata } from "../auth/challenge.ts";
+import type { Core } from "../edge/core.ts";
+import type { Principal } from "../protocol/call.ts";
+import { GatewayError } from "../protocol/errors.ts";
+import type { Upstream } from "../upstream/upstream.ts";
+import type { History, Routes } from "./admin.ts";
+
+export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
+
+/** Ready means that a call would be served: start-up is over, and some server works if there is any. */
+function readiness({ drain, upstreams }: Core, original: WeakSet<Upstream>): string {
+  if (drain.isDraining) return "draining";
+  const instances = upstreams.map(({ shared }) => shared);
+  // A server that a reload is starting must not make a load balancer drop every replica at once.
+  if (upstreams.some((upstream) => original.has(upstream) && upstream.shared?.isLaunching)) return "starting";
+  const works = instances.some((instance) => !instance || ["ready", "stopped"].includes(instance.supervisor.state));
+  return works || instances.length === 0 ? "ready" : "no server is up";
+}
+
+export function createRoutes(
+  core: Core,
+  authenticate: Authenticate,
+  { counters, activity, original }: History,
+): Routes {
+  const app: App = new Hono();
+  app.get("/healthz", (c) => c.json({ status: "alive" }));
+  app.get("/readyz", (c) => {
+    const status = readiness(core, original);
+    return c.json({ status }, status === "ready" ? 200 : 503);
+  });
+  app.get(`${METADATA_PATH}/*`, (c) => {
+    const jwt = core.config.auth?.jwt;
+    return jwt ? c.json(resourceMetadata(jwt, c.env.incoming)) : c.notFound();
+  });
+
+  // The dashboard's files are public, and its API has stricter rules of its own.
+  let dashboard: Promise<App> | undefined;
+  app.on(["GET", "POST"], ["/", "/page/*", "/api/*"], async (c) => {
+    dashboard ??= import("./dashboard/app.ts").then((module) => module.dashboard(core, activity, authenticate));
+    return (await dashboard).fetch(c.req.raw, c.env);
+  });
+
+  // Whatever is added below needs a credential.
+  app.use(async (c, next) => {
+    c.set("principal", await authenticate(c.req.header("authorization")));
+    await next();
+  });
+  app.get("/metrics", async (c) => {
+    const { exposition } = await import("./metrics/exposition.ts");
+    const headers = { "content-type": "text/plain; version=0.0.4; charset=utf-8" };
+    return c.body(exposition(core, counters, c.get("principal")), 200, headers);
+  });
+
+  app.notFound((c) => c.json({ error: "Not found. The MCP endpoint is /mcp" }, 404));
+  app.onError((thrown, c) => {
+    const error = GatewayError.from(thrown);
+    const header = challenge(error, core.config.auth?.jwt, c.env.incoming);
+    if (error.code === "internal") core.log.error({ err: thrown }, "a request failed inside the gateway");
+    const headers = header ? { "www-authenticate": header } : undefined;
+    return Response.json(
+      { error: core.secrets.mask(error.sentence) },
+      { status: error.status === 200 ? 500 : error.status, headers },
+    );
+  });
+  // A program that embeds the gateway must keep its own `Request` and `Response`.
+  return getRequestListener(app.fetch, { overrideGlobalObjects: false });
+}

@@ -1,0 +1,35 @@
+import { closeSync, openSync } from "node:fs";
+import { devNull } from "node:os";
+
+/** Node reads a module's imports side by side, and each takes a descriptor. */
+const SPARE_DESCRIPTORS = 64;
+
+function requireDescriptors(): void {
+  const opened: number[] = [];
+  try {
+    while (opened.length < SPARE_DESCRIPTORS) opened.push(openSync(devNull, "r"));
+  } finally {
+    for (const descriptor of opened) closeSync(descriptor);
+  }
+}
+
+/**
+ * Loads code at first use, and again after a failure. Node remembers a failed `import()` for good,
+ * so none is begun while the process is short of file descriptors.
+ *
+ * @example const loadRoutes = lazy(() => import("./routes.ts"));
+ */
+export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
+  let loading: Promise<T> | undefined;
+  const attempt = async (): Promise<T> => {
+    requireDescriptors();
+    return load();
+  };
+  return () => {
+    loading ??= attempt().catch((error) => {
+      loading = undefined;
+      throw error;
+    });
+    return loading;
+  };
+}

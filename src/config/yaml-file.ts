@@ -1,0 +1,81 @@
+import { type Document, isMap, isNode, isPair, isSeq, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
+import { messageOf } from "../protocol/errors.ts";
+
+export type Path = readonly PropertyKey[];
+
+/** A mistake in the config. Each line of its message starts with `FILE:LINE`. */
+export class ConfigError extends Error {}
+
+/** Under these keys of a server, even `True` is text. */
+const TEXT_KEYS = new Set(["env", "args", "headers"]);
+const QUOTE_IT = "put a value that starts with * or ! in quotes";
+
+/** The parser's complaint, in the terms of someone who writes a config. */
+function reword({ code, message, pos: [start] }: YAMLError, text: string): string {
+  if (code === "DUPLICATE_KEY") return `${/^[^:\n]*/.exec(text.slice(start))?.[0]} is given twice`;
+  if (code === "MULTIPLE_DOCS") return "a second YAML document starts here; remove the ---";
+  // The parser's own words would repeat the value, which may be a secret.
+  if (code === "TAG_RESOLVE_FAILED" || code === "BAD_ALIAS") return QUOTE_IT;
+  return text[start - 1] === "$" ? `${message} (inside { } or [ ], put a variable in quotes: "\${NAME}")` : message;
+}
+
+/** A parsed YAML file that can say where each of its keys stands. */
+export class YamlFile {
+  readonly file: string;
+  readonly value: unknown;
+  #document: Document;
+  #lines = new LineCounter();
+
+  constructor(file: string, text: string) {
+    this.file = file;
+    const document = parseDocument(text, {
+      lineCounter: this.#lines,
+      merge: true,
+      prettyErrors: false,
+      logLevel: "error",
+    });
+    this.#document = document;
+    const fail = (offset: number, message: string): never => {
+      throw new ConfigError(`${file}:${this.#lines.linePos(offset).line}: ${message}`);
+    };
+    // The parser only warns of an unknown tag, and drops it: `!secret` would be an empty string.
+    const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
+    if (error) fail(error.pos[0], reword(error, text));
+    visit(document, {
+      Alias(_, node) {
+        if (!node.resolve(document)) fail(node.range?.[0] ?? 0, `there is no such anchor; ${QUOTE_IT}`);
+      },
+      // Numbers stay as written, so that `1.10`, `0755` and long ids survive. The schema reads those that it needs.
+      Scalar(_, node, ancestors) {
+        const [section, , setting] = ancestors.filter(isPair).map(({ key }) => String(key));
+        if (typeof node.value === "number" && section !== "agent") node.value = node.source;
+        if (typeof node.value === "boolean" && TEXT_KEYS.has(setting ?? "")) node.value = node.source;
+      },
+    });
+    try {
+      this.value = document.toJS();
+    } catch (cause) {
+      throw new ConfigError(`${file}:1: ${messageOf(cause)}`);
+    }
+  }
+
+  /** `FILE:LINE` of the key at `path`, or of its nearest ancestor that is in the file. */
+  where(path: Path): string {
+    const [first, ...rest] = path;
+    const pasted = first === "servers" && this.#document.hasIn(["mcpServers", ...rest.slice(0, 1)]);
+    let node: unknown = this.#document.contents;
+    let offset = 0;
+    for (const key of pasted ? ["mcpServers", ...rest] : path) {
+      const pair = isMap(node) ? node.items.find((item) => String(item.key) === String(key)) : undefined;
+      node = isSeq(node) ? node.items[Number(key)] : pair?.value;
+      const marker = pair?.key ?? node;
+      if (isNode(marker)) offset = marker.range?.[0] ?? offset;
+    }
+    return `${this.file}:${this.#lines.linePos(offset).line || 1}`;
+  }
+
+  /** A message about the key at `path`, with its place and name. */
+  say(path: Path, message: string): string {
+    return `${this.where(path)}: ${path.length > 0 ? `${path.join(".")}: ` : ""}${message}`;
+  }
+}

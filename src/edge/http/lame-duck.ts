@@ -1,0 +1,33 @@
+import { finished } from "node:stream/promises";
+import { type Cancellation, waitFor } from "../../async/cancellation.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Responder } from "./responder.ts";
+
+const QUIET_MS = 400;
+const LONGEST_MS = 3000;
+
+/**
+ * A replica's last moments. Closing a port resets the connections that wait at it, and a load balancer cannot
+ * know that their requests never ran. So the replica first tells it to stay away, and waits until it does.
+ */
+export class LameDuck {
+  #onRequest = (): void => {};
+
+  async over(deadline: Cancellation): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    const quiet = new Promise((resolve) => {
+      timer = setTimeout(resolve, QUIET_MS);
+    });
+    this.#onRequest = () => timer?.refresh();
+    await waitFor(quiet, LONGEST_MS, deadline);
+    clearTimeout(timer);
+  }
+
+  async turnAway(responder: Responder): Promise<void> {
+    this.#onRequest();
+    // A connection that is closed with bytes unread is reset, which would lose the refusal.
+    await finished(responder.request.resume()).catch(() => {});
+    const error = new GatewayError("not_accepting", "The gateway is shutting down");
+    responder.refuse(error, undefined, { "switchboard-drained": "1" });
+  }
+}

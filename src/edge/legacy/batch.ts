@@ -1,0 +1,40 @@
+import { GatewayError } from "../../protocol/errors.ts";
+import { errorAnswer, type Message, responseText } from "../../protocol/messages.ts";
+import type { Outlet } from "../exchange.ts";
+import type { LegacySession } from "./session.ts";
+
+/** JSON-RPC batches were removed in 2025-06-18. */
+const BATCH_VERSIONS = ["2025-03-26", "2024-11-05"];
+
+export const batchRefusal = (session: LegacySession | undefined): GatewayError | undefined =>
+  session && BATCH_VERSIONS.includes(session.version)
+    ? undefined
+    : new GatewayError("invalid_request", "Invalid request: batches need a session of protocol version 2025-03-26");
+
+/** Serves a legacy host's message or batch, and gives the text to answer with, if any. */
+export async function serveMessages(
+  session: LegacySession,
+  input: Message | Message[],
+  send: Outlet,
+): Promise<string | undefined> {
+  if (Array.isArray(input)) {
+    const refusal = batchRefusal(session);
+    if (refusal) return responseText("null", errorAnswer(refusal));
+    const answers = await Promise.all(input.map((message) => serveMessages(session, inBatch(message), send)));
+    const texts = answers.filter((text) => text !== undefined);
+    return texts.length > 0 ? `[${texts.join(",")}]` : undefined;
+  }
+  if (input.kind === "invalid") return responseText(input.id, errorAnswer(input.error));
+  if (input.kind !== "request") return void session.accept(input);
+  const reply = await session.serve(input, send);
+  return reply && responseText(input.id, reply);
+}
+
+function inBatch(message: Message): Message {
+  if (message.kind !== "request" || message.method !== "initialize") return message;
+  return {
+    kind: "invalid",
+    id: message.id,
+    error: new GatewayError("invalid_request", "Invalid request: initialize cannot be batched"),
+  };
+}

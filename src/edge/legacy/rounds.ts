@@ -1,0 +1,84 @@
+// Carries a legacy host's request through a core that speaks the modern era.
+import { randomUUID } from "node:crypto";
+import { Cancellation } from "../../async/cancellation.ts";
+import type { RoutedCall } from "../../pipeline/stage.ts";
+import { type Call, isComplete, isQuestion, type Reply } from "../../protocol/call.ts";
+import { GatewayError, RPC } from "../../protocol/errors.ts";
+import { Json, quote } from "../../protocol/json.ts";
+import { legacyOutput } from "../../protocol/legacy-output.ts";
+import { LIST_BY_METHOD } from "../../protocol/lists.ts";
+import type { Answer } from "../../protocol/messages.ts";
+import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
+import type { Core } from "../core.ts";
+
+export type Ask = (method: string, params: Json, cancellation: Cancellation) => Promise<Answer>;
+
+/** What a retry carries. */
+type Answers = Pick<Call, "refusals"> & { responses?: string };
+
+/** A modern server that asks for ever is not waited for. A parked call has `limits.callDuration`. */
+const MOST_ROUNDS = 100;
+/** A server that only says "ask again" gets this long before it is. */
+const PAUSE_MS = 100;
+
+function toLegacy(reply: Reply, { method, route }: RoutedCall): Reply {
+  const { body, kind } = reply;
+  const isModern = reply.era === "modern";
+  if (kind === "error") {
+    const isNotFound = isModern && method === "resources/read" && body.value.code === RPC.invalidParams;
+    return isNotFound ? { ...reply, body: body.with({ code: String(RPC.legacyResourceNotFound) }) } : reply;
+  }
+  if (isModern && !isComplete(reply)) {
+    const why = `it answered with a ${body.value.resultType}, which a legacy host cannot take`;
+    throw new GatewayError("refused", why, { server: route?.upstream.name });
+  }
+  const wrapped = method === "tools/call" ? legacyOutput(body, () => route?.entry?.definition.json) : body;
+  if (!isModern) return wrapped === body ? reply : { ...reply, body: wrapped };
+  return { ...reply, body: wrapped.with({ resultType: undefined, ttlMs: undefined, cacheScope: undefined }) };
+}
+
+/** Asks the host a reply's questions, for as long as the server wants the answers. */
+async function answers(reply: Reply, { client, cancellation }: Call, ask: Ask): Promise<Answers> {
+  const requests = reply.body.object("inputRequests") ?? Json.empty;
+  const questions = Object.keys(requests.value).map((key) => {
+    const question = requests.object(key) ?? Json.empty;
+    const [method, params] = [String(question.value.method), question.object("params") ?? Json.empty];
+    const missing = missingCapability(method, params.value, client.capabilities);
+    if (missing) throw new GatewayError("refused", lacksCapability(missing));
+    const lacksId = params.value.mode === "url" && !("elicitationId" in params.value);
+    return { key, method, params: lacksId ? params.plus("elicitationId", quote(randomUUID())) : params };
+  });
+  if (questions.length === 0) return new Promise((resolve) => setTimeout(resolve, PAUSE_MS, {}));
+  const asking = new Cancellation();
+  cancellation.onCancel(() => asking.cancel());
+  const all = Promise.all(
+    questions.map(async ({ key, method, params }) => [key, await ask(method, params, asking)] as const),
+  );
+  const given = await (reply.withdrawn ? Promise.race([all, reply.withdrawn]) : all).finally(() => asking.cancel());
+  if (!given) return {};
+  const results = given
+    .filter(([, { kind }]) => kind === "result")
+    .map(([key, { body }]) => `${quote(key)}:${body.text}`);
+  return { responses: `{${results.join(",")}}`, refusals: new Map(given.filter(([, { kind }]) => kind === "error")) };
+}
+
+/** Answers each `input_required` by asking the host and retrying, and gives the final reply in the legacy era's terms. */
+export async function runRounds(core: Core, first: Call, ask: Ask): Promise<Reply> {
+  if (LIST_BY_METHOD.has(first.method)) return core.handle(first);
+  const { params } = first;
+  let call: RoutedCall = first;
+  for (let round = 1; ; round++) {
+    const reply = await core.handle(call);
+    if (!isQuestion(reply)) return toLegacy(reply, call);
+    try {
+      if (round > MOST_ROUNDS && reply.era === "modern")
+        throw new GatewayError("limit", `it still asks for input after ${MOST_ROUNDS} rounds`);
+      const { responses, refusals } = await answers(reply, call, ask);
+      const requestState = reply.body.members.get("requestState");
+      call = { ...first, route: undefined, params: params.with({ inputResponses: responses, requestState }), refusals };
+    } catch (thrown) {
+      const { code, message } = GatewayError.from(thrown);
+      throw new GatewayError(code, message, { server: call.route?.upstream.name });
+    }
+  }
+}

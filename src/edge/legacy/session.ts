@@ -1,0 +1,216 @@
+import { CallMap } from "../../async/call-map.ts";
+import { Cancellation } from "../../async/cancellation.ts";
+import {
+  type Call,
+  type Caller,
+  type Client,
+  failureReply,
+  type Host,
+  type Reply,
+  wantsLog,
+} from "../../protocol/call.ts";
+import { LATEST_LEGACY_VERSION, LEGACY_VERSIONS, severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
+import { GatewayError, RPC } from "../../protocol/errors.ts";
+import { isObject, Json, type JsonObject } from "../../protocol/json.ts";
+import { FEATURES, LIST_BY_METHOD } from "../../protocol/lists.ts";
+import {
+  type Answer,
+  errorAnswer,
+  type Id,
+  type Notification,
+  notificationText,
+  type Request,
+  type Response,
+} from "../../protocol/messages.ts";
+import { textParam } from "../../protocol/params.ts";
+import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
+import { CAPABILITIES, type Core, release, SERVER_INFO } from "../core.ts";
+import { notifier, type Outlet } from "../exchange.ts";
+import { Subscriber } from "../subscriber.ts";
+import { HostQuestions } from "./host-questions.ts";
+import { runRounds } from "./rounds.ts";
+
+/** How many different notices are kept for a host whose stream is not open. */
+const MOST_HELD_NOTICES = 32;
+
+const legacyResult = (body: Json = Json.empty): Reply => ({ kind: "result", body, era: "legacy" });
+
+/** A legacy host cannot take a task handle, whatever it declares. */
+function withoutTasks(capabilities: unknown): JsonObject {
+  if (!isObject(capabilities)) return {};
+  const { tasks: _legacy, extensions, ...rest } = capabilities;
+  if (!isObject(extensions)) return rest;
+  const { [TASKS_EXTENSION]: _modern, ...others } = extensions;
+  return { ...rest, extensions: others };
+}
+
+/** One legacy host, on any transport: what it declared, its calls in flight, and the questions put to it. */
+export class LegacySession implements Host {
+  readonly id: string;
+  readonly questions = new HostQuestions();
+  version = LATEST_LEGACY_VERSION;
+  /** Until a host sets a level it gets every message, as it would from an SDK server. */
+  client: Client = { era: "legacy", capabilities: {}, logLevel: "debug" };
+  #core: Core;
+  #subscriber: Subscriber;
+  #calls = new CallMap<Id, Cancellation>();
+  #stream: Outlet | undefined;
+  #held: Set<string> | undefined;
+
+  constructor(core: Core, id: string, caller: Caller) {
+    this.id = id;
+    this.#core = core;
+    this.#subscriber = new Subscriber(core, { ...caller, host: caller.host ?? this }, (method, params) =>
+      this.#announce(method, params),
+    );
+  }
+
+  get caller(): Caller {
+    return this.#subscriber.caller;
+  }
+
+  /** The same principal may come with a new token, or with settings that a reload has changed. */
+  set caller({ principal }: Caller) {
+    if (principal !== this.caller.principal) this.#subscriber.caller = { ...this.caller, principal };
+  }
+
+  get isBusy(): boolean {
+    return this.#calls.size > 0 || this.#stream !== undefined;
+  }
+
+  /** Fires when the session ends. */
+  get closed(): Cancellation {
+    return this.#subscriber.closed;
+  }
+
+  /** Sets or removes the stream for messages that belong to no call. */
+  attach(stream: Outlet | undefined): void {
+    this.#stream = stream;
+    if (!stream) return;
+    for (const text of this.#held ?? []) stream(text);
+    this.#held = undefined;
+  }
+
+  /** Starts announcing list changes. A host that never lists, such as a hand-written one, is never sent any. */
+  followLists(): void {
+    this.#subscriber.follow(FEATURES);
+  }
+
+  notify(method: string, params: Json): void {
+    if (method !== "notifications/message") this.#announce(method, params);
+    else if (wantsLog(this.client, params)) this.#stream?.(notificationText(method, params));
+  }
+
+  async ask(method: string, params: Json): Promise<Answer | undefined> {
+    const missing = missingCapability(method, params.value, this.client.capabilities);
+    if (missing) return errorAnswer(new GatewayError("unknown_method", lacksCapability(missing)));
+    if (!this.#stream) return undefined;
+    const asked = this.questions.ask(method, params, this.#stream, this.#core.config.limits.questionTimeout);
+    return asked.catch((error) => errorAnswer(GatewayError.from(error)));
+  }
+
+  /** Serves one request. Never throws; a cancelled request gets no reply. */
+  async serve(request: Request, outlet: Outlet): Promise<Reply | undefined> {
+    const { id, method } = request;
+    const cancellation = new Cancellation();
+    this.#calls.set(id, cancellation);
+    this.#core.drain.begin();
+    try {
+      this.#core.drain.admit(request);
+      const reply = await this.#dispatch(request, outlet, cancellation);
+      if (LIST_BY_METHOD.has(method)) this.followLists();
+      return cancellation.cancelled ? undefined : reply;
+    } catch (thrown) {
+      if (cancellation.cancelled) return undefined;
+      // This ends the call at a server that is still waiting for the answer to a question.
+      cancellation.cancel();
+      const reply = failureReply(GatewayError.from(thrown), method);
+      const isNotFound = reply.failure?.code === "unknown_resource" && method.startsWith("resources/");
+      return isNotFound ? { ...reply, body: reply.body.with({ code: String(RPC.legacyResourceNotFound) }) } : reply;
+    } finally {
+      if (this.#calls.get(id) === cancellation) this.#calls.delete(id);
+      this.#core.drain.end();
+    }
+  }
+
+  /** Takes what needs no reply. Says false of an answer or a cancellation that nobody here waits for. */
+  accept(message: Notification | Response): boolean {
+    if (message.kind !== "notification") return this.questions.answered(message);
+    if (message.method === "notifications/cancelled") {
+      const call = this.#calls.get(message.params.members.get("requestId") ?? "");
+      call?.cancel();
+      // With no other replica to run it, an unknown call has simply ended.
+      return call !== undefined || !this.#core.store.sessions;
+    }
+    if (message.method === "notifications/roots/list_changed") {
+      for (const upstream of this.#core.upstreams) upstream.rootsChanged(this);
+    }
+    return true;
+  }
+
+  close(): void {
+    this.#stream = undefined;
+    this.questions.abandon();
+    for (const cancellation of this.#calls.values()) cancellation.cancel();
+    this.#subscriber.close();
+    release(this.#core, this);
+  }
+
+  #dispatch({ method, params }: Request, outlet: Outlet, cancellation: Cancellation): Reply | Promise<Reply> {
+    if (method === "initialize") return this.#initialize(params);
+    if (method === "ping") return legacyResult();
+    if (method === "resources/subscribe") return this.#subscribe(textParam(params, "uri"));
+    if (method === "resources/unsubscribe") {
+      this.#subscriber.unwatch({ kind: "resourceSubscriptions", id: textParam(params, "uri") });
+      return legacyResult();
+    }
+    if (method === "logging/setLevel") {
+      if (severity(params.value.level) < 0)
+        throw new GatewayError("invalid_params", "Invalid params: unknown log level");
+      this.client = { ...this.client, logLevel: textParam(params, "level") };
+      return legacyResult();
+    }
+    const { caller, client } = this;
+    // A dropped response stream does not cancel a legacy call, so what it cannot carry goes by the session's own.
+    const send: Outlet = (text) => outlet(text) || (this.#stream?.(text) ?? false);
+    const call: Call = {
+      method,
+      params,
+      caller,
+      client,
+      cancellation,
+      notify: notifier(params, client, { caller, send, cancellation }),
+    };
+    return runRounds(this.#core, call, (asked, question, asking) =>
+      this.questions.ask(asked, question, send, this.#core.config.limits.questionTimeout, asking),
+    );
+  }
+
+  async #initialize(params: Json): Promise<Reply> {
+    const requested = textParam(params, "protocolVersion");
+    this.version = LEGACY_VERSIONS.includes(requested) ? requested : LATEST_LEGACY_VERSION;
+    this.client = {
+      ...this.client,
+      capabilities: withoutTasks(params.value.capabilities),
+      info: params.value.clientInfo,
+    };
+    await this.#core.views.settled(this.caller);
+    const { instructions } = this.#core.views.for(this.caller);
+    return legacyResult(
+      Json.of({ protocolVersion: this.version, capabilities: CAPABILITIES, serverInfo: SERVER_INFO, instructions }),
+    );
+  }
+
+  async #subscribe(uri: string): Promise<Reply> {
+    await this.#core.views.settled(this.caller);
+    const refusal = await this.#subscriber.watch({ kind: "resourceSubscriptions", id: uri });
+    return refusal ? { ...refusal, era: "legacy" } : legacyResult();
+  }
+
+  #announce(method: string, params?: Json): void {
+    const text = notificationText(method, params);
+    if (this.#stream?.(text)) return;
+    this.#held ??= new Set();
+    if (this.#held.size < MOST_HELD_NOTICES || !params) this.#held.add(text);
+  }
+}

@@ -1,0 +1,91 @@
+import { type Call, type Client, failureReply, type Reply, resultReply } from "../../protocol/call.ts";
+import { META, MODERN_VERSION, severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import { expectHeader, nameOf } from "../../protocol/headers.ts";
+import { dig, isObject, Json } from "../../protocol/json.ts";
+import type { Request } from "../../protocol/messages.ts";
+import { CAPABILITIES, type Core, SERVER_INFO } from "../core.ts";
+import { type Exchange, notifier } from "../exchange.ts";
+import { listen } from "./listen.ts";
+import { toModern } from "./to-modern.ts";
+
+export const hasModernMeta = ({ params }: Request): boolean => dig(params.value, "_meta", META.version) !== undefined;
+
+export const unsupportedVersion = (requested: unknown): GatewayError =>
+  new GatewayError("unsupported_version", "Unsupported protocol version", {
+    data: { supported: [MODERN_VERSION], requested },
+  });
+
+/** Reads what the host declares in `_meta`, and checks that HTTP's headers say the same as the body. */
+function clientOf({ method, params }: Request, headers: Exchange["headers"]): Client {
+  const meta = isObject(params.value._meta) ? params.value._meta : {};
+  const { [META.version]: version, [META.capabilities]: capabilities, [META.logLevel]: logLevel } = meta;
+  if (typeof version !== "string")
+    throw new GatewayError("invalid_meta", `Invalid params: _meta lacks ${META.version}`);
+  if (headers && headers["mcp-protocol-version"] !== version)
+    expectHeader("MCP-Protocol-Version", headers["mcp-protocol-version"], version);
+  if (version !== MODERN_VERSION) throw unsupportedVersion(version);
+  if (!isObject(capabilities))
+    throw new GatewayError("invalid_meta", `Invalid params: _meta lacks ${META.capabilities}`);
+  if (logLevel !== undefined && severity(logLevel) < 0)
+    throw new GatewayError("invalid_meta", "Invalid params: unknown log level");
+  const name = nameOf(method, params.value);
+  // Equal text is the usual case, and needs no decoding.
+  if (headers && headers["mcp-method"] !== method) expectHeader("Mcp-Method", headers["mcp-method"], method);
+  if (headers && name !== undefined && headers["mcp-name"] !== name)
+    expectHeader("Mcp-Name", headers["mcp-name"], name);
+  return {
+    era: "modern",
+    capabilities,
+    info: meta[META.clientInfo],
+    logLevel: logLevel === undefined ? undefined : String(logLevel),
+  };
+}
+
+async function discover(core: Core, { caller }: Call): Promise<Reply> {
+  await core.views.settled(caller);
+  const result = {
+    resultType: "complete",
+    supportedVersions: [MODERN_VERSION],
+    capabilities: { ...CAPABILITIES, extensions: { ...CAPABILITIES.extensions, [TASKS_EXTENSION]: {} } },
+    instructions: core.views.for(caller).instructions,
+    ttlMs: 0,
+    cacheScope: core.config.auth ? "private" : "public",
+    _meta: { [META.serverInfo]: SERVER_INFO },
+  };
+  return resultReply(Json.of(result));
+}
+
+/** Serves one request of the modern era, on any transport. Never throws. */
+export async function serveModern(core: Core, request: Request, exchange: Exchange): Promise<Reply> {
+  const { method, params } = request;
+  const { caller, cancellation, headers } = exchange;
+  // A stream of notices never ends by itself, so shutdown must not wait for it.
+  const isStanding = method === "subscriptions/listen";
+  if (!isStanding) core.drain.begin();
+  try {
+    core.drain.admit(request);
+    const client = clientOf(request, headers);
+    if (isStanding) return await listen(core, request, client, exchange);
+    const call: Call = {
+      method,
+      params,
+      caller,
+      client,
+      cancellation,
+      notify: notifier(params, client, exchange),
+      headers,
+    };
+    if (method === "server/discover") return await discover(core, call);
+    return toModern(await core.handle(call), call, core.config.auth !== undefined);
+  } catch (error) {
+    const failure = GatewayError.from(error);
+    // The retry of a call that a draining replica turned away must follow it to the other replica.
+    const hasNotRun = failure.code === "invalid_params" || failure.details.delivery === "unsent";
+    const isAstray = core.drain.isDraining && hasNotRun && "requestState" in params.value;
+    const reply = failureReply(isAstray ? new GatewayError("not_accepting", failure.message) : failure, method);
+    return reply.kind === "error" ? reply : { ...reply, body: reply.body.plus("resultType", '"complete"') };
+  } finally {
+    if (!isStanding) core.drain.end();
+  }
+}

@@ -1,0 +1,114 @@
+import type { CacheRule } from "../../config/server-schema.ts";
+import { isComplete, isRetry, type Reply } from "../../protocol/call.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { CachedResult, Results } from "../../store/store.ts";
+import { type Handler, type Route, type RoutedCall, routeOf, type Services, type Stage } from "../stage.ts";
+import { cacheKey } from "./key.ts";
+import { hitReply, staleReply } from "./replies.ts";
+import { SingleFlight } from "./single-flight.ts";
+
+const TASK_ENDINGS: unknown[] = ["completed", "failed", "cancelled"];
+
+const isStorable = (reply: Reply): boolean => isComplete(reply) && !reply.body.value.isError && !reply.isHostSpecific;
+
+/** A restart makes a result stale, as the server may have lost what it was made from. */
+const isFresh = ({ askedAt, storedAt }: CachedResult, freshMs: number, { instance }: Route): boolean =>
+  askedAt >= instance.resetAt && storedAt > instance.resetAt && Date.now() - storedAt < freshMs;
+
+/** Serves tools as the config says and resources as their hints allow, and never across a write. */
+export function cache(services: Services): Stage {
+  const { store } = services;
+  const flights = new SingleFlight();
+
+  /** Each replica's child process is a server of its own. */
+  const placeOf = ({ upstream }: Route, shared: boolean): Results =>
+    shared || upstream.settings.launch.kind === "remote" ? store.results : store.localResults;
+
+  const keyOf = (call: RoutedCall, { instance, target }: Route, shared: boolean): string =>
+    cacheKey(
+      call,
+      instance.key,
+      target.changes.name ?? target.changes.uri ?? "",
+      shared ? "" : call.caller.principal.credential,
+    );
+
+  async function write(call: RoutedCall, server: string, next: Handler): Promise<Reply> {
+    await store.advance(server);
+    try {
+      return await next(call);
+    } finally {
+      await store.advance(server);
+    }
+  }
+
+  /** A task goes on writing after the call that began it has ended. */
+  async function pollTask(call: RoutedCall, server: string, next: Handler): Promise<Reply> {
+    const reply = await next(call);
+    if (TASK_ENDINGS.includes(reply.body.value.status)) await store.advance(server);
+    return reply;
+  }
+
+  async function callTool(call: RoutedCall, route: Route, rule: CacheRule, next: Handler): Promise<Reply> {
+    const [key, place] = [keyOf(call, route, rule.shared), placeOf(route, rule.shared)];
+    const [pendingGeneration, pendingResult] = [store.generation(route.upstream.name), place.get(key)];
+    const [generation, found] = [await pendingGeneration, await pendingResult];
+    if (generation === undefined) return next(call);
+    const stored = found?.generation === generation ? found : undefined;
+    if (stored && isFresh(stored, rule.ttl, route)) return hitReply(stored, rule.ttl);
+
+    const keepMs = rule.ttl + rule.staleIfError;
+    const fetch: Handler = async (own) => {
+      const askedAt = Date.now();
+      const reply = await next(own);
+      if (keepMs > 0 && isStorable(reply)) {
+        await place.set(
+          key,
+          { text: reply.body.text, era: reply.era, generation, askedAt, storedAt: Date.now() },
+          keepMs,
+        );
+      }
+      return { ...reply, cache: { outcome: "miss" } };
+    };
+    try {
+      return await flights.share(`${generation}\n${key}`, call, fetch);
+    } catch (thrown) {
+      const failure = GatewayError.from(thrown);
+      const isDown = failure.code === "unavailable" || failure.code === "timeout";
+      if (!isDown || !stored || rule.staleIfError === 0 || Date.now() - stored.storedAt >= keepMs) throw thrown;
+      if ((await store.generation(route.upstream.name)) !== generation) throw thrown;
+      return staleReply(stored, rule.ttl, failure);
+    }
+  }
+
+  async function readResource(call: RoutedCall, route: Route, next: Handler): Promise<Reply> {
+    const place = placeOf(route, false);
+    // Only the result says whether it is public, so it may be under either key.
+    const [ownKey, publicKey] = [keyOf(call, route, false), keyOf(call, route, true)];
+    const [generation, ...found] = await Promise.all([
+      store.generation(route.upstream.name),
+      place.get(ownKey),
+      place.get(publicKey),
+    ]);
+    const stored = found.find((one) => one && one.generation === generation && isFresh(one, one.ttlMs ?? 0, route));
+    if (stored) return hitReply(stored, stored.ttlMs ?? 0);
+    const askedAt = Date.now();
+    const reply = await next(call);
+    const { ttlMs, cacheScope } = reply.body.value;
+    if (generation === undefined || !isStorable(reply) || typeof ttlMs !== "number" || ttlMs < 1) return reply;
+    const result = { text: reply.body.text, era: reply.era, generation, askedAt, storedAt: Date.now(), ttlMs };
+    await place.set(cacheScope === "public" ? publicKey : ownKey, result, Math.min(Math.floor(ttlMs), 2 ** 31));
+    return { ...reply, cache: { outcome: "miss" } };
+  }
+
+  return (next) => (call) => {
+    const route = routeOf(call);
+    const { entry, upstream, instance } = route;
+    if (call.method === "tools/call") {
+      if (entry?.cache) return isRetry(call.params) ? next(call) : callTool(call, route, entry.cache, next);
+      return entry?.definition.readOnly ? next(call) : write(call, upstream.name, next);
+    }
+    if (call.method === "tasks/get") return pollTask(call, upstream.name, next);
+    const hasHints = call.method === "resources/read" && instance.listing?.greeting.era === "modern";
+    return hasHints && !isRetry(call.params) ? readResource(call, route, next) : next(call);
+  };
+}

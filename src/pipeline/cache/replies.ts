@@ -1,0 +1,27 @@
+// How a stored result becomes a reply.
+import type { Reply } from "../../protocol/call.ts";
+import type { GatewayError } from "../../protocol/errors.ts";
+import { Json, quote } from "../../protocol/json.ts";
+import { withRemark } from "../../protocol/results.ts";
+import type { CachedResult } from "../../store/store.ts";
+
+/** The same result. If it has a `ttlMs`, that is now the time that remains. */
+export function hitReply({ text, era, storedAt }: CachedResult, freshMs: number): Reply {
+  const age = Date.now() - storedAt;
+  const stored = new Json(text);
+  const ttlMs = text.includes('"ttlMs"') ? stored.value.ttlMs : undefined;
+  const body =
+    typeof ttlMs === "number" ? stored.with({ ttlMs: String(Math.max(0, Math.floor(ttlMs - age))) }) : stored;
+  return { kind: "result", body, era, cache: { outcome: "hit", ttlMs: freshMs - age } };
+}
+
+/** An old result, marked as old for both the model and the host. */
+export function staleReply(stored: CachedResult, freshMs: number, failure: GatewayError): Reply {
+  const { body, era, cache } = hitReply(stored, freshMs);
+  const ageMs = Date.now() - stored.storedAt;
+  const text = `This is a stale result, cached ${Math.round(ageMs / 1000)} s ago. A new one could not be had from ${failure.sentence}`;
+  const marked = withRemark(body, text).with({
+    _meta: (body.object("_meta") ?? Json.empty).with({ "switchboard/stale": quote({ ageMs }) }).text,
+  });
+  return { kind: "result", body: marked, era, cache: { outcome: "stale", ttlMs: Math.min(cache?.ttlMs ?? 0, -1) } };
+}

@@ -1,0 +1,129 @@
+// Checks the entries of a server's lists. SDK clients reject a whole list over one malformed entry.
+import { z } from "zod";
+import { type MirroredParam, mirroredParams } from "../../protocol/headers.ts";
+import { dig, Json } from "../../protocol/json.ts";
+import { LISTS, type ListKind } from "../../protocol/lists.ts";
+import { nestsDeeperThan } from "../../protocol/raw-json.ts";
+
+/** A tool, prompt, resource or template, as its server listed it. */
+export interface Definition {
+  /** Its name, URI or URI template. */
+  id: string;
+  json: Json;
+  readOnly?: boolean;
+  idempotent?: boolean;
+  mirrored?: MirroredParam[];
+}
+
+export interface Origin {
+  isLegacy: boolean;
+  /** A modern HTTP server, whose tools must have valid `x-mcp-header` marks. */
+  needsHeaders: boolean;
+  nesting: number;
+}
+
+const text = z.string().optional();
+const hint = z.boolean().optional();
+const object = z.object({});
+const common = z.object({
+  name: z.string().min(1),
+  title: text,
+  description: text,
+  icons: z
+    .array(
+      z.object({
+        src: z.string(),
+        mimeType: text,
+        sizes: z.array(z.string()).optional(),
+        theme: z.enum(["light", "dark"]).optional(),
+      }),
+    )
+    .optional(),
+  annotations: object.optional(),
+  _meta: object.optional(),
+});
+const objectSchema = z.object({
+  $schema: text,
+  properties: z.record(z.string(), z.union([object, z.boolean()])).optional(),
+  required: z.array(z.string()).optional(),
+});
+const resource = common.extend({
+  name: z.string(),
+  mimeType: text,
+  annotations: z
+    .object({
+      audience: z.array(z.enum(["user", "assistant"])).optional(),
+      priority: z.number().min(0).max(1).optional(),
+    })
+    .optional(),
+});
+
+const SHAPES = {
+  tools: common.extend({
+    inputSchema: objectSchema.extend({ type: z.literal("object") }),
+    outputSchema: objectSchema.optional(),
+    annotations: z
+      .object({ title: text, readOnlyHint: hint, destructiveHint: hint, idempotentHint: hint, openWorldHint: hint })
+      .optional(),
+    execution: z.object({ taskSupport: z.enum(["required", "optional", "forbidden"]).optional() }).optional(),
+  }),
+  prompts: common.extend({
+    arguments: z.array(z.object({ name: z.string(), description: text, required: hint })).optional(),
+  }),
+  resources: resource.extend({ uri: z.string().min(1), size: z.number().optional() }),
+  resourceTemplates: resource.extend({ uriTemplate: z.string().min(1) }),
+};
+
+const without = (json: Json, keys: string[]): Json => {
+  const empty = keys.filter((key) => json.value[key] === null);
+  return empty.length === 0 ? json : json.with(Object.fromEntries(empty.map((key) => [key, undefined])));
+};
+
+/** Mends what servers often get wrong where their meaning is plain: `null` for absent, and a schema with no type. */
+function mend(json: Json): Json {
+  const dropNulls = (part: Json): Json => without(part, Object.keys(part.value));
+  return without(json, [
+    "title",
+    "description",
+    "icons",
+    "annotations",
+    "_meta",
+    "outputSchema",
+    "execution",
+    "arguments",
+    "mimeType",
+    "size",
+  ])
+    .map("annotations", dropNulls)
+    .map("arguments", dropNulls)
+    .map("icons", dropNulls)
+    .map("execution", dropNulls)
+    .map("outputSchema", (schema) => without(schema, ["properties", "required"]))
+    .map("inputSchema", (schema) => without(schema, ["properties", "required"]))
+    .map("inputSchema", (schema) => ("type" in schema.value ? schema : schema.plus("type", '"object"')));
+}
+
+/** Reads one entry of a list. Throws the reason if it must be left out. */
+export function define(kind: ListKind, entry: Json | undefined, origin: Origin): Definition {
+  if (!entry) throw new Error("it is not an object");
+  if (nestsDeeperThan(entry.text, origin.nesting)) throw new Error("it is nested deeper than limits.nesting");
+  const json = mend(entry);
+  const [issue] = SHAPES[kind].safeParse(json.value, { jitless: true }).error?.issues ?? [];
+  if (issue) throw new Error(`${issue.path.join(".")}: ${issue.message}`);
+  const id = String(json.value[LISTS[kind].identity]);
+  // A new `Json` drops the parsed value, which would otherwise stay in memory for every entry.
+  if (kind !== "tools") return { id, json: new Json(json.text) };
+
+  const { annotations, execution, inputSchema } = json.value;
+  if (origin.isLegacy && dig(execution, "taskSupport") === "required") {
+    throw new Error("it requires legacy tasks, which the gateway does not bridge");
+  }
+  let mirrored: MirroredParam[] = [];
+  try {
+    mirrored = mirroredParams(inputSchema);
+  } catch (error) {
+    if (origin.needsHeaders) throw error;
+  }
+  const readOnly = dig(annotations, "readOnlyHint") === true;
+  return { id, json: new Json(json.text), readOnly, idempotent: dig(annotations, "idempotentHint") === true, mirrored };
+}

@@ -1,0 +1,35 @@
+import type { PinnedTools } from "../../config/lock.ts";
+import { dig, isObject } from "../../protocol/json.ts";
+import type { Definition } from "./definitions.ts";
+import type { Listing } from "./listing.ts";
+
+export interface Difference {
+  path: string;
+  before: unknown;
+  after: unknown;
+}
+
+/** The places where two JSON values differ. The order of keys is no difference. */
+export function differences(before: unknown, after: unknown, path = ""): Difference[] {
+  const [areObjects, areArrays] = [isObject(before) && isObject(after), Array.isArray(before) && Array.isArray(after)];
+  if (!areObjects && !areArrays)
+    return JSON.stringify(before) === JSON.stringify(after) ? [] : [{ path, before, after }];
+  const [old, current] = [new Map(Object.entries(before ?? {})), new Map(Object.entries(after ?? {}))];
+  const keys = new Set([...old.keys(), ...current.keys()]);
+  return [...keys].flatMap((key) => differences(old.get(key), current.get(key), path ? `${path}.${key}` : key));
+}
+
+/** Every call to a pinned server asks, so the answer is kept for as long as neither side changes. */
+const verdicts = new WeakMap<Listing, { pins: PinnedTools; tools: Definition[] }>();
+
+/** The tools that are new or changed since their server was pinned. A server that never was has none. */
+export function unpinned(pins: PinnedTools | undefined, listing: Listing): Definition[] {
+  if (!pins) return [];
+  const known = verdicts.get(listing);
+  if (known?.pins === pins) return known.tools;
+  const tools = listing.lists.tools.filter(
+    ({ id, json }) => differences(dig(pins, id), JSON.parse(json.text)).length > 0,
+  );
+  verdicts.set(listing, { pins, tools });
+  return tools;
+}

@@ -1,0 +1,75 @@
+import { mkdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import type { ServerSettings } from "../../config/servers.ts";
+import type { Log } from "../../log.ts";
+import { digest } from "../../protocol/digest.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { Json } from "../../protocol/json.ts";
+import { LIST_KINDS } from "../../protocol/lists.ts";
+import { define } from "./definitions.ts";
+import { createListing, type Listing, NO_LISTS } from "./listing.ts";
+
+const FORMAT_VERSION = 1;
+
+const savedSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  fingerprint: z.string(),
+  greeting: z.object({
+    era: z.enum(["legacy", "modern"]),
+    capabilities: z.record(z.string(), z.unknown()),
+    instructions: z.string().optional(),
+  }),
+  /** Each entry as JSON text, so that it stays as its server wrote it. */
+  lists: z.record(z.enum(LIST_KINDS), z.array(z.string())),
+});
+
+/** A lazy server's lists on disk, so that they can be shown without starting it. */
+export class SavedCatalog {
+  /** Resolves when all that was given to `write` is on disk. */
+  written: Promise<void> = Promise.resolve();
+  #file: string;
+  #fingerprint: string;
+  #log: Log;
+  #digest: string | undefined;
+
+  constructor(stateFolder: string, configFile: string, { name, fingerprint }: ServerSettings, log: Log) {
+    this.#file = join(stateFolder, "catalogs", `${digest(`${configFile}\n${name}`).slice(0, 32)}.json`);
+    this.#fingerprint = fingerprint;
+    this.#log = log;
+  }
+
+  /** Gives nothing for a file that is missing, damaged, or from other settings: the server is then asked again. */
+  read(nesting: number): Listing | undefined {
+    try {
+      const saved = savedSchema.parse(JSON.parse(readFileSync(this.#file, "utf8")));
+      if (saved.fingerprint !== this.#fingerprint) return undefined;
+      const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
+      const lists = { ...NO_LISTS };
+      for (const kind of LIST_KINDS) {
+        lists[kind] = saved.lists[kind].map((text) => define(kind, new Json(text, JSON.parse(text)), origin));
+      }
+      const listing = createListing(saved.greeting, lists);
+      this.#digest = listing.digest;
+      return listing;
+    } catch {
+      return undefined;
+    }
+  }
+
+  write(listing: Listing): void {
+    if (listing.digest === this.#digest) return;
+    this.#digest = listing.digest;
+    this.written = this.written
+      .then(() => this.#store(listing))
+      .catch((error) => this.#log.warn(`cannot save its catalog: ${messageOf(error)}`));
+  }
+
+  async #store({ greeting, lists }: Listing): Promise<void> {
+    const { default: writeFileAtomic } = await import("write-file-atomic");
+    const texts = Object.fromEntries(LIST_KINDS.map((kind) => [kind, lists[kind].map(({ json }) => json.text)]));
+    const saved = { version: FORMAT_VERSION, fingerprint: this.#fingerprint, greeting, lists: texts };
+    mkdirSync(dirname(this.#file), { recursive: true, mode: 0o700 });
+    await writeFileAtomic(this.#file, JSON.stringify(saved), { mode: 0o600 });
+  }
+}

@@ -1,0 +1,234 @@
+import { CallMap } from "../../async/call-map.ts";
+import { formatDuration } from "../../config/units.ts";
+import type { Log } from "../../log.ts";
+import { PRODUCT } from "../../product.ts";
+import { APPS_EXTENSION, type Era, META, MODERN_VERSION, TASKS_EXTENSION } from "../../protocol/eras.ts";
+import { GatewayError, messageOf } from "../../protocol/errors.ts";
+import { Json } from "../../protocol/json.ts";
+import {
+  type Answer,
+  guessId,
+  type Id,
+  type Invalid,
+  type Message,
+  type Notification,
+  notificationText,
+  parseMessage,
+  type Request,
+  requestText,
+  responseText,
+} from "../../protocol/messages.ts";
+import type { Transport, TransportEvents, TransportOptions } from "../transports/transport.ts";
+
+/** Whoever waits for a request's answer. Exactly one of `answer` and `fail` is called. */
+export interface Waiter {
+  /** The longest silence; `Infinity` for a stream that is meant to stay open. */
+  timeout: number;
+  answer(answer: Answer): void;
+  fail(error: GatewayError): void;
+  progress?(params: Json): void;
+  /** While true, silence is not the server's fault. */
+  isPaused?(): boolean;
+}
+
+/** Takes what a server sends on its own. `via` is as in `TransportEvents`. */
+export interface Listener {
+  request(request: Request, via?: number): void;
+  notification(notification: Notification, via?: number): void;
+  /** An answer came for a request that had been given up. */
+  lateAnswer(id: number): void;
+}
+
+export interface ConnectionOptions extends TransportOptions {
+  log: Log;
+}
+
+interface Pending {
+  waiter: Waiter;
+  startedAt: number;
+  heardAt: number;
+}
+
+/** What the gateway declares when it asks for itself. Servers may list more tools to a more capable client. */
+export const OWN_CAPABILITIES = {
+  elicitation: { form: {}, url: {} },
+  sampling: { tools: {} },
+  extensions: APPS_EXTENSION,
+};
+const OWN_META = JSON.stringify({
+  [META.version]: MODERN_VERSION,
+  [META.clientInfo]: PRODUCT,
+  [META.capabilities]: { ...OWN_CAPABILITIES, extensions: { ...APPS_EXTENSION, [TASKS_EXTENSION]: {} } },
+});
+export const withOwnMeta = (params: Json): Json => params.plus("_meta", OWN_META);
+
+/** One timer checks all requests this often, which is cheaper than a timer for each. */
+const SWEEP_MS = 50;
+
+/** JSON-RPC with one server: ids, answers, progress, timeouts and cancellation. */
+export class Connection {
+  readonly transport: Transport;
+  /** Resolves, with the reason, once no new request can be sent. */
+  readonly lost: Promise<GatewayError>;
+  lostBecause: GatewayError | undefined;
+  era: Era = "legacy";
+  listener: Listener | undefined;
+  /** How many messages have come, which tells a busy server from a dead one. */
+  heard = 0;
+  #options: ConnectionOptions;
+  #pending = new CallMap<number, Pending>();
+  #lastId = 0;
+  #sweeper: NodeJS.Timeout | undefined;
+  #announceLoss: (error: GatewayError) => void = () => {};
+  #closing: Promise<void> | undefined;
+
+  constructor(open: (events: TransportEvents) => Transport, options: ConnectionOptions) {
+    this.#options = options;
+    this.lost = new Promise((resolve) => {
+      this.#announceLoss = resolve;
+    });
+    this.transport = open({
+      message: (text, via) => this.#receive(text, via),
+      failed: (id, error) => this.#take(id)?.fail(error),
+      lost: (error) => this.#lose(error, !this.transport.streamPerRequest),
+    });
+  }
+
+  /** The id for a request, which is also its progress token. */
+  nextId(): number {
+    return ++this.#lastId;
+  }
+
+  start(id: number, method: string, params: Json, waiter: Waiter, headers?: Record<string, string>): void {
+    if (this.lostBecause)
+      return void waiter.fail(new GatewayError("unavailable", this.lostBecause.message, { delivery: "unsent" }));
+    const now = performance.now();
+    this.#pending.set(id, { waiter, startedAt: now, heardAt: now });
+    if (waiter.timeout !== Infinity) this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_MS);
+    this.transport.send({ text: requestText(id, method, params), era: this.era, id, method, headers });
+  }
+
+  /** A request of the gateway's own. */
+  request(method: string, params: Json, timeout: number): Promise<Answer> {
+    const full = this.era === "modern" ? withOwnMeta(params) : params;
+    return new Promise((answer, fail) => this.start(this.nextId(), method, full, { timeout, answer, fail }));
+  }
+
+  notify(method: string, params?: Json): Promise<void> | undefined {
+    return this.transport.send({ text: notificationText(method, params), era: this.era, method });
+  }
+
+  respond(id: Id, answer: Answer): void {
+    this.transport.send({ text: responseText(id, answer), era: this.era });
+  }
+
+  /** Gives up on a request, and tells the server. */
+  cancel(id: number, error: GatewayError): void {
+    const waiter = this.#take(id);
+    if (!waiter) return;
+    // On modern HTTP, closing the response is the cancellation.
+    if (this.era === "legacy" || !this.transport.streamPerRequest) {
+      this.notify("notifications/cancelled", Json.of({ requestId: id, reason: error.message }));
+    }
+    this.transport.abandon?.(id);
+    waiter.fail(error);
+  }
+
+  /** Stops waiting for a request without telling the server. */
+  forget(id: number): void {
+    this.#take(id);
+    this.transport.abandon?.(id);
+  }
+
+  close(reason = new GatewayError("unavailable", "it was stopped")): Promise<void> {
+    this.#lose(reason, true);
+    clearInterval(this.#sweeper);
+    this.#closing ??= this.transport.close();
+    return this.#closing;
+  }
+
+  #lose(error: GatewayError, failPending: boolean): void {
+    this.lostBecause ??= error;
+    this.#announceLoss(error);
+    if (failPending) for (const [id] of this.#pending.entries()) this.#take(id)?.fail(error);
+  }
+
+  #take(id: number): Waiter | undefined {
+    return this.#pending.delete(id)?.waiter;
+  }
+
+  #receive(text: string, via: number | undefined): void {
+    // Saves a failed parse, which is slow, for each line of a flood of plain text.
+    if (!text.includes("{")) return void this.#options.output(text);
+    try {
+      const parsed = parseMessage(text);
+      let isReadable = true;
+      for (const message of Array.isArray(parsed) ? parsed : [parsed]) {
+        if (message.kind === "invalid") isReadable = false;
+        else this.#dispatch(message, via);
+      }
+      if (!isReadable) this.#unreadable(text, via);
+    } catch (error) {
+      // This runs in a stream's event handler, where a throw would end the process.
+      this.#options.output(`ignored a message that cannot be handled: ${messageOf(error)}`);
+    }
+  }
+
+  #dispatch(message: Exclude<Message, Invalid>, via: number | undefined): void {
+    this.heard++;
+    if (message.kind === "request") return void this.listener?.request(message, via);
+    if (message.kind === "notification") {
+      if (message.method !== "notifications/progress") return void this.listener?.notification(message, via);
+      const pending = this.#pending.get(Number(message.params.value.progressToken));
+      if (pending) pending.heardAt = performance.now();
+      return void pending?.waiter.progress?.(message.params);
+    }
+    // Some servers send a numeric id back as a string.
+    const id = Number(message.id[0] === '"' ? message.id.slice(1, -1) : message.id);
+    // On a request's own stream, an answer to any other is a mistake that must not reach that other's host.
+    const waiter = via === undefined || via === id ? this.#take(id) : undefined;
+    if (waiter) {
+      this.transport.answered?.(id);
+      waiter.answer(message);
+    } else if (via === undefined && id >= 1 && id <= this.#lastId) this.listener?.lateAnswer(id);
+    else this.#options.output(`ignored an answer to id ${message.id.slice(0, 80)}, which was never sent`);
+  }
+
+  /** Text that is no message: a banner, or an answer so broken that its call would otherwise hang. */
+  #unreadable(text: string, via: number | undefined): void {
+    const isAnswer = /^\s*\{/.test(text) && text.includes('"jsonrpc"') && !text.includes('"method"');
+    const id = via ?? Number(guessId(text.slice(0, 200), text.slice(-200)));
+    const waiter = isAnswer ? this.#take(id) : undefined;
+    if (waiter) {
+      this.transport.answered?.(id);
+      return void waiter.fail(new GatewayError("unavailable", "its answer is not valid JSON-RPC"));
+    }
+    // A banner that lacks its line break has the next message stuck to it.
+    const stuck = /^\s*[[{]\s*["{]/.test(text) ? -1 : text.search(/\{"(jsonrpc|result|id)":/);
+    this.#options.output(stuck > 0 ? text.slice(0, stuck) : text);
+    if (stuck > 0) this.#receive(text.slice(stuck), via);
+  }
+
+  #sweep(): void {
+    const now = performance.now();
+    const { callDuration } = this.#options.limits();
+    let watched = 0;
+    for (const [id, pending] of this.#pending.entries()) {
+      const { waiter, startedAt } = pending;
+      if (waiter.timeout === Infinity) continue;
+      watched++;
+      if (waiter.isPaused?.()) pending.heardAt = now;
+      if (now - pending.heardAt > waiter.timeout) {
+        this.cancel(id, new GatewayError("timeout", `timed out: it was silent for ${formatDuration(waiter.timeout)}`));
+      } else if (now - startedAt > callDuration) {
+        this.cancel(
+          id,
+          new GatewayError("limit", `timed out after limits.callDuration (${formatDuration(callDuration)})`),
+        );
+      }
+    }
+    if (watched > 0) return;
+    clearInterval(this.#sweeper);
+    this.#sweeper = undefined;
+  }
+}

@@ -1,0 +1,61 @@
+import type { Log } from "../../log.ts";
+import { GatewayError, messageOf, RPC } from "../../protocol/errors.ts";
+import { Json } from "../../protocol/json.ts";
+import { LISTS, type ListKind } from "../../protocol/lists.ts";
+import type { Answer } from "../../protocol/messages.ts";
+import { type Definition, define, type Origin } from "../lists/definitions.ts";
+
+export interface FetchedList {
+  definitions: Definition[];
+  /** The least of the pages' hints; absent if the server gave none. */
+  ttlMs: number | undefined;
+  isPrivate: boolean;
+}
+
+interface Options {
+  request(method: string, params: Json): Promise<Answer>;
+  origin: Origin;
+  mostBytes: number;
+  warn: Log["warn"];
+}
+
+const MOST_PAGES = 1000;
+
+/** Reads every page of one list. A list that never ends is cut, and what was read is kept. */
+export async function fetchList(kind: ListKind, { request, origin, mostBytes, warn }: Options): Promise<FetchedList> {
+  const { method, identity } = LISTS[kind];
+  const found = new Map<string, Definition>();
+  const cursors = new Set<string | number>();
+  const hints: Omit<FetchedList, "definitions"> = { ttlMs: undefined, isPrivate: false };
+  let bytes = 0;
+  for (let params = Json.empty; ; ) {
+    const { kind: outcome, body } = await request(method, params);
+    const { code, message, nextCursor: cursor, ttlMs, cacheScope } = body.value;
+    // An empty cursor is a valid one, but some servers mean by it that there is none, and refuse it.
+    if (outcome === "error" && (code === RPC.methodNotFound || params.value.cursor === "")) break;
+    if (outcome === "error") throw new GatewayError("unavailable", `it refused ${method}: ${String(message)}`);
+    if (typeof ttlMs === "number") hints.ttlMs = Math.min(hints.ttlMs ?? Infinity, Math.max(ttlMs, 0));
+    hints.isPrivate ||= cacheScope === "private";
+    if (!Array.isArray(body.value[kind] ?? [])) warn(`skipped a page of ${method}: its ${kind} is not a list`);
+    for (const entry of body.array(kind)) {
+      try {
+        const definition = define(kind, entry, origin);
+        const first = found.get(definition.id) ?? definition;
+        if (first.json.text !== definition.json.text) throw new Error(`an earlier entry has the same ${identity}`);
+        found.set(definition.id, first);
+      } catch (error) {
+        warn(`skipped ${JSON.stringify(entry?.value[identity]) ?? "an entry"} in ${method}: ${messageOf(error)}`);
+      }
+    }
+    // A cursor must be a string, but a page number's meaning is plain.
+    if ((typeof cursor !== "string" && typeof cursor !== "number") || (cursor === "" && cursors.has(""))) break;
+    bytes += body.text.length;
+    if (cursors.has(cursor) || cursors.size >= MOST_PAGES || bytes > mostBytes) {
+      warn(`${method} does not end; keeping the ${found.size} entries read so far`);
+      break;
+    }
+    cursors.add(cursor);
+    params = Json.of({ cursor });
+  }
+  return { definitions: [...found.values()], ...hints };
+}

@@ -1,0 +1,97 @@
+import { waitFor } from "../../async/cancellation.ts";
+import { PRODUCT } from "../../product.ts";
+import { type Era, LATEST_LEGACY_VERSION, LEGACY_VERSIONS, MODERN_VERSION } from "../../protocol/eras.ts";
+import { GatewayError, RPC } from "../../protocol/errors.ts";
+import { dig, isObject, Json, type JsonObject } from "../../protocol/json.ts";
+import type { Answer } from "../../protocol/messages.ts";
+import { type Connection, OWN_CAPABILITIES } from "./connection.ts";
+
+/** What a server says of itself when the connection opens. */
+export interface Greeting {
+  era: Era;
+  capabilities: JsonObject;
+  instructions?: string;
+}
+
+/** How long `server/discover` may go unanswered before `initialize` follows it. */
+const PROBE_SILENCE_MS = 1000;
+
+// 2024-10-07 was the draft of 2024-11-05, and a few servers still name it.
+const isSpoken = (version: string): boolean => [MODERN_VERSION, ...LEGACY_VERSIONS, "2024-10-07"].includes(version);
+
+function greeting(era: Era, { capabilities, instructions }: JsonObject): Greeting {
+  return {
+    era,
+    capabilities: isObject(capabilities) ? capabilities : {},
+    instructions: typeof instructions === "string" ? instructions : undefined,
+  };
+}
+
+const otherVersions = (versions: unknown): GatewayError =>
+  new GatewayError(
+    "unsupported_version",
+    `it speaks protocol version ${[versions].flat().join(", ")}, which the gateway does not`,
+  );
+
+/** An opening request is never cancelled; whoever opens the connection bounds the wait. */
+async function open(connection: Connection, era: Era, method: string, params: Json): Promise<JsonObject> {
+  connection.era = era;
+  const { kind, body }: Answer = await connection.request(method, params, Infinity);
+  if (kind === "result") return body.value;
+  const supported = body.value.code === RPC.unsupportedVersion && dig(body.value, "data", "supported");
+  if (supported && !(Array.isArray(supported) && supported.some(isSpoken))) throw otherVersions(supported);
+  throw new GatewayError("refused", `it refused ${method}: ${String(body.value.message)}`);
+}
+
+async function discover(connection: Connection): Promise<Greeting> {
+  const result = await open(connection, "modern", "server/discover", Json.empty);
+  const { supportedVersions: versions } = result;
+  if (Array.isArray(versions) && versions.includes(MODERN_VERSION)) return greeting("modern", result);
+  if (Array.isArray(versions) && versions.length > 0 && !versions.some(isSpoken)) throw otherVersions(versions);
+  throw new GatewayError("unavailable", `it does not speak protocol version ${MODERN_VERSION}`);
+}
+
+async function initialize(connection: Connection, offersRoots: boolean): Promise<Greeting> {
+  const capabilities = { ...OWN_CAPABILITIES, roots: offersRoots ? { listChanged: true } : undefined };
+  const params = Json.of({ protocolVersion: LATEST_LEGACY_VERSION, capabilities, clientInfo: PRODUCT });
+  const result = await open(connection, "legacy", "initialize", params);
+  const version = String(result.protocolVersion ?? LATEST_LEGACY_VERSION);
+  if (!isSpoken(version)) throw otherVersions(version);
+  // A server that names the modern version here has still opened a session.
+  connection.transport.negotiated?.(version === MODERN_VERSION ? LATEST_LEGACY_VERSION : version);
+  return greeting("legacy", result);
+}
+
+/** The greeting, if it comes before a short silence has passed. */
+async function soon(opening: Promise<Greeting>): Promise<Greeting | undefined> {
+  let found: Greeting | undefined;
+  await waitFor(
+    opening.then((one) => (found = one)),
+    PROBE_SILENCE_MS,
+  );
+  return found;
+}
+
+/**
+ * Opens a connection in the given era, or else in the one that the server turns out to speak.
+ * Gives nothing if the server speaks the modern era but this connection no longer can.
+ */
+export async function handshake(
+  connection: Connection,
+  era: Era | undefined,
+  offersRoots: boolean,
+): Promise<Greeting | undefined> {
+  if (era) return era === "modern" ? discover(connection) : initialize(connection, offersRoots);
+  const probe = discover(connection);
+  const early = await soon(probe);
+  if (early) return early;
+
+  const fallback = initialize(connection, offersRoots);
+  const first = await Promise.any([probe, fallback]).catch(({ errors: [ofProbe, ofFallback] }) => {
+    throw ofProbe.code === "unsupported_version" ? ofProbe : ofFallback;
+  });
+  if (first.era === "legacy") return first;
+  // A server that was only slow to start now reads `initialize` as well. It may switch era for good, or die of it.
+  if (await soon(fallback)) return soon(discover(connection));
+  return connection.lostBecause ? undefined : first;
+}

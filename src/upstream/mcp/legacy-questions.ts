@@ -1,0 +1,205 @@
+import { randomBytes } from "node:crypto";
+import { LRUCache } from "lru-cache";
+import type { Call, Host, Reply } from "../../protocol/call.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import { Json } from "../../protocol/json.ts";
+import { type Answer, errorAnswer, type Id, type Request } from "../../protocol/messages.ts";
+import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
+import type { AdapterContext } from "./adapter.ts";
+import type { Connection } from "./connection.ts";
+import type { InFlight } from "./in-flight.ts";
+import type { LegacyCall, Question } from "./legacy-call.ts";
+import { rootsResult } from "./roots.ts";
+
+const ASKABLE = new Set(["elicitation/create", "sampling/createMessage", "roots/list"]);
+/** Only these may be answered with `input_required`. */
+const CARRIERS = new Set(["tools/call", "prompts/get", "resources/read"]);
+const canCarry = ({ call, hasOutcome }: LegacyCall): boolean => CARRIERS.has(call.method) && !hasOutcome;
+const MOST_OPEN_QUESTIONS = 64;
+
+/** Turns a legacy server's own requests into `input_required` results, and retries into its answers. */
+export class LegacyQuestions {
+  #connection: Connection;
+  #inFlight: InFlight<LegacyCall>;
+  #context: AdapterContext;
+  #parked = new Map<string, LegacyCall>();
+  /** A request for a modern host's roots that came outside a call, and waits for the next. */
+  #unasked: Request | undefined;
+  /** Who was sent each URL elicitation, to tell them when it completes. */
+  #elicited: LRUCache<string, Host> | undefined;
+  #lastKey = 0;
+
+  constructor(connection: Connection, inFlight: InFlight<LegacyCall>, context: AdapterContext) {
+    this.#connection = connection;
+    this.#inFlight = inFlight;
+    this.#context = context;
+  }
+
+  async receive(request: Request, via: number | undefined): Promise<void> {
+    const { id, method, params } = request;
+    const { roots } = this.#context.settings();
+    if (method === "ping") return this.#connection.respond(id, { kind: "result", body: Json.empty });
+    if (method === "roots/list" && Array.isArray(roots)) {
+      return this.#connection.respond(id, { kind: "result", body: rootsResult(roots) });
+    }
+    if (!ASKABLE.has(method) || (method === "roots/list" && !roots)) {
+      return this.#connection.respond(
+        id,
+        errorAnswer(new GatewayError("unknown_method", `Method not found: ${method}`)),
+      );
+    }
+    const concerns = this.#inFlight.candidates(via)?.filter((sent) => !sent.hasOutcome);
+    if (!concerns) {
+      const why = "calls of several hosts are in flight, so the gateway cannot tell which to ask";
+      this.#context.log.warn(`refused ${method}: ${why}; isolation: client solves this`);
+      return this.#refuse(id, why, this.#inFlight.all);
+    }
+    if (concerns.some(canCarry)) return this.#carry({ ...request, concerns });
+    const { owner } = this.#context;
+    const answer = await owner?.ask?.(method, params);
+    if (answer) return this.#connection.respond(id, answer);
+    if (!owner || method !== "roots/list") return this.#refuse(id, NO_CARRIER, concerns);
+    if (this.#unasked) this.#refuse(this.#unasked.id, NO_CARRIER, []);
+    this.#unasked = request;
+    // The request that showed the host to be modern may have been a call.
+    this.#inFlight.all.some((sent) => this.offer(sent));
+  }
+
+  /** Lets a new call carry the question that had none. Says whether the call is parked by that. */
+  offer(sent: LegacyCall): boolean {
+    const request = this.#unasked;
+    if (!request || !canCarry(sent)) return false;
+    this.#unasked = undefined;
+    this.#carry({ ...request, concerns: [sent] });
+    return sent.isParked;
+  }
+
+  /** Takes a retry: passes its answers on, and goes on waiting for the call that it resumes. */
+  resume(call: Call): [LegacyCall, Promise<Reply>] {
+    const sent = this.#parked.get(String(call.params.value.requestState));
+    if (!sent || !isRetryOf(sent.call, call)) {
+      throw new GatewayError("invalid_params", "Invalid requestState: it is unknown, used, expired or another call's");
+    }
+    this.#unpark(sent);
+    const responses = call.params.object("inputResponses");
+    for (const [key, question] of sent.questions) {
+      const body = responses?.object(key);
+      const answer = body ? ({ kind: "result", body } as const) : call.refusals?.get(key);
+      if (answer) this.#close(sent, key, question, answer);
+    }
+    const reply = sent.wait(call);
+    if (sent.questions.size > 0) this.#park(sent);
+    return [sent, reply];
+  }
+
+  /** Ends a call for good, parked or not, and tells the server. */
+  giveUp(sent: LegacyCall, why: GatewayError): void {
+    const isOrphan = sent.handle !== undefined;
+    this.#unpark(sent);
+    this.#connection.cancel(sent.id, why);
+    if (!sent.hasOutcome) sent.fail(why);
+    // No retry will collect a parked call's outcome, so it is collected here.
+    if (isOrphan) sent.wait(sent.call).catch(() => {});
+  }
+
+  /** Takes an ended call's questions. One that may be another call's moves there, unless the host ignored it. */
+  release(sent: LegacyCall, outcome: Answer | GatewayError): void {
+    if (sent.questions.size === 0) return;
+    for (const [key, question] of sent.questions) {
+      const concerns = question.concerns.filter(({ hasOutcome }) => !hasOutcome);
+      const moves = outcome !== UNANSWERED && concerns.some(canCarry);
+      this.#close(sent, key, question, moves ? undefined : errorAnswer(outcome === UNANSWERED ? UNANSWERED : ENDED));
+      if (moves) this.#carry({ ...question, concerns });
+    }
+  }
+
+  /** The server no longer wants an answer. */
+  withdraw(id: Id | undefined): void {
+    for (const sent of this.#parked.values()) {
+      for (const [key, question] of sent.questions) if (question.id === id) this.#close(sent, key, question);
+      if (!sent.shown.some((key) => sent.questions.has(key))) sent.withdraw?.();
+    }
+  }
+
+  noteElicitation(elicitationId: unknown, host: Host | undefined): void {
+    if (typeof elicitationId !== "string" || !host?.notify) return;
+    this.#elicited ??= new LRUCache({ max: 256 });
+    this.#elicited.set(elicitationId, host);
+  }
+
+  elicitationCompleted(method: string, params: Json): void {
+    const id = String(params.value.elicitationId);
+    (this.#elicited?.get(id) ?? this.#context.owner)?.notify?.(method, params);
+    this.#elicited?.delete(id);
+  }
+
+  #carry(question: Question): void {
+    const { id, method, params, concerns } = question;
+    const carriers = concerns.filter(canCarry);
+    const lacks = ({ call }: LegacyCall): ReturnType<typeof missingCapability> =>
+      missingCapability(method, params.value, call.client.capabilities);
+    const carrier = likeliestAsker(carriers.filter((sent) => !lacks(sent)));
+    if (!carrier) {
+      const why = lacksCapability(carriers.map(lacks)[0] ?? {});
+      this.#context.log.warn(`refused ${method}: ${why}`);
+      // Without the host's roots a server just keeps its own, which is no failure.
+      if (concerns[0] && concerns.length === 1 && method !== "roots/list") concerns[0].unasked = why;
+      return void this.#refuse(id, why, concerns);
+    }
+    if (carrier.questions.size >= MOST_OPEN_QUESTIONS)
+      return void this.#refuse(id, "too many questions are open", concerns);
+    for (const sent of concerns) {
+      sent.pauses++;
+      sent.isHostSpecific = true;
+    }
+    carrier.questions.set(`q${++this.#lastKey}`, question);
+    this.noteElicitation(params.value.elicitationId, carrier.call.caller.host);
+    if (!carrier.isParked) this.#park(carrier);
+  }
+
+  #park(sent: LegacyCall): void {
+    const handle = randomBytes(24).toString("base64url");
+    this.#parked.set(handle, sent);
+    sent.expiry = setTimeout(() => this.giveUp(sent, UNANSWERED), this.#context.limits().questionTimeout).unref();
+    sent.park(handle);
+  }
+
+  #unpark(sent: LegacyCall): void {
+    this.#parked.delete(sent.handle ?? "");
+    clearTimeout(sent.expiry);
+    sent.handle = undefined;
+    sent.withdraw = undefined;
+  }
+
+  #close(carrier: LegacyCall, key: string, question: Question, answer?: Answer): void {
+    carrier.questions.delete(key);
+    for (const sent of question.concerns) sent.pauses--;
+    if (answer) this.#connection.respond(question.id, answer);
+  }
+
+  #refuse(id: Id, why: string, concerns: Iterable<LegacyCall>): void {
+    for (const sent of concerns) sent.isHostSpecific = true;
+    this.#connection.respond(id, errorAnswer(new GatewayError("refused", why)));
+  }
+}
+
+const UNANSWERED = new GatewayError("timeout", "the host did not answer within limits.questionTimeout");
+const ENDED = new GatewayError("cancelled", "the call that carried this question has ended");
+const NO_CARRIER = "no host has a call in flight that could carry this question";
+
+const subjectOf = ({ params: { value } }: Call): unknown => value.name ?? value.uri;
+
+/** Any call can carry a question, but the right one serves best. Tools tend to ask early, once, and in turn. */
+function likeliestAsker(calls: LegacyCall[]): LegacyCall | undefined {
+  const unparked = calls.filter(({ isParked }) => !isParked);
+  const newest = unparked.at(-1);
+  if (!newest) return calls[0];
+  const alike = unparked.filter(({ call }) => subjectOf(call) === subjectOf(newest.call));
+  return alike.find(({ shown }) => shown.length === 0) ?? alike[0];
+}
+
+function isRetryOf(first: Call, retry: Call): boolean {
+  const [a, b] = [first.caller, retry.caller];
+  const isSameCaller = a.principal.id === b.principal.id && a.host?.id === b.host?.id;
+  return isSameCaller && first.method === retry.method && subjectOf(first) === subjectOf(retry);
+}

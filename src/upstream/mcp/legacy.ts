@@ -1,0 +1,137 @@
+import type { Call, Host, Reply } from "../../protocol/call.ts";
+import { severity } from "../../protocol/eras.ts";
+import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
+import { dig, Json } from "../../protocol/json.ts";
+import type { Answer, Notification, Request } from "../../protocol/messages.ts";
+import { type Adapter, type AdapterContext, restate, type Target, type Topic } from "./adapter.ts";
+import type { Connection } from "./connection.ts";
+import type { Greeting } from "./handshake.ts";
+import { InFlight } from "./in-flight.ts";
+import { LegacyCall } from "./legacy-call.ts";
+import { LegacyQuestions } from "./legacy-questions.ts";
+
+const SET_LEVEL_MS = 1000;
+/** The first is modern, and the second would start a legacy task. */
+const NOT_FOR_LEGACY = new Set(["inputResponses", "task"]);
+const REFUSALS = new Set<unknown>(["decline", "cancel"]);
+
+/** Makes a legacy server look modern to the core. */
+export class LegacyAdapter implements Adapter {
+  readonly inFlight = new InFlight<LegacyCall>();
+  #connection: Connection;
+  #greeting: Greeting;
+  #context: AdapterContext;
+  #questions: LegacyQuestions;
+  /** The lowest level that any host has asked for. Each host's edge drops what is below its own. */
+  #logSeverity = Infinity;
+
+  constructor(connection: Connection, greeting: Greeting, context: AdapterContext) {
+    this.#connection = connection;
+    this.#greeting = greeting;
+    this.#context = context;
+    this.#questions = new LegacyQuestions(connection, this.inFlight, context);
+  }
+
+  async begin(): Promise<void> {
+    await this.#connection.notify("notifications/initialized");
+    await this.#connection.transport.initialized?.();
+  }
+
+  relay(call: Call, target: Target): Promise<Reply> {
+    const { requestState, inputResponses } = call.params.value;
+    if (requestState !== undefined) return this.#resume(call);
+    // With no state, this follows a URL elicitation that the server asked for in an error. It is a new call.
+    const declined = inputResponses && Object.values(inputResponses).some((one) => REFUSALS.has(dig(one, "action")));
+    if (declined)
+      return Promise.reject(new GatewayError("refused", "the user declined to open the link that it needs"));
+    const { logLevel } = call.client;
+    if (logLevel === undefined || !this.#greeting.capabilities.logging || severity(logLevel) >= this.#logSeverity) {
+      return this.#send(call, target);
+    }
+    this.#logSeverity = severity(logLevel);
+    const levelSet = this.#connection.request("logging/setLevel", Json.of({ level: logLevel }), SET_LEVEL_MS);
+    return this.#send(
+      call,
+      target,
+      levelSet.catch(() => {}),
+    );
+  }
+
+  async watch(topic: Topic): Promise<Answer | undefined> {
+    const answer = await this.#subscription("resources/subscribe", topic);
+    return answer.kind === "error" ? answer : undefined;
+  }
+
+  unwatch(topic: Topic): void {
+    this.#subscription("resources/unsubscribe", topic).catch(() => {});
+  }
+
+  holds(requestState: unknown): boolean {
+    return this.inFlight.all.some(({ handle }) => handle === requestState);
+  }
+
+  dropParked(host?: Host): void {
+    for (const sent of this.inFlight.all) {
+      const isMeant = host === undefined || sent.call.caller.host?.id === host.id;
+      if (isMeant && sent.isParked) this.#questions.giveUp(sent, cancelledError());
+    }
+  }
+
+  request(request: Request, via?: number): void {
+    this.#questions.receive(request, via).catch((error) => this.#context.log.warn(GatewayError.from(error).message));
+  }
+
+  notification({ method, params }: Notification, via?: number): void {
+    if (method === "notifications/message") this.inFlight.log(params, via, this.#context);
+    else if (method === "notifications/cancelled") this.#questions.withdraw(params.members.get("requestId"));
+    else if (method === "notifications/elicitation/complete") this.#questions.elicitationCompleted(method, params);
+    else this.#context.notice(method, params);
+  }
+
+  lateAnswer(id: number): void {
+    this.inFlight.ended(id);
+    this.#context.finishedLate();
+  }
+
+  #subscription(method: string, { id: uri }: Topic): Promise<Answer> {
+    return this.inFlight.errand(this.#connection.request(method, Json.of({ uri }), this.#context.settings().timeout));
+  }
+
+  #send(call: Call, target: Target, after?: Promise<unknown>): Promise<Reply> {
+    const id = this.#connection.nextId();
+    // Progress is always asked for, since it restarts the timeout.
+    const params = restate(call.params, target, `"progressToken":${id}`, NOT_FOR_LEGACY);
+    const sent = new LegacyCall(id, call, this.#context.settings().timeout, this.#ended);
+    const send = (): void => {
+      if (!sent.hasOutcome) this.#connection.start(id, call.method, params, sent);
+    };
+    this.inFlight.add(id, sent);
+    const reply = sent.wait(call);
+    if (this.#questions.offer(sent)) sent.unsent = send;
+    else if (after) after.then(send);
+    else send();
+    call.cancellation.onCancel(() => this.#questions.giveUp(sent, cancelledError()));
+    return reply;
+  }
+
+  async #resume(call: Call): Promise<Reply> {
+    const [sent, reply] = this.#questions.resume(call);
+    if (!sent.isParked) {
+      sent.unsent?.();
+      sent.unsent = undefined;
+    }
+    call.cancellation.onCancel(() => this.#questions.giveUp(sent, cancelledError()));
+    return reply;
+  }
+
+  #ended = (sent: LegacyCall, outcome: Answer | GatewayError): void => {
+    this.#questions.release(sent, outcome);
+    if (outcome instanceof GatewayError) this.inFlight.abandon(sent.id, sent.call);
+    else if (outcome.kind === "error" && outcome.body.value.code === RPC.legacyUrlElicitation) {
+      for (const asked of outcome.body.object("data")?.array("elicitations") ?? []) {
+        this.#questions.noteElicitation(asked?.value.elicitationId, sent.call.caller.host);
+      }
+    }
+    this.inFlight.remove(sent.id);
+  };
+}

@@ -1,0 +1,151 @@
+import { waitFor } from "../../async/cancellation.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { changeNotice, FEATURES, LIST_KINDS, LISTS, type ListKind } from "../../protocol/lists.ts";
+import { createListing, type Listing, type Lists, NO_LISTS } from "../lists/listing.ts";
+import type { AdapterContext } from "./adapter.ts";
+import type { Opened } from "./connect.ts";
+import { type FetchedList, fetchList } from "./fetch-list.ts";
+
+/** Notices that come within this time of each other cost one refresh, which waits for `LONGEST_BURST_MS` at most. */
+const BURST_MS = 50;
+const LONGEST_BURST_MS = 500;
+/** How long tools wait for a server's other lists, and hosts for a refresh. */
+const PATIENCE_MS = 1000;
+/** A list with a `ttlMs` of zero is fetched again for a host at most this often. */
+const LEAST_AGE_MS = 2000;
+/** A list that no host asks for is fetched again at most this often. */
+const LEAST_POLL_MS = 5000;
+
+type Freshness = Omit<FetchedList, "definitions"> & { fetchedAt: number };
+
+/** Keeps one connection's lists up to date. */
+export class ListSync {
+  /** Set while a change that the server announced is being fetched. */
+  settling: Promise<void> | undefined;
+  #opened: Opened;
+  #context: AdapterContext;
+  #publish: (listing: Listing) => void;
+  #lists: Lists;
+  #freshness = new Map<ListKind, Freshness>();
+  #outdated = new Set<ListKind>();
+  #noticedAt = 0;
+  #working: Promise<void> | undefined;
+  #poll: NodeJS.Timeout | undefined;
+  #warned = new Set<string>();
+  #isLoaded = false;
+
+  constructor(opened: Opened, context: AdapterContext, publish: (listing: Listing) => void) {
+    this.#opened = opened;
+    this.#context = context;
+    this.#publish = publish;
+    this.#lists = NO_LISTS;
+    opened.connection.lost.then(() => clearTimeout(this.#poll));
+  }
+
+  /** Fetches everything. Throws if the tools cannot be had; the other lists are not worth failing for. */
+  async load(): Promise<void> {
+    const others = Promise.all(LIST_KINDS.filter((kind) => kind !== "tools").map((kind) => this.#refresh(kind)));
+    await this.#fetch("tools");
+    await waitFor(others, PATIENCE_MS);
+    this.#isLoaded = true;
+    this.#announce();
+    if (this.#outdated.size > 0) this.#work();
+  }
+
+  /** Takes a `list_changed` notification, or with no method the news that any may have been missed. */
+  notice(method?: string): void {
+    const kinds = LIST_KINDS.filter((kind) => method === undefined || changeNotice(LISTS[kind].feature) === method);
+    if (kinds.length === 0) return;
+    for (const kind of kinds) this.#outdated.add(kind);
+    this.#noticedAt = performance.now();
+    if (!this.#isLoaded) return;
+    this.settling ??= waitFor(this.#work(), PATIENCE_MS).then(() => {
+      this.settling = undefined;
+    });
+  }
+
+  /** Refreshes, in the background, the lists whose `ttlMs` has passed. */
+  revalidate(): void {
+    if (this.#working) return;
+    for (const [kind, { ttlMs, fetchedAt }] of this.#freshness) {
+      if (ttlMs !== undefined && performance.now() >= fetchedAt + (ttlMs || LEAST_AGE_MS)) this.#outdated.add(kind);
+    }
+    if (this.#outdated.size > 0) this.#work();
+  }
+
+  /** The cache hints that hold for a list now. */
+  hints(kind: ListKind): { ttlMs: number; isPrivate: boolean } {
+    if (!this.#offers(kind)) return { ttlMs: Infinity, isPrivate: false };
+    const { ttlMs = 0, fetchedAt = 0, isPrivate = false } = this.#freshness.get(kind) ?? {};
+    return { ttlMs: Math.max(0, Math.floor(fetchedAt + ttlMs - performance.now())), isPrivate };
+  }
+
+  #work(): Promise<void> {
+    const refreshAll = async (): Promise<void> => {
+      do {
+        const latest = performance.now() + LONGEST_BURST_MS;
+        do await new Promise((resolve) => setTimeout(resolve, BURST_MS));
+        while (performance.now() < Math.min(this.#noticedAt + BURST_MS, latest));
+        const kinds = [...this.#outdated];
+        this.#outdated.clear();
+        await Promise.all(kinds.map((kind) => this.#refresh(kind)));
+      } while (this.#outdated.size > 0);
+      this.#working = undefined;
+    };
+    this.#working ??= refreshAll();
+    return this.#working;
+  }
+
+  #offers(kind: ListKind): boolean {
+    const { capabilities } = this.#opened.greeting;
+    // Hand-written servers often declare nothing, and have tools all the same.
+    if (FEATURES.every((feature) => !capabilities[feature])) return kind === "tools";
+    return Boolean(capabilities[LISTS[kind].feature]);
+  }
+
+  async #refresh(kind: ListKind): Promise<void> {
+    try {
+      await this.#fetch(kind);
+      if (this.#isLoaded) this.#announce();
+    } catch (error) {
+      if (!this.#opened.connection.lostBecause) this.#warn(`cannot refresh its ${kind}: ${messageOf(error)}`);
+    }
+  }
+
+  async #fetch(kind: ListKind): Promise<void> {
+    if (!this.#offers(kind)) return;
+    const { connection, greeting } = this.#opened;
+    const { nesting, resultSize } = this.#context.limits();
+    const { timeout, startTimeout } = this.#context.settings();
+    const isLegacy = greeting.era === "legacy";
+    const { definitions, ...hints } = await fetchList(kind, {
+      request: (method, params) => connection.request(method, params, this.#isLoaded ? timeout : startTimeout),
+      origin: { isLegacy, needsHeaders: !isLegacy && connection.transport.streamPerRequest, nesting },
+      mostBytes: resultSize,
+      warn: (message: string) => this.#warn(message),
+    });
+    this.#lists = { ...this.#lists, [kind]: definitions };
+    this.#freshness.set(kind, { ...hints, fetchedAt: performance.now() });
+  }
+
+  #announce(): void {
+    if (this.#opened.connection.lostBecause) return;
+    this.#publish(createListing(this.#opened.greeting, this.#lists));
+    clearTimeout(this.#poll);
+    // Hosts that list only once still learn of a change. The specification asks for jitter in such polling.
+    const soonest = Math.min(...[...this.#freshness.values()].map(({ ttlMs }) => ttlMs || Infinity));
+    if (soonest > 2 ** 30) return;
+    const poll = (): void => {
+      this.revalidate();
+      this.#poll?.refresh();
+    };
+    this.#poll = setTimeout(poll, Math.max(soonest, LEAST_POLL_MS) * (1 + Math.random() / 5));
+  }
+
+  /** Says a thing once, however many refreshes find it again. */
+  #warn(message: string): void {
+    if (this.#warned.has(message) || this.#warned.size >= 100) return;
+    this.#warned.add(message);
+    this.#context.log.warn(message);
+  }
+}

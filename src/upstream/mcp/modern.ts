@@ -1,0 +1,181 @@
+import { waitFor } from "../../async/cancellation.ts";
+import { PRODUCT } from "../../product.ts";
+import type { Call, Reply } from "../../protocol/call.ts";
+import { META, MODERN_VERSION } from "../../protocol/eras.ts";
+import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
+import { encodeHeader, nameOf, paramHeaders } from "../../protocol/headers.ts";
+import { dig, Json, type JsonObject, quote } from "../../protocol/json.ts";
+import { FEATURES } from "../../protocol/lists.ts";
+import { type Answer, errorAnswer, type Notification, type Request } from "../../protocol/messages.ts";
+import { type Adapter, type AdapterContext, restate, type Target, type Topic } from "./adapter.ts";
+import { type Connection, withOwnMeta } from "./connection.ts";
+import type { Greeting } from "./handshake.ts";
+import { InFlight } from "./in-flight.ts";
+import { relayWithRoots } from "./roots.ts";
+
+const ACKNOWLEDGE_MS = 1000;
+const RELISTEN_MS = 1000;
+
+/** One `subscriptions/listen` request, which is sent again whenever its stream ends. */
+interface Subscription {
+  filter: JsonObject;
+  id?: number;
+  timer?: NodeJS.Timeout;
+  acknowledged?(refusal?: Answer): void;
+}
+
+/** A modern server needs only its own names, and the host's declarations restated in `_meta`. */
+export class ModernAdapter implements Adapter {
+  readonly inFlight = new InFlight();
+  #connection: Connection;
+  #greeting: Greeting;
+  #context: AdapterContext;
+  #subscriptions = new Map<string, Subscription>();
+
+  constructor(connection: Connection, greeting: Greeting, context: AdapterContext) {
+    this.#connection = connection;
+    this.#greeting = greeting;
+    this.#context = context;
+    connection.lost.then(() => {
+      for (const { timer } of this.#subscriptions.values()) clearTimeout(timer);
+    });
+  }
+
+  async begin(): Promise<void> {
+    const changing = FEATURES.filter((feature) => dig(this.#greeting.capabilities, feature, "listChanged"));
+    if (changing.length === 0) return;
+    await this.#subscribe("lists", Object.fromEntries(changing.map((feature) => [`${feature}ListChanged`, true])));
+  }
+
+  relay(call: Call, target: Target): Promise<Reply> {
+    const [refusal] = call.refusals?.values() ?? [];
+    if (refusal) {
+      return Promise.reject(
+        new GatewayError("refused", `the host refused its question: ${refusal.body.value.message}`),
+      );
+    }
+    const { roots } = this.#context.settings();
+    if (!Array.isArray(roots)) return this.#send(call, target);
+    return relayWithRoots(call, roots, (round) => this.#send(round, target));
+  }
+
+  watch({ kind, id }: Topic): Promise<Answer | undefined> {
+    return this.#subscribe(`${kind} ${id}`, { [kind]: [id] });
+  }
+
+  unwatch({ kind, id }: Topic): void {
+    const subscription = this.#subscriptions.get(`${kind} ${id}`);
+    this.#subscriptions.delete(`${kind} ${id}`);
+    clearTimeout(subscription?.timer);
+    if (subscription?.id !== undefined) this.#connection.cancel(subscription.id, cancelledError());
+  }
+
+  request({ id, method }: Request): void {
+    this.#connection.respond(
+      id,
+      errorAnswer(new GatewayError("unknown_method", `A modern server cannot send ${method}`)),
+    );
+  }
+
+  notification({ method, params }: Notification, via?: number): void {
+    const find = (id: unknown): Subscription | undefined =>
+      [...this.#subscriptions.values()].find((one) => one.id === id);
+    if (method === "notifications/message") this.inFlight.log(params, via, this.#context);
+    else if (method === "notifications/subscriptions/acknowledged") {
+      const subscription = find(via ?? dig(params.value, "_meta", META.subscription));
+      subscription?.acknowledged?.(refusalIn(params, subscription.filter));
+    } else if (method === "notifications/cancelled") {
+      const id = find(params.value.requestId)?.id;
+      if (id !== undefined) this.#connection.cancel(id, cancelledError());
+    } else {
+      // A task goes on writing after its call, and a host that listens need never poll it.
+      if (method === "notifications/tasks") this.#context.finishedLate();
+      this.#context.notice(method, params);
+    }
+  }
+
+  lateAnswer(id: number): void {
+    this.inFlight.ended(id);
+    this.#context.finishedLate();
+  }
+
+  #send(call: Call, target: Target): Promise<Reply> {
+    const connection = this.#connection;
+    const id = connection.nextId();
+    const { capabilities, info = PRODUCT, logLevel } = call.client;
+    const declared = `"${META.version}":"${MODERN_VERSION}","${META.capabilities}":${quote(capabilities)},"${META.clientInfo}":${quote(info)}`;
+    const level = logLevel ? `,"${META.logLevel}":${quote(logLevel)}` : "";
+    // Progress is always asked for, since it restarts the timeout.
+    const params = restate(call.params, target, `"progressToken":${id},${declared}${level}`);
+    const headers = connection.transport.streamPerRequest ? mirroredHeaders(call, target) : undefined;
+    return new Promise((resolve, reject) => {
+      this.inFlight.add(id, { call });
+      const answer = ({ kind, body }: Answer): void => {
+        this.inFlight.remove(id);
+        // The headers come from the listed schema, so that is out of date.
+        if (kind === "error" && body.value.code === RPC.headerMismatch) this.#context.missed();
+        resolve({ kind, body, era: "modern" });
+      };
+      const fail = (error: GatewayError): void => {
+        this.inFlight.abandon(id, call);
+        this.inFlight.remove(id);
+        reject(error);
+      };
+      const progress = (update: Json): void => call.notify("notifications/progress", update);
+      connection.start(
+        id,
+        call.method,
+        params,
+        { timeout: this.#context.settings().timeout, answer, fail, progress },
+        headers,
+      );
+      call.cancellation.onCancel(() => connection.cancel(id, cancelledError()));
+    });
+  }
+
+  async #subscribe(key: string, filter: JsonObject): Promise<Answer | undefined> {
+    const subscription: Subscription = { filter };
+    this.#subscriptions.set(key, subscription);
+    let refusal: Answer | undefined;
+    const acknowledged = new Promise((resolve) => {
+      subscription.acknowledged = (answer) => {
+        refusal = answer;
+        resolve(answer);
+      };
+    });
+    this.#listen(key, subscription);
+    await waitFor(acknowledged, ACKNOWLEDGE_MS);
+    return refusal;
+  }
+
+  #listen(key: string, subscription: Subscription): void {
+    const ended = (answer?: Answer): void => {
+      if (answer?.kind === "error") return void subscription.acknowledged?.(answer);
+      if (this.#connection.lostBecause || this.#subscriptions.get(key) !== subscription) return;
+      subscription.acknowledged = (refusal) => refusal ?? this.#context.missed();
+      subscription.timer = setTimeout(() => this.#listen(key, subscription), RELISTEN_MS * (0.5 + Math.random()));
+    };
+    subscription.id = this.#connection.nextId();
+    const params = withOwnMeta(Json.of({ notifications: subscription.filter }));
+    const waiter = { timeout: Infinity, answer: ended, fail: () => ended() };
+    this.#connection.start(subscription.id, "subscriptions/listen", params, waiter);
+  }
+}
+
+/** An acknowledgement names what the server will honour, so a topic that it leaves out is refused. */
+function refusalIn(acknowledgement: Json, filter: JsonObject): Answer | undefined {
+  const isLeftOut = ([kind, topics]: [string, unknown]): boolean => {
+    const honoured = dig(acknowledgement.value, "notifications", kind);
+    return Array.isArray(topics) && !(Array.isArray(honoured) && honoured.length > 0);
+  };
+  if (!Object.entries(filter).some(isLeftOut)) return undefined;
+  return errorAnswer(new GatewayError("unknown_method", "This server sends no updates for it"));
+}
+
+function mirroredHeaders(call: Call, { changes, mirrored }: Target): Record<string, string> {
+  const headers = mirrored?.length ? paramHeaders(mirrored, call.params.value.arguments) : {};
+  const own = changes.name ?? changes.uri ?? changes.taskId;
+  const name = own === undefined ? nameOf(call.method, call.params.value) : JSON.parse(own);
+  if (name !== undefined) headers["mcp-name"] = encodeHeader(name);
+  return headers;
+}
