@@ -1,9 +1,8 @@
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
-import type { Env } from "../config/variables.ts";
 
-const variable = (env: Env, name: string): string => env[name.toLowerCase()] || env[name] || "";
+const variable = (env: NodeJS.ProcessEnv, name: string): string => env[name.toLowerCase()] || env[name] || "";
 
-function proxyUrl(env: Env, name: string): string {
+function proxyUrl(env: NodeJS.ProcessEnv, name: string): string {
   const given = variable(env, name);
   const url = given === "" || given.includes("://") ? given : `http://${given}`;
   if (url !== "" && !URL.canParse(url)) throw new Error(`${name} must be a URL such as http://proxy.example.com:3128`);
@@ -11,7 +10,7 @@ function proxyUrl(env: Env, name: string): string {
 }
 
 /** Connections that go through the environment's proxy, if it names one. */
-export function createDispatcher(env: Env, isWebSocket = false): Dispatcher {
+export function createDispatcher(env: NodeJS.ProcessEnv, isWebSocket = false): Dispatcher {
   const proxies = { httpProxy: proxyUrl(env, "HTTP_PROXY"), httpsProxy: proxyUrl(env, "HTTPS_PROXY") };
   // The proxy agent parses the URL again on every request, so it is used only when needed.
   if (!proxies.httpProxy && !proxies.httpsProxy) return new Agent();

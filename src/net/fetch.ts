@@ -1,12 +1,12 @@
 import { fetch } from "undici";
-import type { Env } from "../config/variables.ts";
+
 import { messageOf } from "../protocol/errors.ts";
 import { createDispatcher } from "./dispatcher.ts";
 
 export type Fetch = (url: string | URL, init?: RequestInit) => Promise<Response>;
 
 /** `fetch` for the rare requests outside calls: through the environment's proxy, and with a time limit. */
-export function createFetch(env: Env, timeoutMs: number): Fetch {
+export function createFetch(env: NodeJS.ProcessEnv, timeoutMs: number): Fetch {
   const dispatcher = createDispatcher(env);
   // undici's own types differ from the built-in ones only in name.
   const send = fetch as unknown as (url: string | URL, init: object) => Promise<Response>;
