@@ -15,10 +15,18 @@ const PATIENCE_MS = 1000;
 const LEAST_AGE_MS = 2000;
 /** A list that no host asks for is fetched again at most this often. */
 const LEAST_POLL_MS = 5000;
+/** A list that could not be fetched is asked for again after this long, doubled with each failure in a row. */
+const FIRST_BACKOFF_MS = 250;
+const LONGEST_BACKOFF_MS = 30_000;
 
 type Freshness = Omit<FetchedList, "definitions"> & { fetchedAt: number };
 
-/** Keeps one connection's lists up to date. */
+/** Unlike `Promise.all`, this also waits for those that are added meanwhile. */
+async function allOf(promises: Set<Promise<void>>): Promise<void> {
+  for (const promise of promises) await promise;
+}
+
+/** Keeps one connection's lists up to date. Each has its own refresh, so one that hangs holds up no other. */
 export class ListSync {
   /** Set while a change that the server announced is being fetched. */
   settling: Promise<void> | undefined;
@@ -29,7 +37,11 @@ export class ListSync {
   #freshness = new Map<ListKind, Freshness>();
   #outdated = new Set<ListKind>();
   #noticedAt = 0;
-  #working: Promise<void> | undefined;
+  #refreshing = new Map<ListKind, Promise<void>>();
+  /** The refreshes that `settling` waits for. */
+  #awaited = new Set<Promise<void>>();
+  /** The lists whose last fetch failed. */
+  #retries = new Map<ListKind, { failures: number; timer: NodeJS.Timeout }>();
   #poll: NodeJS.Timeout | undefined;
   #warned = new Set<string>();
   #isLoaded = false;
@@ -39,7 +51,10 @@ export class ListSync {
     this.#context = context;
     this.#publish = publish;
     this.#lists = NO_LISTS;
-    opened.connection.lost.then(() => clearTimeout(this.#poll));
+    opened.connection.lost.then(() => {
+      clearTimeout(this.#poll);
+      for (const { timer } of this.#retries.values()) clearTimeout(timer);
+    });
   }
 
   /** Fetches everything. Throws if the tools cannot be had; the other lists are not worth failing for. */
@@ -49,7 +64,7 @@ export class ListSync {
     await waitFor(others, PATIENCE_MS);
     this.#isLoaded = true;
     this.#announce();
-    if (this.#outdated.size > 0) this.#work();
+    for (const kind of this.#outdated) this.#refreshSoon(kind);
   }
 
   /** Takes a `list_changed` notification, or with no method the news that any may have been missed. */
@@ -59,41 +74,55 @@ export class ListSync {
     for (const kind of kinds) this.#outdated.add(kind);
     this.#noticedAt = performance.now();
     if (!this.#isLoaded) return;
-    this.settling ??= waitFor(this.#work(), PATIENCE_MS).then(() => {
+    if (!this.settling) this.#awaited = new Set();
+    for (const kind of kinds) this.#awaited.add(this.#refreshSoon(kind));
+    this.settling ??= waitFor(allOf(this.#awaited), PATIENCE_MS).then(() => {
       this.settling = undefined;
     });
   }
 
-  /** Refreshes, in the background, the lists whose `ttlMs` has passed. */
+  /** Refreshes, in the background, the lists whose `ttlMs` has passed. One that is failing keeps to its backoff. */
   revalidate(): void {
-    if (this.#working) return;
     for (const [kind, { ttlMs, fetchedAt }] of this.#freshness) {
-      if (ttlMs !== undefined && performance.now() >= fetchedAt + (ttlMs || LEAST_AGE_MS)) this.#outdated.add(kind);
+      if (this.#refreshing.has(kind) || this.#retries.has(kind)) continue;
+      if (ttlMs !== undefined && performance.now() >= fetchedAt + (ttlMs || LEAST_AGE_MS)) this.#refreshSoon(kind);
     }
-    if (this.#outdated.size > 0) this.#work();
   }
 
   /** The cache hints that hold for a list now. */
   hints(kind: ListKind): { ttlMs: number; isPrivate: boolean } {
     if (!this.#offers(kind)) return { ttlMs: Infinity, isPrivate: false };
     const { ttlMs = 0, fetchedAt = 0, isPrivate = false } = this.#freshness.get(kind) ?? {};
+    if (this.#retries.has(kind)) return { ttlMs: 0, isPrivate };
     return { ttlMs: Math.max(0, Math.floor(fetchedAt + ttlMs - performance.now())), isPrivate };
   }
 
-  #work(): Promise<void> {
-    const refreshAll = async (): Promise<void> => {
-      do {
-        const latest = performance.now() + LONGEST_BURST_MS;
-        do await new Promise((resolve) => setTimeout(resolve, BURST_MS));
-        while (performance.now() < Math.min(this.#noticedAt + BURST_MS, latest));
-        const kinds = [...this.#outdated];
-        this.#outdated.clear();
-        await Promise.all(kinds.map((kind) => this.#refresh(kind)));
-      } while (this.#outdated.size > 0);
-      this.#working = undefined;
+  #refreshSoon(kind: ListKind): Promise<void> {
+    this.#outdated.add(kind);
+    return this.#refreshing.get(kind) ?? this.#refresh(kind, this.#endOfBurst());
+  }
+
+  /** Fetches a list, and again for as long as notices outdate it. Only one runs for a list, so the newest wins. */
+  #refresh(kind: ListKind, after?: Promise<void>): Promise<void> {
+    const run = async (): Promise<void> => {
+      await after;
+      while (!this.#opened.connection.lostBecause) {
+        this.#outdated.delete(kind);
+        await this.#attempt(kind);
+        if (!this.#outdated.has(kind)) break;
+        await this.#endOfBurst();
+      }
+      this.#refreshing.delete(kind);
     };
-    this.#working ??= refreshAll();
-    return this.#working;
+    const refreshing = run();
+    this.#refreshing.set(kind, refreshing);
+    return refreshing;
+  }
+
+  async #endOfBurst(): Promise<void> {
+    const latest = performance.now() + LONGEST_BURST_MS;
+    do await new Promise((resolve) => setTimeout(resolve, BURST_MS));
+    while (performance.now() < Math.min(this.#noticedAt + BURST_MS, latest));
   }
 
   #offers(kind: ListKind): boolean {
@@ -103,12 +132,19 @@ export class ListSync {
     return Boolean(capabilities[LISTS[kind].feature]);
   }
 
-  async #refresh(kind: ListKind): Promise<void> {
+  /** After a failure the old list stays in use, and a retry is set. */
+  async #attempt(kind: ListKind): Promise<void> {
+    const { failures = 0, timer } = this.#retries.get(kind) ?? {};
+    clearTimeout(timer);
     try {
       await this.#fetch(kind);
+      this.#retries.delete(kind);
       if (this.#isLoaded) this.#announce();
     } catch (error) {
-      if (!this.#opened.connection.lostBecause) this.#warn(`cannot refresh its ${kind}: ${messageOf(error)}`);
+      if (this.#opened.connection.lostBecause) return;
+      this.#warn(`cannot refresh its ${kind}, and will try again: ${messageOf(error)}`);
+      const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** failures, LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2);
+      this.#retries.set(kind, { failures: failures + 1, timer: setTimeout(() => this.#refreshSoon(kind), backoff) });
     }
   }
 
