@@ -1,3 +1,5 @@
+import { Deadline } from "./deadline.ts";
+
 /** A call's cancellation. An `AbortController` would cost several microseconds on every call. */
 export class Cancellation {
   cancelled = false;
@@ -30,9 +32,9 @@ export class Cancellation {
 /** Waits until `promise` settles, `ms` pass or the call is cancelled. The caller then looks at what it waited for. */
 export function waitFor(promise: Promise<unknown>, ms: number, cancellation?: Cancellation): Promise<void> {
   return new Promise((resolve) => {
-    const timer = setTimeout(resolve, Math.max(ms, 0));
+    const deadline = new Deadline(ms, resolve);
     const done = (): void => {
-      clearTimeout(timer);
+      deadline.clear();
       resolve();
     };
     promise.then(done, done);

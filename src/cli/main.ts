@@ -133,7 +133,11 @@ try {
   process.exitCode = 1;
 }
 await new Promise(setImmediate);
-const flushed = (stream: NodeJS.WriteStream): Promise<unknown> => new Promise((done) => stream.write("", done));
+async function flushed(stream: NodeJS.WriteStream): Promise<void> {
+  // A large answer is written in slices, each when the last has gone.
+  do await new Promise((done) => stream.write("", () => setImmediate(done)));
+  while (stream.writableLength > 0 && stream.writable);
+}
 // Some hosts never read stderr.
 await Promise.all([flushed(process.stdout), waitFor(flushed(process.stderr), 1000)]);
 process.exit();

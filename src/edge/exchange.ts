@@ -1,9 +1,9 @@
 import type { Cancellation } from "../async/cancellation.ts";
 import { type Call, type Caller, type Client, wantsLog } from "../protocol/call.ts";
-import { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
-import { guessId, type Message, notificationText, parseMessage } from "../protocol/messages.ts";
-import { nestsDeeperThan } from "../protocol/raw-json.ts";
+import { errorAnswer, idOf, notificationText, responseText } from "../protocol/messages.ts";
+import { elements } from "../protocol/raw-json.ts";
+import { noRoomForReply } from "../protocol/weight.ts";
 
 /** Sends a message to a host, and says whether there was a way to. */
 export type Outlet = (text: string) => boolean;
@@ -16,11 +16,10 @@ export interface Exchange {
   headers?: Call["headers"];
 }
 
-/** Parses what a host sent, unless it is nested so deeply that parsing alone would hurt. */
-export function readMessage(text: string, nesting: number): Message | Message[] {
-  if (!nestsDeeperThan(text, nesting)) return parseMessage(text);
-  const error = new GatewayError("invalid_request", `The message is nested deeper than limits.nesting (${nesting})`);
-  return { kind: "invalid", id: guessId(text.slice(0, 200), text.slice(-200)) ?? "null", error };
+/** What a host gets in place of a reply, or a batch of them, that there is no memory to keep for it. */
+export function unsentReply(text: string): string {
+  if (text.startsWith("[")) return `[${elements(text).map(unsentReply).join(",")}]`;
+  return responseText(idOf(text) ?? "null", errorAnswer(noRoomForReply()));
 }
 
 /** Passes on what the host asked to hear during a request: progress under its own token, and logs at its level. */

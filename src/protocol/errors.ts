@@ -32,6 +32,7 @@ const CODES = {
   invalid_params: [RPC.invalidParams, 200],
   unknown_resource: [RPC.invalidParams, 200],
   not_accepting: [RPC.internal, 503],
+  overloaded: [RPC.internal, 429],
   internal: [RPC.internal, 200],
   // The gateway could not complete a well-formed call. A tool call reports these as `isError`.
   unavailable: [RPC.internal, 200],

@@ -1,34 +1,40 @@
+import type { Lease } from "../memory/budget.ts";
+import { Collector } from "../memory/collector.ts";
+import { SMALL_BYTES } from "../memory/heap.ts";
+import type { Outbox } from "../memory/outbox.ts";
+
 const NEWLINE = 0x0a;
 const KEPT_BYTES = 2048;
 
 interface LineEvents {
   line(text: string): void;
-  /** A line over the limit was dropped; only its two ends were kept. */
-  overflow(head: string, tail: string): void;
+  /** A line was dropped, as it was over the limit or the lease had no room. Only its two ends were kept. */
+  overflow(head: string, tail: string, size: number): void;
 }
 
 /**
  * Cuts a byte stream into lines of at most `limit()` bytes, and returns the function to feed chunks to.
  * Not `readline`: that has no limit, and on Node 24 also ends a line at U+2028, which JSON may hold.
  */
-export function splitLines(limit: () => number, events: LineEvents): (chunk: Buffer) => void {
-  let parts: Buffer[] = [];
+export function splitLines(limit: () => number, events: LineEvents, lease?: Lease): (chunk: Buffer) => void {
+  const parts = new Collector(lease);
   let size = 0;
-  let head: string | undefined;
+  let dropped: { head: string; tail: Buffer } | undefined;
 
   const add = (part: Buffer): void => {
-    parts.push(part);
     size += part.length;
-    if (size <= limit() && head === undefined) return;
-    head ??= Buffer.concat(parts, Math.min(size, KEPT_BYTES)).toString();
-    parts = [Buffer.concat(parts.slice(-2)).subarray(-KEPT_BYTES)];
+    if (dropped) dropped.tail = Buffer.concat([dropped.tail, part]).subarray(-KEPT_BYTES);
+    else if (!parts.add(part) || size > limit()) {
+      const bytes = parts.take();
+      dropped = { head: bytes.toString("utf8", 0, KEPT_BYTES), tail: Buffer.from(bytes.subarray(-KEPT_BYTES)) };
+    }
   };
 
   const finish = (): void => {
-    const [text, dropped] = [Buffer.concat(parts).toString(), head];
-    [parts, size, head] = [[], 0, undefined];
-    if (dropped === undefined) events.line(text);
-    else events.overflow(dropped, text);
+    const [ends, length] = [dropped, size];
+    [dropped, size] = [undefined, 0];
+    if (ends) events.overflow(ends.head, ends.tail.toString(), length);
+    else events.line(parts.take().toString());
   };
 
   return (chunk) => {
@@ -46,17 +52,35 @@ export function splitLines(limit: () => number, events: LineEvents): (chunk: Buf
   };
 }
 
-/** Returns a function that writes lines. Those of one turn of the event loop share one system call. */
-export function batchLines(write: (text: string) => void): (line: string) => void {
-  let batch = "";
-  const flush = (): void => {
-    const text = batch;
-    batch = "";
-    if (text) write(text);
-  };
-  return (line) => {
-    if (batch === "") setImmediate(flush);
-    batch += `${line}\n`;
-    if (batch.length > 65_536) flush();
+/** Writes lines to an outbox. While its reader keeps up, those of one turn of the event loop share one system call. */
+export class LineWriter {
+  #outbox: Outbox;
+  #batch = "";
+
+  constructor(outbox: Outbox) {
+    this.#outbox = outbox;
+  }
+
+  /** As `Outbox.offer`. */
+  offer(line: string, id?: number): boolean {
+    if (line.length > SMALL_BYTES || this.#outbox.isBehind) {
+      this.flush();
+      return this.#outbox.offer(`${line}\n`, id);
+    }
+    if (this.#batch === "") setImmediate(this.flush);
+    this.#batch += `${line}\n`;
+    if (this.#batch.length > SMALL_BYTES) this.flush();
+    return true;
+  }
+
+  /** As `Outbox.insist`. */
+  insist(line: string): void {
+    if (!this.offer(line)) this.#outbox.insist(`${line}\n`);
+  }
+
+  flush = (): void => {
+    const text = this.#batch;
+    this.#batch = "";
+    if (text) this.#outbox.insist(text);
   };
 }

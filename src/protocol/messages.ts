@@ -1,6 +1,9 @@
 import { GatewayError } from "./errors.ts";
 import { isObject, Json, quoteKey } from "./json.ts";
-import { elements, members, oneLine } from "./raw-json.ts";
+import { elements, isLongerArrayThan, members, oneLine } from "./raw-json.ts";
+import { isTooHeavy, messageTooHeavy } from "./weight.ts";
+
+const LONGEST_BATCH = 1024;
 
 /** A message's id as JSON text, so that it goes back exactly as it came. */
 export type Id = string;
@@ -60,8 +63,21 @@ function classify(text: string, value: unknown): Message {
   return { kind: "notification", method, params: body };
 }
 
+/** Stands for a message that is refused without being parsed. */
+export function unparsed(text: string, error: GatewayError): Invalid {
+  // A slice would keep the whole text alive.
+  return { kind: "invalid", id: structuredClone(idOf(text) ?? "null"), error };
+}
+
+export const overlongBatch = (text: string): Invalid | undefined =>
+  isLongerArrayThan(text, LONGEST_BATCH)
+    ? invalid("null", `a batch may hold at most ${LONGEST_BATCH} messages`)
+    : undefined;
+
 /** Parses one message, or a batch of them. Whatever it holds can be framed on one line afterwards. */
 export function parseMessage(source: string): Message | Message[] {
+  const refusal = overlongBatch(source) ?? (isTooHeavy(source) && unparsed(source, messageTooHeavy()));
+  if (refusal) return refusal;
   let value: unknown;
   try {
     value = JSON.parse(source);
@@ -87,6 +103,12 @@ export const errorAnswer = (error: GatewayError): Answer => ({
   kind: "error",
   body: Json.of({ code: error.rpcCode, message: error.sentence, data: error.details.data }),
 });
+
+/** Whether a message that `notificationText` wrote is progress or a log line, on which nothing waits. */
+export const isExpendable = (text: string): boolean =>
+  /^\{"jsonrpc":"2\.0","method":"notifications\/(progress|message)"/.test(text);
+
+export const idOf = (text: string): Id | undefined => guessId(text.slice(0, 200), text.slice(-200));
 
 /** The id of a message that cannot be parsed, from its two ends, where every known writer puts it. */
 export function guessId(head: string, tail: string): Id | undefined {

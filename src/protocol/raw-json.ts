@@ -3,6 +3,7 @@
 
 const QUOTE = 0x22;
 const COMMA = 0x2c;
+const COLON = 0x3a;
 const BACKSLASH = 0x5c;
 const SPACE = 0x20;
 const OPEN_ARRAY = 0x5b;
@@ -125,6 +126,28 @@ export function nestsDeeperThan(text: string, limit: number): boolean {
     at = code === QUOTE ? endOfString(text, at) : at + 1;
   }
   return false;
+}
+
+/** About how many keys and values the text parses into. Safe on text that is not valid JSON. */
+export function countValues(text: string): number {
+  let count = 1;
+  for (let at = 0; at < text.length; ) {
+    const code = text.charCodeAt(at);
+    if (code === COMMA || code === COLON || opens(code)) count++;
+    at = code === QUOTE ? endOfString(text, at) : at + 1;
+  }
+  return count;
+}
+
+/** Whether the text is an array of more than `limit` elements. It reads no further, and is safe on any text. */
+export function isLongerArrayThan(text: string, limit: number): boolean {
+  let at = skipSpace(text, 0);
+  if (text.charCodeAt(at) !== OPEN_ARRAY) return false;
+  for (let count = 0; count < limit; count++) {
+    at = skipSpace(text, endOfValue(text, skipSpace(text, at + 1)));
+    if (text.charCodeAt(at) !== COMMA) return false;
+  }
+  return true;
 }
 
 /** Line breaks can only stand between tokens, where a space means the same. stdio and SSE cannot frame them. */

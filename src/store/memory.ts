@@ -1,4 +1,6 @@
 import { LRUCache } from "lru-cache";
+import { MOST_CACHE_BYTES } from "../memory/heap.ts";
+import { textBytes } from "../protocol/weight.ts";
 import type { CachedResult, Results, Store } from "./store.ts";
 
 /** What an entry costs beyond its key and text. */
@@ -10,10 +12,10 @@ const detach = (text: string): string => structuredClone(text);
 
 export function memoryStore(cacheBytes: number): Store {
   const cache = new LRUCache<string, CachedResult>({
-    maxSize: Math.max(cacheBytes, 1),
+    maxSize: Math.max(Math.min(cacheBytes, MOST_CACHE_BYTES), 1),
     // Reading the clock is cheaper than the timer that would save a reading.
     ttlResolution: 0,
-    sizeCalculation: ({ text }, key) => Buffer.byteLength(text) + key.length + ENTRY_BYTES,
+    sizeCalculation: ({ text }, key) => textBytes(text) + key.length + ENTRY_BYTES,
   });
   const results: Results = {
     get: (key) => cache.get(key),

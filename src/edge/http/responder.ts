@@ -1,19 +1,29 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { Cancellation } from "../../async/cancellation.ts";
+import { SMALL_BYTES } from "../../memory/heap.ts";
+import { Outbox } from "../../memory/outbox.ts";
 import type { CacheStatus, Caller, Reply } from "../../protocol/call.ts";
 import type { GatewayError } from "../../protocol/errors.ts";
-import { errorAnswer, type Id, responseText } from "../../protocol/messages.ts";
-import type { Outlet } from "../exchange.ts";
+import { errorAnswer, type Id, isExpendable, responseText } from "../../protocol/messages.ts";
+import { type Outlet, unsentReply } from "../exchange.ts";
 
 const STREAM_HEADERS = {
   "content-type": "text/event-stream",
   "cache-control": "no-cache, no-transform",
   "x-accel-buffering": "no",
 };
-/** A host that leaves this much of a stream of notices unread is dropped. */
+/** A host that stalls with this much of an open stream unread is dropped. */
 const MOST_UNREAD_BYTES = 8 * 2 ** 20;
-/** So is one that reads nothing of its answer for this long. */
-const STALL_MS = 60_000;
+/** So is one that reads nothing for this long, however little waits. */
+const LONGEST_STALL_MS = 60_000;
+
+const event = (text: string): string => `event: message\ndata: ${text}\n\n`;
+
+const jsonHeaders = (text: string, headers?: OutgoingHttpHeaders): OutgoingHttpHeaders => ({
+  "content-type": "application/json",
+  "content-length": Buffer.byteLength(text),
+  ...headers,
+});
 
 /** RFC 9211. */
 function cacheStatus({ outcome, ttlMs = 0 }: CacheStatus): string {
@@ -35,6 +45,9 @@ export class Responder {
   mostUnreadBytes = MOST_UNREAD_BYTES;
   #isStreaming = false;
   #wasQuiet = false;
+  #isFinished = false;
+  /** Made only for a stream or a large answer. */
+  #outbox: Outbox | undefined;
 
   constructor(request: IncomingMessage, response: ServerResponse) {
     this.request = request;
@@ -47,23 +60,19 @@ export class Responder {
   }
 
   get #isOpen(): boolean {
-    return !this.response.writableEnded && !this.response.destroyed;
+    return !this.#isFinished && !this.response.writableEnded && !this.response.destroyed;
   }
 
-  send: Outlet = (text) => this.write(`event: message\ndata: ${text}\n\n`);
+  /** When memory is short, progress and logs leave what remains of it to questions and answers. */
+  send: Outlet = (text) => !(this.#outbox?.isOverdrawn && isExpendable(text)) && this.write(event(text));
 
   /** Writes to the event stream, opening it if need be. Says whether that was possible. */
   write(frame: string): boolean {
     if (!this.#isOpen || !this.#canStream) return false;
-    if (this.response.writableLength > this.mostUnreadBytes) {
-      this.response.destroy();
-      return false;
-    }
     if (!this.#isStreaming) this.response.writeHead(200, STREAM_HEADERS);
     this.#isStreaming = true;
     this.#wasQuiet = false;
-    this.response.write(frame);
-    return true;
+    return this.#openOutbox().offer(frame);
   }
 
   /** Called at intervals. Proxies and HTTP clients give up on a response that stays silent. */
@@ -87,16 +96,40 @@ export class Responder {
   finish(status: number, text?: string, headers?: OutgoingHttpHeaders): void {
     const { response } = this;
     if (!this.#isOpen) return;
-    if (this.#isStreaming) response.end(text && `event: message\ndata: ${text}\n\n`);
-    else if (text === undefined) response.writeHead(status, headers).end();
-    else
-      response
-        .writeHead(status, {
-          "content-type": "application/json",
-          "content-length": Buffer.byteLength(text),
-          ...headers,
-        })
-        .end(text);
-    if (text !== undefined && text.length > 65_536) response.setTimeout(STALL_MS, () => response.destroy());
+    this.#isFinished = true;
+    if (this.#isStreaming) {
+      const outbox = this.#openOutbox();
+      if (text && !outbox.offer(event(text))) outbox.insist(event(unsentReply(text)));
+      this.#endWhenSent(outbox);
+    } else if (text === undefined) response.writeHead(status, headers).end();
+    else if (text.length <= SMALL_BYTES) response.writeHead(status, jsonHeaders(text, headers)).end(text);
+    else {
+      const outbox = this.#openOutbox();
+      const body = outbox.hasRoomFor(text) ? text : unsentReply(text);
+      response.writeHead(status, jsonHeaders(body, headers));
+      outbox.insist(body);
+      this.#endWhenSent(outbox);
+    }
+  }
+
+  #endWhenSent(outbox: Outbox): void {
+    const { response } = this;
+    outbox.whenEmpty(() => {
+      if (response.destroyed) return;
+      response.end();
+      if (outbox.isBehind) response.setTimeout(LONGEST_STALL_MS, () => response.destroy());
+    });
+  }
+
+  #openOutbox(): Outbox {
+    this.#outbox ??= new Outbox(this.response, {
+      owner: this.caller?.principal.id ?? "",
+      evict: () => this.response.destroy(),
+      stalled: (idleMs) => {
+        const isPilingUp = !this.#isFinished && (this.#outbox?.size ?? 0) > this.mostUnreadBytes;
+        if (isPilingUp || idleMs >= LONGEST_STALL_MS) this.response.destroy();
+      },
+    });
+    return this.#outbox;
   }
 }

@@ -2,7 +2,7 @@
 import type { Caller } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Core } from "../core.ts";
-import type { Outlet } from "../exchange.ts";
+import { type Outlet, unsentReply } from "../exchange.ts";
 import { serveMessages } from "../legacy/batch.ts";
 import type { LegacySession } from "../legacy/session.ts";
 import { readPosted } from "./body.ts";
@@ -35,12 +35,17 @@ export class SseEndpoint {
     const session = this.#sessions.findLocal(sessionId, caller);
     const send = this.#outlets.get(session);
     if (!send) throw new GatewayError("not_found", "This session was not opened over SSE");
-    const posted = await readPosted(responder.request, this.#core.config.limits);
-    if (!Array.isArray(posted) && posted.kind === "invalid") return responder.refuse(posted.error, posted.id);
-    responder.finish(202);
-    const text = await serveMessages(session, posted, send);
-    if (text !== undefined) send(text);
-    if (!Array.isArray(posted) && posted.kind === "request" && posted.method === "initialize") session.followLists();
+    const { message, lease } = await readPosted(responder.request, caller.principal.id, this.#core.config.limits);
+    try {
+      const single = Array.isArray(message) ? undefined : message;
+      if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
+      responder.finish(202);
+      const text = await serveMessages(session, message, send);
+      if (text !== undefined && !send(text)) send(unsentReply(text));
+      if (single?.kind === "request" && single.method === "initialize") session.followLists();
+    } finally {
+      lease?.release();
+    }
   }
 
   #open(responder: Responder, caller: Caller, path: string): void {

@@ -41,11 +41,17 @@ export class StreamableEndpoint {
     const claimsLegacy = version === undefined || LEGACY_VERSIONS.includes(String(version));
     if (method !== "POST") return this.#manage(responder, caller, claimsLegacy ? sessionId : undefined);
 
-    const posted = await readPosted(responder.request, this.#core.config.limits);
+    const { message: posted, lease } = await readPosted(
+      responder.request,
+      caller.principal.id,
+      this.#core.config.limits,
+    );
     const single = Array.isArray(posted) ? undefined : posted;
-    if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
     const request = single?.kind === "request" ? single : undefined;
     try {
+      if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
+      // Its host may have gone while it waited for memory.
+      if (lease && responder.hangUp.cancelled && request && hasModernMeta(request)) return;
       if (request && hasModernMeta(request)) return await this.#modern(responder, caller, request);
       if (request?.method === "initialize") return await this.#initialize(responder, caller, request);
       if (typeof sessionId === "string") {
@@ -58,6 +64,8 @@ export class StreamableEndpoint {
       throw single ? new GatewayError("invalid_request", NO_SESSION) : batchRefusal(undefined);
     } catch (error) {
       responder.refuse(GatewayError.from(error), request?.id);
+    } finally {
+      lease?.release();
     }
   }
 

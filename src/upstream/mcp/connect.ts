@@ -1,4 +1,6 @@
 import type { Cancellation } from "../../async/cancellation.ts";
+import { Deadline } from "../../async/deadline.ts";
+import { lazy } from "../../async/lazy.ts";
 import type { Launch, ServerSettings } from "../../config/servers.ts";
 import { formatDuration } from "../../config/units.ts";
 import type { Era } from "../../protocol/eras.ts";
@@ -15,18 +17,22 @@ export interface Opened {
   greeting: Greeting;
 }
 
-/** The remote transports load undici, which a gateway of local servers never needs. */
+// The remote transports load undici, which a gateway of local servers never needs.
+const loadWebSocket = lazy(() => import("../transports/websocket.ts"));
+const loadSse = lazy(() => import("../transports/sse.ts"));
+const loadHttp = lazy(() => import("../transports/http.ts"));
+
 async function opener(launch: Launch, options: TransportOptions): Promise<Opener> {
   if (launch.kind === "process") return (events) => stdioTransport(launch, options, events);
   if (launch.transport === "ws") {
-    const { webSocketTransport } = await import("../transports/websocket.ts");
+    const { webSocketTransport } = await loadWebSocket();
     return (events) => webSocketTransport(launch, options, events);
   }
   if (launch.transport === "sse") {
-    const { sseTransport } = await import("../transports/sse.ts");
+    const { sseTransport } = await loadSse();
     return (events) => sseTransport(launch, options, events);
   }
-  const { HttpTransport } = await import("../transports/http.ts");
+  const { HttpTransport } = await loadHttp();
   return (events) => new HttpTransport(launch, options, events);
 }
 
@@ -47,7 +53,7 @@ export async function connect(
       `it did not answer within startTimeout (${formatDuration(startTimeout)})`,
       { reason: "start_timeout" },
     );
-    const timer = setTimeout(() => connection.close(timeout), startTimeout);
+    const deadline = new Deadline(startTimeout, () => connection.close(timeout));
     cancellation.onCancel(() => connection.close());
     try {
       const greeting = await handshake(connection, era, roots !== undefined);
@@ -61,7 +67,7 @@ export async function connect(
       await connection.close();
       throw cause;
     } finally {
-      clearTimeout(timer);
+      deadline.clear();
     }
     await connection.close();
     return attempt(target, "modern");

@@ -1,4 +1,5 @@
 import { CallMap } from "../../async/call-map.ts";
+import { sweepEvery } from "../../async/deadline.ts";
 import { formatDuration } from "../../config/units.ts";
 import type { Log } from "../../log.ts";
 import { PRODUCT } from "../../product.ts";
@@ -7,9 +8,11 @@ import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import {
   type Answer,
+  errorAnswer,
   guessId,
   type Id,
   type Invalid,
+  idOf,
   type Message,
   type Notification,
   notificationText,
@@ -18,6 +21,7 @@ import {
   requestText,
   responseText,
 } from "../../protocol/messages.ts";
+import { TOO_HEAVY } from "../../protocol/weight.ts";
 import type { Transport, TransportEvents, TransportOptions } from "../transports/transport.ts";
 
 /** Whoever waits for a request's answer. Exactly one of `answer` and `fail` is called. */
@@ -89,6 +93,7 @@ export class Connection {
     });
     this.transport = open({
       message: (text, via) => this.#receive(text, via),
+      dropped: (head, tail, error) => this.#dropped(head, tail, error),
       failed: (id, error) => this.#take(id)?.fail(error),
       lost: (error) => this.#lose(error, !this.transport.streamPerRequest),
     });
@@ -104,7 +109,7 @@ export class Connection {
       return void waiter.fail(new GatewayError("unavailable", this.lostBecause.message, { delivery: "unsent" }));
     const now = performance.now();
     this.#pending.set(id, { waiter, startedAt: now, heardAt: now });
-    if (waiter.timeout !== Infinity) this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_MS);
+    if (waiter.timeout !== Infinity) this.#sweeper ??= sweepEvery(SWEEP_MS, (pausedMs) => this.#sweep(pausedMs));
     this.transport.send({ text: requestText(id, method, params), era: this.era, id, method, headers });
   }
 
@@ -162,6 +167,10 @@ export class Connection {
     if (!text.includes("{")) return void this.#options.output(text);
     try {
       const parsed = parseMessage(text);
+      if (!Array.isArray(parsed) && parsed.kind === "invalid" && parsed.error.code === "too_large") {
+        const error = new GatewayError("limit", `its reply ${TOO_HEAVY}`);
+        return void this.#dropped(text.slice(0, 200), text.slice(-200), error, via);
+      }
       let isReadable = true;
       for (const message of Array.isArray(parsed) ? parsed : [parsed]) {
         if (message.kind === "invalid") isReadable = false;
@@ -194,10 +203,24 @@ export class Connection {
     else this.#options.output(`ignored an answer to id ${message.id.slice(0, 80)}, which was never sent`);
   }
 
+  /** Tells whoever would wait for a message that was too large: the server if it asked, or else the call. */
+  #dropped(head: string, tail: string, error: GatewayError, via?: number): void {
+    this.heard++;
+    this.#options.output(error.message);
+    const id = guessId(head, tail);
+    if (/^\s*\{[^{]*"method"\s*:/.test(head)) {
+      if (id !== undefined) this.respond(id, errorAnswer(error));
+      return;
+    }
+    const answered = via ?? Number(id?.replaceAll('"', ""));
+    this.transport.answered?.(answered);
+    this.#take(answered)?.fail(error);
+  }
+
   /** Text that is no message: a banner, or an answer so broken that its call would otherwise hang. */
   #unreadable(text: string, via: number | undefined): void {
     const isAnswer = /^\s*\{/.test(text) && text.includes('"jsonrpc"') && !text.includes('"method"');
-    const id = via ?? Number(guessId(text.slice(0, 200), text.slice(-200)));
+    const id = via ?? Number(idOf(text));
     const waiter = isAnswer ? this.#take(id) : undefined;
     if (waiter) {
       this.transport.answered?.(id);
@@ -209,11 +232,13 @@ export class Connection {
     if (stuck > 0) this.#receive(text.slice(stuck), via);
   }
 
-  #sweep(): void {
+  #sweep(pausedMs: number): void {
     const now = performance.now();
     const { callDuration } = this.#options.limits();
     let watched = 0;
     for (const [id, pending] of this.#pending.entries()) {
+      pending.startedAt = Math.min(pending.startedAt + pausedMs, now);
+      pending.heardAt = Math.min(pending.heardAt + pausedMs, now);
       const { waiter, startedAt } = pending;
       if (waiter.timeout === Infinity) continue;
       watched++;

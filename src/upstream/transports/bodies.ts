@@ -1,22 +1,20 @@
 import { StringDecoder } from "node:string_decoder";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import type { Limits } from "../../config/schema.ts";
+import { Collector } from "../../memory/collector.ts";
 import type { BodyReader } from "./http-client.ts";
-import { resultTooLarge } from "./transport.ts";
+import { incomingLease, mostResultBytes, resultDropped, type TransportOptions } from "./transport.ts";
 
 export const isEventStream = (contentType: string | undefined): boolean =>
   contentType?.startsWith("text/event-stream") ?? false;
 
-export function readText(limits: Limits, done: (text: string) => void): BodyReader {
-  const chunks: Buffer[] = [];
-  let size = 0;
+export function readText(options: TransportOptions, done: (text: string) => void): BodyReader {
+  const [body, limits] = [new Collector(incomingLease(options)), options.limits()];
   return {
     data(chunk) {
-      size += chunk.length;
-      if (size > limits.resultSize) throw resultTooLarge(limits);
-      chunks.push(chunk);
+      if (!body.add(chunk) || body.size > mostResultBytes(limits)) throw resultDropped(body.size, limits);
     },
-    end: () => done(Buffer.concat(chunks).toString()),
+    end: () => done(body.take().toString()),
+    discard: () => body.clear(),
   };
 }
 
@@ -26,7 +24,12 @@ interface EventHandlers {
   end(): void;
 }
 
-export function readEvents(limits: Limits, handlers: EventHandlers): BodyReader {
+/** Whether a blank line, which ends an event, may be complete with this chunk. */
+const mayEndEvent = (chunk: Buffer): boolean => chunk.includes("\n\n") || chunk[0] === 0x0a || chunk.includes(0x0d);
+
+export function readEvents(options: TransportOptions, handlers: EventHandlers): BodyReader {
+  // The parser would keep an unfinished event on the heap, where many at once do not fit.
+  const [unfinished, limits] = [new Collector(incomingLease(options)), options.limits()];
   const decoder = new StringDecoder();
   let sinceEvent = 0;
   const parser = createParser({
@@ -36,12 +39,17 @@ export function readEvents(limits: Limits, handlers: EventHandlers): BodyReader 
     },
     onRetry: handlers.retry,
   });
+  const parse = (): void => parser.feed(decoder.write(unfinished.take()));
   return {
     data(chunk) {
       sinceEvent += chunk.length;
-      if (sinceEvent > limits.resultSize) throw resultTooLarge(limits);
-      parser.feed(decoder.write(chunk));
+      if (!unfinished.add(chunk) || sinceEvent > mostResultBytes(limits)) throw resultDropped(sinceEvent, limits);
+      if (mayEndEvent(chunk)) parse();
     },
-    end: handlers.end,
+    end() {
+      if (unfinished.size > 0) parse();
+      handlers.end();
+    },
+    discard: () => unfinished.clear(),
   };
 }

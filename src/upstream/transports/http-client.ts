@@ -19,6 +19,8 @@ export interface HttpRequest {
 export interface BodyReader {
   data(chunk: Buffer): void;
   end(): void;
+  /** The body will not be read to its end. */
+  discard?(): void;
 }
 
 export interface ResponseHandler {
@@ -118,10 +120,12 @@ export class HttpClient {
           },
           onResponseEnd() {
             if (reader !== SUPERSEDED) controller = undefined;
-            if (!abandoned) reader?.end();
+            if (abandoned) reader?.discard?.();
+            else reader?.end();
           },
           onResponseError(_, cause) {
             if (reader === SUPERSEDED) return;
+            reader?.discard?.();
             fail(cause instanceof GatewayError ? cause : networkFailure(url, cause, controller !== undefined));
           },
         },

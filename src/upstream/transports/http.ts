@@ -1,5 +1,6 @@
 import { CallMap } from "../../async/call-map.ts";
 import { waitFor } from "../../async/cancellation.ts";
+import { Deadline } from "../../async/deadline.ts";
 import type { RemoteLaunch } from "../../config/servers.ts";
 import { MODERN_VERSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
@@ -59,7 +60,7 @@ export class HttpTransport implements Transport {
     const start: ResponseHandler["start"] = (status, { "content-type": type, "mcp-session-id": session }) => {
       if (method === "initialize" && typeof session === "string") this.#session["mcp-session-id"] = session;
       if (status === 200 && isEventStream(type)) return this.#readStream(stream);
-      return readText(this.#options.limits(), (body) => {
+      return readText(this.#options, (body) => {
         this.#requests.delete(id);
         if (status !== 200) return this.#refused(id, status, body, era === "legacy" && method !== "initialize");
         this.#events.message(body, id);
@@ -105,8 +106,8 @@ export class HttpTransport implements Transport {
   /** Sends what needs no answer. */
   #deliver(method: "POST" | "DELETE", headers: Record<string, string>, body?: string): Promise<void> {
     return new Promise((resolve) => {
-      const timer = setTimeout(() => resolve(abandon()), DELIVERY_MS);
-      const end = (): void => resolve(clearTimeout(timer));
+      const deadline = new Deadline(DELIVERY_MS, () => resolve(abandon()));
+      const end = (): void => resolve(deadline.clear());
       const abandon = this.#client.request(
         { method, headers, body },
         { start: () => ({ data() {}, end }), error: end },
@@ -115,7 +116,7 @@ export class HttpTransport implements Transport {
   }
 
   #readStream(stream: Stream): BodyReader {
-    return readEvents(this.#options.limits(), {
+    return readEvents(this.#options, {
       event: ({ id, data }) => {
         if (id) stream.lastEventId = id;
         if (data) this.#events.message(data, stream.id);
@@ -153,7 +154,7 @@ export class HttpTransport implements Transport {
       const start: ResponseHandler["start"] = (status, received) => {
         responded();
         if (status === 200 && isEventStream(received["content-type"])) return this.#readStream(stream);
-        return readText(this.#options.limits(), (body) => {
+        return readText(this.#options, (body) => {
           if (stream.id !== undefined) this.#fail(stream.id, NO_ANSWER);
           // A server that never gave this stream has none. One that now refuses it may have missed changes to tell.
           else if (!isFirst) this.#events.lost(statusFailure(status, body));

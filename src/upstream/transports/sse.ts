@@ -18,9 +18,9 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
       else lose("its endpoint event names another origin, which must not get its credentials");
     };
     const start: ResponseHandler["start"] = (status, headers) => {
-      if (status !== 200) return readText(options.limits(), (body) => events.lost(statusFailure(status, body)));
+      if (status !== 200) return readText(options, (body) => events.lost(statusFailure(status, body)));
       if (!isEventStream(headers["content-type"])) lose("its response is not an event stream", "wrong_transport");
-      return readEvents(options.limits(), {
+      return readEvents(options, {
         event({ event = "message", data }) {
           if (event === "endpoint") announced(data);
           else if (event === "message") events.message(data);
@@ -38,7 +38,7 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
         delivered();
       };
       const start: ResponseHandler["start"] = (status) =>
-        readText(options.limits(), (body) => finish(status < 300 ? undefined : statusFailure(status, body)));
+        readText(options, (body) => finish(status < 300 ? undefined : statusFailure(status, body)));
       const headers = { "content-type": "application/json" };
       client.request({ method: "POST", url, headers, body: text }, { start, error: finish });
     });

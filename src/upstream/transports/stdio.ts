@@ -4,13 +4,14 @@ import spawn from "cross-spawn";
 import { waitFor } from "../../async/cancellation.ts";
 import type { ProcessLaunch } from "../../config/servers.ts";
 import { GatewayError } from "../../protocol/errors.ts";
-import { batchLines, splitLines } from "../../protocol/lines.ts";
-import { guessId } from "../../protocol/messages.ts";
+import { splitLines } from "../../protocol/lines.ts";
 import type { Reason } from "../../protocol/reasons.ts";
+import { serverInput } from "./input.ts";
 import { endRemains, endTree, USES_GROUPS } from "./process-tree.ts";
 import {
-  notReading,
-  resultTooLarge,
+  incomingLease,
+  mostResultBytes,
+  resultDropped,
   type Transport,
   type TransportEvents,
   type TransportOptions,
@@ -47,15 +48,20 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
   const unsent: number[] = [];
   let ending: Promise<void> | undefined;
 
-  const readStdout = splitLines(() => options.limits().resultSize, {
-    line: (text) => events.message(text),
-    overflow(head, tail) {
-      const error = resultTooLarge(options.limits());
-      options.output(error.message);
-      events.failed(Number(guessId(head, tail)), error);
+  const lease = incomingLease(options);
+  const readStdout = splitLines(
+    () => mostResultBytes(options.limits()),
+    {
+      line: (text) => events.message(text),
+      overflow: (head, tail, size) => events.dropped(head, tail, resultDropped(size, options.limits())),
     },
+    lease,
+  );
+  child.stdout.on("close", () => lease.release());
+  const readStderr = splitLines(() => LONGEST_STDERR_LINE, {
+    line: options.output,
+    overflow: (head) => options.output(head),
   });
-  const readStderr = splitLines(() => LONGEST_STDERR_LINE, { line: options.output, overflow: options.output });
   child.stdout.on("data", readStdout).on("end", async () => {
     await waitFor(exited, FLUSH_MS);
     if (isRunning()) events.lost(new GatewayError("unavailable", "it closed its output", { delivery: "unknown" }));
@@ -79,15 +85,15 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
       events.failed(id, new GatewayError("unavailable", why, { reason: "exited", delivery: "unsent" }));
     events.lost(new GatewayError("unavailable", why, { reason: "exited", delivery: "unknown" }));
   });
-  const write = batchLines((text) => child.stdin.write(text));
+  const input = serverInput(child.stdin, "lines", options, events);
 
   return {
     streamPerRequest: false,
-    send({ text, id }) {
-      if (id !== undefined && !isRunning()) unsent.push(id);
-      else if (child.stdin.writableLength <= options.limits().requestSize) write(text);
-      else if (id !== undefined) events.failed(id, notReading());
+    send(message) {
+      if (message.id !== undefined && !isRunning()) unsent.push(message.id);
+      else input.send(message);
     },
+    abandon: input.abandon,
     async close() {
       ending ??= endTree(child, exited);
       await ending;

@@ -1,7 +1,11 @@
+import { randomUUID } from "node:crypto";
 import type { Limits } from "../../config/schema.ts";
 import { formatSize } from "../../config/units.ts";
+import { Lease } from "../../memory/budget.ts";
+import { buffers } from "../../memory/heap.ts";
 import type { Era } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
+import { MOST_MESSAGE_BYTES, NO_ROOM, TOO_HEAVY } from "../../protocol/weight.ts";
 
 /** One JSON-RPC message on its way to a server, with what a transport needs to know of it. */
 export interface Outgoing {
@@ -17,6 +21,8 @@ export interface Outgoing {
 export interface TransportEvents {
   /** `via` is the request on whose response stream the message came, where the transport has such streams. */
   message(text: string, via?: number): void;
+  /** A message was too large to keep, but for its two ends. */
+  dropped(head: string, tail: string, error: GatewayError): void;
   /** The transport can tell that this request will get no answer. */
   failed(id: number, error: GatewayError): void;
   /** No new request can be sent. */
@@ -28,7 +34,7 @@ export interface Transport {
   readonly streamPerRequest: boolean;
   /** Never throws. Where messages can overtake each other, the promise tells when this one has arrived. */
   send(message: Outgoing): Promise<void> | undefined;
-  /** Closes a request's own stream. */
+  /** Closes a request's own stream, or takes it back if it still waits to be sent. */
   abandon?(id: number): void;
   /** Told that a request has its answer, so that the end of its stream is no fault. */
   answered?(id: number): void;
@@ -49,8 +55,22 @@ export interface TransportOptions {
   authorize?(refused: string | undefined): Promise<string>;
 }
 
-export const resultTooLarge = ({ resultSize }: Limits): GatewayError =>
-  new GatewayError("limit", `its reply is larger than limits.resultSize (${formatSize(resultSize)})`);
+const owners = new WeakMap<TransportOptions, string>();
 
-export const notReading = (): GatewayError =>
-  new GatewayError("limit", "it is not reading its input, and more than limits.requestSize is waiting");
+/** Each connection has its own share of the memory for buffers. */
+export function ownerOf(options: TransportOptions): string {
+  const owner = owners.get(options) ?? randomUUID();
+  owners.set(options, owner);
+  return owner;
+}
+
+export const incomingLease = (options: TransportOptions): Lease => new Lease(buffers.fromServers, ownerOf(options));
+
+export const mostResultBytes = ({ resultSize }: Limits): number => Math.min(resultSize, MOST_MESSAGE_BYTES);
+
+/** Why a server's message of this size was dropped. */
+export function resultDropped(size: number, { resultSize }: Limits): GatewayError {
+  if (size > resultSize)
+    return new GatewayError("limit", `its reply is larger than limits.resultSize (${formatSize(resultSize)})`);
+  return new GatewayError("limit", `its reply ${size > MOST_MESSAGE_BYTES ? TOO_HEAVY : NO_ROOM}`);
+}

@@ -1,20 +1,38 @@
+import { Writable } from "node:stream";
 import { WebSocket } from "undici";
 import { waitFor } from "../../async/cancellation.ts";
 import type { RemoteLaunch } from "../../config/servers.ts";
+import { SMALL_BYTES } from "../../memory/heap.ts";
 import { networkReason } from "../../net/reasons.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { guessId } from "../../protocol/messages.ts";
 import type { Reason } from "../../protocol/reasons.ts";
 import { HttpClient } from "./http-client.ts";
+import { serverInput } from "./input.ts";
 import {
-  notReading,
-  resultTooLarge,
+  mostResultBytes,
+  resultDropped,
   type Transport,
   type TransportEvents,
   type TransportOptions,
 } from "./transport.ts";
 
 const CLOSE_MS = 500;
+const POLL_MS = 5;
+
+/** A WebSocket as a stream of messages. It has no event for the moment when its buffer empties. */
+function frames(socket: WebSocket): Writable {
+  return new Writable({
+    decodeStrings: false,
+    write(message: string | Buffer, _, done) {
+      const finish = (): void => {
+        if (socket.bufferedAmount > SMALL_BYTES && socket.readyState === WebSocket.OPEN) setTimeout(finish, POLL_MS);
+        else done();
+      };
+      socket.send(message.toString());
+      finish();
+    },
+  });
+}
 
 /** One message in each WebSocket frame, under the subprotocol `mcp`. */
 export function webSocketTransport(
@@ -26,42 +44,43 @@ export function webSocketTransport(
   const { url, headers, dispatcher } = client;
   const socket = new WebSocket(url, { protocols: ["mcp"], headers, dispatcher });
   const closed = new Promise((resolve) => socket.addEventListener("close", resolve));
-  let early: string[] | undefined = [];
+  const input = frames(socket);
+  input.cork();
+  let hasOpened = false;
   let cause = "";
   let reason: Reason = "wrong_transport";
   socket.binaryType = "arraybuffer";
 
   socket.onopen = () => {
-    for (const text of early ?? []) socket.send(text);
-    early = undefined;
+    hasOpened = true;
+    input.uncork();
   };
   socket.onmessage = ({ data }) => {
-    const text = typeof data === "string" ? data : Buffer.from(data).toString();
-    if (Buffer.byteLength(text) <= options.limits().resultSize) return events.message(text);
-    events.failed(Number(guessId(text.slice(0, 200), text.slice(-200))), resultTooLarge(options.limits()));
+    const [size, limits] = [Buffer.byteLength(data), options.limits()];
+    const message = typeof data === "string" ? data : Buffer.from(data);
+    if (size <= mostResultBytes(limits)) return events.message(message.toString());
+    events.dropped(message.slice(0, 200).toString(), message.slice(-200).toString(), resultDropped(size, limits));
   };
   socket.onerror = ({ error }) => {
     cause = messageOf(error?.cause ?? error ?? "");
     reason = networkReason(error) ?? reason;
   };
   socket.onclose = ({ code }) => {
-    const what = early ? `cannot open a WebSocket to ${url.host}` : `its WebSocket closed with code ${code}`;
+    input.destroy();
+    const what = hasOpened ? `its WebSocket closed with code ${code}` : `cannot open a WebSocket to ${url.host}`;
     events.lost(
       new GatewayError("unavailable", cause ? `${what}: ${cause}` : what, {
         reason,
-        delivery: early ? "unsent" : "unknown",
+        delivery: hasOpened ? "unknown" : "unsent",
       }),
     );
   };
 
   return {
     streamPerRequest: false,
-    send({ text, id }) {
-      if (early) early.push(text);
-      else if (socket.bufferedAmount <= options.limits().requestSize) socket.send(text);
-      else if (id !== undefined) events.failed(id, notReading());
-    },
+    ...serverInput(input, "frames", options, events),
     async close() {
+      input.destroy();
       socket.close();
       await waitFor(closed, CLOSE_MS);
       await client.close();

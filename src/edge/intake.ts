@@ -1,0 +1,54 @@
+// Lets a host's message into the heap when there is room for it.
+import type { Limits } from "../config/schema.ts";
+import { formatSize } from "../config/units.ts";
+import { Lease } from "../memory/budget.ts";
+import { buffers, heapFor, MOST_WEIGHT, SMALL_BYTES, TINY_BYTES } from "../memory/heap.ts";
+import { GatewayError } from "../protocol/errors.ts";
+import { type Message, overlongBatch, parseMessage, unparsed } from "../protocol/messages.ts";
+import { nestsDeeperThan } from "../protocol/raw-json.ts";
+import { MOST_MESSAGE_BYTES, messageTooHeavy, noRoomForMessage, REQUEST_COPIES, weigh } from "../protocol/weight.ts";
+
+/** How long a large message waits for room. */
+const WAIT_MS = 10_000;
+
+export interface Admitted {
+  message: Message | Message[];
+  /** To be released once the message has been served. */
+  lease?: Lease;
+}
+
+export const mostRequestBytes = ({ requestSize }: Limits): number => Math.min(requestSize, MOST_MESSAGE_BYTES);
+
+/** Why a message of this size was dropped before it was whole. */
+export function requestDropped(size: number, { requestSize }: Limits): GatewayError {
+  if (size > requestSize)
+    return new GatewayError("too_large", `The message is larger than limits.requestSize (${formatSize(requestSize)})`);
+  return size > MOST_MESSAGE_BYTES ? messageTooHeavy() : noRoomForMessage();
+}
+
+/** Parses what a host sent, unless it is nested so deeply that parsing alone would hurt. */
+function readMessage(text: string, nesting: number): Message | Message[] {
+  if (!nestsDeeperThan(text, nesting)) return parseMessage(text);
+  const why = `The message is nested deeper than limits.nesting (${nesting})`;
+  return unparsed(text, new GatewayError("invalid_request", why));
+}
+
+/** Parses a message within its sender's share of the heap. One that is refused comes back as `invalid`. */
+export function admit(text: string, owner: string, { nesting }: Limits): Admitted | Promise<Admitted> {
+  if (text.length <= TINY_BYTES) return { message: readMessage(text, nesting) };
+  const refusal = overlongBatch(text);
+  if (refusal) return { message: refusal };
+  const weight = weigh(text, REQUEST_COPIES);
+  if (weight > MOST_WEIGHT) return { message: unparsed(text, messageTooHeavy()) };
+  const lease = new Lease(heapFor(weight), owner);
+  if (lease.grow(weight)) return { message: readMessage(text, nesting), lease };
+
+  // It waits as bytes, outside the heap. Its connection stays there, and is charged as a small message.
+  const [bytes, waiting] = [Buffer.from(text), new Lease(buffers.fromHosts, owner)];
+  const refuse = (): Admitted => ({ message: unparsed(bytes.toString(), noRoomForMessage()) });
+  if (!waiting.grow(bytes.length + SMALL_BYTES)) return refuse();
+  return lease.growWithin(weight, WAIT_MS).then((hasRoom) => {
+    waiting.release();
+    return hasRoom ? { message: readMessage(bytes.toString(), nesting), lease } : refuse();
+  });
+}

@@ -1,0 +1,31 @@
+// How much heap a message takes once it is parsed, judged before it is.
+import { MORE_HEAP, MOST_WEIGHT } from "../memory/heap.ts";
+import { GatewayError } from "./errors.ts";
+import { countValues } from "./raw-json.ts";
+
+/** A request is kept as text and as values, both as it came and as it is sent on. */
+export const REQUEST_COPIES = 4;
+/** A result is held as text, as values, and as the text that leaves. */
+export const RESULT_COPIES = 3;
+/** A key or value as an object, with its share of the tables that edits and cache keys build. */
+const VALUE_BYTES = 120;
+
+/** A longer message is too heavy whatever it holds, and is not even decoded. */
+export const MOST_MESSAGE_BYTES = Math.floor(MOST_WEIGHT / RESULT_COPIES);
+
+/** One character beyond Latin-1 makes V8 keep the whole string in two bytes for each. */
+export const textBytes = (text: string): number => text.length * (/[\u0100-\uffff]/.test(text) ? 2 : 1);
+
+export const weigh = (text: string, copies: number): number =>
+  textBytes(text) * copies + countValues(text) * VALUE_BYTES;
+
+/** Most messages are too short to be heavy whatever they hold, which saves reading them. */
+export const isTooHeavy = (text: string): boolean =>
+  text.length * (VALUE_BYTES + 2 * RESULT_COPIES) > MOST_WEIGHT && weigh(text, RESULT_COPIES) > MOST_WEIGHT;
+
+export const TOO_HEAVY = `is too large, or holds too many values, for the gateway's memory; ${MORE_HEAP}`;
+export const NO_ROOM = `finds no room in the gateway's memory, which other messages fill; try again later, or ${MORE_HEAP}`;
+
+export const messageTooHeavy = (): GatewayError => new GatewayError("too_large", `The message ${TOO_HEAVY}`);
+export const noRoomForMessage = (): GatewayError => new GatewayError("overloaded", `The message ${NO_ROOM}`);
+export const noRoomForReply = (): GatewayError => new GatewayError("limit", `The call ran, but its reply ${NO_ROOM}`);
