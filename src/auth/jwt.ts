@@ -9,6 +9,7 @@ import {
 } from "jose";
 import { LRUCache } from "lru-cache";
 import { fetch } from "undici";
+import { deadlineSignal } from "../async/deadline.ts";
 import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
 import { subjectId } from "../config/principals.ts";
@@ -37,7 +38,7 @@ function providerKeys({ issuer, jwksUri }: JwtSettings, { env }: Config): JWTVer
       `${origin}/.well-known/oauth-authorization-server${path}`,
       `${origin}/.well-known/openid-configuration${path}`,
     ]) {
-      const response = await fetch(url, { dispatcher, signal: AbortSignal.timeout(FETCH_MS) });
+      const response = await fetch(url, { dispatcher, signal: deadlineSignal(FETCH_MS) });
       const metadata = await response.json().catch(() => undefined);
       const found = dig(metadata, "jwks_uri");
       if (dig(metadata, "issuer") === issuer && typeof found === "string") return found;

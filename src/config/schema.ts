@@ -24,7 +24,7 @@ const profileSchema = z.strictObject({
 
 const limitsSchema = z.strictObject({
   requestSize: size.prefault("32MB").describe("The largest message from a host."),
-  resultSize: size.prefault("64MB").describe("The largest message from a server, and the most kept for a slow reader."),
+  resultSize: size.prefault("64MB").describe("The largest message from a server."),
   nesting: integer(8, 1000).default(256).describe("The deepest nesting in a request or a listed definition."),
   callsInFlight: integer(1).default(1024).describe("The most calls in flight to one server process or connection."),
   callDuration: delay.prefault("1h").describe("The longest that a call may take, whatever its progress."),

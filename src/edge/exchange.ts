@@ -1,8 +1,8 @@
 import type { Cancellation } from "../async/cancellation.ts";
 import { type Call, type Caller, type Client, wantsLog } from "../protocol/call.ts";
 import type { Json } from "../protocol/json.ts";
-import { errorAnswer, idOf, notificationText, responseText } from "../protocol/messages.ts";
-import { elements } from "../protocol/raw-json.ts";
+import { errorAnswer, notificationText, responseText } from "../protocol/messages.ts";
+import { elements, members } from "../protocol/raw-json.ts";
 import { noRoomForReply } from "../protocol/weight.ts";
 
 /** Sends a message to a host, and says whether there was a way to. */
@@ -19,7 +19,9 @@ export interface Exchange {
 /** What a host gets in place of a reply, or a batch of them, that there is no memory to keep for it. */
 export function unsentReply(text: string): string {
   if (text.startsWith("[")) return `[${elements(text).map(unsentReply).join(",")}]`;
-  return responseText(idOf(text) ?? "null", errorAnswer(noRoomForReply()));
+  // A slice would keep the whole text alive.
+  const id = structuredClone(members(text).get("id") ?? "null");
+  return responseText(id, errorAnswer(noRoomForReply()));
 }
 
 /** Passes on what the host asked to hear during a request: progress under its own token, and logs at its level. */

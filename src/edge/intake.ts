@@ -3,6 +3,7 @@ import type { Limits } from "../config/schema.ts";
 import { formatSize } from "../config/units.ts";
 import { Lease } from "../memory/budget.ts";
 import { buffers, heapFor, MOST_WEIGHT, SMALL_BYTES, TINY_BYTES } from "../memory/heap.ts";
+import { ANONYMOUS, type Principal } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { type Message, overlongBatch, parseMessage, unparsed } from "../protocol/messages.ts";
 import { nestsDeeperThan } from "../protocol/raw-json.ts";
@@ -16,6 +17,10 @@ export interface Admitted {
   /** To be released once the message has been served. */
   lease?: Lease;
 }
+
+/** Whose share of memory a host uses. Hosts without a credential are told apart by their sessions. */
+export const memoryOwner = (principal: Principal, sessionId: unknown): string =>
+  principal === ANONYMOUS && typeof sessionId === "string" ? `session ${sessionId}` : principal.id;
 
 export const mostRequestBytes = ({ requestSize }: Limits): number => Math.min(requestSize, MOST_MESSAGE_BYTES);
 

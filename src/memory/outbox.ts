@@ -14,7 +14,7 @@ const TICK_MS = 250;
 /** A reader that has taken nothing for this long has stalled. */
 const STALL_MS = 5000;
 /** When memory is short, one that has taken nothing for this long makes room for those that read. */
-const EVICTION_MS = 1000;
+const EVICTION_MS = 500;
 
 interface Entry {
   bytes: Buffer;
@@ -162,7 +162,7 @@ export class Outbox {
         this.#queue.shift();
         this.#forget(entry);
       }
-      this.#idleMs = -slice.length / SLOWEST_BYTES_PER_MS;
+      if (this.#options.isFramed) this.#idleMs = -slice.length / SLOWEST_BYTES_PER_MS;
       this.#isBlocked = !this.#stream.write(slice);
     }
     if (this.#queue.length > 0) {

@@ -1,4 +1,5 @@
 import { fetch } from "undici";
+import { deadlineSignal } from "../async/deadline.ts";
 
 import { messageOf } from "../protocol/errors.ts";
 import { createDispatcher } from "./dispatcher.ts";
@@ -11,7 +12,7 @@ export function createFetch(env: NodeJS.ProcessEnv, timeoutMs: number): Fetch {
   // undici's own types differ from the built-in ones only in name.
   const send = fetch as unknown as (url: string | URL, init: object) => Promise<Response>;
   return async (url, init) => {
-    const response = await send(url, { ...init, dispatcher, signal: AbortSignal.timeout(timeoutMs) }).catch((error) => {
+    const response = await send(url, { ...init, dispatcher, signal: deadlineSignal(timeoutMs) }).catch((error) => {
       // The SDK takes a TypeError as the network's failure, and any other as a missing document.
       throw new TypeError(`cannot reach ${new URL(url).host}: ${messageOf(error.cause ?? error)}`, { cause: error });
     });

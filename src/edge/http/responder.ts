@@ -42,6 +42,8 @@ export class Responder {
   caller: Caller | undefined;
   /** Set while the host waits for an answer, which a keep-alive may then turn into a stream. */
   isWaiting = false;
+  /** Whose share of memory the request and its answer use. */
+  owner = "";
   mostUnreadBytes = MOST_UNREAD_BYTES;
   #isStreaming = false;
   #wasQuiet = false;
@@ -84,7 +86,8 @@ export class Responder {
   reply(id: Id, reply: Reply, status: number): void {
     const [text, headers] = [responseText(id, reply), reply.cache && { "cache-status": cacheStatus(reply.cache) }];
     // A hit could be written while other requests are still being read. Reading them all first wakes their hosts less.
-    if (reply.cache?.outcome === "hit") setImmediate(() => this.finish(status, text, headers));
+    if (reply.cache?.outcome === "hit" && text.length <= SMALL_BYTES)
+      setImmediate(() => this.finish(status, text, headers));
     else this.finish(status, text, headers);
   }
 
@@ -123,7 +126,7 @@ export class Responder {
 
   #openOutbox(): Outbox {
     this.#outbox ??= new Outbox(this.response, {
-      owner: this.caller?.principal.id ?? "",
+      owner: this.owner,
       evict: () => this.response.destroy(),
       stalled: (idleMs) => {
         const isPilingUp = !this.#isFinished && (this.#outbox?.size ?? 0) > this.mostUnreadBytes;

@@ -3,6 +3,7 @@ import type { Caller } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Core } from "../core.ts";
 import { type Outlet, unsentReply } from "../exchange.ts";
+import { memoryOwner } from "../intake.ts";
 import { serveMessages } from "../legacy/batch.ts";
 import type { LegacySession } from "../legacy/session.ts";
 import { readPosted } from "./body.ts";
@@ -35,7 +36,8 @@ export class SseEndpoint {
     const session = this.#sessions.findLocal(sessionId, caller);
     const send = this.#outlets.get(session);
     if (!send) throw new GatewayError("not_found", "This session was not opened over SSE");
-    const { message, lease } = await readPosted(responder.request, caller.principal.id, this.#core.config.limits);
+    const owner = memoryOwner(caller.principal, session.id);
+    const { message, lease } = await readPosted(responder.request, owner, this.#core.config.limits);
     try {
       const single = Array.isArray(message) ? undefined : message;
       if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
@@ -51,6 +53,7 @@ export class SseEndpoint {
   #open(responder: Responder, caller: Caller, path: string): void {
     if (this.#core.drain.isDraining) throw new GatewayError("not_accepting", "The gateway is shutting down");
     const session = this.#sessions.create(caller);
+    responder.owner = memoryOwner(caller.principal, session.id);
     // Results travel on this stream too.
     responder.mostUnreadBytes = this.#core.config.limits.resultSize;
     if (!responder.write(`event: endpoint\ndata: ${path}?sessionId=${session.id}\n\n`)) {

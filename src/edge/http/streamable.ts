@@ -4,6 +4,7 @@ import { LEGACY_VERSIONS } from "../../protocol/eras.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
 import type { Message, Request } from "../../protocol/messages.ts";
 import type { Core } from "../core.ts";
+import { memoryOwner } from "../intake.ts";
 import { batchRefusal, serveMessages } from "../legacy/batch.ts";
 import type { LegacySession } from "../legacy/session.ts";
 import { hasModernMeta, serveModern, unsupportedVersion } from "../modern/request.ts";
@@ -38,14 +39,11 @@ export class StreamableEndpoint {
   async serve(responder: Responder, caller: Caller): Promise<void> {
     const { method, headers } = responder.request;
     const { "mcp-session-id": sessionId, "mcp-protocol-version": version } = headers;
+    responder.owner = memoryOwner(caller.principal, sessionId);
     const claimsLegacy = version === undefined || LEGACY_VERSIONS.includes(String(version));
     if (method !== "POST") return this.#manage(responder, caller, claimsLegacy ? sessionId : undefined);
 
-    const { message: posted, lease } = await readPosted(
-      responder.request,
-      caller.principal.id,
-      this.#core.config.limits,
-    );
+    const { message: posted, lease } = await readPosted(responder.request, responder.owner, this.#core.config.limits);
     const single = Array.isArray(posted) ? undefined : posted;
     const request = single?.kind === "request" ? single : undefined;
     try {

@@ -1,6 +1,8 @@
 import { GatewayError } from "../../protocol/errors.ts";
 import { errorAnswer, type Message, responseText } from "../../protocol/messages.ts";
 import type { Outlet } from "../exchange.ts";
+import { gatherReplies } from "../gather.ts";
+import { memoryOwner } from "../intake.ts";
 import type { LegacySession } from "./session.ts";
 
 /** JSON-RPC batches were removed in 2025-06-18. */
@@ -20,7 +22,8 @@ export async function serveMessages(
   if (Array.isArray(input)) {
     const refusal = batchRefusal(session);
     if (refusal) return responseText("null", errorAnswer(refusal));
-    const answers = await Promise.all(input.map((message) => serveMessages(session, inBatch(message), send)));
+    const replies = input.map((message) => serveMessages(session, inBatch(message), send));
+    const answers = await gatherReplies(replies, memoryOwner(session.caller.principal, session.id));
     const texts = answers.filter((text) => text !== undefined);
     return texts.length > 0 ? `[${texts.join(",")}]` : undefined;
   }

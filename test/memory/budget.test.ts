@@ -1,0 +1,34 @@
+import { Writable } from "node:stream";
+import { expect, test } from "vitest";
+import { Budget, Lease } from "../../src/memory/budget.ts";
+import { Outbox } from "../../src/memory/outbox.ts";
+
+test("one owner gets about half of a budget, and the next still finds room", () => {
+  const budget = new Budget(100);
+  const fill = (owner) => Array.from({ length: 100 }).filter(() => new Lease(budget, owner).grow(5)).length * 5;
+  expect([fill("a"), fill("b"), fill("c")]).toEqual([50, 25, 15]);
+});
+
+test("a lease that waits gets what another gives back, or gives up", async () => {
+  const budget = new Budget(100);
+  const [first, second, third] = [1, 2, 3].map(() => new Lease(budget, "a"));
+  first.grow(60);
+  const waits = [second.growWithin(60, 10_000), third.growWithin(60, 20)];
+  first.release();
+  expect(await Promise.all(waits)).toEqual([true, false]);
+});
+
+test("an outbox sends all in order, but for a request that is taken back before it has begun", async () => {
+  let read = "";
+  const write = (chunk, _, done) => {
+    read += chunk;
+    setImmediate(done);
+  };
+  const stream = new Writable({ write });
+  const outbox = new Outbox(stream, { owner: "a" });
+  for (const [id, letter] of ["a", "b", "c"].entries()) outbox.offer(letter.repeat(300_000), id);
+  outbox.offer("!");
+  expect(outbox.withdraw((id) => id < 2)).toEqual([1]);
+  await new Promise((resolve) => outbox.whenEmpty(() => stream.end(resolve)));
+  expect(read === `${"a".repeat(300_000)}${"c".repeat(300_000)}!`).toBe(true);
+});
