@@ -1,34 +1,36 @@
+import { unescape as percentDecode } from "node:querystring";
 import type { ConfigEntries } from "./schema.ts";
+import { loginsIn, SECRET_NAME, secretsInArguments, secretsInText, secretsInValue } from "./secret-patterns.ts";
 import type { ServerSettings } from "./servers.ts";
 import type { Env, Expansion } from "./variables.ts";
 
-/** Names of variables, flags, headers and parameters that usually hold a secret. */
-export const SECRET_NAME = /key|token|secret|passw|credential|auth|cookie|signature|(^|[_-])(pat|dsn|pass|pwd|sig)$/i;
+const base64 = (text: string): string => Buffer.from(text).toString("base64");
 
-/** Masking anything shorter would garble the log and hide nothing. */
-const SHORTEST = 6;
+/** Each URL's login as a client sends it, in `Authorization: Basic`. */
+const basicTokens = (text: string): string[] =>
+  loginsIn(text).flatMap(({ user, password }) =>
+    [`${user}:${password}`, percentDecode(`${user}:${password}`)].map(base64),
+  );
 
-function inUrl(text: string): string[] {
-  if (!URL.canParse(text)) return [];
-  const { password, searchParams } = new URL(text);
-  return [password, ...[...searchParams].filter(([name]) => SECRET_NAME.test(name)).map(([, value]) => value)];
+/** A server may print a secret after decoding it. */
+function decodings(secret: string): string[] {
+  const login = /^[A-Za-z\d+/]+=*$/.test(secret) ? Buffer.from(secret, "base64").toString() : "";
+  const password = /^[ -9;-~]*:([^\p{Cc}\ufffd]+)$/u.exec(login)?.[1];
+  return [secret, percentDecode(secret), percentDecode(secret.replaceAll("+", " ")), password ?? ""];
 }
 
-const inValues = (values: Env): string[] =>
-  Object.entries(values).flatMap(([name, value = ""]) =>
-    // The last word too, for `Bearer TOKEN`.
-    SECRET_NAME.test(name) ? [value, value.split(" ").at(-1) ?? ""] : inUrl(value),
-  );
+const inText = (text: string): string[] => [...secretsInText(text), ...basicTokens(text)];
+
+const inValues = (values: Record<string, string>): string[] =>
+  Object.entries(values).flatMap(([name, value]) => [...secretsInValue(name, value), ...basicTokens(value)]);
 
 function inServer({ launch }: ServerSettings): string[] {
   if (launch.kind === "remote") {
-    return [...inUrl(launch.url), ...inValues(launch.headers), launch.oauth?.clientSecret ?? ""];
+    // `URL` escapes a password in its own way, and errors quote that.
+    const urls = [launch.url, new URL(launch.url).href];
+    return [...urls.flatMap(inText), ...inValues(launch.headers), launch.oauth?.clientSecret ?? ""];
   }
-  const inArgs = launch.args.flatMap((arg, at) => {
-    const [, flag = "", value = launch.args[at + 1]] = /^(--[\w-]+)(?:=(.*))?$/.exec(arg) ?? [];
-    return flag ? inValues({ [flag]: value }) : inUrl(arg);
-  });
-  return [...inValues(launch.env), ...inArgs];
+  return [...inValues(launch.env), ...secretsInArguments(launch.args), ...launch.args.flatMap(basicTokens)];
 }
 
 /** Every configured value that must stay out of logs and errors. */
@@ -44,18 +46,22 @@ export function findSecrets(
     SECRET_NAME.test(name) ||
     path[2] === "headers" ||
     (path[2] === "env" && text.length >= 12 && !/^([/~.]|\w:\\)/.test(text));
-  const secrets = [
+  const whole = [
     ...filled.filter(isSecret).map(({ text }) => text),
-    ...servers.flatMap(inServer),
     ...callers.flatMap((caller) => Object.values(caller.variables ?? {})),
+  ];
+  const proxies = Object.entries(env).flatMap(([name, url]) =>
+    url && /^(https?|all)_proxy$/i.test(name) ? [url.includes("://") ? url : `http://${url}`] : [],
+  );
+  const secrets = [
+    ...whole,
+    ...[...whole, ...proxies, entries.redis ?? ""].flatMap(inText),
+    ...servers.flatMap(inServer),
     ...Object.values(entries.auth?.keys ?? {}).map(({ key }) => key),
-    ...[entries.redis, env.HTTPS_PROXY, env.https_proxy, env.HTTP_PROXY, env.http_proxy].flatMap((url) =>
-      inUrl(url ?? ""),
-    ),
     entries.secret ?? "",
   ];
   // A server's stderr is logged line by line, so a secret of several lines is masked line by line.
-  return secrets
-    .flatMap((secret) => secret.split(/\r?\n/))
-    .filter((line) => line.length >= SHORTEST && !line.includes("${"));
+  const lines = secrets.flatMap(decodings).flatMap((secret) => secret.split(/\r?\n/));
+  // A reference that a caller or the server itself fills in is no secret, and errors name it.
+  return [...new Set(lines)].filter((line) => line !== "" && !/^(\w+ )?\$\{[^{}]+\}$/.test(line));
 }

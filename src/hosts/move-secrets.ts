@@ -1,14 +1,12 @@
 // Finds the secrets that an entry spells out, and puts variables in their place.
-import { SECRET_NAME } from "../config/secrets.ts";
+import { KNOWN_TOKEN, SECRET_NAME } from "../config/secret-patterns.ts";
 import { mapValues } from "./fields.ts";
 import type { ImportedServer } from "./translate.ts";
 
 /** Keeps a secret under a name made from `key`, and gives that name if it could. */
 type Keep = (key: string, secret: string) => string | undefined;
 
-/** How some well-known tokens start, which gives them away under any name. */
-const TOKEN =
-  /\b(gh[opsu]_|github_pat_|glpat-|xox[abp]-|[sr]k[-_](live|test|proj|ant)?[-_]?(?=\w{20}))[\w-]{16}|\bBearer [\w.~+/-]{8}/;
+const TOKEN = new RegExp(`${KNOWN_TOKEN.source}|\\bBearer [\\w.~+/-]{8}`);
 const NO_SECRET = /^(true|false|\d{0,3})$|^(~|\.{1,2})?\/[\w. -]+\/|^\.{1,2}\/|^\w:\\|^\w+:\/\//i;
 /** In arguments a name is weaker evidence: `--auth oauth`, `--no-auth ./folder`. */
 const SHORTEST_ARGUMENT = 8;

@@ -1,0 +1,94 @@
+// Finds the secrets in arguments, URLs and values. Each is given as it is written there, so that it can be replaced.
+
+/** Names of variables, flags, headers and parameters that usually hold a secret. */
+export const SECRET_NAME =
+  /key|token|secret|passw|passphrase|credential|auth|cookie|signature|(^|[_.-])(pat|dsn|pass|pwd|sig)$/i;
+
+/** How some well-known tokens start, which gives them away under any name. */
+export const KNOWN_TOKEN =
+  /\b(?:gh[opsu]_|github_pat_|glpat-|xox[abp]-|[sr]k[-_](?:live|test|proj|ant)?[-_]?(?=\w{20}))[\w-]{16,}/g;
+
+const AFTER_SCHEME = /\b(?:Bearer|Basic) +([\w.~+/-]{8,}=*)/g;
+/** People leave `@`, `/` and `#` in a password unescaped. Digits before a `/` are a port. */
+const URL_LOGIN = /:\/\/([^\s/:"]*):(?:([^\s/?#"]*)|(?!\d+[/?#])([^\s@"]+))@/g;
+/** A long user name is a token, as in `https://TOKEN@host`. */
+const URL_TOKEN = /:\/\/([\w.~%-]{20,})(?::[^\s/@]*)?@/g;
+/** Go's `user:password@tcp(host)/db`, and Oracle's `thin:user/password@host`. */
+const DRIVER_LOGIN = /^([\w.-]+):(\S+)@(?:tcp|unix)\(|:thin:(\w+)\/(\S+)@/g;
+/** The start of `name=value`, `name: value`, `"name": value` or `--name value`. */
+const NAME = /(?<![\w.-])(?:([\w.-]+)["']?[ \t]*(?:=|:(?!\/\/))[ \t]*|(--[\w-]+) +(?!-))/g;
+const QUOTED = /^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|\{([^{}"]*)\})/;
+/** Where a bare value ends depends on the syntax: a query, a command line or a connection string. */
+const BARE = [/^[^\s&;,"']+/, /^[^\s"']+/, /^[^;\n]+(?=;|$)/];
+
+export interface UrlLogin {
+  user: string;
+  password: string;
+}
+
+/** The user and password of each URL or database address in a text. */
+export const loginsIn = (text: string): UrlLogin[] =>
+  [...text.matchAll(URL_LOGIN), ...text.matchAll(DRIVER_LOGIN)].map((match) => {
+    const [user = "", password = ""] = match.slice(1).filter((part) => part !== undefined);
+    return { user, password };
+  });
+
+function valuesAt(rest: string): string[] {
+  const quoted = QUOTED.exec(rest);
+  if (quoted) return [quoted[1] ?? quoted[2] ?? quoted[3] ?? ""];
+  // The members of JSON's objects have names of their own, and a scheme's token is found by its scheme.
+  if (/^([{[]|(Bearer|Basic) )/.test(rest)) return [];
+  return BARE.flatMap((pattern) => pattern.exec(rest)?.[0] ?? []);
+}
+
+function inJson(text: string): string[] {
+  const walk = (name: string, value: unknown): string[] => {
+    if (typeof value === "string") return secretsInValue(name, value);
+    if (Array.isArray(value)) {
+      const texts = value.filter((item) => typeof item === "string");
+      return [...secretsInArguments(texts), ...value.flatMap((item) => walk(name, item))];
+    }
+    return Object.entries(value ?? {}).flatMap(([key, item]) => walk(key, item));
+  };
+  try {
+    return /^\s*[{[]/.test(text) ? walk("", JSON.parse(text)) : [];
+  } catch {
+    return [];
+  }
+}
+
+const distinct = (secrets: string[]): string[] => [...new Set(secrets)].filter((secret) => secret !== "");
+
+/** In a URL, a connection string, JSON, a header's line or a command line. One secret may hold another. */
+export function secretsInText(text: string): string[] {
+  const named = [...text.matchAll(NAME)].flatMap(({ 0: start, 1: name, 2: flag, index }) =>
+    SECRET_NAME.test(name ?? flag ?? "") ? valuesAt(text.slice(index + start.length)) : [],
+  );
+  return distinct([
+    ...loginsIn(text).map(({ password }) => password),
+    ...[URL_TOKEN, AFTER_SCHEME].flatMap((pattern) => [...text.matchAll(pattern)].map(([, token = ""]) => token)),
+    ...(text.match(KNOWN_TOKEN) ?? []),
+    ...named,
+    ...inJson(text),
+  ]);
+}
+
+/** In a variable, header or flag. Under a secret's name that is the whole value, and then what it holds. */
+export function secretsInValue(name: string, value: string): string[] {
+  if (!SECRET_NAME.test(name)) return secretsInText(value);
+  const afterScheme = /^[\w-]+ +(\S+)$/.exec(value)?.[1] ?? "";
+  const cookies = /cookie/i.test(name) ? [...value.matchAll(/=([^;]+)/g)].map(([, cookie = ""]) => cookie) : [];
+  return distinct([value, afterScheme, ...cookies, ...secretsInText(value)]);
+}
+
+/** In one argument, such as `--token=X`, `TOKEN=X` or `X-Key: X`, or the `X` that follows `--token`. */
+export function secretsInArgument(argument: string, before = ""): string[] {
+  const [, flag = before, value = argument] = /^(--?[\w-]+)=(.*)$/s.exec(argument) ?? [];
+  const [, name = "", named = ""] = /^([\w.-]+)(?:=|: *(?!\/\/))(.*)$/s.exec(value) ?? [];
+  const isFlagsValue = /^(?!--no-)-[\w-]+$/.test(flag) && !value.startsWith("--");
+  const password = /^(-u|--user|--proxy-user)$|auth/.test(flag) ? (/^[^:]+:(?!\/\/)(.+)$/.exec(value)?.[1] ?? "") : "";
+  return distinct([...secretsInValue(isFlagsValue ? flag : "", value), ...secretsInValue(name, named), password]);
+}
+
+export const secretsInArguments = (args: string[]): string[] =>
+  args.flatMap((argument, at) => secretsInArgument(argument, args[at - 1]));
