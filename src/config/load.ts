@@ -60,7 +60,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
 
   const source = new YamlFile(file, text);
   const warnings: string[] = [];
-  const { value, problems, filled, files } = expand(adoptPasted(source, warnings), env, folder);
+  const { value, problems, filled, templates, files } = expand(adoptPasted(source, warnings), env, folder);
   const fail = (mistakes: Mistake[]): never => {
     throw new ConfigError(mistakes.map(({ path, message }) => source.say(path, message)).join("\n"));
   };
@@ -80,7 +80,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
   const lock = readLock(lockFile);
   const servers: ServerSettings[] = [];
   for (const [name, entry] of Object.entries(entries.servers)) {
-    if (entry.enabled) servers.push({ ...resolveServer(name, entry, folder, env), pins: lock.get(name) });
+    if (entry.enabled) servers.push({ ...resolveServer(name, entry, folder, env, templates), pins: lock.get(name) });
     else disabled.push({ name });
   }
   const audit = entries.audit && resolvePath(folder, entries.audit);

@@ -5,7 +5,7 @@ import { PACKAGE_ROOT } from "../product.ts";
 import { digest } from "../protocol/digest.ts";
 import type { PinnedTools } from "./lock.ts";
 import type { OAuthSettings, ServerEntry } from "./server-schema.ts";
-import { callerVariables, type Env } from "./variables.ts";
+import { type Env, type Expansion, fillTemplate, type Template } from "./variables.ts";
 
 export interface ProcessLaunch {
   kind: "process";
@@ -34,6 +34,8 @@ export interface ServerSettings extends Omit<ServerEntry, LaunchKeys | "enabled"
   launch: Launch;
   /** The variables that a caller must have to see this server. */
   callerVariables: string[];
+  /** Those of its `env` or `headers` that hold such variables. */
+  templates: Record<string, Template>;
   /** Its tools as `gateway.lock` has them, if it is pinned. */
   pins?: PinnedTools;
   /** A digest of the settings that a running server cannot change. */
@@ -59,7 +61,13 @@ export const inheritedEnv = (env: Env): Record<string, string> => pick(env, INHE
 export const resolvePath = (folder: string, path: string): string =>
   resolve(folder, path.replace(/^~(?=$|[\\/])/, homedir()));
 
-export function resolveServer(name: string, entry: ServerEntry, folder: string, environment: Env): ServerSettings {
+export function resolveServer(
+  name: string,
+  entry: ServerEntry,
+  folder: string,
+  environment: Env,
+  allTemplates: Expansion["templates"],
+): ServerSettings {
   const { builtin, command, args, env, cwd, url, transport, headers, oauth, enabled: _, prefix, ...rest } = entry;
   const child = { kind: "process", cwd: resolvePath(folder, cwd ?? ".") } as const;
   let launch: Launch = { ...child, command: command ?? "", args, env };
@@ -73,13 +81,37 @@ export function resolveServer(name: string, entry: ServerEntry, folder: string, 
   const asUri = (root: string): string =>
     root.startsWith("file:") ? root : pathToFileURL(resolvePath(folder, root)).href;
   const roots = Array.isArray(rest.roots) ? rest.roots.map(asUri) : rest.roots;
+  const [section, values] = url === undefined ? ["env", env] : ["headers", headers];
+  const own = allTemplates.filter(({ path }) => path[1] === name && path[2] === section);
+  const templates = Object.fromEntries(own.map(({ path, template }) => [String(path[3]), template]));
+  const callerVariables = own.flatMap(({ template }) =>
+    template.flatMap((piece) => (typeof piece === "string" ? [] : piece.caller)),
+  );
+  // `launch` spells a reference and its escaped form alike, so only the templates tell such settings apart.
+  const hasEscapes = Object.values(values).join().split("${caller:").length - 1 > callerVariables.length;
+  const fixed = [name, launch, roots, rest.isolation, rest.era, ...(hasEscapes ? [templates] : [])];
   return {
     ...rest,
     name,
     prefix: prefix === false ? "" : (prefix ?? name),
     launch,
     roots,
-    callerVariables: callerVariables(url === undefined ? env : headers),
-    fingerprint: digest(JSON.stringify([name, launch, roots, rest.isolation, rest.era])),
+    callerVariables,
+    templates,
+    fingerprint: digest(JSON.stringify(fixed)),
   };
+}
+
+/** How to start or reach a server for the caller who has these variables. */
+export function launchFor({ launch, templates }: ServerSettings, variables: Env = {}): Launch {
+  const filled = (tidy: (text: string) => string): Record<string, string> =>
+    Object.fromEntries(
+      Object.entries(templates).map(([key, template]) => [
+        key,
+        tidy(fillTemplate(template, (name) => variables[name] ?? "")),
+      ]),
+    );
+  return launch.kind === "process"
+    ? { ...launch, env: { ...launch.env, ...filled((text) => text) } }
+    : { ...launch, headers: { ...launch.headers, ...filled((text) => text.trim()) } };
 }

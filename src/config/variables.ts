@@ -10,19 +10,27 @@ export type Env = Record<string, string | undefined>;
 const REFERENCE = /\$(\$?)\{((?:[^{}]|\{[^{}]*\})+)\}/g;
 const CALLER_REFERENCE = /\$\{caller:([^{}]+)\}/g;
 
+/** Text with gaps for a caller's variables. Kept in pieces, so that text which only looks like a gap stays text. */
+export type Template = (string | { caller: string })[];
+
+export const fillTemplate = (template: Template, lookUp: (name: string) => string): string =>
+  template.map((piece) => (typeof piece === "string" ? piece : lookUp(piece.caller))).join("");
+
 export interface Expansion {
   value: unknown;
   /** References that could not be filled. */
   problems: { path: Path; message: string; reason?: Reason }[];
   /** What each reference was filled with. */
   filled: { path: Path; name: string; text: string }[];
+  /** The values that hold a `${caller:NAME}`. */
+  templates: { path: Path; template: Template }[];
   /** The files that `${file:PATH}` names. */
   files: string[];
 }
 
 /** Expands `${VAR}`, `${VAR:-default}` and `${file:PATH}` in every string. `$${…}` stays as `${…}`. */
 export function expand(input: unknown, env: Env, folder: string): Expansion {
-  const found: Omit<Expansion, "value"> = { problems: [], filled: [], files: [] };
+  const found: Omit<Expansion, "value"> = { problems: [], filled: [], templates: [], files: [] };
 
   const lookUp = (name: string): string | undefined => {
     // Cursor and VS Code write `${env:VAR}`.
@@ -36,17 +44,18 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
     }
   };
 
-  const fill = (reference: string, inside: string, path: Path): string => {
+  const fill = (reference: string, inside: string, path: Path): Template => {
     const [name = "", ...fallback] = inside.split(":-");
     if (name.startsWith("caller:")) {
       const fits = path[0] === "servers" && (path[2] === "headers" || path[2] === "env") && fallback.length === 0;
       if (!fits) found.problems.push({ path, message: `${name} works only in headers and env, with no default` });
-      return reference;
+      const caller = name.slice("caller:".length);
+      return [/^[^{}]+$/.test(caller) ? { caller } : reference];
     }
     const text = lookUp(name);
     if (typeof text === "string" && text !== "") {
       found.filled.push({ path, name, text });
-      return text;
+      return [text];
     }
     if (fallback.length > 0) return fillAll(fallback.join(":-"), path);
     found.problems.push(
@@ -54,14 +63,27 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
         ? { path, message: `${name} is empty or cannot be read`, reason: "file_unreadable" }
         : { path, message: `${name} is not set`, reason: "variable_unset" },
     );
-    return reference;
+    return [reference];
   };
 
-  const fillAll = (text: string, path: Path): string =>
-    text.replace(REFERENCE, (whole, escaped, inside) => (escaped ? whole.slice(1) : fill(whole, inside, path)));
+  const fillAll = (text: string, path: Path): Template => {
+    const pieces: Template = [];
+    let done = 0;
+    for (const { 0: whole, 1: escaped, 2: inside = "", index } of text.matchAll(REFERENCE)) {
+      pieces.push(text.slice(done, index), ...(escaped ? [whole.slice(1)] : fill(whole, inside, path)));
+      done = index + whole.length;
+    }
+    return [...pieces, text.slice(done)];
+  };
+
+  const expandText = (text: string, path: Path): string => {
+    const template = fillAll(text, path);
+    if (template.some((piece) => typeof piece !== "string")) found.templates.push({ path, template });
+    return fillTemplate(template, (name) => `\${caller:${name}}`);
+  };
 
   const walk = (value: unknown, path: Path): unknown => {
-    if (typeof value === "string") return fillAll(value, path);
+    if (typeof value === "string") return expandText(value, path);
     if (Array.isArray(value)) return value.map((item, at) => walk(item, [...path, at]));
     if (!isObject(value)) return value;
     // A key with nothing after it, as when all its lines are commented out, counts as absent.
@@ -73,10 +95,6 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
 
   return { value: walk(input, []), ...found };
 }
-
-/** The names of the `${caller:NAME}` references in a server's `headers` or `env`. */
-export const callerVariables = (values: Record<string, string>): string[] =>
-  Object.values(values).flatMap((text) => [...text.matchAll(CALLER_REFERENCE)].map(([, name]) => name ?? ""));
 
 export function fillCallerVariables(values: Record<string, string>, variables: Env): Record<string, string> {
   const fill = (text: string): string => text.replace(CALLER_REFERENCE, (_, name) => variables[name] ?? "");

@@ -1,5 +1,7 @@
 import { type Document, isMap, isNode, isPair, isSeq, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
 import { messageOf } from "../protocol/errors.ts";
+import { checkAliases, QUOTE_IT } from "./aliases.ts";
+import { leftoverBehind, leftoverIn, withoutFence, withoutTrailingSpace } from "./pasted-text.ts";
 
 export type Path = readonly PropertyKey[];
 
@@ -8,7 +10,6 @@ export class ConfigError extends Error {}
 
 /** Under these keys of a server, even `True` is text. */
 const TEXT_KEYS = new Set(["env", "args", "headers"]);
-const QUOTE_IT = "put a value that starts with * or ! in quotes";
 
 /** The parser's complaint, in the terms of someone who writes a config. */
 function reword({ code, message, pos: [start] }: YAMLError, text: string): string {
@@ -26,7 +27,8 @@ export class YamlFile {
   #document: Document;
   #lines = new LineCounter();
 
-  constructor(file: string, text: string) {
+  constructor(file: string, saved: string) {
+    const text = withoutFence(saved);
     this.file = file;
     const document = parseDocument(text, {
       lineCounter: this.#lines,
@@ -40,20 +42,27 @@ export class YamlFile {
     };
     // The parser only warns of an unknown tag, and drops it: `!secret` would be an empty string.
     const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
-    if (error) fail(error.pos[0], reword(error, text));
+    if (error) {
+      const cause = leftoverBehind(text, error.pos[0]);
+      fail(cause?.offset ?? error.pos[0], cause?.message ?? reword(error, text));
+    }
     visit(document, {
-      Alias(_, node) {
-        if (!node.resolve(document)) fail(node.range?.[0] ?? 0, `there is no such anchor; ${QUOTE_IT}`);
-      },
       // Numbers stay as written, so that `1.10`, `0755` and long ids survive. The schema reads those that it needs.
       Scalar(_, node, ancestors) {
+        if (node.type === "PLAIN" && typeof node.value === "string") {
+          const leftover = leftoverIn(node, text);
+          if (leftover) fail(leftover.offset, leftover.message);
+          node.value = withoutTrailingSpace(node.value);
+        }
         const [section, , setting] = ancestors.filter(isPair).map(({ key }) => String(key));
         if (typeof node.value === "number" && section !== "agent") node.value = node.source;
         if (typeof node.value === "boolean" && TEXT_KEYS.has(setting ?? "")) node.value = node.source;
       },
     });
+    checkAliases(document, fail);
     try {
-      this.value = document.toJS();
+      // The parser's own limit counts uses, and would refuse an anchor that many servers share.
+      this.value = document.toJS({ maxAliasCount: -1 });
     } catch (cause) {
       throw new ConfigError(`${file}:1: ${messageOf(cause)}`);
     }

@@ -106,11 +106,13 @@ describe("variables", () => {
   test.each([undefined, ""])("one that is %j disables only the server that uses it", (TOKEN) => {
     const config = load(`${entry()}  b:\n    url: \${TOKEN}\nprofiles: { p: { servers: [b] } }`, { TOKEN });
     expect(config.servers.map(({ name }) => name)).toEqual(["a"]);
-    expect(config.disabled).toEqual([{ name: "b", problem: `TOKEN is not set (${config.file}:5)` }]);
+    expect(config.disabled).toEqual([
+      { name: "b", problem: `TOKEN is not set (${config.file}:5)`, reason: "variable_unset" },
+    ]);
   });
 
   test("a server that is turned off may lack its variables", () => {
-    expect(load(entry("enabled: false", "cwd: ${NO}")).disabled).toEqual([{ name: "a" }]);
+    expect(load(entry("enabled: false", "cwd: ${NO}")).disabled).toEqual([{ name: "a", reason: "variable_unset" }]);
   });
 
   test(".env is read as editors save it, and the environment wins over it", () => {
