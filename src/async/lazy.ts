@@ -8,6 +8,9 @@ function requireDescriptors(): void {
   const opened: number[] = [];
   try {
     while (opened.length < SPARE_DESCRIPTORS) opened.push(openSync(devNull, "r"));
+  } catch (error) {
+    // Any other failure, such as a sandbox with no null device, says nothing about descriptors.
+    if (error instanceof Error && "code" in error && (error.code === "EMFILE" || error.code === "ENFILE")) throw error;
   } finally {
     for (const descriptor of opened) closeSync(descriptor);
   }

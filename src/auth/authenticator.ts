@@ -1,29 +1,39 @@
+import { lazy } from "../async/lazy.ts";
+import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
 import { keyPrincipals, subjectId } from "../config/principals.ts";
 import type { Log } from "../log.ts";
 import { ANONYMOUS, type Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
-import { GatewayError } from "../protocol/errors.ts";
+import { GatewayError, messageOf } from "../protocol/errors.ts";
 import type { Eventually } from "../store/store.ts";
 import type { JwtVerifier } from "./jwt.ts";
 
 export type Authenticate = (header: string | undefined) => Eventually<Principal>;
+
+const loadJwt = lazy(() => import("./jwt.ts"));
 
 /** Turns an `Authorization` header into a principal, under one config. */
 export class Authenticator {
   readonly config: Config;
   /** By the key's digest. Comparing digests takes a time that says nothing of the key. */
   #keys: Map<string, Principal>;
-  #jwt: Promise<JwtVerifier> | undefined;
+  #log: Log;
+  #verifier: JwtVerifier | undefined;
+  /** The last verifier that an earlier config built. */
+  #earlier: JwtVerifier | undefined;
+  #lastFailure: string | undefined;
 
   /** `previous` lends its copy of the identity provider's keys, so that a reload does not depend on reaching it. */
   constructor(config: Config, log: Log, previous?: Authenticator) {
     this.config = config;
     this.#keys = new Map(keyPrincipals(config.auth).map((principal) => [principal.credential, principal]));
+    this.#log = log;
     const jwt = config.auth?.jwt;
     if (!jwt) return;
-    const earlier = previous ? previous.#jwt : undefined;
-    this.#jwt = import("./jwt.ts").then(async ({ JwtVerifier }) => new JwtVerifier(jwt, config, log, await earlier));
+    this.#earlier = previous && (previous.#verifier ?? previous.#earlier);
+    // A failure is logged now, and the next token tries again.
+    this.#build(jwt).catch(() => {});
   }
 
   authenticate(header: string | undefined): Eventually<Principal> {
@@ -31,9 +41,13 @@ export class Authenticator {
     const token = /^Bearer +(.+)$/i.exec(header ?? "")?.[1];
     if (token === undefined) throw new GatewayError("unauthorized", "This gateway needs a bearer token");
     const credential = digest(token);
-    const principal = this.#keys.get(credential) ?? this.#jwt?.then((verifier) => verifier.verify(token, credential));
-    if (!principal) throw new GatewayError("unauthorized", "The bearer token is not valid");
-    return principal;
+    const principal = this.#keys.get(credential);
+    if (principal) return principal;
+    const { jwt } = this.config.auth;
+    if (!jwt) throw new GatewayError("unauthorized", "The bearer token is not valid");
+    return (
+      this.#verifier?.verify(token, credential) ?? this.#build(jwt).then((built) => built.verify(token, credential))
+    );
   }
 
   /** What this config makes of a principal that an earlier one let in. Nothing, if it is no longer welcome. */
@@ -45,5 +59,19 @@ export class Authenticator {
     if (!jwt || !earlier.id.startsWith(prefix)) return undefined;
     // The token is not kept, so its claims are checked again only with its next request.
     return { ...earlier, variables: jwt.subjects[earlier.id.slice(prefix.length)]?.variables };
+  }
+
+  async #build(settings: JwtSettings): Promise<JwtVerifier> {
+    try {
+      const { JwtVerifier } = await loadJwt();
+      this.#verifier ??= new JwtVerifier(settings, this.config, this.#log, this.#earlier);
+      this.#earlier = undefined;
+      return this.#verifier;
+    } catch (error) {
+      const failure = messageOf(error);
+      if (failure !== this.#lastFailure) this.#log.error(`cannot check tokens of ${settings.issuer}: ${failure}`);
+      this.#lastFailure = failure;
+      throw new GatewayError("unauthorized", "The bearer token cannot be checked now; the gateway's log says why");
+    }
   }
 }

@@ -13,6 +13,7 @@ import { deadlineSignal } from "../async/deadline.ts";
 import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
 import { subjectId } from "../config/principals.ts";
+import { inheritedEnv } from "../config/servers.ts";
 import type { Log } from "../log.ts";
 import { createDispatcher } from "../net/dispatcher.ts";
 import type { Principal } from "../protocol/call.ts";
@@ -77,9 +78,13 @@ export class JwtVerifier {
     this.#settings = settings;
     this.#config = config;
     this.#log = log;
-    const isSameProvider =
-      previous && previous.#settings.issuer === settings.issuer && previous.#settings.jwksUri === settings.jwksUri;
+    const isSameProvider = previous && previous.#route === this.#route;
     this.#keys = isSameProvider ? previous.#keys : providerKeys(settings, config);
+  }
+
+  /** Where the keys come from, and through which proxy. */
+  get #route(): string {
+    return JSON.stringify([this.#settings.issuer, this.#settings.jwksUri, inheritedEnv(this.#config.env)]);
   }
 
   async verify(token: string, credential: string): Promise<Principal> {

@@ -163,3 +163,14 @@ test("a token's streams end when it expires, but its call in flight is answered"
   lab.open("go");
   expect(report(await running).name).toBe("act");
 });
+
+test("a verifier that could not be built refuses tokens only until the config is mended", async () => {
+  const { lab, team, token, list } = await setUp();
+  const withProxy = (HTTPS_PROXY) => team.gateway.reload(lab.load(undefined, { HTTPS_PROXY }));
+  const signed = await token();
+  withProxy("http://not a url");
+  expect([(await list(signed)).status, (await list("key-of-robot")).status]).toEqual([401, 200]);
+  expect(team.log()).toContain("HTTPS_PROXY must be a URL");
+  withProxy(undefined);
+  expect((await list(signed)).status).toBe(200);
+});
