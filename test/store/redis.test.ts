@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { freePort, startRedis } from "../fixtures/cluster.ts";
 import { Lab, until } from "../fixtures/lab.ts";
@@ -142,6 +143,43 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
     await redis.closed;
     expect((await startRedis(lab, REDIS, { port })).out).toContain("DB loaded from disk");
     await sharing(one, two, "after the snapshot");
+  });
+
+  test("keep their cache when another starts or `check` runs", async () => {
+    const lab = new Lab();
+    const redis = await startRedis(lab, REDIS);
+    const [one, two] = await replicas(lab, redis.url);
+    await sharing(one, two, null);
+    const { run } = await look(one);
+    expect((await lab.run(["check"])).code).toBe(0);
+    expect([(await look(await lab.start())).run, (await look(one)).run]).toEqual([run, run]);
+  });
+
+  test("hear of the writes of one that started while it could not reach Redis", async () => {
+    const lab = new Lab();
+    const redis = await startRedis(lab, REDIS);
+    const [one, two] = await replicas(lab, redis.url);
+    await sharing(one, two, null);
+    const config = JSON.parse(readFileSync(lab.configFile, "utf8"));
+    const late = await lab.start({ ...config, redis: redis.url.replace("//", "//late:password@") });
+    await remember(late, "unheard");
+    await redis.ask("acl", "setuser", "late", "on", ">password", "~*", "+@all", "-info");
+    await until(() => late.log().includes("Redis is back"));
+    expect((await look(one)).memory).toBe("unheard");
+  });
+
+  test("trust nothing in a snapshot that it came back with while none of them ran", async () => {
+    const lab = new Lab();
+    const redis = await startRedis(lab, REDIS);
+    const [one, two] = await replicas(lab, redis.url);
+    await sharing(one, two, null);
+    await redis.ask("save");
+    await remember(one, "after the snapshot");
+    await Promise.all([one.gateway.close(), two.gateway.close()]);
+    redis.kill("SIGKILL");
+    await redis.closed;
+    await startRedis(lab, REDIS, { port: redis.port });
+    expect((await look(await lab.start())).memory).toBe("after the snapshot");
   });
 
   test("go on, and say why once, when it is full or refuses their password", async () => {

@@ -19,6 +19,8 @@ export class RedisConnection {
   #state: "starting" | "up" | "down" | "closed" = "starting";
   /** Commands flow from the moment that `catchUp` has sent its own, so that none falls between the two. */
   #isOpen = false;
+  /** Whether a write may have gone unrecorded since this process started. */
+  #mayHaveMissed = false;
   #settledAt = 0;
   #heartbeat = setInterval(() => this.#beat(), BEAT_MS).unref();
   #bytesRead = 0;
@@ -28,7 +30,7 @@ export class RedisConnection {
   #endStart = (): void => {};
 
   /** `catchUp` sends the first commands of each new connection, and must send them all before it first waits. */
-  constructor(url: string, log: Log, catchUp: (redis: Redis) => Promise<void>) {
+  constructor(url: string, log: Log, catchUp: (redis: Redis, mayHaveMissed: boolean) => Promise<void>) {
     this.#log = log;
     this.#started = new Promise((resolve) => {
       this.#endStart = resolve;
@@ -45,7 +47,7 @@ export class RedisConnection {
     this.#redis.on("error", (error) => this.#lose(error));
     this.#redis.on("close", () => this.#lose("the connection closed"));
     this.#redis.on("ready", () => {
-      catchUp(this.#redis).then(
+      catchUp(this.#redis, this.#mayHaveMissed).then(
         () => this.#gain(),
         (error) => this.#lose(error),
       );
@@ -78,6 +80,7 @@ export class RedisConnection {
   /** For a command that must not be lost. If it does not go through, `catchUp` runs before any other does. */
   async insist(command: (redis: Redis) => Promise<unknown>): Promise<void> {
     if (this.#isOpen) await command(this.#redis).catch((error) => this.#lose(error));
+    else this.#mayHaveMissed = true;
   }
 
   async close(): Promise<void> {
@@ -100,6 +103,7 @@ export class RedisConnection {
 
   #lose(cause: unknown): void {
     this.#isOpen = false;
+    this.#mayHaveMissed = true;
     if (this.#state === "closed") return;
     if (this.#state !== "down") {
       // A name with several addresses fails with one error for each, and no message of its own.

@@ -59,10 +59,19 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
     sizeCalculation: ({ value }, key) => value.length + key.length,
   });
 
-  async function catchUp(redis: Redis): Promise<void> {
+  /** Part of each generation, so that none from a snapshot or a lagging standby counts, even if no replica saw the outage. */
+  let redisRun = "";
+
+  async function catchUp(redis: Redis, mayHaveMissed: boolean): Promise<void> {
     // A Redis that is full refuses records, but can still be told of writes.
     const saves = [...unsaved].map(([key, record]) => saveSession(redis, key, record).then(() => forget(key, record)));
-    await Promise.all([redis.del(GENERATIONS), Promise.allSettled(saves)]);
+    const [info] = await Promise.all([
+      // An account may be denied INFO. PING fails only if the connection is of no use.
+      redis.info("server").catch(() => ""),
+      mayHaveMissed ? redis.del(GENERATIONS) : redis.ping(),
+      Promise.allSettled(saves),
+    ]);
+    redisRun = /^run_id:(\w+)/m.exec(info)?.[1] ?? "";
   }
 
   function forget(key: string, saved: Unsaved): void {
@@ -102,7 +111,7 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
       const token = await connection.attempt((redis) =>
         redis.eval(READ_GENERATION, 1, GENERATIONS, digest(server), randomUUID()),
       );
-      return typeof token === "string" ? token : undefined;
+      return typeof token === "string" ? token + redisRun : undefined;
     },
     advance: (server) => connection.insist((redis) => redis.hdel(GENERATIONS, digest(server))),
     async count(key, windowMs) {
