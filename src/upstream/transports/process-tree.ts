@@ -6,6 +6,9 @@ const run = promisify(execFile);
 // Together less than the 2 s that the SDK's hosts leave the gateway between their own SIGTERM and SIGKILL.
 const GRACE_AFTER_EOF_MS = 700;
 const GRACE_AFTER_SIGTERM_MS = 1000;
+/** A stop goes on without `ps` or `taskkill` after this long. */
+const TOOL_MS = 1000;
+const TOOL_OPTIONS = { timeout: TOOL_MS, killSignal: "SIGKILL", maxBuffer: 2 ** 26 } as const;
 
 /** On POSIX a child leads its own process group, which wrappers such as `npx` and `sh -c` pass on. */
 export const USES_GROUPS = process.platform !== "win32";
@@ -21,12 +24,37 @@ function signal(targets: number[], name: NodeJS.Signals | 0): number[] {
   });
 }
 
+/** Gives a program's output, or none if it is missing, fails or hangs. */
+async function outputOf(program: string, args: string[]): Promise<string> {
+  let output = "";
+  const read = async (): Promise<void> => {
+    output = (await run(program, args, TOOL_OPTIONS)).stdout;
+  };
+  // A process that is stuck in the kernel outlives even SIGKILL.
+  await waitFor(read(), TOOL_MS);
+  return output;
+}
+
+async function readChildren(): Promise<Map<number, number[]>> {
+  const children = new Map<number, number[]>();
+  for (const row of (await outputOf("ps", ["-A", "-o", "pid=", "-o", "ppid="])).split("\n")) {
+    const [pid, parent] = row.trim().split(/\s+/).map(Number);
+    if (pid && parent) children.set(parent, [...(children.get(parent) ?? []), pid]);
+  }
+  return children;
+}
+
+/** Servers that stop together share one run of `ps`. */
+let reading: Promise<Map<number, number[]>> | undefined;
+
 /** Finds those that left the group too, as a browser under a server does. Without `ps`, the group must do. */
 async function descendants(root: number): Promise<number[]> {
-  const { stdout } = await run("ps", ["-A", "-o", "pid=", "-o", "ppid="]).catch(() => ({ stdout: "" }));
-  const rows = stdout.split("\n").map((row) => row.trim().split(/\s+/).map(Number));
+  reading ??= readChildren().finally(() => {
+    reading = undefined;
+  });
+  const children = await reading;
   const family = new Set([root]);
-  for (const parent of family) for (const [pid, ppid] of rows) if (pid && ppid === parent) family.add(pid);
+  for (const parent of family) for (const pid of children.get(parent) ?? []) family.add(pid);
   return [...family].slice(1);
 }
 
@@ -42,7 +70,7 @@ export async function endTree(child: ChildProcess, exited: Promise<unknown>): Pr
   const tree = USES_GROUPS ? [-pid, ...(await descendants(pid))] : [];
   child.stdin?.end();
   await waitFor(exited, GRACE_AFTER_EOF_MS);
-  if (!USES_GROUPS && child.exitCode === null) await run("taskkill", ["/pid", String(pid), "/t", "/f"]).catch(() => {});
+  if (!USES_GROUPS && child.exitCode === null) await outputOf("taskkill", ["/pid", String(pid), "/t", "/f"]);
   let living = signal(tree, "SIGTERM");
   const deadline = performance.now() + GRACE_AFTER_SIGTERM_MS;
   while (living.length > 0 && performance.now() < deadline) {
