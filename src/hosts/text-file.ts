@@ -1,5 +1,14 @@
 // Reading and replacing a file that belongs to the user.
-import { existsSync, lstatSync, mkdirSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, resolve } from "node:path";
 import writeAtomically from "write-file-atomic";
 import { messageOf } from "../protocol/errors.ts";
@@ -23,7 +32,13 @@ export function writeText(file: string, content: string | Buffer, mode?: number)
   // The library follows only a link whose target exists.
   const isDangling = !existsSync(file) && lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink();
   const target = isDangling ? resolve(realpathSync(dirname(file)), readlinkSync(file)) : file;
-  writeAtomically.sync(target, content, mode === undefined ? {} : { mode });
+  // The library does not notice a short write, and on a nearly full disk would leave half a file. This write does.
+  const tmpfileCreated = (draft: string): void => {
+    // The draft of a read-only file is read-only too. The library sets its mode again afterwards.
+    if (existsSync(target)) chmodSync(draft, OWNER_ONLY);
+    writeFileSync(draft, content);
+  };
+  writeAtomically.sync(target, content, { tmpfileCreated, ...(mode !== undefined && { mode }) });
 }
 
 /** Copies a file to a new name beside it, and gives that name. */

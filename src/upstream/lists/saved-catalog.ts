@@ -1,5 +1,5 @@
-import { mkdirSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { z } from "zod";
 import type { ServerSettings } from "../../config/servers.ts";
 import type { Log } from "../../log.ts";
@@ -7,10 +7,12 @@ import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import { LIST_KINDS } from "../../protocol/lists.ts";
+import { replaceFile } from "../replace-file.ts";
 import { define } from "./definitions.ts";
 import { createListing, type Listing, NO_LISTS } from "./listing.ts";
 
 const FORMAT_VERSION = 1;
+const RETRY_MS = 2000;
 
 const savedSchema = z.object({
   version: z.literal(FORMAT_VERSION),
@@ -31,7 +33,10 @@ export class SavedCatalog {
   #file: string;
   #fingerprint: string;
   #log: Log;
+  /** Of the listing that is on disk. */
   #digest: string | undefined;
+  #unsaved: Listing | undefined;
+  #retry: NodeJS.Timeout | undefined;
 
   constructor(stateFolder: string, configFile: string, { name, fingerprint }: ServerSettings, log: Log) {
     this.#file = join(stateFolder, "catalogs", `${digest(`${configFile}\n${name}`).slice(0, 32)}.json`);
@@ -57,19 +62,32 @@ export class SavedCatalog {
     }
   }
 
+  /** A listing that cannot be saved is tried again, until it is saved or a newer one comes. */
   write(listing: Listing): void {
+    const hasWarned = this.#unsaved !== undefined;
+    clearTimeout(this.#retry);
+    this.#unsaved = undefined;
     if (listing.digest === this.#digest) return;
-    this.#digest = listing.digest;
-    this.written = this.written
-      .then(() => this.#store(listing))
-      .catch((error) => this.#log.warn(`cannot save its catalog: ${messageOf(error)}`));
+    try {
+      this.#store(listing);
+      this.#digest = listing.digest;
+    } catch (error) {
+      if (!hasWarned) this.#log.warn(`cannot save its catalog, and will try again: ${messageOf(error)}`);
+      this.#unsaved = listing;
+      this.#retry = setTimeout(() => this.write(listing), RETRY_MS).unref();
+    }
   }
 
-  async #store({ greeting, lists }: Listing): Promise<void> {
-    const { default: writeFileAtomic } = await import("write-file-atomic");
+  /** Tries once more, and then leaves the file to the server's next settings. */
+  close(): void {
+    if (this.#unsaved) this.write(this.#unsaved);
+    clearTimeout(this.#retry);
+  }
+
+  #store({ greeting, lists }: Listing): void {
     const texts = Object.fromEntries(LIST_KINDS.map((kind) => [kind, lists[kind].map(({ json }) => json.text)]));
     const saved = { version: FORMAT_VERSION, fingerprint: this.#fingerprint, greeting, lists: texts };
-    mkdirSync(dirname(this.#file), { recursive: true, mode: 0o700 });
-    await writeFileAtomic(this.#file, JSON.stringify(saved), { mode: 0o600 });
+    // A catalog that a power cut damages is only listed again, which is not worth waiting for the disk.
+    replaceFile(this.#file, JSON.stringify(saved), { flush: false });
   }
 }

@@ -1,10 +1,13 @@
 import { type Stats, unwatchFile, watchFile } from "node:fs";
+import { lazy } from "../../async/lazy.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/reasons.ts";
 import { changeLogin, loginFile, readLogin, type Tokens } from "./saved-login.ts";
 import { knock, type OAuthServer } from "./server.ts";
 
 const POLL_MS = 250;
+
+const loadProvider = lazy(() => import("./provider.ts"));
 
 /** By login and refused token, so that calls which are refused together share one renewal. */
 const renewals = new Map<string, Promise<string>>();
@@ -44,13 +47,13 @@ async function renew(server: OAuthServer, refused: string | undefined): Promise<
 
 /** Refreshes tokens, unless another process has meanwhile: a refresh token that is used twice ends the login. */
 async function replace(server: OAuthServer, old: Tokens): Promise<Tokens | undefined> {
-  const { refresh } = await import("./provider.ts");
-  return changeLogin(server, async (save) => {
+  const { refresh } = await loadProvider();
+  return changeLogin(server, async (_save, keep) => {
     const login = await readLogin(server);
     if (!login?.tokens || JSON.stringify(login.tokens) !== JSON.stringify(old)) return login?.tokens;
     if (!old.refresh) return undefined;
     const tokens = await refresh(server, login, old.refresh);
-    await save({ ...login, tokens });
+    keep({ ...login, tokens }, login);
     return tokens;
   });
 }
@@ -58,7 +61,7 @@ async function replace(server: OAuthServer, old: Tokens): Promise<Tokens | undef
 async function offersOAuth(server: OAuthServer): Promise<boolean> {
   const refusal = await knock(server);
   if (server.launch.oauth || refusal.headers.get("www-authenticate")?.includes("resource_metadata=")) return true;
-  const { discover } = await import("./provider.ts");
+  const { discover } = await loadProvider();
   // A server with no OAuth may answer the well-known paths with anything at all.
   return discover(server, refusal).then(Boolean, () => false);
 }

@@ -1,16 +1,17 @@
 // A server's login on disk, which every gateway process of this user shares.
-import { mkdir, readFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { OAuthTokens } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { digest } from "../../protocol/digest.ts";
+import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
+import { replaceFile } from "../replace-file.ts";
+import { lockLogin, type Release } from "./login-lock.ts";
 import type { OAuthServer } from "./server.ts";
 
 const FORMAT_VERSION = 1;
-/** The lock of a process that was killed is taken over after this long. */
-const STALE_LOCK_MS = 10_000;
-const LOCK_RETRIES = { retries: 600, factor: 1, minTimeout: 100 };
+const RETRY_MS = 1000;
 
 const loginSchema = z.object({
   /** What the tokens are for (RFC 8707). */
@@ -46,51 +47,120 @@ export const tokensOf = ({ access_token, refresh_token, expires_in }: OAuthToken
 export const loginFile = ({ stateFolder, name, launch }: OAuthServer): string =>
   join(stateFolder, "logins", `${digest(`${name}\n${new URL(launch.url).href}`).slice(0, 32)}.json`);
 
-export function hideSecrets({ secrets }: OAuthServer, { client, tokens }: Pick<Login, "client" | "tokens">): void {
-  secrets.add([client.client_secret, tokens?.access, tokens?.refresh].flatMap((secret) => secret || []));
+export function hideSecrets(server: OAuthServer, { client, tokens }: Pick<Login, "client" | "tokens">): void {
+  const secrets = [client.client_secret, tokens?.access, tokens?.refresh].flatMap((secret) => secret || []);
+  server.secrets.rotate(loginFile(server), secrets);
+}
+
+/** A refreshed login that the disk has not taken yet. The refresh token on disk is spent. */
+interface Unsaved {
+  server: OAuthServer;
+  login: Login;
+  /** The tokens on disk. If they change, someone has logged in or out since, and that counts. */
+  spent: string | undefined;
+  /** The lock is kept, so that no other process uses the spent token and thereby ends the login. */
+  release?: Release;
+}
+
+// By file, as a login outlives the reloads and restarts of its server.
+const unsaved = new Map<string, Unsaved>();
+const changes = new Map<string, Promise<unknown>>();
+
+const tokensText = (login: Login | undefined): string | undefined => JSON.stringify(login?.tokens);
+
+function readFile(file: string): Login | undefined {
+  let saved: unknown;
+  try {
+    saved = JSON.parse(readFileSync(file, "utf8"));
+  } catch (error) {
+    if (!(error instanceof SyntaxError) && dig(error, "code") !== "ENOENT") throw error;
+  }
+  if (Number(dig(saved, "version")) > FORMAT_VERSION) throw new Error(`${file} was written by a newer Switchboard`);
+  return loginSchema.safeParse(saved).data;
+}
+
+function writeFile(server: OAuthServer, login: Login): void {
+  const saved = { version: FORMAT_VERSION, server: server.name, ...loginSchema.parse(login) };
+  replaceFile(loginFile(server), `${JSON.stringify(saved, null, 2)}\n`, { flush: true });
 }
 
 /** Gives nothing for a file that is missing or damaged, as a new login mends both. */
 export async function readLogin(server: OAuthServer): Promise<Login | undefined> {
   const file = loginFile(server);
-  const saved: unknown = await readFile(file, "utf8")
-    .then(JSON.parse)
-    .catch((error) => (error instanceof SyntaxError || error.code === "ENOENT" ? undefined : Promise.reject(error)));
-  if (Number(dig(saved, "version")) > FORMAT_VERSION) throw new Error(`${file} was written by a newer Switchboard`);
-  const login = loginSchema.safeParse(saved).data;
+  const [saved, kept] = [readFile(file), unsaved.get(file)];
+  const login = kept && kept.spent === tokensText(saved) ? kept.login : saved;
   if (login) hideSecrets(server, login);
   return login;
 }
 
-/** Runs `change` while no other process may change this login. */
-export async function changeLogin<T>(
-  server: OAuthServer,
-  change: (save: (login: Login) => Promise<void>) => Promise<T>,
-): Promise<T> {
+/** Throws if the disk still refuses it. */
+function saveUnsaved(file: string): void {
+  const kept = unsaved.get(file);
+  if (kept && kept.spent === tokensText(readFile(file))) writeFile(kept.server, kept.login);
+  unsaved.delete(file);
+}
+
+/** Tries until it is saved, and a last time when the process exits. */
+function saveLater(server: OAuthServer): void {
   const file = loginFile(server);
-  const [{ lock }, { default: writeFileAtomic }] = await Promise.all([
-    import("proper-lockfile"),
-    import("write-file-atomic"),
-    mkdir(dirname(file), { recursive: true, mode: 0o700 }),
-  ]);
-  // A lock lost while the machine slept must not end the gateway, and what was fetched under it is still worth saving.
-  const release = await lock(file, {
-    realpath: false,
-    stale: STALE_LOCK_MS,
-    retries: LOCK_RETRIES,
-    onCompromised() {},
-  });
+  const atExit = (): void => {
+    try {
+      saveUnsaved(file);
+    } catch (error) {
+      server.log?.error(`its refreshed login is lost, as it cannot be saved: ${messageOf(error)}`);
+    }
+  };
+  const retry = (): void => {
+    changeLogin(server, async () => saveUnsaved(file)).then(
+      () => process.off("exit", atExit),
+      () => setTimeout(retry, RETRY_MS).unref(),
+    );
+  };
+  process.once("exit", atExit);
+  setTimeout(retry, RETRY_MS).unref();
+}
+
+/** Saves a refreshed login, or else keeps it in memory until it can. */
+function keep(server: OAuthServer, login: Login, before: Login): void {
+  const file = loginFile(server);
   try {
-    return await change((login) => {
-      hideSecrets(server, login);
-      const text = JSON.stringify(
-        { version: FORMAT_VERSION, server: server.name, ...loginSchema.parse(login) },
-        null,
-        2,
-      );
-      return writeFileAtomic(file, `${text}\n`, { mode: 0o600 });
-    });
-  } finally {
-    await release().catch(() => {});
+    writeFile(server, login);
+    unsaved.delete(file);
+  } catch (error) {
+    const kept = unsaved.get(file);
+    const spent = kept && tokensText(kept.login) === tokensText(before) ? kept.spent : tokensText(before);
+    unsaved.set(file, { ...kept, server, login: loginSchema.parse(login), spent });
+    if (kept) return;
+    server.log?.warn(`cannot save its refreshed login, and keeps it in memory until it can: ${messageOf(error)}`);
+    saveLater(server);
   }
+}
+
+type Change<T> = (save: (login: Login) => Promise<void>, keep: (login: Login, before: Login) => void) => Promise<T>;
+
+/** Runs `change` while nobody else may change this login. Its `save` throws if the disk refuses; `keep` never does. */
+export function changeLogin<T>(server: OAuthServer, change: Change<T>): Promise<T> {
+  const file = loginFile(server);
+  const underLock = async (): Promise<T> => {
+    const release = unsaved.get(file)?.release ?? (await lockLogin(file));
+    try {
+      return await change(
+        async (login) => {
+          hideSecrets(server, login);
+          writeFile(server, login);
+        },
+        (login, before) => {
+          hideSecrets(server, login);
+          keep(server, login, before);
+        },
+      );
+    } finally {
+      const kept = unsaved.get(file);
+      if (kept) kept.release = release;
+      else await release?.();
+    }
+  };
+  const changed = (changes.get(file) ?? Promise.resolve()).then(underLock, underLock);
+  changes.set(file, changed);
+  return changed;
 }

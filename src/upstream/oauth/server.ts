@@ -1,5 +1,5 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
-import type { Secrets } from "../../log.ts";
+import type { Log, Secrets } from "../../log.ts";
 import { createFetch, type Fetch } from "../../net/fetch.ts";
 
 /** An upstream that may want an OAuth token. */
@@ -9,6 +9,7 @@ export interface OAuthServer {
   stateFolder: string;
   env: Record<string, string>;
   secrets: Secrets;
+  log?: Log;
   /** Told when a login that was asked for has been made, so that the server need not sit out its backoff. */
   loggedIn?(): void;
 }
