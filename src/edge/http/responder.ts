@@ -130,7 +130,10 @@ export class Responder {
       evict: () => this.response.destroy(),
       stalled: (idleMs) => {
         const isPilingUp = !this.#isFinished && (this.#outbox?.size ?? 0) > this.mostUnreadBytes;
-        if (isPilingUp || idleMs >= LONGEST_STALL_MS) this.response.destroy();
+        if (!isPilingUp && idleMs < LONGEST_STALL_MS) return;
+        this.response.destroy();
+        // A response that waits behind another on its connection never says that it has closed.
+        this.#outbox?.close();
       },
     });
     return this.#outbox;
