@@ -1,26 +1,32 @@
 import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
+import { Admin } from "./admin/admin.ts";
 import { AuditLog } from "./admin/audit.ts";
 import { Cancellation, waitFor } from "./async/cancellation.ts";
 import { WaitGroup } from "./async/wait-group.ts";
+import { Authenticator } from "./auth/authenticator.ts";
+import { challenge } from "./auth/challenge.ts";
+import type { OwnTools } from "./catalog/own-tools.ts";
+import { searchModeTools } from "./catalog/search/source.ts";
 import type { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { stateFolder } from "./config/paths.ts";
+import type { Profile } from "./config/schema.ts";
 import type { Core } from "./edge/core.ts";
 import { Drain } from "./edge/drain.ts";
 import type { HttpEdge } from "./edge/http/server.ts";
 import { StdioHost, serveStreams } from "./edge/stdio.ts";
 import { Subscribers } from "./edge/subscribers.ts";
 import { createLog, Secrets } from "./log.ts";
-import type { Observer } from "./pipeline/observe.ts";
-import { createPipeline } from "./pipeline/pipeline.ts";
+import { guardHost } from "./pipeline/outbound.ts";
+import { createPipeline, type Pipeline } from "./pipeline/pipeline.ts";
+import type { Observer } from "./pipeline/record.ts";
 import { Signer } from "./pipeline/signer.ts";
-import type { Handler } from "./pipeline/stage.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
 import { memoryStore } from "./store/memory.ts";
 import type { Store } from "./store/store.ts";
+import { openMcp } from "./upstream/mcp/run.ts";
 import type { Upstream, UpstreamOptions } from "./upstream/upstream.ts";
 
 export interface SwitchboardOptions {
@@ -30,10 +36,8 @@ export interface SwitchboardOptions {
   onlyHost?: StdioHost;
 }
 
-/** A call that was routed just before a reload may still be on its way to the old server. */
-const RETIRE_DELAY_MS = 100;
 /** After the deadline, the failures of the calls that it cut short get this long to reach their hosts. */
-const LAST_WORDS_MS = 1000;
+const LAST_REPLIES_MS = 1000;
 const NO_SHARED_SECRET =
   "redis is set without secret: a task or question that one replica hands out is refused by the others; give them all the same secret";
 
@@ -47,12 +51,15 @@ export class Switchboard implements Core {
   readonly signer = new Signer(() => this.config.secret);
   readonly log: Logger;
   readonly store: Store;
-  readonly handle: Handler;
+  readonly pipeline: Pipeline;
   #runtime: Runtime;
   #options: UpstreamOptions;
   #http: HttpEdge[] = [];
+  #admin: Admin | undefined;
+  #authenticator: Authenticator | undefined;
+  #searchMode: OwnTools | undefined;
   #audit: AuditLog | undefined;
-  #retiring = new WaitGroup();
+  #replaced = new WaitGroup();
   #closed: Promise<void> | undefined;
 
   static async start(config: Config, options: SwitchboardOptions): Promise<Switchboard> {
@@ -71,23 +78,27 @@ export class Switchboard implements Core {
     this.secrets = parts.secrets;
     this.log = parts.log;
     this.store = parts.store;
-    this.handle = createPipeline(this);
+    this.pipeline = createPipeline(this);
     this.#adopt(config);
     this.#options = {
       log: this.log,
       secrets: this.secrets,
       limits: () => (this.#runtime?.config ?? config).limits,
+      hasSeveralPrincipals: () => this.#runtime.hasSeveralPrincipals,
       configFile: config.file,
       stateFolder: stateFolder(config.env),
       onlyHost,
       deadline: new Cancellation(),
+      closedAt: new Map(),
+      open: openMcp,
+      reach: (source, host) => guardHost(this, source, host),
       listsChanged: () => {
         this.views.invalidate();
         this.subscribers.changed();
       },
       dataChanged: ({ name }) => this.store.advance(name),
     };
-    this.#runtime = buildRuntime(config, this.#options, []);
+    this.#runtime = buildRuntime(config, this.#options, [], this.#ownTools);
   }
 
   get config(): Config {
@@ -111,7 +122,13 @@ export class Switchboard implements Core {
     port?: number;
   } = {}): Promise<string> {
     const { HttpEdge } = await import("./edge/http/server.ts");
-    const edge = new HttpEdge(this, host);
+    const gate = (): Authenticator => (this.#authenticator ??= new Authenticator(this.config, this.log));
+    this.#admin ??= new Admin(this, this.adminToken);
+    const edge = new HttpEdge(this, host, {
+      gate,
+      challenge: (error, request) => challenge(error, this.config.auth?.jwt, request),
+      routes: this.#admin.routes((header) => gate().authenticate(header)),
+    });
     const origin = await edge.listen(port);
     this.#http.push(edge);
     return `${origin}/mcp`;
@@ -135,10 +152,12 @@ export class Switchboard implements Core {
     const config = runnable(given, this.#options.onlyHost !== undefined);
     for (const edge of this.#http) edge.check(config);
     this.#adopt(config);
-    this.#runtime = buildRuntime(config, this.#options, old.upstreams);
+    this.#runtime = buildRuntime(config, this.#options, old.upstreams, this.#ownTools);
+    this.#authenticator &&= new Authenticator(config, this.log, this.#authenticator);
     for (const edge of this.#http) edge.reload();
     this.subscribers.changed();
-    for (const upstream of old.upstreams) if (!this.upstreams.includes(upstream)) this.#retire(upstream);
+    for (const upstream of old.upstreams)
+      if (!this.upstreams.includes(upstream)) this.#replaced.track(upstream.close());
     const fixed = ({ listen, redis, limits }: Config): Record<string, unknown> => ({
       "listen.host": listen.host,
       "listen.port": listen.port,
@@ -180,9 +199,11 @@ export class Switchboard implements Core {
     if (audit) this.observers.add(audit.record);
   }
 
-  #retire(upstream: Upstream): void {
-    this.#retiring.track(sleep(RETIRE_DELAY_MS).then(() => upstream.close()));
-  }
+  #ownTools = (profile: Profile): OwnTools[] => {
+    if (profile.mode !== "search") return [];
+    this.#searchMode ??= searchModeTools(this);
+    return [this.#searchMode];
+  };
 
   async #shutDown(): Promise<void> {
     const { deadline } = this.#options;
@@ -190,8 +211,8 @@ export class Switchboard implements Core {
     // The port stays open meanwhile, for health checks and for the answers that calls in flight need.
     this.drain.isDraining = true;
     await deadline.race(this.drain.idle());
-    await Promise.all([...this.upstreams.map((upstream) => upstream.close()), this.#retiring.idle()]);
-    await waitFor(this.drain.idle(), LAST_WORDS_MS);
+    await Promise.all([...this.upstreams.map((upstream) => upstream.close()), this.#replaced.idle()]);
+    await waitFor(this.drain.idle(), LAST_REPLIES_MS);
     // Replies are written a moment after their calls end, and must come before the streams close.
     await new Promise(setImmediate);
     this.subscribers.close();

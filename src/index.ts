@@ -34,8 +34,15 @@ export const loadConfig: (file?: string, env?: Record<string, string | undefined
  * const gateway = await createGateway(loadConfig("gateway.yaml"));
  * const url = await gateway.listen({ port: 0 });
  */
-export function createGateway(config: Config, options: GatewayOptions = {}): Promise<Gateway> {
+export async function createGateway(config: Config, options: GatewayOptions = {}): Promise<Gateway> {
   const { log = (line: string): void => void process.stderr.write(line) } = options;
   // Every `Config` comes from `loadConfig`; the public type only hides its insides.
-  return Switchboard.start(config as FullConfig, { log });
+  const full = (given: Config): FullConfig => given as FullConfig;
+  const gateway = await Switchboard.start(full(config), { log });
+  return {
+    listen: (address) => gateway.listen(address),
+    serveStreams: (input, output, profile) => gateway.serveStreams(input, output, profile),
+    reload: (next) => gateway.reload(full(next)),
+    close: () => gateway.close(),
+  };
 }

@@ -1,14 +1,17 @@
+import type { OwnTools } from "./catalog/own-tools.ts";
 import { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { namedPrincipals } from "./config/principals.ts";
+import type { Profile } from "./config/schema.ts";
 import { inheritedEnv, type ServerSettings } from "./config/servers.ts";
 import { Upstream, type UpstreamOptions } from "./upstream/upstream.ts";
 
-/** A config at work. A reload builds a new one, swaps it in, and drains what the old one alone used. */
+/** A config with its servers running. A reload builds a new one, swaps it in, and drains what the old one alone used. */
 export interface Runtime {
   config: Config;
   upstreams: Upstream[];
   views: Views;
+  hasSeveralPrincipals: boolean;
 }
 
 /** Leaves out, with the reason, each server whose settings cannot work in this gateway. */
@@ -26,7 +29,12 @@ export function runnable(config: Config, hasOneHost: boolean): Config {
 }
 
 /** Starts the config's servers, but for those that `running` already has with the same settings. */
-export function buildRuntime(config: Config, options: UpstreamOptions, running: Upstream[]): Runtime {
+export function buildRuntime(
+  config: Config,
+  options: UpstreamOptions,
+  running: Upstream[],
+  ownTools: (profile: Profile) => OwnTools[],
+): Runtime {
   const env = inheritedEnv(config.env);
   const principals = namedPrincipals(config);
   const byName = new Map(running.map((upstream) => [upstream.name, upstream]));
@@ -39,5 +47,6 @@ export function buildRuntime(config: Config, options: UpstreamOptions, running: 
     old.keepOnly(principals);
     return old;
   });
-  return { config, upstreams, views: new Views(config, upstreams) };
+  const hasSeveralPrincipals = config.auth?.jwt !== undefined || principals.length > 1;
+  return { config, upstreams, hasSeveralPrincipals, views: new Views(config, upstreams, ownTools) };
 }

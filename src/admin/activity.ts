@@ -1,4 +1,4 @@
-import type { Observer, Outcome } from "../pipeline/observe.ts";
+import type { Observer, Outcome } from "../pipeline/record.ts";
 import type { CallReport, Interval } from "./reports.ts";
 
 const KEPT_CALLS = 100;

@@ -1,27 +1,32 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import { lazy } from "../async/lazy.ts";
 import type { Authenticate } from "../auth/authenticator.ts";
 import type { Core } from "../edge/core.ts";
+import type { HttpOptions } from "../edge/http/gate.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { Activity } from "./activity.ts";
 import { Counters } from "./metrics/counters.ts";
 
-export type Routes = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
-
-/** What the routes report on, which must be gathered from the start. */
-export interface History {
-  counters: Counters;
-  activity: Activity;
+/** What administration reports on, which must be gathered from the start. */
+export class Admin {
+  readonly core: Core;
+  /** Opens the dashboard. It is new at each start, and `serve` prints it in a link. */
+  readonly token: string;
+  readonly counters: Counters;
+  readonly activity = new Activity();
   /** The servers that the gateway started with. */
-  original: WeakSet<Upstream>;
-}
+  readonly original: WeakSet<Upstream>;
 
-/** Loads hono on the first request for a route other than MCP's, which a laptop's gateway may never get. */
-export function lazyRoutes(core: Core, authenticate: Authenticate): Routes {
-  const history = { counters: new Counters(core), activity: new Activity(), original: new WeakSet(core.upstreams) };
-  core.observers.add(history.counters.record).add(history.activity.record);
-  let routes: Promise<Routes> | undefined;
-  return async (request, response) => {
-    routes ??= import("./routes.ts").then(({ createRoutes }) => createRoutes(core, authenticate, history));
-    return (await routes)(request, response);
-  };
+  constructor(core: Core, token: string) {
+    this.core = core;
+    this.token = token;
+    this.counters = new Counters(core);
+    this.original = new WeakSet(core.upstreams);
+    core.observers.add(this.counters.record).add(this.activity.record);
+  }
+
+  /** Loads hono on the first request for a route other than MCP's, which a laptop's gateway may never get. */
+  routes(authenticate: Authenticate): HttpOptions["routes"] {
+    const load = lazy(async () => (await import("./routes.ts")).createRoutes(this, authenticate));
+    return async (request, response) => (await load())(request, response);
+  }
 }

@@ -1,17 +1,17 @@
+import type { IncomingMessage } from "node:http";
+import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
 import { Cancellation } from "../async/cancellation.ts";
-import type { Authenticate } from "../auth/authenticator.ts";
-import type { Core } from "../edge/core.ts";
 import { readPosted } from "../edge/http/body.ts";
 import { localRequest } from "../edge/local.ts";
 import type { Caller, Principal } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Upstream } from "../upstream/upstream.ts";
-import type { Activity } from "./activity.ts";
-import { admit } from "./dashboard/access.ts";
+import type { Admin } from "./admin.ts";
 import type { ReplyReport } from "./reports.ts";
-import type { App } from "./routes.ts";
 import { stateReport } from "./state.ts";
+
+export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
 
 const OUTPUT_LINES = 200;
 
@@ -21,8 +21,12 @@ const callerOf = (principal: Principal, profile: string | undefined): Caller => 
   host: { id: principal.id },
 });
 
-/** Servers and profiles are named in the query, as their names may hold dots and slashes. */
-export function api(core: Core, activity: Activity, authenticate: Authenticate): App {
+/**
+ * The admin API. `admit` says who is asking, or throws.
+ * Servers and profiles are named in the query, as their names may hold dots and slashes.
+ */
+export function api(admin: Admin, admit: (request: IncomingMessage) => Promise<Principal>): App {
+  const { core } = admin;
   function serverOf(name: string | undefined): Upstream {
     const found = core.upstreams.find((upstream) => upstream.name === name);
     if (!found) throw new GatewayError("not_found", `There is no server ${JSON.stringify(name ?? "")}`);
@@ -31,26 +35,20 @@ export function api(core: Core, activity: Activity, authenticate: Authenticate):
 
   const app: App = new Hono();
   app.use(async (c, next) => {
-    c.set("principal", await admit(core, authenticate, c.env.incoming));
+    c.set("principal", await admit(c.env.incoming));
     if (c.req.method === "POST" && core.drain.isDraining)
       throw new GatewayError("not_accepting", "The gateway is shutting down");
     await next();
   });
 
-  app.get("/state", (c) => c.json(stateReport(core, activity, c.var.principal)));
+  app.get("/state", (c) => c.json(stateReport(admin, c.var.principal)));
 
-  app.get("/output", (c) => {
-    const { instances } = serverOf(c.req.query("server"));
-    return c.json(instances.flatMap(({ output }) => output.recent).slice(-OUTPUT_LINES));
-  });
+  app.get("/output", (c) => c.json(serverOf(c.req.query("server")).output().slice(-OUTPUT_LINES)));
 
   app.post("/restart", (c) => {
     const upstream = serverOf(c.req.query("server"));
     upstream.log.info(`restarting, as ${c.var.principal.id} asked`);
-    for (const instance of upstream.instances) {
-      // Callers' own instances that have stopped would take up room for nothing.
-      if (instance === upstream.shared || instance.supervisor.state !== "stopped") instance.restart();
-    }
+    upstream.restart();
     return c.json({});
   });
 
@@ -62,11 +60,14 @@ export function api(core: Core, activity: Activity, authenticate: Authenticate):
   });
 
   app.get("/tools", (c) => {
-    const view = core.views.for(callerOf(c.var.principal, c.req.query("profile")));
+    const caller = callerOf(c.var.principal, c.req.query("profile"));
+    // The page hears of the lists that this starts with its next state.
+    core.views.settled(caller);
+    const view = core.views.for(caller);
     return c.json(
       [...view.tools.values()].map((entry) => ({
         name: entry.name,
-        server: entry.upstream.name,
+        server: entry.source.name,
         isCached: entry.cache !== undefined,
         definition: view.describe(entry).value,
       })),

@@ -1,5 +1,5 @@
 import type { Log, Secrets } from "../log.ts";
-import type { CallRecord } from "../pipeline/observe.ts";
+import type { CallRecord } from "../pipeline/record.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { appendLines } from "./append-lines.ts";
 

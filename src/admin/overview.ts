@@ -1,20 +1,12 @@
-// The servers as /metrics and the dashboard report them.
+// The servers as /metrics, the dashboard and the commands report them.
 import { sortTools } from "../catalog/catalog.ts";
 import type { Core } from "../edge/core.ts";
 import type { Principal } from "../protocol/call.ts";
-import type { Instance } from "../upstream/instance.ts";
-import type { State } from "../upstream/supervisor.ts";
+import type { Status } from "../upstream/status.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 
-/** A server with several instances is in the first of these states that any of them is in. */
-export const STATES = ["ready", "failed", "restarting", "starting", "stopped"] as const satisfies State[];
-
-export interface ServerOverview {
-  upstream: Upstream;
-  /** The instance that stands for the server. One that starts for each caller may have none yet. */
-  instance: Instance | undefined;
-  state: State;
-  running: number;
+export interface ServerOverview extends Status {
+  /** How many it offers. */
   tools: number;
 }
 
@@ -25,16 +17,8 @@ interface Overview {
 }
 
 export function summarize(upstream: Upstream): ServerOverview {
-  const { instances, settings } = upstream;
-  const rank = ({ supervisor }: Instance): number => STATES.indexOf(supervisor.state);
-  const [instance] = instances.toSorted((a, b) => rank(a) - rank(b));
-  return {
-    upstream,
-    instance,
-    state: instance?.supervisor.state ?? "stopped",
-    running: instances.filter(({ supervisor }) => supervisor.state === "ready").length,
-    tools: instance?.listing ? sortTools(settings, instance.listing).offered.length : 0,
-  };
+  const status = upstream.status();
+  return { ...status, tools: status.listing ? sortTools(upstream.settings, status.listing).offered.length : 0 };
 }
 
 /** Everything, unless the credential is bound to a profile: then only what that profile shows. */
@@ -44,12 +28,12 @@ export function overview(core: Core, principal: Principal): Overview {
   const { members, tools, prompts } = core.views.for({ principal, profile: principal.profile });
   // A server that has never started is no member, but the profile may still name it.
   const named = core.config.profiles[principal.profile]?.servers ?? [];
-  const shown = new Set([...members.map(({ upstream }) => upstream.name), ...named]);
+  const shown = new Set([...members.map(({ source }) => source.name), ...named]);
   const entries = [...tools.values()];
   return {
     servers: all
-      .filter(({ upstream }) => shown.has(upstream.name))
-      .map((server) => ({ ...server, tools: entries.filter(({ upstream }) => upstream === server.upstream).length })),
+      .filter(({ name }) => shown.has(name))
+      .map((server) => ({ ...server, tools: entries.filter(({ source }) => source.name === server.name).length })),
     shows: (name) => tools.has(name) || prompts.has(name),
   };
 }

@@ -1,4 +1,4 @@
-// What the dashboard's API sends. The page is compiled against these types, so they import nothing.
+// What the admin API sends. The dashboard's page is compiled against these types, so they import nothing.
 
 export interface ServerReport {
   name: string;
@@ -11,6 +11,8 @@ export interface ServerReport {
   running?: number;
   /** Why it last failed, or why it is left out. */
   problem?: string;
+  /** The kind of that problem, for programs. */
+  reason?: string;
 }
 
 export interface CallReport {

@@ -1,35 +1,33 @@
 // Every route but MCP's own, which are served straight from `node:http` to save each call hono's objects.
-import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
+import { lazy } from "../async/lazy.ts";
 import type { Authenticate } from "../auth/authenticator.ts";
 import { challenge, METADATA_PATH, resourceMetadata } from "../auth/challenge.ts";
-import type { Core } from "../edge/core.ts";
-import type { Principal } from "../protocol/call.ts";
+import type { HttpOptions } from "../edge/http/gate.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import type { Upstream } from "../upstream/upstream.ts";
-import type { History, Routes } from "./admin.ts";
+import type { Status } from "../upstream/status.ts";
+import type { Admin } from "./admin.ts";
+import type { App } from "./api.ts";
 
-export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
+const loadDashboard = lazy(() => import("./dashboard/app.ts"));
+const loadMetrics = lazy(() => import("./metrics/exposition.ts"));
 
 /** Ready means that a call would be served: start-up is over, and some server works if there is any. */
-function readiness({ drain, upstreams }: Core, original: WeakSet<Upstream>): string {
+function readiness({ core: { drain, upstreams }, original }: Admin): string {
   if (drain.isDraining) return "draining";
-  const instances = upstreams.map(({ shared }) => shared);
   // A server that a reload is starting must not make a load balancer drop every replica at once.
-  if (upstreams.some((upstream) => original.has(upstream) && upstream.shared?.isLaunching)) return "starting";
-  const works = instances.some((instance) => !instance || ["ready", "stopped"].includes(instance.supervisor.state));
-  return works || instances.length === 0 ? "ready" : "no server is up";
+  if (upstreams.some((upstream) => original.has(upstream) && upstream.status().isLaunching)) return "starting";
+  const works = ({ isPerCaller, state }: Status): boolean => isPerCaller || state === "ready" || state === "stopped";
+  return upstreams.length === 0 || upstreams.some((upstream) => works(upstream.status())) ? "ready" : "no server is up";
 }
 
-export function createRoutes(
-  core: Core,
-  authenticate: Authenticate,
-  { counters, activity, original }: History,
-): Routes {
+export function createRoutes(admin: Admin, authenticate: Authenticate): HttpOptions["routes"] {
+  const { core, counters } = admin;
   const app: App = new Hono();
   app.get("/healthz", (c) => c.json({ status: "alive" }));
   app.get("/readyz", (c) => {
-    const status = readiness(core, original);
+    const status = readiness(admin);
     return c.json({ status }, status === "ready" ? 200 : 503);
   });
   app.get(`${METADATA_PATH}/*`, (c) => {
@@ -38,10 +36,10 @@ export function createRoutes(
   });
 
   // The dashboard's files are public, and its API has stricter rules of its own.
-  let dashboard: Promise<App> | undefined;
+  let dashboard: App | undefined;
   app.on(["GET", "POST"], ["/", "/page/*", "/api/*"], async (c) => {
-    dashboard ??= import("./dashboard/app.ts").then((module) => module.dashboard(core, activity, authenticate));
-    return (await dashboard).fetch(c.req.raw, c.env);
+    dashboard ??= (await loadDashboard()).dashboard(admin, authenticate);
+    return dashboard.fetch(c.req.raw, c.env);
   });
 
   // Whatever is added below needs a credential.
@@ -50,7 +48,7 @@ export function createRoutes(
     await next();
   });
   app.get("/metrics", async (c) => {
-    const { exposition } = await import("./metrics/exposition.ts");
+    const { exposition } = await loadMetrics();
     const headers = { "content-type": "text/plain; version=0.0.4; charset=utf-8" };
     return c.body(exposition(core, counters, c.get("principal")), 200, headers);
   });

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { View } from "../catalog/view.ts";
-import type { Core } from "../edge/core.ts";
 import { PRODUCT } from "../product.ts";
 import type { Principal } from "../protocol/call.ts";
-import { type Activity, INTERVAL_MS } from "./activity.ts";
+import { INTERVAL_MS } from "./activity.ts";
+import type { Admin } from "./admin.ts";
 import { type ServerOverview, summarize } from "./overview.ts";
 import type { ServerReport, StateReport } from "./reports.ts";
 
@@ -16,22 +16,28 @@ function identify(view: View): string {
   return id;
 }
 
-const report = ({ upstream, instance, state, running, tools }: ServerOverview): ServerReport => ({
-  name: upstream.name,
+const report = ({ name, state, kind, listing, tools, running, restarts, problem }: ServerOverview): ServerReport => ({
+  name,
   state,
-  kind: upstream.settings.launch.kind,
-  era: instance?.listing?.greeting.era,
+  kind,
+  era: listing?.greeting.era,
   tools,
   running,
-  restarts: upstream.instances.reduce((sum, { supervisor }) => sum + supervisor.restarts, 0),
-  problem: [instance, ...upstream.instances].find((one) => one?.supervisor.problem)?.supervisor.problem,
+  restarts,
+  problem: problem?.message,
+  reason: problem?.reason,
 });
 
 /** All that the page shows live. */
-export function stateReport(core: Core, activity: Activity, principal: Principal): StateReport {
+export function stateReport({ core, activity }: Admin, principal: Principal): StateReport {
   const { config, secrets } = core;
   const leftOut = config.disabled.map(
-    ({ name, problem }): ServerReport => ({ name, problem, state: problem ? "misconfigured" : "disabled" }),
+    ({ name, problem, reason }): ServerReport => ({
+      name,
+      problem,
+      reason,
+      state: problem ? "misconfigured" : "disabled",
+    }),
   );
   return {
     version: PRODUCT.version,

@@ -1,53 +1,50 @@
+import type { Limits } from "../config/schema.ts";
 import type { CacheRule } from "../config/server-schema.ts";
-import type { ServerSettings } from "../config/servers.ts";
 import { quote } from "../protocol/json.ts";
 import type { Definition } from "../upstream/lists/definitions.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
 import { unpinned } from "../upstream/lists/pins.ts";
-import type { Target } from "../upstream/mcp/adapter.ts";
-import type { Upstream } from "../upstream/upstream.ts";
+import type { Source, SourceSettings, Target } from "../upstream/source.ts";
 import { matcher } from "./globs.ts";
-import { assignNames, type Wanted } from "./names.ts";
+import { Memo } from "./memo.ts";
+import { assignNames, legalize, type Wanted } from "./names.ts";
 
-/** A server, with what it offers to the callers of one catalog. */
+/** A source, with what it offers to one caller. */
 export interface Member {
-  upstream: Upstream;
+  source: Source;
   listing: Listing;
 }
 
 /** A tool or prompt under the name that hosts know it by. */
 export interface Entry extends Wanted {
   name: string;
-  upstream: Upstream;
+  source: Source;
   definition: Definition;
   target: Target;
-  /** Replaces the server's description. */
+  /** Replaces the source's description. */
   description?: string;
   cache?: CacheRule;
 }
 
-/** An immutable snapshot of all that the servers offer, in the config's order. */
-export interface Catalog {
-  members: Member[];
-  tools: Entry[];
-  prompts: Entry[];
-}
+/** One source's tools or prompts. It stays the same array until something in it changes. */
+export type Section = readonly Entry[];
 
-function unnamed(upstream: Upstream, definition: Definition, name: string, repeatable: boolean): Entry {
-  const { prefix } = upstream.settings;
+function entryOf(source: Source, definition: Definition, name: string, target: Omit<Target, "changes">): Entry {
+  const { prefix } = source.settings;
+  const fullName = prefix ? `${prefix}__${name}` : name;
   return {
-    name: "",
-    fullName: prefix ? `${prefix}__${name}` : name,
-    identity: quote([upstream.name, definition.id]),
-    upstream,
+    name: legalize(fullName),
+    fullName,
+    identity: quote([source.name, definition.id]),
+    source,
     definition,
-    target: { changes: { name: quote(definition.id) }, mirrored: definition.mirrored, repeatable },
+    target: { changes: { name: quote(definition.id) }, ...target },
   };
 }
 
 /** Of the tools that a server's `allow` and `deny` let through, those that its pins offer and those they withhold. */
 export function sortTools(
-  { allow, deny = [], pins }: ServerSettings,
+  { allow, deny = [], pins }: SourceSettings,
   listing: Listing,
 ): Record<"offered" | "withheld", Definition[]> {
   const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
@@ -57,7 +54,7 @@ export function sortTools(
 }
 
 /** A misspelt name in a server's settings would otherwise leave a tool offered, or cached, without a word. */
-function strays({ allow = [], deny = [], tools }: ServerSettings, { lists }: Listing): string[] {
+function strays({ allow = [], deny = [], tools }: SourceSettings, { lists }: Listing): string[] {
   const ids = lists.tools.map(({ id }) => id);
   const unmatched = (key: string, globs: string[]): string[] =>
     globs.filter((glob) => !ids.some(matcher([glob]))).map((glob) => `${key}: ${glob}`);
@@ -65,12 +62,7 @@ function strays({ allow = [], deny = [], tools }: ServerSettings, { lists }: Lis
   return [...unmatched("allow", allow), ...unmatched("deny", deny), ...unknown.map((id) => `tools: ${id}`)];
 }
 
-/** Catalogs are rebuilt whenever any server changes, but a listing is warned of once for the same settings. */
-const reported = new WeakMap<Listing, ServerSettings>();
-
-function report({ upstream: { settings, log }, listing }: Member, withheld: Definition[]): void {
-  if (reported.get(listing) === settings) return;
-  reported.set(listing, settings);
+function warn({ source: { settings, log }, listing }: Member, withheld: Definition[]): void {
   for (const stray of strays(settings, listing))
     log.warn(`${stray} matches none of its tools; use their own names, without the prefix`);
   if (withheld.length === 0) return;
@@ -78,29 +70,46 @@ function report({ upstream: { settings, log }, listing }: Member, withheld: Defi
   log.warn(`withholding what is new or changed since it was pinned: ${names}; review with \`switchboard pin --check\``);
 }
 
-function toolsOf({ upstream, listing }: Member): Entry[] {
-  const { settings } = upstream;
+function toolsOf({ source, listing }: Member): Section {
+  const { settings } = source;
   const { offered, withheld } = sortTools(settings, listing);
-  report({ upstream, listing }, withheld);
+  warn({ source, listing }, withheld);
   return offered.map((definition) => {
     const { id, readOnly = false, idempotent = false } = definition;
     const own = Object.hasOwn(settings.tools, id) ? settings.tools[id] : undefined;
     const cache = (own?.cache ?? (readOnly && settings.cache)) || undefined;
-    return {
-      ...unnamed(upstream, definition, own?.name ?? id, readOnly || idempotent),
-      description: own?.description,
-      cache,
-    };
+    const target = { repeatable: readOnly || idempotent, tool: { definition, list: listing.lists.tools } };
+    return { ...entryOf(source, definition, own?.name ?? id, target), description: own?.description, cache };
   });
 }
 
-const promptsOf = ({ upstream, listing }: Member): Entry[] =>
-  listing.lists.prompts.map((definition) => unnamed(upstream, definition, definition.id, true));
+const promptsOf = ({ source, listing }: Member): Section =>
+  listing.lists.prompts.map((definition) => entryOf(source, definition, definition.id, { repeatable: true }));
 
-export function buildCatalog(members: Member[], nameLength: number): Catalog {
-  const named = (entries: Entry[]): Entry[] => {
-    const names = assignNames(entries, nameLength);
-    return entries.map((entry, at) => ({ ...entry, name: names[at] ?? "" }));
-  };
-  return { members, tools: named(members.flatMap(toolsOf)), prompts: named(members.flatMap(promptsOf)) };
+const sections = { tools: new Memo<Section>(), prompts: new Memo<Section>() };
+const catalogs = new Memo<Section[]>();
+/** A section's copies with other names than those it wants, by those names. */
+const renamings = new Memo<Map<string, Section>>();
+
+/** A member's entries, under the names that they have unless another's collide with them. */
+export const sectionOf = (kind: "tools" | "prompts", member: Member): Section =>
+  sections[kind].get([member.source.settings, member.listing.lists[kind]], () =>
+    kind === "tools" ? toolsOf(member) : promptsOf(member),
+  );
+
+function renamed(section: Section, names: string[]): Section {
+  if (section.every(({ name }, at) => name === names[at])) return section;
+  const known = renamings.get([section], () => new Map());
+  const copy = known.get(names.join()) ?? section.map((entry, at) => ({ ...entry, name: names[at] ?? "" }));
+  known.set(names.join(), copy);
+  return copy;
+}
+
+/** All members' tools or prompts in the config's order, each under a name of its own. */
+export function catalogOf(kind: "tools" | "prompts", members: Member[], limits: Pick<Limits, "nameLength">): Section[] {
+  const wanted = members.map((member) => sectionOf(kind, member)).filter(({ length }) => length > 0);
+  return catalogs.get([limits, ...wanted], () => {
+    const names = assignNames(wanted.flat(), limits.nameLength);
+    return wanted.map((section) => renamed(section, names.splice(0, section.length)));
+  });
 }

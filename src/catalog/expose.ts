@@ -9,9 +9,11 @@ export function exposeMember(json: Json, key: string, expose: Expose): Json {
   return exposed === uri ? json : json.with({ [key]: quote(exposed) });
 }
 
+export const namesApp = ({ text }: Json): boolean => /resourceUri"|outputTemplate"/.test(text);
+
 /** MCP Apps' link to a `ui://` resource, also in its two older spellings. */
 export function exposeMeta(json: Json, expose: Expose): Json {
-  if (!/resourceUri"|outputTemplate"/.test(json.text)) return json;
+  if (!namesApp(json)) return json;
   return json.map("_meta", (meta) => {
     const current = meta.map("ui", (ui) => exposeMember(ui, "resourceUri", expose));
     return exposeMember(exposeMember(current, "ui/resourceUri", expose), "openai/outputTemplate", expose);

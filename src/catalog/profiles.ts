@@ -1,22 +1,36 @@
+// What a profile shows. This is the one place that decides it.
 import type { Profile } from "../config/schema.ts";
-import type { Catalog, Entry } from "./catalog.ts";
+import type { Entry, Member, Section } from "./catalog.ts";
 import { matcher } from "./globs.ts";
+import { Memo } from "./memo.ts";
 import { legalize } from "./names.ts";
 
-/** The part of a catalog that a profile shows. This is the one place that decides it. */
-export function applyProfile(catalog: Catalog, profile: Profile | undefined): Catalog {
-  if (!profile) return catalog;
-  const { allow, deny = [], readOnly, servers } = profile;
-  if (!allow && deny.length === 0 && !readOnly && !servers) return catalog;
+const showsAll = ({ allow, deny = [], readOnly, servers }: Profile): boolean =>
+  !allow && deny.length === 0 && !readOnly && !servers;
+
+function filter({ allow, deny = [], readOnly, servers }: Profile, section: Section): Section {
   const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
   // Globs see names before they are cut or hashed, so that a collision cannot undo a `deny`.
-  const shows = ({ name, fullName, upstream }: Entry): boolean =>
-    (servers?.includes(upstream.name) ?? true) &&
+  const shows = ({ name, fullName, source, target }: Entry): boolean =>
+    (servers?.includes(source.name) ?? true) &&
     (!allowed || allowed(fullName) || allowed(name)) &&
-    ![fullName, legalize(fullName), name].some((spelling) => denied(spelling));
+    ![fullName, legalize(fullName), name].some((spelling) => denied(spelling)) &&
+    (!readOnly || !target.tool || target.tool.definition.readOnly === true);
+  return section.filter(shows);
+}
 
-  const tools = catalog.tools.filter((tool) => shows(tool) && (!readOnly || tool.definition.readOnly));
-  const shown = new Set(servers ?? tools.map(({ upstream }) => upstream.name));
-  const members = catalog.members.filter(({ upstream }) => shown.has(upstream.name));
-  return { members, tools, prompts: catalog.prompts.filter(shows) };
+const filtered = new Memo<Section>();
+
+export function shownSections(profile: Profile | undefined, sections: Section[]): Section[] {
+  if (!profile || showsAll(profile)) return sections;
+  return sections
+    .map((section) => filtered.get([profile, section], () => filter(profile, section)))
+    .filter(({ length }) => length > 0);
+}
+
+/** Those whose resources and instructions are shown: the ones named, or else those with a tool that is shown. */
+export function shownMembers(profile: Profile | undefined, members: Member[], tools: Section[]): Member[] {
+  if (!profile || showsAll(profile)) return members;
+  const shown = new Set(profile.servers ?? tools.map(([first]) => first?.source.name));
+  return members.filter(({ source }) => shown.has(source.name));
 }

@@ -1,10 +1,10 @@
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import type { Upstream } from "../upstream/upstream.ts";
+import type { Source } from "../upstream/source.ts";
 import type { Member } from "./catalog.ts";
 
 export interface Location {
-  upstream: Upstream;
+  source: Source;
   /** As that server knows it. */
   uri: string;
 }
@@ -46,16 +46,16 @@ function mayOverlap(a: string[], b: string[]): boolean {
 
 /** Routes URIs by the servers' lists and templates alone. Nothing is learned from traffic. */
 export class UriRouter {
-  #listed = new Map<string, Upstream[]>();
-  #templates: { upstream: Upstream; template: string; literals: string[] }[] = [];
-  #byMarker = new Map<string, Upstream>();
+  #listed = new Map<string, Source[]>();
+  #templates: { source: Source; template: string; literals: string[] }[] = [];
+  #byMarker = new Map<string, Source>();
 
   constructor(members: Member[]) {
-    for (const { upstream, listing } of members) {
-      this.#byMarker.set(markerOf(upstream.name), upstream);
-      for (const { id } of listing.lists.resources) this.#listed.set(id, [...(this.#listed.get(id) ?? []), upstream]);
+    for (const { source, listing } of members) {
+      this.#byMarker.set(markerOf(source.name), source);
+      for (const { id } of listing.lists.resources) this.#listed.set(id, [...(this.#listed.get(id) ?? []), source]);
       for (const { id } of listing.lists.resourceTemplates)
-        this.#templates.push({ upstream, template: id, literals: literalsOf(id) });
+        this.#templates.push({ source, template: id, literals: literalsOf(id) });
     }
   }
 
@@ -63,39 +63,39 @@ export class UriRouter {
   find(uri: string): Location[] {
     const [marked, scheme = "", marker = ""] = MARKED.exec(uri) ?? [];
     const named = this.#byMarker.get(marker);
-    if (marked && named) return [{ upstream: named, uri: scheme + uri.slice(marked.length) }];
+    if (marked && named) return [{ source: named, uri: scheme + uri.slice(marked.length) }];
     const owners =
       this.#listed.get(uri) ??
-      this.#templates.filter(({ literals }) => fits(literals, uri)).map(({ upstream }) => upstream);
-    return [...new Set(owners)].map((upstream) => ({ upstream, uri }));
+      this.#templates.filter(({ literals }) => fits(literals, uri)).map(({ source }) => source);
+    return [...new Set(owners)].map((source) => ({ source, uri }));
   }
 
   resolve(uri: string): Location {
     const [only, ...others] = this.find(uri);
     if (!only) throw new GatewayError("unknown_resource", "Resource not found", { data: { uri } });
     if (others.length === 0) return only;
-    const choices = [only, ...others].map(({ upstream }) => mark(upstream, uri)).join(", ");
+    const choices = [only, ...others].map(({ source }) => mark(source, uri)).join(", ");
     throw new GatewayError("invalid_params", `Several servers have this resource; read one of: ${choices}`, {
       data: { uri },
     });
   }
 
   /** A server's URI as hosts see it: unchanged if that routes back to it. */
-  expose(upstream: Upstream, uri: string): string {
+  expose(source: Source, uri: string): string {
     const [only, another] = this.find(uri);
-    return only?.upstream === upstream && only.uri === uri && !another ? uri : mark(upstream, uri);
+    return only?.source === source && only.uri === uri && !another ? uri : mark(source, uri);
   }
 
   /** A template stays as it is only if nothing that it expands to can be another server's. */
-  exposeTemplate(upstream: Upstream, template: string): string {
+  exposeTemplate(source: Source, template: string): string {
     const own = literalsOf(template);
     const isContested =
       template.includes(".via-switchboard/") ||
-      this.#templates.some((other) => other.upstream !== upstream && mayOverlap(own, other.literals)) ||
-      [...this.#listed].some(([uri, owners]) => owners.some((owner) => owner !== upstream) && fits(own, uri));
-    return isContested ? mark(upstream, template) : this.expose(upstream, template);
+      this.#templates.some((other) => other.source !== source && mayOverlap(own, other.literals)) ||
+      [...this.#listed].some(([uri, owners]) => owners.some((owner) => owner !== source) && fits(own, uri));
+    return isContested ? mark(source, template) : this.expose(source, template);
   }
 }
 
-const mark = (upstream: Upstream, uri: string): string =>
-  uri.replace(SCHEME, (scheme) => `${scheme}${markerOf(upstream.name)}.via-switchboard/`);
+const mark = (source: Source, uri: string): string =>
+  uri.replace(SCHEME, (scheme) => `${scheme}${markerOf(source.name)}.via-switchboard/`);

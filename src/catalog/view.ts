@@ -1,62 +1,104 @@
-import type { Profile } from "../config/schema.ts";
+import type { Limits, Profile } from "../config/schema.ts";
 import { digest } from "../protocol/digest.ts";
 import type { Era } from "../protocol/eras.ts";
 import { Json, quote } from "../protocol/json.ts";
 import { legacyTool } from "../protocol/legacy-output.ts";
 import { type Feature, LIST_KINDS, LISTS, type ListKind } from "../protocol/lists.ts";
-import type { Catalog, Entry, Member } from "./catalog.ts";
-import { exposeMember, exposeMeta } from "./expose.ts";
+import type { Source } from "../upstream/source.ts";
+import { catalogOf, type Entry, type Member, type Section } from "./catalog.ts";
+import { exposeMember, exposeMeta, namesApp } from "./expose.ts";
+import { Memo } from "./memo.ts";
 import { legalize } from "./names.ts";
-import { applyProfile } from "./profiles.ts";
-import { searchModeTools } from "./search/definitions.ts";
+import type { OwnTools } from "./own-tools.ts";
+import { shownMembers, shownSections } from "./profiles.ts";
 import { UriRouter } from "./uris.ts";
 
-/** A catalog through a profile. Listing, searching and calling share it, so what is forbidden is simply absent. */
+/** A stretch of a list as JSON text, without brackets. */
+class Part {
+  readonly text: string;
+  #digest: string | undefined;
+
+  constructor(entries: Json[]) {
+    this.text = entries.map(({ text }) => text).join(",");
+  }
+
+  get digest(): string {
+    this.#digest ??= digest(this.text);
+    return this.#digest;
+  }
+}
+
+const tables = new Memo<ReadonlyMap<string, Entry>>();
+const routers = new Memo<UriRouter>();
+const appSections = new Memo<boolean>();
+const parts = { legacy: new Memo<Part>(), modern: new Memo<Part>() };
+
+const tableOf = (sections: Section[]): ReadonlyMap<string, Entry> =>
+  tables.get(sections, () => new Map(sections.flat().map((entry) => [entry.name, entry])));
+
+/**
+ * The sources' lists through a profile. Listing, searching and calling share it, so what is forbidden is simply
+ * absent. A view is cheap to make: its parts are shared with every other view that has the same inputs.
+ */
 export class View {
   readonly members: Member[];
   readonly tools: ReadonlyMap<string, Entry>;
   readonly prompts: ReadonlyMap<string, Entry>;
-  readonly uris: UriRouter;
-  readonly mode: Profile["mode"];
-  #texts = new Map<string, string>();
+  /** The gateway's own tools. Hosts can call them, and inner calls cannot. */
+  readonly ownTools: ReadonlyMap<string, Entry>;
+  #listed: Record<"tools" | "prompts", Section[]>;
+  #uris: UriRouter | undefined;
 
-  constructor(catalog: Catalog, profile: Profile | undefined) {
-    const { members, tools, prompts } = applyProfile(catalog, profile);
-    this.members = members;
-    this.tools = new Map(tools.map((entry) => [entry.name, entry]));
-    this.prompts = new Map(prompts.map((entry) => [entry.name, entry]));
-    this.uris = new UriRouter(members);
-    this.mode = profile?.mode ?? "list";
+  constructor(members: Member[], limits: Pick<Limits, "nameLength">, profile?: Profile, own: OwnTools[] = []) {
+    const tools = shownSections(profile, catalogOf("tools", members, limits));
+    const prompts = shownSections(profile, catalogOf("prompts", members, limits));
+    this.members = shownMembers(profile, members, tools);
+    this.tools = tableOf(tools);
+    this.prompts = tableOf(prompts);
+    const ownSections = own.map((sectionFor) => sectionFor(this.tools));
+    this.ownTools = tableOf(ownSections);
+    this.#listed = { tools: (profile?.mode ?? "list") === "list" ? [...tools, ...ownSections] : ownSections, prompts };
+  }
+
+  get uris(): UriRouter {
+    this.#uris ??= routers.get(
+      this.members.flatMap(({ source, listing: { lists } }) => [source, lists.resources, lists.resourceTemplates]),
+      () => new UriRouter(this.members),
+    );
+    return this.#uris;
+  }
+
+  source(name: unknown): Source | undefined {
+    return this.members.find(({ source }) => source.name === name)?.source;
   }
 
   /** A tool's or prompt's definition as hosts see it. */
-  describe({ name, description, definition, upstream }: Entry): Json {
+  describe({ name, description, definition, source }: Entry): Json {
     // A copy, so that what is parsed here does not stay with the listing.
     const own = new Json(definition.json.text);
     const renamed = own.with(
       description === undefined ? { name: quote(name) } : { name: quote(name), description: quote(description) },
     );
-    return exposeMeta(renamed, (uri) => this.uris.expose(upstream, uri));
+    return exposeMeta(renamed, (uri) => this.uris.expose(source, uri));
   }
 
-  /** A whole list as a JSON array, built once. */
+  /** A whole list as a JSON array. */
   list(kind: ListKind, era: Era): string {
-    const isTranslated = kind === "tools" && era === "legacy";
-    return this.#once(isTranslated ? "legacy tools" : kind, () => {
-      const entries = isTranslated ? this.#entries(kind).map(legacyTool) : this.#entries(kind);
-      return `[${entries.map(({ text }) => text).join(",")}]`;
-    });
+    let body = "";
+    // Unlike `join`, this does not copy the parts.
+    for (const { text } of this.#parts(kind, era)) body += body ? `,${text}` : text;
+    return `[${body}]`;
   }
 
-  /** Equal in two views exactly when a host would list the same. */
-  signature(feature: Feature): string {
+  /** Equal in two views when a host of this era would list the same. */
+  signature(feature: Feature, era: Era): string {
     const kinds = LIST_KINDS.filter((kind) => LISTS[kind].feature === feature);
-    return this.#once(`${feature} signature`, () => digest(kinds.map((kind) => this.list(kind, "modern")).join()));
+    return digest(kinds.map((kind) => this.#parts(kind, era).map((part) => part.digest)).join(" "));
   }
 
   /** The servers' instructions, each under its prefix. */
   get instructions(): string | undefined {
-    const sections = this.members.flatMap(({ upstream: { name, settings }, listing }) => {
+    const sections = this.members.flatMap(({ source: { name, settings }, listing }) => {
       const text = listing.greeting.instructions?.trim();
       if (!text) return [];
       if (settings.prefix) return [`# ${name} (names start with ${legalize(settings.prefix)}__)\n\n${text}`];
@@ -65,19 +107,29 @@ export class View {
     return sections.join("\n\n") || undefined;
   }
 
-  #entries(kind: ListKind): Json[] {
-    if (kind === "tools" && this.mode === "search") return searchModeTools(this.tools.values());
-    if (kind === "tools" || kind === "prompts") return [...this[kind].values()].map((entry) => this.describe(entry));
-    return this.members.flatMap(({ upstream, listing }) => {
-      const expose = (uri: string): string =>
-        kind === "resources" ? this.uris.expose(upstream, uri) : this.uris.exposeTemplate(upstream, uri);
-      return listing.lists[kind].map(({ json }) => exposeMember(new Json(json.text), LISTS[kind].identity, expose));
-    });
+  #parts(kind: ListKind, era: Era): Part[] {
+    if (kind === "prompts") return this.#listed.prompts.map((section) => this.#describeAll(section, "modern"));
+    if (kind === "tools") return this.#listed.tools.map((section) => this.#describeAll(section, era));
+    const { uris } = this;
+    return this.members
+      .filter(({ listing }) => listing.lists[kind].length > 0)
+      .map(({ source, listing: { lists } }) =>
+        parts.modern.get([uris, source, lists[kind]], () => {
+          const expose = (uri: string): string =>
+            kind === "resources" ? uris.expose(source, uri) : uris.exposeTemplate(source, uri);
+          return new Part(
+            lists[kind].map(({ json }) => exposeMember(new Json(json.text), LISTS[kind].identity, expose)),
+          );
+        }),
+      );
   }
 
-  #once(key: string, build: () => string): string {
-    const text = this.#texts.get(key) ?? build();
-    this.#texts.set(key, text);
-    return text;
+  #describeAll(section: Section, era: Era): Part {
+    // Only definitions that name an app's resource depend on the servers' resources.
+    const hasApps = appSections.get([section], () => section.some(({ definition }) => namesApp(definition.json)));
+    return parts[era].get(hasApps ? [section, this.uris] : [section], () => {
+      const described = section.map((entry) => this.describe(entry));
+      return new Part(era === "legacy" ? described.map(legacyTool) : described);
+    });
   }
 }

@@ -1,28 +1,28 @@
-import { LRUCache } from "lru-cache";
 import type { Config } from "../config/load.ts";
+import type { Profile } from "../config/schema.ts";
 import type { Caller } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import type { Instance } from "../upstream/instance.ts";
-import type { Upstream } from "../upstream/upstream.ts";
-import { buildCatalog, type Catalog } from "./catalog.ts";
+import type { Source } from "../upstream/source.ts";
+import { Memo } from "./memo.ts";
+import type { OwnTools } from "./own-tools.ts";
 import { View } from "./view.ts";
 
-interface Snapshot {
-  catalog: Catalog;
-  byProfile: Map<string, View>;
-}
+/** Stands for an absent profile or listing among a view's inputs. */
+const NONE = {};
 
 /** Finds each caller's view. Callers who see the same share one, which lasts until a list changes. */
 export class Views {
+  readonly sources: readonly Source[];
   #config: Config;
-  #upstreams: Upstream[];
-  #personal: Upstream[];
-  #snapshots = new LRUCache<string, Snapshot>({ max: 64 });
+  #varying: Source[];
+  #ownTools: (profile: Profile) => OwnTools[];
+  #views = new Memo<View>();
 
-  constructor(config: Config, upstreams: Upstream[]) {
+  constructor(config: Config, sources: Source[], ownTools: (profile: Profile) => OwnTools[]) {
+    this.sources = sources;
     this.#config = config;
-    this.#upstreams = upstreams;
-    this.#personal = upstreams.filter(({ isPersonal }) => isPersonal);
+    this.#varying = sources.filter(({ variesByCaller }) => variesByCaller);
+    this.#ownTools = ownTools;
   }
 
   /** Whether a caller may name this profile. Naming none always works. */
@@ -30,44 +30,30 @@ export class Views {
     return profile === undefined || Object.hasOwn(this.#config.profiles, profile);
   }
 
+  /** Only reads. A server that starts for each caller is in the view once `settled` has started it. */
   for(caller: Caller): View {
-    let key = "";
-    for (const upstream of this.#personal) key += `${upstream.listerFor(caller)?.listing?.digest},`;
     // A profile that a reload has removed must not turn into "everything".
     if (!this.knows(caller.profile)) throw unknownProfile(caller.profile);
-    const { catalog, byProfile } = this.#snapshots.get(key) ?? this.#build(key, caller);
-    const name = caller.profile ?? "default";
-    const known = byProfile.get(name);
-    if (known) return known;
-    const view = new View(catalog, this.#config.profiles[name]);
-    byProfile.set(name, view);
-    return view;
-  }
-
-  /** The instances whose lists make up this caller's view. */
-  listers(caller: Caller): Instance[] {
-    return this.#upstreams.flatMap((upstream) => upstream.listerFor(caller) ?? []);
-  }
-
-  /** Resolves when no server that is starting, or that has announced a change, is worth waiting for. */
-  async settled(caller: Caller): Promise<void> {
-    const listers = this.listers(caller);
-    for (const { supervisor } of listers) supervisor.link?.lister.revalidate();
-    await Promise.all(listers.map(({ settling }) => settling));
-  }
-
-  invalidate(): void {
-    this.#snapshots.clear();
-  }
-
-  #build(key: string, caller: Caller): Snapshot {
-    const members = this.#upstreams.flatMap((upstream) => {
-      const listing = upstream.listerFor(caller)?.listing;
-      return listing ? [{ upstream, listing }] : [];
+    const profile = this.#config.profiles[caller.profile ?? "default"];
+    const inputs: object[] = [profile ?? NONE];
+    for (const source of this.#varying) inputs.push(source.listingFor(caller) ?? NONE);
+    return this.#views.get(inputs, () => {
+      const members = this.sources.flatMap((source) => {
+        const listing = source.listingFor(caller);
+        return listing ? [{ source, listing }] : [];
+      });
+      return new View(members, this.#config.limits, profile, profile && this.#ownTools(profile));
     });
-    const snapshot = { catalog: buildCatalog(members, this.#config.limits.nameLength), byProfile: new Map() };
-    this.#snapshots.set(key, snapshot);
-    return snapshot;
+  }
+
+  /** Starts what must list for this caller, and resolves when no server's lists are worth waiting for. */
+  async settled(caller: Caller): Promise<void> {
+    await Promise.all(this.sources.map((source) => source.settle(caller)));
+  }
+
+  /** Told that a source has a new listing. */
+  invalidate(): void {
+    this.#views = new Memo();
   }
 }
 

@@ -50,8 +50,9 @@ async function connectAgent(
   try {
     await client.connect(transportTo(gateway));
     if (url) checkRemote(gateway, url);
-    for (const { shared, log } of gateway.upstreams) {
-      if (shared?.supervisor.state === "starting") log.warn("is still starting, so the model lacks its tools for now");
+    for (const upstream of gateway.upstreams) {
+      if (upstream.status().state === "starting")
+        upstream.log.warn("is still starting, so the model lacks its tools for now");
     }
     return { client, close };
   } catch (error) {
@@ -63,13 +64,13 @@ async function connectAgent(
 }
 
 function checkRemote(bridge: Switchboard, url: string): void {
-  const remote = bridge.upstreams[0]?.shared?.supervisor;
-  if (remote?.link) return;
-  const problem = remote?.problem ?? "it does not answer";
-  const status = /\bHTTP (\d{3})\b/.exec(problem)?.[1];
-  const otherwise = status ? "check --url" : "start it with `switchboard serve`";
-  const advice = status === "401" ? "set SWITCHBOARD_KEY to your key" : otherwise;
-  throw new Error(`Cannot use the gateway at ${new URL(url).origin} (${problem}): ${advice}.`);
+  const { state, problem } = bridge.upstreams[0]?.status() ?? {};
+  if (state === "ready") return;
+  const otherwise = problem?.httpStatus ? "check --url" : "start it with `switchboard serve`";
+  const advice = problem?.httpStatus === 401 ? "set SWITCHBOARD_KEY to your key" : otherwise;
+  throw new Error(
+    `Cannot use the gateway at ${new URL(url).origin} (${problem?.message ?? "it does not answer"}): ${advice}.`,
+  );
 }
 
 export function agent(

@@ -25,8 +25,7 @@ function show(block: Json | undefined): string {
 
 /** Waits, however long a server takes to start, until the tool is there or no server can still bring it. */
 async function untilKnown(gateway: Switchboard, caller: Caller, name: string): Promise<void> {
-  const starting = gateway.views.listers(caller).filter(({ supervisor }) => supervisor.state === "starting");
-  const pending = new Set(starting.map(({ supervisor }) => supervisor.start()));
+  const pending = new Set(gateway.upstreams.flatMap((upstream) => upstream.starting(caller) ?? []));
   for (const start of pending) start.then(() => pending.delete(start));
   while (pending.size > 0 && !gateway.views.for(caller).tools.has(name)) await Promise.race(pending);
 }

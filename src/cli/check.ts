@@ -4,12 +4,13 @@ import { checkExposure } from "../edge/http/guard.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
+import type { Problem } from "../protocol/reasons.ts";
 import { runnable } from "../runtime.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { hostWarnings, likelyFix } from "./check/advice.ts";
 import { withGateway } from "./running/lifetime.ts";
-import { survey } from "./running/live-listing.ts";
+import { liveListing } from "./running/live-listing.ts";
 import { printable } from "./terminal/printable.ts";
 import { progress } from "./terminal/progress.ts";
 
@@ -60,17 +61,18 @@ export function check(options: { config?: string; timeout: number }): Promise<nu
         process.stdout.write(`${printable(text)}\n`);
       };
       let failures = 0;
-      const fail = (name: string, problem: string, upstream?: Upstream): void => {
+      const fail = (name: string, problem: Problem, upstream?: Upstream): void => {
         const fix = likelyFix(problem, upstream?.settings);
         failures++;
-        say(`FAIL  ${name}: ${problem}${fix ? `\n      fix: ${fix}` : ""}`);
+        say(`FAIL  ${name}: ${problem.message}${fix ? `\n      fix: ${fix}` : ""}`);
       };
 
       say(`Checking ${config.file}`);
-      for (const { name, problem } of gateway.config.disabled) problem ? fail(name, problem) : say(`off   ${name}`);
+      for (const { name, problem, reason } of gateway.config.disabled)
+        problem ? fail(name, { message: problem, reason }) : say(`off   ${name}`);
       await Promise.all(
         gateway.upstreams.map(async (upstream) => {
-          const found = await survey(gateway, upstream, options.timeout * 1000);
+          const found = await liveListing(gateway, upstream, options.timeout * 1000);
           waiting.delete(upstream.name);
           if (!found.listing) return fail(upstream.name, found.problem, upstream);
           say(`ok    ${upstream.name}: ${summary(upstream, found.listing)}`);

@@ -4,7 +4,7 @@ import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { dig } from "../protocol/json.ts";
 import { differences } from "../upstream/lists/pins.ts";
 import { withGateway } from "./running/lifetime.ts";
-import { survey } from "./running/live-listing.ts";
+import { liveListing } from "./running/live-listing.ts";
 import { progress } from "./terminal/progress.ts";
 import { say } from "./terminal/say.ts";
 
@@ -34,9 +34,9 @@ export function pin(names: string[], options: { config?: string; check?: boolean
     async (gateway) => {
       const waiting = new Set(gateway.upstreams.map(({ name }) => name));
       const line = progress(waiting);
-      const surveys = await Promise.all(
+      const listings = await Promise.all(
         gateway.upstreams.map(async (upstream) => {
-          const found = await survey(gateway, upstream);
+          const found = await liveListing(gateway, upstream);
           waiting.delete(upstream.name);
           return [upstream.name, found] as const;
         }),
@@ -46,12 +46,14 @@ export function pin(names: string[], options: { config?: string; check?: boolean
       const lock = readLock(config.lockFile);
       const unusable = config.disabled
         .filter(isChosen)
-        .flatMap(({ name, problem }) => (problem ? [[name, { problem, listing: undefined }] as const] : []));
+        .flatMap(({ name, problem }) =>
+          problem ? [[name, { problem: { message: problem }, listing: undefined }] as const] : [],
+        );
       let [hasChanged, hasFailed] = [false, false];
-      for (const [name, found] of [...surveys, ...unusable]) {
+      for (const [name, found] of [...listings, ...unusable]) {
         if (!found.listing) {
           hasFailed = true;
-          say(`${name}: left as it was: ${found.problem}`);
+          say(`${name}: left as it was: ${found.problem.message}`);
           continue;
         }
         const tools = Object.fromEntries(found.listing.lists.tools.map(({ id, json }) => [id, JSON.parse(json.text)]));

@@ -24,8 +24,9 @@ export function tools(options: { config?: string; json?: boolean; profile?: stri
     const listed = body.array("tools").filter((tool) => tool !== undefined);
     process.stdout.write(printable(options.json ? `${body.members.get("tools")}\n` : table(listed)));
     if (listed.length === 0) gateway.log.warn(`there are no tools; the config is ${gateway.config.file}`);
-    for (const { shared, log } of gateway.upstreams) {
-      if (shared?.supervisor.state === "starting") log.warn("is still starting; `switchboard check` waits for it");
+    for (const upstream of gateway.upstreams) {
+      if (upstream.status().state === "starting")
+        upstream.log.warn("is still starting; `switchboard check` waits for it");
     }
     return 0;
   });

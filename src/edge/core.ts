@@ -1,4 +1,5 @@
-import type { Handler, Services } from "../pipeline/stage.ts";
+import type { Pipeline } from "../pipeline/pipeline.ts";
+import type { Services } from "../pipeline/stage.ts";
 import { PRODUCT } from "../product.ts";
 import type { Host } from "../protocol/call.ts";
 import { APPS_EXTENSION } from "../protocol/eras.ts";
@@ -8,9 +9,7 @@ import type { Subscribers } from "./subscribers.ts";
 
 /** The gateway as its edges see it. */
 export interface Core extends Services {
-  readonly handle: Handler;
-  /** Opens the dashboard. It is new at each start, and `serve` prints it in a link. */
-  readonly adminToken: string;
+  readonly pipeline: Pipeline;
   readonly subscribers: Subscribers;
   readonly drain: Drain;
   readonly upstreams: readonly Upstream[];
@@ -18,6 +17,7 @@ export interface Core extends Services {
 
 /** Ends the processes and parked calls of a host that has gone. */
 export function release(core: Core, host: Host): void {
+  core.pipeline.release(host);
   for (const upstream of core.upstreams) upstream.release(host);
 }
 

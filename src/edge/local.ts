@@ -1,34 +1,23 @@
 import { Cancellation } from "../async/cancellation.ts";
-import { ANONYMOUS, type Caller, failureReply, type Reply } from "../protocol/call.ts";
-import { GatewayError } from "../protocol/errors.ts";
+import { Context, type StageCall } from "../pipeline/context.ts";
+import { ANONYMOUS, type Caller, type Reply } from "../protocol/call.ts";
 import type { Json } from "../protocol/json.ts";
 import type { Core } from "./core.ts";
 import { toModern } from "./modern/to-modern.ts";
+import { serve } from "./serve.ts";
 
 export const LOCAL_CALLER: Caller = { principal: ANONYMOUS, host: { id: "local" } };
 
 /** Makes one request from inside the process, as a modern host that can answer no questions. Never throws. */
-export async function localRequest(
+export function localRequest(
   core: Core,
   method: string,
   params: Json,
   caller = LOCAL_CALLER,
   cancellation = new Cancellation(),
 ): Promise<Reply> {
-  const call = {
-    method,
-    params,
-    caller,
-    cancellation,
-    client: { era: "modern", capabilities: {} },
-    notify() {},
-  } as const;
-  core.drain.begin();
-  try {
-    return toModern(await core.handle({ ...call }), call, false);
-  } catch (error) {
-    return failureReply(GatewayError.from(error), method);
-  } finally {
-    core.drain.end();
-  }
+  const { handle } = core.pipeline;
+  const client = { era: "modern", capabilities: {} } as const;
+  const call: StageCall = { method, params, caller, client, context: new Context(handle), cancellation, notify() {} };
+  return serve(core, call, async () => toModern(await handle(call), call, false));
 }

@@ -1,14 +1,15 @@
-import { CallMap } from "../async/call-map.ts";
-import { Cancellation, waitFor } from "../async/cancellation.ts";
+import { waitFor } from "../async/cancellation.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import { ANONYMOUS, type Caller, type Host } from "../protocol/call.ts";
 import type { Json } from "../protocol/json.ts";
-import { type Answer, type Id, type Message, type Request, responseText } from "../protocol/messages.ts";
+import { type Answer, type Message, type Request, responseText } from "../protocol/messages.ts";
 import type { Core } from "./core.ts";
 import { serveMessages } from "./legacy/batch.ts";
 import { LegacySession } from "./legacy/session.ts";
 import { LineChannel, type Streams } from "./line-channel.ts";
 import { hasModernMeta, serveModern } from "./modern/request.ts";
+import { OpenRequests } from "./open-requests.ts";
+import { isStanding } from "./serve.ts";
 
 /** The host at the other end of a pair of streams. It exists before it has spoken, so that servers can be its own. */
 export class StdioHost implements Host {
@@ -42,7 +43,7 @@ export class StdioHost implements Host {
 /** Serves one host, of either era, with one message on each line. Resolves when it has gone and has had its answers. */
 export async function serveStreams(core: Core, streams: Streams, host: StdioHost, profile?: string): Promise<void> {
   const caller: Caller = { principal: ANONYMOUS, host, profile };
-  const modernCalls = new CallMap<Id, Cancellation>();
+  const modernCalls = new OpenRequests();
   const unanswered = new WaitGroup();
   const session = new LegacySession(core, host.id, caller);
   let isLegacy = false;
@@ -52,12 +53,11 @@ export async function serveStreams(core: Core, streams: Streams, host: StdioHost
   session.attach(send);
 
   const modern = async (request: Request): Promise<string | undefined> => {
-    const cancellation = new Cancellation();
-    modernCalls.set(request.id, cancellation);
+    const [cancellation, serial] = modernCalls.begin(request.id);
     // A legacy host may probe with `server/discover` first.
     if (request.method !== "server/discover" && !isLegacy) host.open();
     const reply = await serveModern(core, request, { caller, send, cancellation });
-    if (modernCalls.get(request.id) === cancellation) modernCalls.delete(request.id);
+    modernCalls.end(serial);
     return cancellation.cancelled ? undefined : responseText(request.id, reply);
   };
 
@@ -67,12 +67,10 @@ export async function serveStreams(core: Core, streams: Streams, host: StdioHost
     if (single?.kind === "request" && !isModern) isLegacy = true;
     if (single?.kind === "notification") {
       if (single.method === "notifications/initialized") host.open(session);
-      if (single.method === "notifications/cancelled")
-        modernCalls.get(single.params.members.get("requestId") ?? "")?.cancel();
+      if (single.method === "notifications/cancelled") modernCalls.cancel(single.params.members.get("requestId"));
     }
-    const isStanding = isModern && single.method === "subscriptions/listen";
     const answer = isModern ? modern(single) : serveMessages(session, message, send);
-    if (!isStanding) unanswered.track(answer);
+    if (!(isModern && isStanding(single))) unanswered.track(answer);
     return answer;
   };
 
@@ -80,7 +78,7 @@ export async function serveStreams(core: Core, streams: Streams, host: StdioHost
   session.questions.abandon();
   const answered = unanswered.idle().then(() => channel.flushed());
   await waitFor(Promise.race([answered, channel.broken]), core.config.limits.drainTimeout);
-  for (const cancellation of modernCalls.values()) cancellation.cancel();
+  modernCalls.cancelAll();
   session.close();
   host.open();
 }

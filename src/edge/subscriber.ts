@@ -1,27 +1,15 @@
 import { Cancellation } from "../async/cancellation.ts";
-import { exposeResult } from "../catalog/expose.ts";
-import type { View } from "../catalog/view.ts";
-import { openTask } from "../pipeline/route/destinations.ts";
-import type { Caller } from "../protocol/call.ts";
+import { Context, type Route, type StageCall } from "../pipeline/context.ts";
+import type { Caller, Client, Reply, Topic } from "../protocol/call.ts";
+import type { Era } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { type Json, quote } from "../protocol/json.ts";
+import { Json } from "../protocol/json.ts";
 import { changeNotice, type Feature } from "../protocol/lists.ts";
-import type { Answer } from "../protocol/messages.ts";
-import type { Instance } from "../upstream/instance.ts";
-import type { Topic } from "../upstream/mcp/adapter.ts";
-import type { Watcher } from "../upstream/watches.ts";
+import { covers, topicKey } from "../protocol/topics.ts";
 import type { Core } from "./core.ts";
 
 type Send = (method: string, params?: Json) => void;
-
-/** A topic as the host named it, tied to the instance that it lives on. */
-interface Binding {
-  asked: Topic;
-  server: string;
-  instance: Instance;
-  own: Topic;
-  watcher: Watcher;
-}
+type Subscription = StageCall & { topic: Topic };
 
 /** One session or listen stream, with the lists and topics that it wants to hear about. */
 export class Subscriber {
@@ -29,14 +17,16 @@ export class Subscriber {
   /** Fires when it is closed, from either side. */
   readonly closed = new Cancellation();
   #core: Core;
+  #era: Era;
   #send: Send;
   /** For each list that it follows, the signature of what it was last told of. */
   #signatures = new Map<Feature, string>();
-  #bindings = new Map<string, Binding>();
+  #subscriptions = new Map<string, Subscription>();
 
-  constructor(core: Core, caller: Caller, send: Send) {
+  constructor(core: Core, caller: Caller, era: Era, send: Send) {
     this.#core = core;
     this.caller = caller;
+    this.#era = era;
     this.#send = send;
     core.subscribers.all.add(this);
   }
@@ -44,77 +34,80 @@ export class Subscriber {
   follow(features: Feature[]): void {
     const view = this.#core.views.for(this.caller);
     for (const feature of features)
-      if (!this.#signatures.has(feature)) this.#signatures.set(feature, view.signature(feature));
+      if (!this.#signatures.has(feature)) this.#signatures.set(feature, view.signature(feature, this.#era));
   }
 
-  /** Throws if the caller cannot see the topic. Gives the server's refusal, if it refuses. */
-  async watch(asked: Topic): Promise<Answer | undefined> {
-    const key = `${asked.kind} ${asked.id}`;
+  /** Throws if the gateway refuses the subscription. Gives the server's refusal, if that refuses. */
+  async watch(topic: Topic, client: Client): Promise<Reply | undefined> {
     const { subscriptions } = this.#core.config.limits;
-    if (this.#bindings.has(key) || this.closed.cancelled) return undefined;
-    if (this.#bindings.size >= subscriptions)
+    if (this.#subscriptions.has(topicKey(topic)) || this.closed.cancelled) return undefined;
+    if (this.#subscriptions.size >= subscriptions)
       throw new GatewayError("limit", `More than limits.subscriptions (${subscriptions})`);
-    const binding = this.#bind(asked, this.#core.views.for(this.caller));
-    this.#bindings.set(key, binding);
-    const refusal = await binding.instance.watch(binding.own, binding.watcher, new Cancellation());
-    if (refusal) this.unwatch(asked);
-    return refusal;
+    return this.#subscribe(topic, client);
   }
 
-  unwatch({ kind, id }: Topic): void {
-    const binding = this.#bindings.get(`${kind} ${id}`);
-    this.#bindings.delete(`${kind} ${id}`);
-    binding?.instance.unwatch(binding.own, binding.watcher);
+  unwatch(topic: Topic): void {
+    this.#subscriptions.get(topicKey(topic))?.cancellation.cancel();
+    this.#subscriptions.delete(topicKey(topic));
   }
 
-  /** Announces what has changed in the caller's view, and moves topics to where they now live. */
+  /** Announces what has changed in the caller's view, and moves subscriptions whose instance has gone. */
   review(): void {
-    const view = this.#view();
-    if (!view) return void this.close();
+    const { views, log } = this.#core;
+    if (!views.knows(this.caller.profile)) return void this.close();
+    const view = views.for(this.caller);
     for (const [feature, told] of this.#signatures) {
-      this.#signatures.set(feature, view.signature(feature));
-      if (told !== view.signature(feature)) this.#send(changeNotice(feature));
+      const signature = view.signature(feature, this.#era);
+      this.#signatures.set(feature, signature);
+      if (told !== signature) this.#send(changeNotice(feature));
     }
-    for (const [key, old] of this.#bindings) {
-      const upstream = view.members.find((member) => member.upstream.name === old.server)?.upstream;
-      if (upstream?.instances.includes(old.instance)) continue;
-      this.unwatch(old.asked);
-      try {
-        if (!upstream) continue;
-        const moved = { ...old, instance: upstream.instanceFor(this.caller) };
-        this.#bindings.set(key, moved);
-        moved.instance.watch(moved.own, moved.watcher, new Cancellation());
-      } catch (error) {
-        this.#core.log.warn(`dropped a subscription: ${GatewayError.from(error).sentence}`);
-      }
+    for (const { topic, client, context } of [...this.#subscriptions.values()]) {
+      const { route } = context;
+      if (!route || (!route.lease.isClosing && view.source(route.source.name))) continue;
+      this.unwatch(topic);
+      this.#subscribe(topic, client, route).catch((error) =>
+        log.warn(`dropped a subscription: ${GatewayError.from(error).sentence}`),
+      );
     }
   }
 
   close(): void {
     this.#core.subscribers.all.delete(this);
-    for (const { asked } of this.#bindings.values()) this.unwatch(asked);
+    for (const { topic } of this.#subscriptions.values()) this.unwatch(topic);
     this.closed.cancel();
   }
 
-  /** Nothing, once a reload has removed the caller's profile. */
-  #view(): View | undefined {
-    return this.#core.views.knows(this.caller.profile) ? this.#core.views.for(this.caller) : undefined;
+  /** A subscription is a call like any other: routed, rate-limited and recorded. */
+  async #subscribe(topic: Topic, client: Client, renews?: Route): Promise<Reply | undefined> {
+    const { handle } = this.#core.pipeline;
+    const context = new Context(handle);
+    [context.renews, context.isCounted] = [renews, renews !== undefined];
+    const call: Subscription = {
+      method: this.#era === "legacy" ? "resources/subscribe" : "subscriptions/listen",
+      params: Json.of(topic.kind === "taskIds" ? { taskId: topic.id } : { uri: topic.id }),
+      caller: this.caller,
+      client,
+      context,
+      topic,
+      cancellation: new Cancellation(),
+      notify: (method, params) => {
+        if (!this.#hasNarrower(topic, params.value.uri)) this.#send(method, params);
+      },
+    };
+    this.#subscriptions.set(topicKey(topic), call);
+    let isHonoured = false;
+    try {
+      const reply = await handle(call);
+      isHonoured = reply.kind === "result";
+      return isHonoured ? undefined : reply;
+    } finally {
+      if (!isHonoured && !call.cancellation.cancelled) this.unwatch(topic);
+    }
   }
 
-  #bind(asked: Topic, view: View): Binding {
-    const isTask = asked.kind === "taskIds";
-    const found = isTask ? openTask(view, this.#core.signer, this.caller, asked.id) : view.uris.resolve(asked.id);
-    const { name: server } = found.upstream;
-    const own = { kind: asked.kind, id: "uri" in found ? found.uri : found.taskId };
-    const watcher: Watcher = (method, params) => {
-      // The view is taken anew, so that nothing slips through between a reload and its review.
-      const { members = [], uris } = this.#view() ?? {};
-      const upstream = members.find((member) => member.upstream.name === server)?.upstream;
-      if (!upstream || !uris) return;
-      if (isTask)
-        this.#send(method, exposeResult(params, (uri) => uris.expose(upstream, uri)).with({ taskId: quote(asked.id) }));
-      else this.#send(method, params.with({ uri: quote(asked.id + String(params.value.uri).slice(own.id.length)) }));
-    };
-    return { asked, server, own, watcher, instance: found.upstream.instanceFor(this.caller) };
+  /** Of overlapping subscriptions, only the narrowest passes an update on. */
+  #hasNarrower({ id }: Topic, uri: unknown): boolean {
+    if (typeof uri !== "string" || uri === id) return false;
+    return [...this.#subscriptions.values()].some(({ topic }) => topic.id.length > id.length && covers(topic.id, uri));
   }
 }

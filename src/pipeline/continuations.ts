@@ -1,39 +1,145 @@
-import { ANONYMOUS, isQuestion, type Reply } from "../protocol/call.ts";
-import { GatewayError } from "../protocol/errors.ts";
+// The one owner of the `requestState` that hosts carry from a question to its retry.
+import { randomUUID } from "node:crypto";
+import { ANONYMOUS, type Host, isQuestion, type Parked, type Reply } from "../protocol/call.ts";
+import { invalidState, UNANSWERED } from "../protocol/continuation.ts";
+import { digest } from "../protocol/digest.ts";
+import { cancelledError, GatewayError } from "../protocol/errors.ts";
 import { quote } from "../protocol/json.ts";
-import { type RoutedCall, routeOf, type Services, type Stage } from "./stage.ts";
+import { canonical } from "../protocol/raw-json.ts";
+import { type Handler, routeOf, type StageCall } from "./context.ts";
+import { report } from "./observe.ts";
+import { Signer } from "./signer.ts";
+import type { Services, Stage } from "./stage.ts";
 
-/** Binds task ids and `requestState` to the caller that gets them. A server sees all callers as one, so it cannot. */
-export function handles(services: Services): Stage {
-  const { signer } = services;
-  // Anonymous callers cannot be told apart, so their state passes as it is and outlives a restart.
-  const bindsState = ({ caller }: RoutedCall): boolean => caller.principal !== ANONYMOUS;
-  const purposeOf = (call: RoutedCall): string =>
-    quote([call.method, routeOf(call).upstream.name, routeOf(call).target.changes]);
-
-  const unsealed = (call: RoutedCall): RoutedCall => {
-    const [state, expiresAt] = signer.open(purposeOf(call), call.caller, call.params.value.requestState) ?? [];
-    if (state === undefined || Number(expiresAt) < Date.now()) {
-      throw new GatewayError("invalid_params", "Invalid requestState: it is unknown, expired or another call's");
-    }
-    return { ...call, params: call.params.with({ requestState: quote(state) }) };
-  };
-
-  const sealed = (call: RoutedCall, reply: Reply): Reply => {
-    if (reply.kind === "error") return reply;
-    const { resultType, taskId, requestState } = reply.body.value;
-    if (typeof taskId === "string" && (resultType === "task" || call.method.startsWith("tasks/"))) {
-      const handle = signer.seal("task", call.caller, [routeOf(call).upstream.name, taskId]);
-      return { ...reply, body: reply.body.with({ taskId: quote(handle) }) };
-    }
-    if (typeof requestState !== "string" || !isQuestion(reply) || !bindsState(call)) return reply;
-    const expiresAt = String(Date.now() + services.config.limits.questionTimeout);
-    const handle = signer.seal(purposeOf(call), call.caller, [requestState, expiresAt]);
-    return { ...reply, body: reply.body.with({ requestState: quote(handle) }) };
-  };
-
-  return (next) => (call) => {
-    const hasState = call.params.value.requestState !== undefined && bindsState(call);
-    return next(hasState ? unsealed(call) : call).then((reply) => sealed(call, reply));
-  };
+/** Its signature also covers the caller, the method, the tool and the arguments. */
+interface Envelope {
+  expiresAt: number;
+  /** What each layer of the gateway kept. */
+  states: Readonly<Record<string, unknown>>;
+  /** The source's own `requestState`. */
+  inner?: string;
+  /** The id of the parked call that it resumes. */
+  parked?: string;
+  /** Makes it single-use. */
+  nonce?: string;
 }
+
+interface ParkedCall {
+  call: StageCall;
+  parked: Parked;
+  expiry: NodeJS.Timeout;
+}
+
+/** These layers keep nothing that a host could gain by forging. */
+const HARMLESS_LAYERS = ["route", "roots"];
+
+const isHarmless = ({ states, parked, nonce }: Envelope): boolean =>
+  !parked && !nonce && Object.keys(states).every((layer) => HARMLESS_LAYERS.includes(layer));
+
+function purposeOf({ method, params: { value, members } }: StageCall): string {
+  const args = value.arguments == null ? "{}" : canonical(members.get("arguments") ?? "{}");
+  return quote([method, value.name ?? null, value.uri ?? null, digest(args)]);
+}
+
+/** Seals what a question's retry will need, opens it again, and keeps the calls that are parked meanwhile. */
+export class Continuations {
+  #services: Services;
+  #parked = new Map<string, ParkedCall>();
+  /**
+   * Without `secret`, signatures die with the process. A server's own state for an anonymous caller has no owner
+   * to protect, so it is signed with no key: it is still tied to its call, and outlives a restart.
+   */
+  #portable: Signer;
+
+  constructor(services: Services) {
+    this.#services = services;
+    this.#portable = new Signer(() => services.config.secret ?? "");
+  }
+
+  stage: Stage = (next) => (call) => {
+    if (call.params.value.requestState !== undefined) return this.#retry(call, next);
+    return next(call).then((reply) => this.#seal(call, reply));
+  };
+
+  /** Ends the parked calls of a host that has gone. */
+  release(host: Host): void {
+    for (const [id, { call }] of this.#parked)
+      if (call.caller.host?.id === host.id) this.#take(id)?.parked.drop(cancelledError());
+  }
+
+  async #retry(call: StageCall, next: Handler): Promise<Reply> {
+    const { expiresAt, states, inner, parked, nonce } = this.#open(call);
+    const { context } = call;
+    if (nonce && !(await this.#services.store.claim(nonce, expiresAt - Date.now()))) throw invalidState();
+    if (parked) {
+      const found = this.#take(parked);
+      if (!found) throw invalidState();
+      context.resumes = { parked: found.parked, route: routeOf(found.call) };
+    }
+    // A state that works only once cannot be used to get round a rate limit.
+    context.isCounted = Boolean(parked ?? nonce);
+    const params = call.params.with({ requestState: inner === undefined ? undefined : quote(inner) });
+    try {
+      return this.#seal(call, await next({ ...call, params, states }));
+    } catch (error) {
+      // A stage may have refused the retry before it reached the call, and no other can come.
+      context.resumes?.parked.drop(GatewayError.from(error));
+      throw error;
+    }
+  }
+
+  #open(call: StageCall): Envelope {
+    const { caller, params } = call;
+    const purpose = purposeOf(call);
+    const signed = this.#services.signer.open<Envelope>(purpose, caller, params.value.requestState);
+    const envelope = signed ?? this.#portable.open<Envelope>(purpose, caller, params.value.requestState);
+    const isTrusted = signed || (caller.principal === ANONYMOUS && envelope?.states && isHarmless(envelope));
+    if (!envelope || !isTrusted || !(envelope.expiresAt > Date.now())) throw invalidState();
+    return envelope;
+  }
+
+  #seal(call: StageCall, reply: Reply): Reply {
+    if (!isQuestion(reply) || !keepsState(reply)) return reply;
+    const { states = {}, parked, isSingleUse, ...rest } = reply;
+    const { requestState } = reply.body.value;
+    const envelope: Envelope = {
+      expiresAt: Date.now() + this.#services.config.limits.questionTimeout,
+      states,
+      inner: typeof requestState === "string" ? requestState : undefined,
+      parked: parked && this.#park(call, parked),
+      nonce: isSingleUse && !parked ? randomUUID() : undefined,
+    };
+    const signer = call.caller.principal === ANONYMOUS && isHarmless(envelope) ? this.#portable : this.#services.signer;
+    return {
+      ...rest,
+      body: reply.body.with({ requestState: quote(signer.seal(purposeOf(call), call.caller, envelope)) }),
+    };
+  }
+
+  #park(call: StageCall, parked: Parked): string {
+    const id = randomUUID();
+    const expire = (): void => {
+      this.#take(id)?.parked.drop(UNANSWERED);
+      // A legacy host's request is still open, and is reported when it fails.
+      if (call.client.era === "modern") report(this.#services, call, UNANSWERED);
+    };
+    this.#parked.set(id, {
+      call,
+      parked,
+      expiry: setTimeout(expire, this.#services.config.limits.questionTimeout).unref(),
+    });
+    call.cancellation.onCancel(() => this.#take(id)?.parked.drop(cancelledError()));
+    return id;
+  }
+
+  #take(id: string): ParkedCall | undefined {
+    const found = this.#parked.get(id);
+    clearTimeout(found?.expiry);
+    this.#parked.delete(id);
+    return found;
+  }
+}
+
+/** Whether a question's retry needs a `requestState` at all. */
+export const keepsState = ({ states, parked, isSingleUse, body }: Reply): boolean =>
+  Boolean(states ?? parked ?? isSingleUse) || typeof body.value.requestState === "string";

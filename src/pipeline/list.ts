@@ -7,9 +7,9 @@ import type { Services, Stage } from "./stage.ts";
 /** Answers the four lists from the caller's view, each as one page, since some hosts ignore `nextCursor`. */
 export function list(services: Services): Stage {
   const hints = ({ caller }: Call, kind: ListKind): string => {
-    const all = services.views.listers(caller).map(({ supervisor }) => supervisor.link?.lister.hints(kind));
-    const least = Math.min(...all.map((one) => one?.ttlMs ?? 0));
-    const isPrivate = services.config.auth || all.some((one) => one?.isPrivate);
+    const all = services.views.sources.flatMap((source) => source.hints(caller, kind) ?? []);
+    const least = Math.min(...all.map((one) => one.ttlMs));
+    const isPrivate = services.config.auth || all.some((one) => one.isPrivate);
     return `"ttlMs":${Number.isFinite(least) ? least : 0},"cacheScope":"${isPrivate ? "private" : "public"}"`;
   };
 

@@ -1,27 +1,9 @@
-import type { CacheStatus, Reply } from "../protocol/call.ts";
-import { type ErrorCode, GatewayError } from "../protocol/errors.ts";
+import type { Reply } from "../protocol/call.ts";
+import { GatewayError } from "../protocol/errors.ts";
 import { LIST_BY_METHOD } from "../protocol/lists.ts";
-import type { RoutedCall, Services, Stage } from "./stage.ts";
-
-/** `tool_error` is a result with `isError`, and `error` a server's JSON-RPC error. The rest are the gateway's. */
-export type Outcome = "ok" | "tool_error" | "error" | "input_required" | "task" | ErrorCode;
-
-/** How one call ended. It holds no arguments or results. */
-export interface CallRecord {
-  principal: string;
-  method: string;
-  /** Absent if the call was not routed. */
-  server: string | undefined;
-  /** The tool or prompt, only if it exists: a host cannot invent these. */
-  name: string | undefined;
-  /** The name or URI as the host sent it. */
-  asked: string | undefined;
-  outcome: Outcome;
-  ms: number;
-  cache: CacheStatus["outcome"] | undefined;
-}
-
-export type Observer = (record: CallRecord) => void;
+import type { StageCall } from "./context.ts";
+import type { CallRecord, Outcome } from "./record.ts";
+import type { Services, Stage } from "./stage.ts";
 
 function outcomeOf(ending: Reply | GatewayError): Outcome {
   if (ending instanceof GatewayError) return ending.code;
@@ -31,42 +13,46 @@ function outcomeOf(ending: Reply | GatewayError): Outcome {
   return isError === true ? "tool_error" : "ok";
 }
 
-/** Tells the log and every observer how each call ended, on every exit. */
-export function observe(services: Services): Stage {
-  const report = (call: RoutedCall, ending: Reply | GatewayError, startedAt: number): void => {
-    const reply = ending instanceof GatewayError ? undefined : ending;
-    const { name, uri } = call.params.value;
-    const asked = name ?? uri;
-    const record: CallRecord = {
-      principal: call.caller.principal.id,
-      method: call.method,
-      server: call.route?.upstream.name,
-      name: call.route?.entry?.name,
-      asked: typeof asked === "string" ? asked.slice(0, 256) : undefined,
-      outcome: outcomeOf(ending),
-      ms: performance.now() - startedAt,
-      cache: reply?.cache?.outcome,
-    };
-    for (const observer of services.observers) observer(record);
-    const { log, config } = services;
-    if (ending instanceof GatewayError && ending.code === "internal")
-      log.error({ err: ending.cause }, "a call failed inside the gateway");
-    if (config.log.payloads) log.info({ ...record, params: call.params.text, reply: reply?.body.text }, "call");
-    else log.debug(record, "call");
+/** Tells the log and every observer how a call ended, unless an inner call stands in for it. */
+export function report({ observers, log, config }: Services, call: StageCall, ending: Reply | GatewayError): void {
+  const { context } = call;
+  if (context.standIn) return;
+  const reply = ending instanceof GatewayError ? undefined : ending;
+  const route = context.route?.source.isOwn ? undefined : context.route;
+  const { name, uri } = call.params.value;
+  const asked = name ?? uri;
+  const record: CallRecord = {
+    id: context.id,
+    parent: context.parent?.id,
+    principal: call.caller.principal.id,
+    method: call.method,
+    server: route?.source.name,
+    name: route?.entry?.name,
+    asked: typeof asked === "string" ? asked.slice(0, 256) : undefined,
+    outcome: outcomeOf(ending),
+    ms: performance.now() - context.startedAt,
+    cache: reply?.cache?.outcome,
   };
+  for (const observer of observers) observer(record);
+  if (ending instanceof GatewayError && ending.code === "internal")
+    log.error({ err: ending.cause }, "a call failed inside the gateway");
+  if (config.log.payloads) log.info({ ...record, params: call.params.text, reply: reply?.body.text }, "call");
+  else log.debug(record, "call");
+}
 
+/** Reports each call, on every exit. */
+export function observe(services: Services): Stage {
   return (next) => async (call) => {
     if (LIST_BY_METHOD.has(call.method)) return next(call);
-    const startedAt = performance.now();
     let reply: Reply;
     try {
       reply = await next(call);
     } catch (thrown) {
       const error = GatewayError.from(thrown);
-      report(call, error, startedAt);
+      report(services, call, error);
       throw error;
     }
-    report(call, reply, startedAt);
+    report(services, call, reply);
     return reply;
   };
 }

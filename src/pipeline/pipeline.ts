@@ -1,23 +1,53 @@
-import { search } from "../catalog/search/source.ts";
+import type { Host } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { cache } from "./cache/cache.ts";
-import { handles } from "./continuations.ts";
+import { effectiveCall, type Handler, routeOf, type StageCall } from "./context.ts";
+import { Continuations } from "./continuations.ts";
 import { limit } from "./limit.ts";
 import { list } from "./list.ts";
-import { observe } from "./observe.ts";
+import { observe, report } from "./observe.ts";
+import { guardCall } from "./outbound.ts";
 import { route } from "./route/route.ts";
-import { type Handler, routeOf, type Services } from "./stage.ts";
+import type { Services } from "./stage.ts";
 
-/** Every call takes these stages, in this order. */
-const STAGES = [observe, list, search, route, handles, limit, cache];
+export interface Pipeline {
+  /** Takes a call through every stage to its source. */
+  handle: Handler;
+  /** Reports a request that failed between a question and its retry, where no stage sees it. */
+  reportUnanswered(call: StageCall, error: GatewayError): void;
+  /** Ends the parked calls of a host that has gone. */
+  release(host: Host): void;
+}
 
-export function createPipeline(services: Services): Handler {
-  const relay: Handler = (call) => {
-    const { instance, target, upstream } = routeOf(call);
-    return instance.call(call, target).catch((thrown) => {
+/** The end of the stages: hands a call to its source, and names that source in a failure. */
+function relay(services: Services): Handler {
+  return (call) => {
+    const { source, lease, target } = routeOf(call);
+    const parked = call.context.resumes?.parked;
+    // What the gateway's own tools pass on has been through the stages as an inner call.
+    if (source.isOwn) return parked ? parked.resume(call) : lease.call(call, target);
+    const guarded = guardCall(services, source, call);
+    return (parked ? parked.resume(guarded) : lease.call(guarded, target)).catch((thrown) => {
       const { code, message, details } = GatewayError.from(thrown);
-      throw new GatewayError(code, services.secrets.mask(message), { ...details, server: upstream.name });
+      throw new GatewayError(code, services.secrets.mask(message), { ...details, server: source.name });
     });
   };
-  return STAGES.reduceRight((next, stage) => stage(services)(next), relay);
+}
+
+export function createPipeline(services: Services): Pipeline {
+  const continuations = new Continuations(services);
+  // Every call takes these stages, in this order.
+  const stages = [
+    observe(services),
+    list(services),
+    continuations.stage,
+    route(services),
+    limit(services),
+    cache(services),
+  ];
+  return {
+    handle: stages.reduceRight((next, stage) => stage(next), relay(services)),
+    reportUnanswered: (call, error) => report(services, effectiveCall(call), error),
+    release: (host) => continuations.release(host),
+  };
 }

@@ -10,13 +10,15 @@ export class Signer {
     this.#secret = secret;
   }
 
-  seal(purpose: string, caller: Caller, content: string[]): string {
+  seal(purpose: string, caller: Caller, content: unknown): string {
     const payload = Buffer.from(JSON.stringify(content)).toString("base64url");
     return `${payload}.${this.#sign(purpose, caller, payload)}`;
   }
 
-  open(purpose: string, caller: Caller, handle: unknown): string[] | undefined {
-    const [payload = "", signature = "", extra] = String(handle).split(".");
+  /** Gives what was sealed for this purpose, which is why its type can be known. */
+  open<Content>(purpose: string, caller: Caller, handle: unknown): Content | undefined {
+    if (typeof handle !== "string") return undefined;
+    const [payload = "", signature = "", extra] = handle.split(".");
     const [given, right] = [Buffer.from(signature), Buffer.from(this.#sign(purpose, caller, payload))];
     if (extra !== undefined || given.length !== right.length || !timingSafeEqual(given, right)) return undefined;
     return JSON.parse(Buffer.from(payload, "base64url").toString());

@@ -43,18 +43,53 @@ export interface Client {
   logLevel?: string;
 }
 
+/** Something that hosts can watch for changes. */
+export interface Topic {
+  kind: "resourceSubscriptions" | "taskIds";
+  id: string;
+}
+
+/** What a source may do within the request that it serves. */
+export interface CallContext {
+  readonly id: string;
+  /** The request that made this one, if it is an inner call. */
+  readonly parent: CallContext | undefined;
+  /** Makes an inner call, which passes every stage as a request of its own. */
+  call(inner: InnerCall): Promise<Reply>;
+  /** Makes an inner call that stands in for this request: only the inner one is recorded. */
+  delegate(inner: InnerCall): Promise<Reply>;
+}
+
+/** A call is never changed. A stage that needs another passes on a copy, which has the same `context`. */
 export interface Call {
-  method: string;
-  params: Json;
-  caller: Caller;
-  client: Client;
-  cancellation: Cancellation;
-  /** Passes progress or a log message towards the host. The edge drops what the host did not ask for. */
-  notify(method: string, params: Json): void;
+  readonly method: string;
+  readonly params: Json;
+  readonly caller: Caller;
+  readonly client: Client;
+  readonly context: CallContext;
+  readonly cancellation: Cancellation;
+  /** Passes progress, a log message or an update towards the host. The edge drops what the host did not ask for. */
+  readonly notify: (method: string, params: Json) => void;
   /** A modern HTTP request's headers, to check against the arguments. */
-  headers?: Record<string, string | string[] | undefined>;
+  readonly headers?: Record<string, string | string[] | undefined>;
+  /** Makes it a subscription: after its reply, updates go to `notify` until it is cancelled. */
+  readonly topic?: Topic;
+  /** Holds an inner call to read-only tools. It is the advice that ends the refusal of any other. */
+  readonly readOnlyHold?: string;
+  /** On a retry with a `requestState`: what each layer kept. See continuation.ts. */
+  readonly states?: Readonly<Record<string, unknown>>;
   /** On a retry: the errors that a legacy host answered with, which `inputResponses` cannot hold. */
-  refusals?: Map<string, Answer>;
+  readonly refusals?: Map<string, Answer>;
+}
+
+export type InnerCall = Omit<Call, "context" | "headers" | "topic" | "states">;
+
+/** A call that goes on in this process while its host answers a question. */
+export interface Parked {
+  /** Takes the retry, in place of the source. */
+  resume(retry: Call): Promise<Reply>;
+  /** Ends the call, as no retry will come. Does nothing to one that has ended. */
+  drop(why: GatewayError): void;
 }
 
 export interface CacheStatus {
@@ -71,6 +106,11 @@ export interface Reply extends Answer {
   isHostSpecific?: boolean;
   /** Set when the reply stands for a failure of the gateway's own. */
   failure?: GatewayError;
+  /** On a question: what each layer wants back on the retry. */
+  states?: Readonly<Record<string, unknown>>;
+  /** On a question: its retry must work only once, across replicas too. */
+  isSingleUse?: boolean;
+  parked?: Parked;
   /** On a parked call's questions: resolves if the server stops waiting, so that the retry need not wait either. */
   withdrawn?: Promise<void>;
 }
@@ -87,10 +127,7 @@ export const isComplete = ({ kind, body }: Answer): boolean =>
 export const isQuestion = ({ kind, body }: Answer): boolean =>
   kind === "result" && body.value.resultType === "input_required";
 
-export const isRetry = ({ value }: Json): boolean =>
-  value.requestState !== undefined || value.inputResponses !== undefined;
-
-const INCOMPLETE = new Set(["unavailable", "timeout", "limit", "refused"]);
+const INCOMPLETE = new Set(["unavailable", "timeout", "limit", "refused", "outdated"]);
 
 /** A tool call that the gateway could not complete is a result, so that a model can act on it. */
 export function failureReply(failure: GatewayError, method?: string): Reply {

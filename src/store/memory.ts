@@ -27,6 +27,8 @@ export function memoryStore(cacheBytes: number): Store {
     maxSize: MOST_WINDOWS,
     sizeCalculation: () => 1,
   });
+  /** Until when each key is claimed. None may be evicted before that, or it could be claimed again. */
+  const claims = new Map<string, number>();
 
   return {
     results,
@@ -41,6 +43,16 @@ export function memoryStore(cacheBytes: number): Store {
         windows.set(key, window);
       }
       return { calls: ++window.calls, resetMs: window.endsAt - now };
+    },
+    claim(key, keepMs) {
+      const now = Date.now();
+      for (const [old, until] of claims) {
+        if (until > now) break;
+        claims.delete(old);
+      }
+      if ((claims.get(key) ?? 0) > now) return false;
+      claims.set(key, now + keepMs);
+      return true;
     },
     close: async () => cache.clear(),
   };

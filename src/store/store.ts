@@ -48,5 +48,7 @@ export interface Store {
   advance(server: string): Eventually<void>;
   /** Counts one call in a window that begins with its first. */
   count(key: string, windowMs: number): Eventually<{ calls: number; resetMs: number }>;
+  /** Says true to the first, on any replica, that claims `key` within `keepMs`. Says false while that cannot be known. */
+  claim(key: string, keepMs: number): Eventually<boolean>;
   close(): Promise<void>;
 }

@@ -1,85 +1,101 @@
 import { type Cancellation, waitFor } from "../async/cancellation.ts";
-import type { Limits } from "../config/schema.ts";
-import type { ServerSettings } from "../config/servers.ts";
-import type { Log, Secrets } from "../log.ts";
-import type { Call, Host, Reply } from "../protocol/call.ts";
+import { WaitGroup } from "../async/wait-group.ts";
+import type { Secrets } from "../log.ts";
+import { type Call, type Host, type Parked, type Reply, resultReply, type Topic } from "../protocol/call.ts";
+import type { Era } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { quote } from "../protocol/json.ts";
-import type { Answer } from "../protocol/messages.ts";
-import type { Listing } from "./lists/listing.ts";
+import { Json } from "../protocol/json.ts";
+import type { ListKind } from "../protocol/lists.ts";
+import type { Problem } from "../protocol/reasons.ts";
+import { type Listing, reuseLists } from "./lists/listing.ts";
 import { unpinned } from "./lists/pins.ts";
-import type { AdapterContext, Target, Topic } from "./mcp/adapter.ts";
-import { connect } from "./mcp/connect.ts";
-import { Link } from "./mcp/run.ts";
 import { Output } from "./output.ts";
+import type { OpenRun, Run, RunContext } from "./run.ts";
+import { CallShare } from "./share.ts";
+import type { Lease, ListHints, Target } from "./source.ts";
+import type { InstanceStatus, State } from "./status.ts";
 import { Supervisor } from "./supervisor.ts";
-import type { TransportOptions } from "./transports/transport.ts";
-import { type Watcher, Watches } from "./watches.ts";
+import { Watches } from "./watches.ts";
 
-export interface InstanceOptions extends Pick<TransportOptions, "env" | "authorize"> {
-  /** Tells it from every other instance, in cache keys. */
+export interface InstanceOptions extends Omit<RunContext, "output" | "publish" | "notice"> {
   key: string;
-  /** Read at each use, as a reload may change timeouts without a restart. */
-  settings(): ServerSettings;
-  limits(): Limits;
-  /** How long it may stay unused, if not for ever. */
-  idleTimeout(): number | undefined;
-  log: Log;
+  open: OpenRun;
   secrets: Secrets;
-  owner: Host | undefined;
+  /** When an earlier instance with this key may have ended. */
+  resetAt: number;
   /** What to show until the server has listed. */
   listing: Listing | undefined;
+  /** How long it may stay unused, if not for ever. */
+  idleTimeout(): number | undefined;
+  /** Whether several principals may call it. */
+  isContested(): boolean;
+  /** The listings of the server's instances, this one's included. */
+  knownListings(): Listing[];
   /** Told of each listing that the server gives, even one that offers the same as before. */
   listed(listing: Listing, isChanged: boolean): void;
-  /** Told that cached results of this server may no longer hold. */
-  dataChanged(): void;
   stoppedIdle(): void;
 }
 
+export type Inspection = { listing: Listing } | { listing?: undefined; problem: Problem };
+
 /** Hosts wait this long from a server's launch for its lists. Some list only once. */
 const LAUNCH_WAIT_MS = 5000;
+const UNKNOWN_HINTS: ListHints = { ttlMs: 0, isPrivate: false };
 
 /** One process of a server or one connection to it, over all its restarts. */
-export class Instance {
+export class Instance implements Lease {
   readonly key: string;
   readonly owner: Host | undefined;
-  readonly supervisor: Supervisor;
+  readonly isRemote: boolean;
   readonly output: Output;
   listing: Listing | undefined;
-  /** When the server last lost its state, on the wall clock. Results from before that are stale. */
-  resetAt = 0;
+  resetAt: number;
+  isClosing = false;
   /** When it was last needed, or 0 if never. */
   usedAt = 0;
+  launchedAt = 0;
   #options: InstanceOptions;
+  #supervisor: Supervisor;
   #watches = new Watches();
-  #calls = 0;
+  #leases = new WaitGroup();
+  #share = new CallShare();
   #launching: Promise<void> | undefined;
   #idleTimer: NodeJS.Timeout | undefined;
   #isClosed = false;
-  #whenUnused: (() => void) | undefined;
 
   constructor(options: InstanceOptions) {
     this.#options = options;
     this.key = options.key;
     this.owner = options.owner;
     this.listing = options.listing;
+    this.resetAt = options.resetAt;
+    this.isRemote = options.settings().launch.kind === "remote";
     this.output = new Output(options.log, options.secrets);
-    this.supervisor = new Supervisor({
+    this.#supervisor = new Supervisor({
       log: options.log,
       open: (cancellation) => this.#open(cancellation),
-      changed: (link) => {
-        if (!link) this.resetAt = Date.now();
-        this.#watches.moveTo(link?.adapter);
+      changed: (run) => {
+        if (!run) this.resetAt = Date.now();
+        this.#watches.moveTo(run);
       },
-      explain: ({ message }) => {
-        const ending = this.output.ending();
-        return options.secrets.mask(ending ? `${message}; its last output: ${ending}` : message);
-      },
+      explain: ({ message, details: { reason, httpStatus } }) => ({
+        message: this.#withOutput(message),
+        reason,
+        httpStatus,
+      }),
     });
   }
 
+  get state(): State {
+    return this.#supervisor.state;
+  }
+
+  get era(): Era | undefined {
+    return this.listing?.greeting.era;
+  }
+
   get isBusy(): boolean {
-    return this.#calls > 0 || this.#watches.size > 0 || (this.supervisor.link?.adapter.inFlight.size ?? 0) > 0;
+    return this.#leases.size > 0 || this.#watches.size > 0 || (this.#supervisor.run?.countCalls() ?? 0) > 0;
   }
 
   /** Whether its first lists are still waited for. */
@@ -87,73 +103,99 @@ export class Instance {
     return this.#launching !== undefined;
   }
 
-  /** Set while the lists are about to change, so that it is worth waiting for them. */
-  get settling(): Promise<void> | undefined {
-    return this.#launching ?? this.supervisor.link?.lister.settling;
+  status(): InstanceStatus {
+    const { state, problem, restarts } = this.#supervisor;
+    return { state, problem, restarts, listing: this.listing };
   }
 
-  /** Starts the server ahead of any call. Resolves when the attempt has an outcome. */
+  hints(kind: ListKind): ListHints {
+    return this.#supervisor.run?.hints(kind) ?? UNKNOWN_HINTS;
+  }
+
+  /** Refreshes old lists in the background. Gives a promise while the lists are about to change. */
+  settle(): Promise<void> | undefined {
+    this.#supervisor.run?.revalidate();
+    return this.#launching ?? this.#supervisor.run?.settling;
+  }
+
+  /** Starts the server ahead of any call, without waiting out a backoff. Resolves when the attempt has an outcome. */
   launch(): Promise<void> {
     if (this.#isClosed) return Promise.resolve();
-    const started = this.supervisor.start();
+    const isFirstAttempt = this.state === "stopped";
+    const started = this.#supervisor.start();
     started.then(() => this.checkIdle());
-    if (this.listing) return started;
+    if (isFirstAttempt) this.launchedAt = performance.now();
+    if (this.listing || !isFirstAttempt) return started;
     this.#launching ??= waitFor(started, LAUNCH_WAIT_MS).then(() => {
       this.#launching = undefined;
     });
     return started;
   }
 
+  /** Starts the server if need be, and waits for what it offers now or for why it cannot say. Stops one that fails. */
+  async inspect(patienceMs: number): Promise<Inspection> {
+    let hasOutcome = false;
+    await waitFor(
+      this.#supervisor.start().then(() => (hasOutcome = true)),
+      patienceMs,
+    );
+    const { listing, problem } = this.status();
+    if (hasOutcome && listing && !problem) return { listing };
+    this.stop();
+    return {
+      problem: problem ?? { message: this.#withOutput(`no answer within ${patienceMs / 1000} s`), reason: "no_answer" },
+    };
+  }
+
+  acquire(): Lease {
+    this.#leases.begin();
+    return this;
+  }
+
+  release(): void {
+    this.#leases.end();
+  }
+
   async call(call: Call, target: Target): Promise<Reply> {
-    const { callsInFlight } = this.#options.limits();
-    const { requestState } = call.params.value;
-    const parkedOn = requestState === undefined ? undefined : this.#holderOf(requestState);
-    if (!parkedOn && Math.max(this.#calls, this.supervisor.link?.adapter.inFlight.size ?? 0) >= callsInFlight) {
-      throw new GatewayError(
-        "limit",
-        `it has limits.callsInFlight (${callsInFlight}) calls in flight; try again later`,
-      );
-    }
-    this.#calls++;
+    if (target.topic) return this.#subscribe(call, target.topic);
+    const { principal } = call.caller;
+    const { limits, isContested } = this.#options;
+    this.#share.admit(principal, limits().callsInFlight, isContested(), this.#supervisor.run);
+    // A shared fetch of the cache outlives the lease of the call that began it.
+    this.#leases.begin();
     try {
       for (let isRepeat = false; ; isRepeat = true) {
-        const link = parkedOn ?? this.supervisor.usable ?? (await this.#ready(call.cancellation));
-        if (call.method === "tools/call" && !parkedOn) this.#checkPin(target);
+        const run = this.#supervisor.usable ?? (await this.#ready(call.cancellation));
+        if (target.tool && target.tool.list !== this.listing?.lists.tools) this.#checkUnchanged(target.tool);
         try {
-          const reply = await link.adapter.relay(call, target);
-          this.supervisor.succeeded();
-          return reply;
+          return this.#answered(await run.call(call, target), run);
         } catch (thrown) {
           const { code, details } = GatewayError.from(thrown);
-          if (code === "timeout") link.probe();
+          if (code === "timeout") run.probe();
           const isSafe = details.delivery === "unsent" || (details.delivery === "unknown" && target.repeatable);
-          if (isRepeat || !isSafe || requestState !== undefined) throw thrown;
+          if (isRepeat || !isSafe || call.states) throw thrown;
         }
       }
     } finally {
-      this.usedAt = performance.now();
-      if (--this.#calls === 0) this.#whenUnused?.();
-      if (!this.#idleTimer) this.checkIdle();
+      this.#share.end(principal);
+      this.#leases.end();
+      this.#used();
     }
   }
 
-  /** Subscribes, for as long as it takes the server to come back if it is down. Gives its refusal, if any. */
-  async watch(topic: Topic, watcher: Watcher, cancellation: Cancellation): Promise<Answer | undefined> {
-    this.#watches.add(topic, watcher);
-    if (!this.supervisor.link) await this.#ready(cancellation).catch(() => {});
-    return this.#watches.refusal(topic);
+  rootsChanged(): void {
+    this.#supervisor.run?.rootsChanged();
   }
 
-  unwatch(topic: Topic, watcher: Watcher): void {
-    this.#watches.remove(topic, watcher);
-    this.usedAt = performance.now();
-    this.checkIdle();
+  /** Stops the server once its calls have ended. The next call starts it again. */
+  stop(): void {
+    this.#supervisor.stop();
   }
 
   /** Replaces the process or connection. Calls in flight finish on the old one. */
   restart(): void {
-    this.supervisor.stop();
-    this.supervisor.restarts++;
+    this.stop();
+    this.#supervisor.restarts++;
     this.launch();
   }
 
@@ -162,77 +204,103 @@ export class Instance {
     clearTimeout(this.#idleTimer);
     this.#idleTimer = undefined;
     const limit = this.#options.idleTimeout();
-    const { state, link } = this.supervisor;
-    if (limit === undefined || this.#isClosed || state === "stopped") return;
-    const left = Math.max(this.usedAt, link?.openedAt ?? 0) + limit - performance.now();
+    if (limit === undefined || this.#isClosed || this.state === "stopped") return;
+    const left = Math.max(this.usedAt, this.#supervisor.run?.openedAt ?? 0) + limit - performance.now();
     // A server that has never listed is not idle but absent, and nothing would start it again.
     if (this.isBusy || !this.listing || left > 0) {
       this.#idleTimer = setTimeout(() => this.checkIdle(), left > 0 ? left : Math.max(limit, 100));
       return;
     }
     this.#options.log.debug("stopping, as it is unused");
-    this.supervisor.stop();
+    this.stop();
     this.#options.stoppedIdle();
   }
 
-  /** Stops for good, once its calls have ended or `deadline` has come. */
+  /** Stops for good, once every lease is released or `deadline` has come. */
   async close(deadline: Cancellation): Promise<void> {
-    clearTimeout(this.#idleTimer);
-    // Calls that wait for the server to start need it to go on starting.
-    if (this.#calls > 0) await deadline.race(new Promise<void>((resolve) => (this.#whenUnused = resolve)));
+    this.isClosing = true;
+    if (this.#leases.size > 0) await deadline.race(this.#leases.idle());
     this.#isClosed = true;
     clearTimeout(this.#idleTimer);
-    this.supervisor.stop();
-    await deadline.race(this.supervisor.ended(false));
-    await this.supervisor.ended(true);
+    this.stop();
+    await deadline.race(this.#supervisor.ended(false));
+    await this.#supervisor.ended(true);
   }
 
-  /** A call may have been routed by a list from before this start, such as a lazy server's saved one. */
-  #checkPin({ changes }: Target): void {
-    const { pins } = this.#options.settings();
-    const tool = pins && this.listing && unpinned(pins, this.listing).find(({ id }) => quote(id) === changes.name);
-    if (tool) {
-      throw new GatewayError("refused", `${tool.id} has changed since it was pinned; review with \`switchboard pin\``);
-    }
-  }
-
-  /** A retry belongs to the link where its call is parked, even one that is on its way out. */
-  #holderOf(requestState: unknown): Link | undefined {
-    const { link, retiring } = this.supervisor;
-    return [link, ...retiring].find((one) => one?.adapter.holds?.(requestState));
-  }
-
-  async #ready(cancellation: Cancellation): Promise<Link> {
-    if (this.#isClosed) throw new GatewayError("unavailable", "it has been stopped", { delivery: "unsent" });
-    const { startTimeout, launch } = this.#options.settings();
-    // Trying a remote server costs little and it may well be back; a failing program is left to its backoff.
-    return this.supervisor.ready(cancellation, startTimeout, launch.kind === "remote");
-  }
-
-  async #open(cancellation: Cancellation): Promise<Link> {
-    const { settings, limits, log, owner, env, authorize, dataChanged } = this.#options;
-    this.output.markStart();
-    const output = (line: string): void => this.output.add(line);
-    const opened = await connect(settings(), { limits, log, env, authorize, output }, cancellation);
-    const notice: AdapterContext["notice"] = (method, params) => {
-      if (method.startsWith("notifications/resources/")) dataChanged();
-      this.#watches.deliver(method, params);
+  #answered(reply: Reply, run: Run): Reply {
+    this.#supervisor.succeeded();
+    const { parked } = reply;
+    if (!parked) return reply;
+    const resume: Parked["resume"] = async (retry) => {
+      try {
+        return this.#answered(await parked.resume(retry), run);
+      } catch (thrown) {
+        if (GatewayError.from(thrown).code === "timeout") run.probe();
+        throw thrown;
+      } finally {
+        this.#used();
+      }
     };
-    const context = { settings, limits, log, owner, notice, missed: dataChanged, finishedLate: dataChanged };
-    const link = new Link(opened, context, (listing) => this.#publish(listing));
-    try {
-      await link.begin();
-    } catch (error) {
-      await link.close();
-      throw error;
-    }
-    log.debug(`connected in the ${opened.greeting.era} era`);
-    return link;
+    return { ...reply, parked: { ...parked, resume } };
   }
 
-  #publish(listing: Listing): void {
-    const isChanged = listing.digest !== this.listing?.digest;
-    if (isChanged) this.listing = listing;
-    this.#options.listed(listing, isChanged);
+  /** Subscribes until the call is cancelled, over restarts too. A server that is down is no refusal. */
+  async #subscribe({ notify, cancellation }: Call, topic: Topic): Promise<Reply> {
+    this.#watches.add(topic, notify);
+    cancellation.onCancel(() => {
+      this.#watches.remove(topic, notify);
+      this.#used();
+    });
+    if (!this.#supervisor.run) await this.#ready(cancellation).catch(() => {});
+    const refusal = await this.#watches.refusal(topic);
+    return refusal ? { ...refusal, era: "legacy" } : resultReply(Json.empty);
+  }
+
+  #used(): void {
+    this.usedAt = performance.now();
+    if (!this.#idleTimer) this.checkIdle();
+  }
+
+  /** The call was judged by a list from before this run, such as a lazy server's saved one. */
+  #checkUnchanged({ definition: { id, json } }: NonNullable<Target["tool"]>): void {
+    const current = this.listing?.lists.tools.find((tool) => tool.id === id);
+    if (!this.listing || current?.json.text === json.text) return;
+    if (current && unpinned(this.#options.settings().pins, this.listing).includes(current)) {
+      throw new GatewayError("refused", `${id} has changed since it was pinned; review with \`switchboard pin\``);
+    }
+    throw new GatewayError("outdated", `${id} has changed since it was listed; list the tools again`);
+  }
+
+  async #ready(cancellation: Cancellation): Promise<Run> {
+    if (this.#isClosed) throw new GatewayError("unavailable", "it has been stopped", { delivery: "unsent" });
+    // Trying a remote server costs little and it may well be back; a failing program is left to its backoff.
+    return this.#supervisor.ready(cancellation, this.#options.settings().startTimeout, this.isRemote);
+  }
+
+  #open(cancellation: Cancellation): Promise<Run> {
+    const { open, owner, reach, dataChanged } = this.#options;
+    this.output.markStart();
+    const context: RunContext = {
+      ...this.#options,
+      owner: owner && reach(owner),
+      output: (line) => this.output.add(line),
+      publish: (listing) => this.#publish(listing),
+      notice: (method, params, topic) => {
+        if (method.startsWith("notifications/resources/")) dataChanged();
+        this.#watches.deliver(method, params, topic);
+      },
+    };
+    return open(context, cancellation);
+  }
+
+  #publish(fresh: Listing): void {
+    const isChanged = fresh.digest !== this.listing?.digest;
+    if (isChanged) this.listing = reuseLists(fresh, this.#options.knownListings());
+    this.#options.listed(this.listing ?? fresh, isChanged);
+  }
+
+  #withOutput(message: string): string {
+    const ending = this.output.ending();
+    return this.#options.secrets.mask(ending ? `${message}; its last output: ${ending}` : message);
   }
 }

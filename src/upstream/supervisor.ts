@@ -2,19 +2,18 @@ import { Cancellation, waitFor } from "../async/cancellation.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import type { Log } from "../log.ts";
 import { cancelledError, GatewayError } from "../protocol/errors.ts";
-import type { Link } from "./mcp/run.ts";
-
-/** `restarting` is a server that is expected back at once; `failed`, one that keeps failing. */
-export type State = "stopped" | "starting" | "ready" | "restarting" | "failed";
+import type { Problem } from "../protocol/reasons.ts";
+import type { Run } from "./run.ts";
+import type { State } from "./status.ts";
 
 interface Hooks {
   log: Log;
-  /** Opens a link and loads its lists. Cancelling must close whatever it has opened. */
-  open(cancellation: Cancellation): Promise<Link>;
-  /** Told of each link that comes into use, and with nothing when it goes. */
-  changed(link: Link | undefined): void;
+  /** Opens a run and loads its lists. Cancelling must close whatever it has opened. */
+  open(cancellation: Cancellation): Promise<Run>;
+  /** Told of each run that comes into use, and with nothing when it goes. */
+  changed(run: Run | undefined): void;
   /** Words a failure for people. */
-  explain(error: GatewayError): string;
+  explain(error: GatewayError): Problem;
 }
 
 /** After this many failures in a row, calls are refused. A server that does start may only have met a few bad calls. */
@@ -29,12 +28,12 @@ const RETRY_WAIT_MS = 1000;
 /** Keeps one server running: starts it, and starts it again with backoff when it fails. */
 export class Supervisor {
   state: State = "stopped";
-  link: Link | undefined;
+  run: Run | undefined;
   /** Why it last failed. */
-  problem: string | undefined;
+  problem: Problem | undefined;
   restarts = 0;
-  /** Links that are out of use, but whose calls have not all ended. */
-  readonly retiring = new Set<Link>();
+  /** Runs that are out of use, but whose calls have not all ended. */
+  #draining = new Set<Run>();
   #hooks: Hooks;
   #failures = 0;
   #attempt: { done: Promise<void>; cancellation: Cancellation } | undefined;
@@ -46,20 +45,20 @@ export class Supervisor {
     this.#hooks = hooks;
   }
 
-  /** The link that can take a call now. */
-  get usable(): Link | undefined {
-    return this.link?.connection.lostBecause ? undefined : this.link;
+  /** The run that can take a call now. */
+  get usable(): Run | undefined {
+    return this.run?.isLost ? undefined : this.run;
   }
 
   /** Makes an attempt now, unless the server is running or one is under way. Resolves when it has an outcome. */
   start(): Promise<void> {
-    if (this.link) return Promise.resolve();
+    if (this.run) return Promise.resolve();
     if (this.#attempt) return this.#attempt.done;
     clearTimeout(this.#backoff);
     if (this.state === "stopped") this.state = "starting";
     const cancellation = new Cancellation();
     const done = this.#hooks.open(cancellation).then(
-      (link) => (cancellation.cancelled ? link.close() : this.#adopt(link)),
+      (run) => (cancellation.cancelled ? run.close() : this.#adopt(run)),
       (error) => (cancellation.cancelled ? undefined : this.#fail(GatewayError.from(error), "start")),
     );
     this.#attempt = { done, cancellation };
@@ -67,10 +66,10 @@ export class Supervisor {
   }
 
   /**
-   * Waits for a link: as long as it takes on a first start, briefly on a restart, and not at all
+   * Waits for a run: as long as it takes on a first start, briefly on a restart, and not at all
    * for a server that keeps failing. With `tryNow`, such a server gets one quick attempt first.
    */
-  async ready(cancellation: Cancellation, longestMs: number, tryNow: boolean): Promise<Link> {
+  async ready(cancellation: Cancellation, longestMs: number, tryNow: boolean): Promise<Run> {
     if (this.state === "stopped") this.start();
     if (this.state === "failed" && tryNow) await waitFor(this.start(), RETRY_WAIT_MS, cancellation);
     const deadline = performance.now() + (this.state === "starting" ? longestMs : Math.min(longestMs, RESTART_WAIT_MS));
@@ -81,8 +80,9 @@ export class Supervisor {
       if (left <= 0 || this.state === "failed" || this.state === "stopped") break;
       await waitFor(new Promise<void>((resolve) => this.#waiters.push(resolve)), left, cancellation);
     }
-    const why = this.state === "starting" ? "it is still starting" : `it is down: ${this.problem ?? "it was stopped"}`;
-    throw new GatewayError("unavailable", why);
+    const why =
+      this.state === "starting" ? "it is still starting" : `it is down: ${this.problem?.message ?? "it was stopped"}`;
+    throw new GatewayError("unavailable", why, { reason: this.problem?.reason });
   }
 
   /** A call succeeded, so earlier failures no longer count. */
@@ -103,30 +103,30 @@ export class Supervisor {
 
   /** Resolves when all that was stopped has ended. With `force`, its calls are cut short. */
   async ended(force: boolean): Promise<void> {
-    if (force) for (const link of this.retiring) link.close();
+    if (force) for (const run of this.#draining) run.close();
     await this.#closing.idle();
   }
 
-  #adopt(link: Link): void {
+  #adopt(run: Run): void {
     this.#attempt = undefined;
     if (this.state !== "starting") this.restarts++;
-    this.link = link;
+    this.run = run;
     this.#enter("ready");
-    this.#hooks.changed(link);
-    link.connection.lost.then((error) => {
-      if (this.link !== link) return;
-      if (performance.now() - link.openedAt > STABLE_MS) this.#failures = 0;
+    this.#hooks.changed(run);
+    run.lost.then((error) => {
+      if (this.run !== run) return;
+      if (performance.now() - run.openedAt > STABLE_MS) this.#failures = 0;
       this.#drop();
       this.#fail(error, "crash");
     });
   }
 
   #drop(): void {
-    const { link } = this;
-    if (!link) return;
-    this.link = undefined;
-    this.retiring.add(link);
-    this.#closing.track(link.retire().finally(() => this.retiring.delete(link)));
+    const { run } = this;
+    if (!run) return;
+    this.run = undefined;
+    this.#draining.add(run);
+    this.#closing.track(run.drain().finally(() => this.#draining.delete(run)));
     this.#hooks.changed(undefined);
   }
 
@@ -134,7 +134,10 @@ export class Supervisor {
     this.#attempt = undefined;
     const problem = this.#hooks.explain(error);
     // A server that stays down says so once, not at every attempt.
-    this.#hooks.log[this.#failures > 0 && problem === this.problem ? "debug" : "error"](problem);
+    this.#hooks.log[this.#failures > 0 && problem.message === this.problem?.message ? "debug" : "error"](
+      { reason: problem.reason, httpStatus: problem.httpStatus },
+      problem.message,
+    );
     this.problem = problem;
     const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, LONGEST_BACKOFF_MS);
     this.#backoff = setTimeout(() => this.start(), backoff * (0.5 + Math.random() / 2));

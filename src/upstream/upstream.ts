@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import type { Cancellation } from "../async/cancellation.ts";
+import { lazy } from "../async/lazy.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import type { Limits } from "../config/schema.ts";
 import type { Launch, RemoteLaunch, ServerSettings } from "../config/servers.ts";
@@ -8,34 +9,48 @@ import type { Log, Secrets } from "../log.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { Instance } from "./instance.ts";
+import type { ListKind } from "../protocol/lists.ts";
+import { type Inspection, Instance } from "./instance.ts";
 import type { Listing } from "./lists/listing.ts";
 import { unpinned } from "./lists/pins.ts";
 import { SavedCatalog } from "./lists/saved-catalog.ts";
+import type { OpenRun } from "./run.ts";
+import type { Lease, ListHints, Source } from "./source.ts";
+import { STATES, type Status } from "./status.ts";
 
-/** What all upstreams need of the gateway around them. */
+/** What all upstreams need of the gateway. */
 export interface UpstreamOptions {
   log: Logger;
   secrets: Secrets;
   limits(): Limits;
+  /** Whether the config lets in more than one principal. */
+  hasSeveralPrincipals(): boolean;
   configFile: string;
   stateFolder: string;
   /** The gateway's only host, under the `stdio` command. Every instance is then that host's own. */
   onlyHost: Host | undefined;
   /** Fires when shutdown will wait for calls no longer. */
   deadline: Cancellation;
-  listsChanged(upstream: Upstream): void;
-  dataChanged(upstream: Upstream): void;
+  /** By server, when an instance was last closed. Its successor must not serve its cached results as fresh. */
+  closedAt: Map<string, number>;
+  open: OpenRun;
+  /** A host as this source may address it outside a call. */
+  reach(source: Source, host: Host): Host;
+  listsChanged(): void;
+  dataChanged(source: Source): void;
 }
 
-const PERSONAL_IDLE_MS = 30 * 60_000;
+const DEDICATED_IDLE_MS = 30 * 60_000;
 /** A lazy server that started only to be listed stays this long, in case a call follows. */
 const UNUSED_LAZY_MS = 60_000;
 /** At the limit of instances, one that has been unused for this long makes room. */
 const EVICTABLE_MS = 60_000;
 
-/** One configured server, and its instances: one for all, or one for each caller or host. */
-export class Upstream {
+const loadOAuth = lazy(() => import("./oauth/authorize.ts"));
+
+/** One configured server, and its instances: one that all share, or a dedicated one for each caller or host. */
+export class Upstream implements Source {
+  readonly isOwn = false;
   /** Replaced by a reload that needs no restart. */
   settings: ServerSettings;
   readonly env: Record<string, string>;
@@ -43,12 +58,14 @@ export class Upstream {
   /** The instance for everyone; absent if the server takes callers' variables. */
   readonly shared: Instance | undefined;
   #options: UpstreamOptions;
-  #personal = new Map<string, Instance>();
+  #dedicated = new Map<string, Instance>();
   #closing = new WaitGroup();
   #credentialKeys = new WeakMap<Principal, string>();
   /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
   #listed: Listing | undefined;
   #saved: SavedCatalog;
+  /** Those of instances that have gone, so that the count never falls. */
+  #pastRestarts = 0;
   #isClosed = false;
 
   /** `previous` is what the server listed before a reload changed it. */
@@ -69,16 +86,95 @@ export class Upstream {
   }
 
   get instances(): Instance[] {
-    return [...(this.shared ? [this.shared] : []), ...this.#personal.values()];
+    return [...(this.shared ? [this.shared] : []), ...this.#dedicated.values()];
   }
 
-  /** Whether callers may see different lists. */
-  get isPersonal(): boolean {
+  get variesByCaller(): boolean {
     return !this.shared || this.#isIsolated;
   }
 
   get #isIsolated(): boolean {
     return this.settings.isolation === "client" && !this.#options.onlyHost;
+  }
+
+  status(): Status {
+    const all = this.instances.map((instance) => instance.status());
+    const ranked = all.toSorted((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state));
+    return {
+      name: this.name,
+      kind: this.settings.launch.kind,
+      state: ranked[0]?.state ?? "stopped",
+      listing: ranked[0]?.listing,
+      problem: ranked.find(({ problem }) => problem)?.problem,
+      restarts: all.reduce((sum, { restarts }) => sum + restarts, this.#pastRestarts),
+      running: all.filter(({ state }) => state === "ready").length,
+      isPerCaller: !this.shared,
+      isLaunching: this.shared?.isLaunching ?? false,
+    };
+  }
+
+  /** What its instances have printed lately. */
+  output(): string[] {
+    return this.instances.flatMap(({ output }) => output.recent);
+  }
+
+  listingFor(caller: Caller): Listing | undefined {
+    return this.#listedBy(caller)?.listing;
+  }
+
+  hints(caller: Caller, kind: ListKind): ListHints | undefined {
+    return this.#listedBy(caller)?.hints(kind);
+  }
+
+  settle(caller: Caller): Promise<void> | undefined {
+    const instance = this.#listedBy(caller) ?? this.#createFor(caller.principal);
+    const mustList = instance?.state === "stopped" && !instance.listing && this.variesByCaller && !this.#isClosed;
+    if (mustList && this.#makeRoom()) instance.launch();
+    return instance?.settle();
+  }
+
+  /** Set while this caller's lists wait for a first start, however long that takes. */
+  starting(caller: Caller): Promise<void> | undefined {
+    const instance = this.#listedBy(caller);
+    return instance?.state === "starting" ? instance.launch() : undefined;
+  }
+
+  /** Connects, lazy or not, as the first of these principals that has the server's variables. */
+  async inspect(principals: Principal[], patienceMs: number): Promise<Inspection> {
+    const principal = principals.find((one) => this.#credentialKey(one) !== undefined);
+    const instance = principal && (this.#listedBy({ principal }) ?? this.#createFor(principal));
+    if (instance) return instance.inspect(patienceMs);
+    const message = `no caller has the variables ${this.settings.callerVariables.join(", ")}`;
+    return { problem: { message, reason: "no_caller_variables" } };
+  }
+
+  acquire(caller: Caller): Lease {
+    if (this.shared && !this.#isIsolated) return this.shared.acquire();
+    const { principal, host } = caller;
+    const refusal = (code: "refused" | "limit", why: string): GatewayError =>
+      new GatewayError(code, why, { server: this.name });
+    if (this.#isClosed)
+      throw new GatewayError("unavailable", "it has been stopped", { server: this.name, delivery: "unsent" });
+    const credential = this.#credentialKey(principal);
+    if (credential === undefined) throw refusal("refused", "this caller lacks a variable that it needs");
+    if (this.#isIsolated && !host) {
+      throw refusal(
+        "refused",
+        "it has isolation: client, but this call has no host to tell it apart; connect with a key, or over stdio",
+      );
+    }
+    const key = this.#isIsolated ? `${credential} ${host?.id}` : credential;
+    const existing = this.#dedicated.get(key);
+    if (!(existing && takesRoom(existing)) && !this.#makeRoom()) {
+      throw refusal(
+        "limit",
+        `it already runs limits.instances (${this.#options.limits().instances}) times; try again later`,
+      );
+    }
+    const instance =
+      existing ?? this.#create(key, principal, this.#isIsolated ? host : undefined, this.listingFor(caller));
+    this.#dedicated.set(key, instance);
+    return instance.acquire();
   }
 
   /** Takes settings that need no restart. */
@@ -90,81 +186,60 @@ export class Upstream {
     for (const instance of isRepinned ? this.instances : []) {
       if (instance.listing && unpinned(settings.pins, instance.listing).length > 0) instance.restart();
     }
-    if (becameEager) this.shared?.launch();
     // Whoever reloads may just have mended what a failing server lacked.
-    else if (this.shared?.supervisor.state === "failed") this.shared.supervisor.start();
+    if (becameEager || this.shared?.state === "failed") this.shared?.launch();
     this.#save();
     for (const instance of this.instances) instance.checkIdle();
   }
 
-  /** The instance whose lists this caller sees, started if need be. Absent if the caller lacks a variable. */
-  listerFor({ principal, host }: Caller): Instance | undefined {
-    if (!this.isPersonal) return this.shared;
-    const key = this.#credentialKey(principal);
-    if (key === undefined) return undefined;
-    const existing = (host && this.#personal.get(`${key} ${host.id}`)) ?? this.shared ?? this.#personal.get(key);
-    if (existing?.listing || this.#isClosed) return existing;
-    const instance = existing ?? this.#create(key, principal, undefined, undefined);
-    if (!existing) this.#personal.set(key, instance);
-    if (instance.supervisor.state === "stopped" && this.#hasRoom()) instance.launch();
-    return instance;
+  /** Replaces its processes or connections. Dedicated ones that have stopped would take up room for nothing. */
+  restart(): void {
+    for (const instance of this.instances)
+      if (instance === this.shared || instance.state !== "stopped") instance.restart();
   }
 
-  /** The instance that takes this caller's calls. */
-  instanceFor(caller: Caller): Instance {
-    if (this.shared && !this.#isIsolated) return this.shared;
-    if (this.#isClosed)
-      throw new GatewayError("unavailable", "it has been stopped", { server: this.name, delivery: "unsent" });
-    const { principal, host } = caller;
-    const lister = this.listerFor(caller);
-    const refuse = (code: "refused" | "limit", why: string): never => {
-      throw new GatewayError(code, why, { server: this.name });
-    };
-    if (!lister) return refuse("refused", "this caller lacks a variable that it needs");
-    if (this.#isIsolated && !host) {
-      refuse(
-        "refused",
-        "it has isolation: client, but this call has no host to tell it apart; connect with a key, or over stdio",
-      );
-    }
-    const key = `${this.#credentialKey(principal)}${this.#isIsolated ? ` ${host?.id}` : ""}`;
-    const existing = this.#personal.get(key);
-    if ((!existing || existing.supervisor.state === "stopped") && !this.#hasRoom()) {
-      refuse("limit", `it already runs limits.instances (${this.#options.limits().instances}) times; try again later`);
-    }
-    const instance = existing ?? this.#create(key, principal, host, lister.listing);
-    this.#personal.set(key, instance);
-    return instance;
-  }
-
-  /** Ends what a host that has gone leaves behind. */
+  /** Ends the instances of a host that has gone. */
   release(host: Host): void {
-    for (const [key, instance] of this.#personal) if (instance.owner?.id === host.id) this.#remove(key);
-    for (const { supervisor } of this.instances) supervisor.link?.adapter.dropParked?.(host);
+    for (const [key, instance] of this.#dedicated) if (instance.owner?.id === host.id) this.#remove(key);
   }
 
-  /** Tells the legacy servers that have this host's roots to ask for them again. */
+  /** Tells the instances that have this host's roots to ask for them again. */
   rootsChanged(host: Host): void {
     if (this.settings.roots !== "host") return;
-    for (const { owner, supervisor } of this.instances) {
-      const connection = supervisor.link?.connection;
-      if (owner?.id === host.id && connection?.era === "legacy") connection.notify("notifications/roots/list_changed");
-    }
+    for (const instance of this.instances) if (instance.owner?.id === host.id) instance.rootsChanged();
   }
 
   /** Ends the instances that were started with variables which none of these callers has any more. */
   keepOnly(principals: Principal[]): void {
     if (this.shared) return;
     const valid = new Set(principals.map((principal) => this.#credentialKey(principal)));
-    for (const key of this.#personal.keys()) if (!valid.has(key.split(" ")[0])) this.#remove(key);
+    for (const key of this.#dedicated.keys()) if (!valid.has(key.split(" ")[0])) this.#remove(key);
   }
 
-  /** Stops every instance once its calls have ended. */
+  /** Stops every instance once its leases are released. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const key of this.#personal.keys()) this.#remove(key);
-    await Promise.all([this.shared?.close(this.#options.deadline), this.#closing.idle()]);
+    for (const key of this.#dedicated.keys()) this.#remove(key);
+    if (this.shared) this.#closeInstance(this.shared);
+    await this.#closing.idle();
     await this.#saved.written;
+  }
+
+  /** The instance whose lists this caller sees, if there is one yet. */
+  #listedBy({ principal, host }: Caller): Instance | undefined {
+    if (!this.variesByCaller) return this.shared;
+    const key = this.#credentialKey(principal);
+    if (key === undefined) return undefined;
+    return (host && this.#dedicated.get(`${key} ${host.id}`)) ?? this.shared ?? this.#dedicated.get(key);
+  }
+
+  /** A principal's own instance, not yet started. Nothing if it lacks a variable. */
+  #createFor(principal: Principal): Instance | undefined {
+    const key = this.#credentialKey(principal);
+    if (key === undefined || this.#isClosed) return undefined;
+    const instance = this.#create(key, principal, undefined, undefined);
+    this.#dedicated.set(key, instance);
+    return instance;
   }
 
   #credentialKey(principal: Principal): string | undefined {
@@ -178,19 +253,31 @@ export class Upstream {
     return key;
   }
 
-  /** Whether another personal instance may run, after stopping a long unused one if need be. */
-  #hasRoom(): boolean {
-    const running = [...this.#personal].filter(([, { supervisor, owner }]) => owner || supervisor.state !== "stopped");
+  /** Stops a long unused instance if that is needed for another to run. Says whether another may. */
+  #makeRoom(): boolean {
+    const running = [...this.#dedicated].filter(([, instance]) => takesRoom(instance));
     if (running.length < this.#options.limits().instances) return true;
-    const [oldest] = running.filter(([, { isBusy }]) => !isBusy).sort(([, a], [, b]) => a.usedAt - b.usedAt);
-    if (!oldest || performance.now() - oldest[1].usedAt < EVICTABLE_MS) return false;
-    this.#remove(oldest[0]);
+    const neededAt = ({ usedAt, launchedAt }: Instance): number => Math.max(usedAt, launchedAt);
+    const [oldest] = running.filter(([, { isBusy }]) => !isBusy).sort(([, a], [, b]) => neededAt(a) - neededAt(b));
+    if (!oldest || performance.now() - neededAt(oldest[1]) < EVICTABLE_MS) return false;
+    const [key, instance] = oldest;
+    // A caller keeps its lists. If they changed, its host would list again and evict the next.
+    if (instance.owner) this.#remove(key);
+    else instance.stop();
     return true;
   }
 
   #remove(key: string): void {
-    this.#closing.track(this.#personal.get(key)?.close(this.#options.deadline));
-    this.#personal.delete(key);
+    const instance = this.#dedicated.get(key);
+    if (!instance) return;
+    this.#dedicated.delete(key);
+    this.#pastRestarts += instance.status().restarts;
+    this.#closeInstance(instance);
+  }
+
+  #closeInstance(instance: Instance): void {
+    this.#options.closedAt.set(this.name, Date.now());
+    this.#closing.track(instance.close(this.#options.deadline));
   }
 
   #create(
@@ -203,13 +290,15 @@ export class Upstream {
     const launch = withVariables(this.settings.launch, principal);
     const instance: Instance = new Instance({
       key: `${this.settings.fingerprint.slice(0, 32)}${key}`,
+      open: options.open,
       settings: () => (key === "" ? this.settings : { ...this.settings, launch }),
       limits: options.limits,
+      isContested: () => key === "" && options.hasSeveralPrincipals(),
       idleTimeout: () => {
         // An isolated server's common instance only lists.
         if (this.#isIsolated && !owner) return 0;
         const unused = this.settings.start === "lazy" && instance.usedAt === 0 ? UNUSED_LAZY_MS : undefined;
-        return this.settings.idleTimeout ?? (key === "" ? unused : PERSONAL_IDLE_MS);
+        return this.settings.idleTimeout ?? (key === "" ? unused : DEDICATED_IDLE_MS);
       },
       env: this.env,
       // A login is the gateway's own credential, which a caller with variables must never fall back to.
@@ -220,11 +309,14 @@ export class Upstream {
       log: this.log,
       secrets: options.secrets,
       owner,
+      reach: (host) => options.reach(this, host),
       listing,
+      resetAt: options.closedAt.get(this.name) ?? 0,
+      knownListings: () => this.instances.flatMap((one) => one.listing ?? []),
       listed: (fresh, isChanged) => {
         if (key === "") this.#listed = fresh;
         this.#save();
-        if (isChanged) options.listsChanged(this);
+        if (isChanged) options.listsChanged();
       },
       dataChanged: () => options.dataChanged(this),
       stoppedIdle: () => owner && key !== "" && this.#remove(key),
@@ -234,9 +326,9 @@ export class Upstream {
 
   async #authorize(launch: RemoteLaunch, refused: string | undefined): Promise<string> {
     const { stateFolder, secrets } = this.#options;
-    const { authorize } = await import("./oauth/authorize.ts");
+    const { authorize } = await loadOAuth();
     const loggedIn = (): void => {
-      for (const { supervisor } of this.instances) if (supervisor.state !== "stopped") supervisor.start();
+      for (const instance of this.instances) if (instance.state !== "stopped") instance.launch();
     };
     return authorize({ name: this.name, launch, stateFolder, env: this.env, secrets, loggedIn }, refused);
   }
@@ -245,6 +337,9 @@ export class Upstream {
     if (this.settings.start === "lazy" && this.#listed) this.#saved.write(this.#listed);
   }
 }
+
+/** One that is leased is about to start. */
+const takesRoom = ({ owner, state, isBusy }: Instance): boolean => owner !== undefined || state !== "stopped" || isBusy;
 
 function withVariables(launch: Launch, principal: Principal | undefined): Launch {
   const variables = principal?.variables ?? {};

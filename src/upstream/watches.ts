@@ -1,9 +1,11 @@
+import type { Topic } from "../protocol/call.ts";
 import { META } from "../protocol/eras.ts";
 import type { Json } from "../protocol/json.ts";
 import type { Answer } from "../protocol/messages.ts";
-import type { Adapter, Topic } from "./mcp/adapter.ts";
+import { covers, topicKey } from "../protocol/topics.ts";
+import type { Run } from "./run.ts";
 
-export type Watcher = (method: string, params: Json) => void;
+type Watcher = (method: string, params: Json) => void;
 
 interface Watch {
   topic: Topic;
@@ -12,45 +14,40 @@ interface Watch {
   answer?: Promise<Answer | undefined>;
 }
 
-const keyOf = ({ kind, id }: Topic): string => `${kind} ${id}`;
-
-/** An update may name a part of the resource that was subscribed to. */
-const covers = (watched: string, uri: string): boolean =>
-  uri.startsWith(watched) && (uri === watched || watched.endsWith("/") || "/#?".includes(uri.charAt(watched.length)));
-
 /** What hosts watch on one instance. The server is asked once for each topic, and again after a restart. */
 export class Watches {
   #watches = new Map<string, Watch>();
-  #adapter: Adapter | undefined;
+  #run: Run | undefined;
 
   get size(): number {
     return this.#watches.size;
   }
 
   add(topic: Topic, watcher: Watcher): void {
-    const watch = this.#watches.get(keyOf(topic)) ?? { topic, watchers: new Set() };
-    this.#watches.set(keyOf(topic), watch);
+    const watch = this.#watches.get(topicKey(topic)) ?? { topic, watchers: new Set() };
+    this.#watches.set(topicKey(topic), watch);
     watch.watchers.add(watcher);
     watch.answer ??= this.#ask(topic);
   }
 
   remove(topic: Topic, watcher: Watcher): void {
-    const watch = this.#watches.get(keyOf(topic));
+    const watch = this.#watches.get(topicKey(topic));
     if (!watch?.watchers.delete(watcher) || watch.watchers.size > 0) return;
-    this.#watches.delete(keyOf(topic));
-    this.#adapter?.unwatch(topic);
+    this.#watches.delete(topicKey(topic));
+    this.#run?.unwatch(topic);
   }
 
   refusal(topic: Topic): Promise<Answer | undefined> | undefined {
-    return this.#watches.get(keyOf(topic))?.answer;
+    return this.#watches.get(topicKey(topic))?.answer;
   }
 
-  moveTo(adapter: Adapter | undefined): void {
-    this.#adapter = adapter;
+  moveTo(run: Run | undefined): void {
+    this.#run = run;
     for (const watch of this.#watches.values()) watch.answer = this.#ask(watch.topic);
   }
 
-  deliver(method: string, params: Json): void {
+  /** A modern server sends an update once on each subscription that covers it, and `via` says on which. */
+  deliver(method: string, params: Json, via: Topic | undefined): void {
     const { uri, taskId } = params.value;
     const concerns = ({ kind, id }: Topic): boolean =>
       kind === "taskIds"
@@ -60,12 +57,13 @@ export class Watches {
     const meta = params.object("_meta")?.with({ [META.subscription]: undefined });
     const plain = meta ? params.with({ _meta: meta.text === "{}" ? undefined : meta.text }) : params;
     for (const { topic, watchers } of this.#watches.values()) {
-      if (concerns(topic)) for (const watcher of watchers) watcher(method, plain);
+      if (concerns(topic) && (!via || topicKey(via) === topicKey(topic)))
+        for (const watcher of watchers) watcher(method, plain);
     }
   }
 
   /** A connection that fails meanwhile is no refusal: the next one is asked again. */
   #ask(topic: Topic): Promise<Answer | undefined> | undefined {
-    return this.#adapter?.watch(topic).catch(() => undefined);
+    return this.#run?.watch(topic).catch(() => undefined);
   }
 }

@@ -2,13 +2,13 @@
 // TOOLS is [{ server, name, description, inputSchema }]. TASKS is [{ searches: [query], needs: [["server/name"]] }],
 // where any member of a group in `needs` will do.
 import { readFileSync } from "node:fs";
-import { buildCatalog } from "../../dist/src/catalog/catalog.js";
 import { indexTools } from "../../dist/src/catalog/search/ranking.js";
+import { View } from "../../dist/src/catalog/view.js";
 import { Json } from "../../dist/src/protocol/json.js";
 
 const [tools, tasks] = process.argv.slice(2).map((file) => JSON.parse(readFileSync(file, "utf8")));
 const members = [...new Set(tools.map(({ server }) => server))].map((name) => ({
-  upstream: { name, settings: { prefix: name, tools: {} } },
+  source: { name, settings: { prefix: name, tools: {} } },
   listing: {
     lists: {
       prompts: [],
@@ -16,12 +16,12 @@ const members = [...new Set(tools.map(({ server }) => server))].map((name) => ({
     },
   },
 }));
-const search = indexTools(new Map(buildCatalog(members, 64).tools.map((entry) => [entry.name, entry])));
+const search = indexTools(new View(members, { nameLength: 64 }).tools);
 
 const recalls = tasks.map(({ searches, needs }) => {
   const found = searches
     .flatMap((query) => search(query, 5))
-    .map(({ upstream, definition }) => `${upstream.name}/${definition.id}`);
+    .map(({ source, definition }) => `${source.name}/${definition.id}`);
   return needs.filter((group) => group.some((id) => found.includes(id))).length / needs.length;
 });
 console.log(

@@ -15,7 +15,7 @@ const offer = fc.record({
 const catalog = fc.tuple(offer, offer, offer).map((offers) => {
   const defined = (ids) => ids.map((id) => ({ id }));
   const members = offers.map(({ resources, templates }, at) => ({
-    upstream: { name: ["a", "My Server", "my server"][at] },
+    source: { name: ["a", "My Server", "my server"][at] },
     listing: { lists: { resources: defined(resources), resourceTemplates: defined(templates) } },
   }));
   return { members, router: new UriRouter(members) };
@@ -23,10 +23,10 @@ const catalog = fc.tuple(offer, offer, offer).map((offers) => {
 
 test("whatever servers list, any URI that one issues resolves back to it and keeps its scheme", () => {
   const property = fc.property(catalog, uri, ({ members, router }, unlisted) => {
-    for (const { upstream, listing } of members) {
+    for (const { source, listing } of members) {
       for (const own of [unlisted, ...listing.lists.resources.map(({ id }) => id)]) {
-        const exposed = router.expose(upstream, own);
-        expect(router.resolve(exposed)).toEqual({ upstream, uri: own });
+        const exposed = router.expose(source, own);
+        expect(router.resolve(exposed)).toEqual({ source, uri: own });
         expect(/^\w+:/.exec(exposed)?.[0]).toBe(/^\w+:/.exec(own)?.[0]);
       }
     }
@@ -37,9 +37,9 @@ test("whatever servers list, any URI that one issues resolves back to it and kee
 test("whatever servers list, a template's expansion resolves back to its server", () => {
   const property = fc.property(catalog, fc.constantFrom("", "x", "y/x.txt", "/y"), ({ members, router }, value) => {
     const expand = (one) => one.replace(/\{\+?v\}/g, value);
-    for (const { upstream, listing } of members) {
+    for (const { source, listing } of members) {
       for (const { id } of listing.lists.resourceTemplates)
-        expect(router.resolve(expand(router.exposeTemplate(upstream, id)))).toEqual({ upstream, uri: expand(id) });
+        expect(router.resolve(expand(router.exposeTemplate(source, id)))).toEqual({ source, uri: expand(id) });
     }
   });
   fc.assert(property, { numRuns: 500 });

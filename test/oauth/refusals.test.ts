@@ -75,9 +75,10 @@ test.each([401, 404, 500, 200])(
     const { origin } = await listen(lab, ({ url }, response) =>
       response.writeHead(url === "/mcp" ? 401 : status).end("<html>"),
     );
-    const { message } = await authorize(serverAt(lab, `${origin}/mcp`)).catch((error) => error);
+    const { message, details } = await authorize(serverAt(lab, `${origin}/mcp`)).catch((error) => error);
     expect(message).toMatch(/offers no OAuth.*`headers`/);
-    expect(likelyFix(message)).toBeUndefined();
+    expect(details.reason).toBe("no_oauth");
+    expect(likelyFix(details)).toBeUndefined();
   },
 );
 

@@ -289,7 +289,7 @@ test("staleIfError still has the results of a child process that has died and ca
   const first = report(await host.call("a__look"));
   rmdirSync(cwd);
   process.kill(first.pid, "SIGKILL");
-  await until(() => !started.gateway.upstreams[0].shared.supervisor.link);
+  await until(() => started.gateway.upstreams[0].status().state !== "ready");
   const stale = await host.call("a__look");
   expect([report(stale), status(stale)]).toEqual([first, expect.stringContaining("detail=stale")]);
 });

@@ -44,7 +44,7 @@ test.each([...Object.keys(PUPPETS), ...QUIRKS])(
   async (name) => {
     expect(await eraOf(name)).toBe("legacy");
     expect(instance(name).listing.lists.tools[0].id).toBe("act");
-    expect(instance(name).supervisor.problem).toBeUndefined();
+    expect(instance(name).status().problem).toBeUndefined();
   },
 );
 

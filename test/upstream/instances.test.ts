@@ -79,6 +79,6 @@ test("a gateway that has closed starts no server for a late caller", async () =>
   await gateway.close();
   const [upstream] = gateway.upstreams;
   upstream.shared.restart();
-  expect(upstream.shared.supervisor.state).toBe("stopped");
-  expect(() => upstream.instanceFor({ principal: { id: "x" }, host: { id: "late" } })).toThrow("it has been stopped");
+  expect(upstream.status().state).toBe("stopped");
+  expect(() => upstream.acquire({ principal: { id: "x" }, host: { id: "late" } })).toThrow("it has been stopped");
 });

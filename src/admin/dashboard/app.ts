@@ -2,12 +2,11 @@ import { readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
 import { Hono } from "hono";
 import type { Authenticate } from "../../auth/authenticator.ts";
-import type { Core } from "../../edge/core.ts";
 import { PACKAGE_ROOT } from "../../product.ts";
 import { GatewayError } from "../../protocol/errors.ts";
-import type { Activity } from "../activity.ts";
-import { api } from "../api.ts";
-import type { App } from "../routes.ts";
+import type { Admin } from "../admin.ts";
+import { type App, api } from "../api.ts";
+import { admit } from "./access.ts";
 
 /** With Trusted Types required and no policy allowed, the browser itself refuses to turn text into markup. */
 const POLICY = [
@@ -52,7 +51,7 @@ async function pageFile(name: string): Promise<Response> {
 }
 
 /** The page at `/`, its files and its API. */
-export function dashboard(core: Core, activity: Activity, authenticate: Authenticate): App {
+export function dashboard(admin: Admin, authenticate: Authenticate): App {
   const app: App = new Hono();
   app.use(async (c, next) => {
     await next();
@@ -60,7 +59,10 @@ export function dashboard(core: Core, activity: Activity, authenticate: Authenti
   });
   app.get("/", () => pageFile("index.html"));
   app.get("/page/:name{[a-z-]+\\.(?:js|css|svg)}", (c) => pageFile(c.req.param("name")));
-  app.route("/api", api(core, activity, authenticate));
+  app.route(
+    "/api",
+    api(admin, (request) => admit(admin, authenticate, request)),
+  );
   // Failures are worded by the routes around this app.
   app.notFound(() => Promise.reject(notFound()));
   app.onError((error) => Promise.reject(error));

@@ -1,5 +1,5 @@
 import type { Core } from "../../edge/core.ts";
-import type { CallRecord, Observer, Outcome } from "../../pipeline/observe.ts";
+import type { CallRecord, Observer, Outcome } from "../../pipeline/record.ts";
 import type { CacheStatus } from "../../protocol/call.ts";
 
 /** The latency histogram's upper bounds. A last, open bucket follows them. */

@@ -3,7 +3,8 @@
 import type { Core } from "../../edge/core.ts";
 import { PRODUCT } from "../../product.ts";
 import type { Principal } from "../../protocol/call.ts";
-import { overview, type ServerOverview, STATES } from "../overview.ts";
+import { STATES } from "../../upstream/status.ts";
+import { overview, type ServerOverview } from "../overview.ts";
 import { BOUNDS_MS, type Counters, type ServerCounters } from "./counters.ts";
 
 type Sample = [labels: Record<string, string>, value: number, suffix?: string];
@@ -57,7 +58,7 @@ export function exposition(core: Core, counters: Counters, principal: Principal)
   const { servers, shows } = overview(core, principal);
   const each = (samples: (counted: ServerCounters, server: ServerOverview) => Sample[]): Sample[] =>
     servers.flatMap((server) => {
-      const { name } = server.upstream;
+      const { name } = server;
       return samples(counters.of(name), server).map(
         ([labels, ...rest]): Sample => [{ server: name, ...labels }, ...rest],
       );
@@ -97,8 +98,8 @@ export function exposition(core: Core, counters: Counters, principal: Principal)
     family(
       "switchboard_server_restarts_total",
       "counter",
-      "Restarts of a server's shared process or connection.",
-      each((_, { upstream }) => [[{}, upstream.shared?.supervisor.restarts ?? 0]]),
+      "Restarts of a server's processes or connections.",
+      each((_, { restarts }) => [[{}, restarts]]),
     ),
     family(
       "switchboard_server_instances",

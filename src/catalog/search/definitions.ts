@@ -1,5 +1,4 @@
 // The three tools that a profile in search mode lists in place of all the others.
-import { Json } from "../../protocol/json.ts";
 import type { Entry } from "../catalog.ts";
 
 export const DEFAULT_RESULTS = 5;
@@ -9,7 +8,7 @@ const ROOM_FOR_SERVERS = 1600;
 
 function serversOf(tools: Iterable<Entry>): string {
   const counts = new Map<string, number>();
-  for (const { upstream } of tools) counts.set(upstream.name, (counts.get(upstream.name) ?? 0) + 1);
+  for (const { source } of tools) counts.set(source.name, (counts.get(source.name) ?? 0) + 1);
   const counted = [...counts].map(([name, count]) => `${name} (${count})`).join(", ");
   if (counted.length <= ROOM_FOR_SERVERS) return counted || "none yet";
   const names = [...counts.keys()].join(", ");
@@ -31,45 +30,47 @@ const CALL_INPUT = {
   required: ["name"],
 };
 
-export const searchModeTools = (tools: Iterable<Entry>): Json[] =>
-  [
-    {
-      name: "search_tools",
-      description: `Finds tools for a task and returns their full definitions, best first. Search before saying that something cannot be done, once for each step of the task, then run a tool with call_read_only_tool or call_tool. The tools come from these servers: ${serversOf(tools)}.`,
-      inputSchema: {
-        type: "object",
-        properties: {
-          query: {
-            type: "string",
-            description: "A few keywords for the action and its object, or a tool's or server's name.",
-          },
-          limit: {
-            type: "integer",
-            minimum: 1,
-            maximum: MOST_RESULTS,
-            default: DEFAULT_RESULTS,
-            description: "How many tools to return.",
-          },
-        },
-        required: ["query"],
+export const describeSearch = (tools: ReadonlyMap<string, Entry>): string =>
+  `Finds tools for a task and returns their full definitions, best first. Search before saying that something cannot be done, once for each step of the task, then run a tool with call_read_only_tool or call_tool. The tools come from these servers: ${serversOf(tools.values())}.`;
+
+export const SEARCH_TOOLS = {
+  name: "search_tools",
+  description: "Finds tools for a task.",
+  inputSchema: {
+    type: "object",
+    properties: {
+      query: {
+        type: "string",
+        description: "A few keywords for the action and its object, or a tool's or server's name.",
       },
-      outputSchema: {
-        type: "object",
-        properties: { tools: { type: "array", items: { type: "object" } } },
-        required: ["tools"],
+      limit: {
+        type: "integer",
+        minimum: 1,
+        maximum: MOST_RESULTS,
+        default: DEFAULT_RESULTS,
+        description: "How many tools to return.",
       },
-      annotations: { readOnlyHint: true, openWorldHint: false },
     },
-    {
-      name: "call_tool",
-      description: "Runs any tool that search_tools found. It may change things.",
-      inputSchema: CALL_INPUT,
-    },
-    {
-      name: "call_read_only_tool",
-      description:
-        "Runs a tool whose annotations have readOnlyHint, and refuses any other. Prefer it to call_tool for those.",
-      inputSchema: CALL_INPUT,
-      annotations: { readOnlyHint: true },
-    },
-  ].map(Json.of);
+    required: ["query"],
+  },
+  outputSchema: {
+    type: "object",
+    properties: { tools: { type: "array", items: { type: "object" } } },
+    required: ["tools"],
+  },
+  annotations: { readOnlyHint: true, openWorldHint: false },
+};
+
+export const CALL_TOOL = {
+  name: "call_tool",
+  description: "Runs any tool that search_tools found. It may change things.",
+  inputSchema: CALL_INPUT,
+};
+
+export const CALL_READ_ONLY_TOOL = {
+  name: "call_read_only_tool",
+  description:
+    "Runs a tool whose annotations have readOnlyHint, and refuses any other. Prefer it to call_tool for those.",
+  inputSchema: CALL_INPUT,
+  annotations: { readOnlyHint: true },
+};

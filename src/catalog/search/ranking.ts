@@ -10,13 +10,13 @@ const WEIGHTS = { name: 1.2, server: 1, description: 1, parameters: 0.4 };
 const RANKING = { boost: WEIGHTS, bm25: { k: 1.2, b: 0.75, d: 0 }, prefix: (term: string): boolean => term.length > 3 };
 const MOST_QUERY_TERMS = 64;
 
-function documentOf({ definition, description, fullName, upstream }: Entry): Record<keyof typeof WEIGHTS, string> {
+function documentOf({ definition, description, fullName, source }: Entry): Record<keyof typeof WEIGHTS, string> {
   const tool: unknown = JSON.parse(definition.json.text);
   const parameters = Object.entries(dig(tool, "inputSchema", "properties") ?? {});
-  const { prefix } = upstream.settings;
+  const { prefix } = source.settings;
   return {
     name: `${fullName.slice(prefix.length)} ${dig(tool, "title") ?? dig(tool, "annotations", "title") ?? ""}`,
-    server: prefix === upstream.name ? prefix : `${upstream.name} ${prefix}`,
+    server: prefix === source.name ? prefix : `${source.name} ${prefix}`,
     description: String(description ?? dig(tool, "description") ?? ""),
     // Nothing has checked what stands inside a schema.
     parameters: parameters
@@ -36,7 +36,7 @@ export function indexTools(tools: ReadonlyMap<string, Entry>): Search {
     // A tool's name finds it first, with or without its prefix, even if it is a stop word such as `about`.
     const asked = query.trim();
     const named = [...tools.values()].filter(
-      ({ fullName, upstream: { settings } }) => fullName === (settings.prefix ? `${settings.prefix}__${asked}` : asked),
+      ({ fullName, source: { settings } }) => fullName === (settings.prefix ? `${settings.prefix}__${asked}` : asked),
     );
     const names = new Set([asked, ...named.map(({ name }) => name), ...ranked.slice(0, limit)]);
     return [...names].flatMap((name) => tools.get(name) ?? []).slice(0, limit);

@@ -1,62 +1,60 @@
 // What `check` suggests for a failure, and what it knows of hosts' limits.
 import { basename } from "node:path";
-import type { ServerSettings } from "../../config/servers.ts";
+import type { RemoteLaunch, ServerSettings } from "../../config/servers.ts";
+import type { Problem, Reason } from "../../protocol/reasons.ts";
 
 const INSTALLERS: Record<string, string> = { npx: "Node.js", node: "Node.js", uvx: "uv", uv: "uv", docker: "Docker" };
 
-/** The likely fix for a problem, from its wording. */
-export function likelyFix(problem: string, settings?: ServerSettings): string | undefined {
+const WRONG_PLACE_STATUSES = [400, 404, 405, 406, 415, 426];
+
+function transportFix(remote: RemoteLaunch | undefined): string {
+  return remote?.transport && !/^ws/.test(remote.url)
+    ? `\`transport: ${remote.transport}\` may be the wrong transport; remove it to have it detected`
+    : "this may be the wrong path or transport; `url` usually ends in /mcp or /sse";
+}
+
+function statusFix(status: number, remote: RemoteLaunch | undefined, name: string | undefined): string | undefined {
+  if (WRONG_PLACE_STATUSES.includes(status)) return transportFix(remote);
+  if (status >= 300 && status < 400) return "it redirects elsewhere; put the final address in `url`";
+  if (status !== 401 && status !== 403) return undefined;
+  const hasOwnCredential = Object.keys(remote?.headers ?? {}).some((header) => /auth|key|token/i.test(header));
+  return hasOwnCredential
+    ? "check the credential in `headers`"
+    : `put a token in \`headers\`; if its login lacks a scope, set \`oauth.scope\` and run \`switchboard login ${name}\``;
+}
+
+/** The likely fix for a problem, unless its message already says what to do. */
+export function likelyFix(
+  { reason, httpStatus = 0 }: Omit<Problem, "message">,
+  settings?: ServerSettings,
+): string | undefined {
   const { launch, name } = settings ?? {};
   const program = launch?.kind === "process" ? launch.command : "";
   const remote = launch?.kind === "remote" ? launch : undefined;
-  const hasOwnCredential = Object.keys(remote?.headers ?? {}).some((header) => /auth|key|token/i.test(header));
-  const fixes: [RegExp, string][] = [
-    [/^\S+ is not set/, "set the variable in the environment, or in .env beside the config"],
-    [/^file:.* cannot be read/, "create that file, or correct its path"],
-    [/^no caller has/, "give a key or a JWT subject these under `variables`"],
-    [/^command not found: .* /, "put only the program in `command`, and the rest in `args`"],
-    [
-      /^command not found/,
-      `install ${INSTALLERS[basename(program)] ?? program}, or give its full path; desktop hosts have a bare PATH`,
-    ],
-    [/^cannot run .*EACCES/, "make the file executable, or name its interpreter in `command`"],
-    [/^its working directory/, "create the folder, or correct `cwd`"],
-    [
-      /^its process/,
-      "run the command by hand to see why it exits; a variable in `env` or an argument is often missing",
-    ],
-    [/switchboard login|offers no OAuth/, ""],
-    [
-      /HTTP 40[13]/,
-      hasOwnCredential
-        ? "check the credential in `headers`"
-        : `put a token in \`headers\`; if its login lacks a scope, set \`oauth.scope\` and run \`switchboard login ${name}\``,
-    ],
-    [
-      /CERT_HAS_EXPIRED|ALTNAME/,
-      "its certificate has expired or is for another name; check `url`, or tell its operator",
-    ],
-    [
-      /CERT|UNABLE_TO_(VERIFY|GET_ISSUER)|self.signed/,
+  const fixes: Record<Reason, string | undefined> = {
+    variable_unset: "set the variable in the environment, or in .env beside the config",
+    file_unreadable: "create that file, or correct its path",
+    no_caller_variables: "give a key or a JWT subject these under `variables`",
+    command_not_found: program.includes(" ")
+      ? "put only the program in `command`, and the rest in `args`"
+      : `install ${INSTALLERS[basename(program)] ?? program}, or give its full path; desktop hosts have a bare PATH`,
+    not_executable: "make the file executable, or name its interpreter in `command`",
+    no_working_directory: "create the folder, or correct `cwd`",
+    exited: "run the command by hand to see why it exits; a variable in `env` or an argument is often missing",
+    unknown_host: "check the host name in `url`, and HTTPS_PROXY if this network needs one",
+    connection_refused: "start the server, or check the port in `url`",
+    certificate_invalid: "its certificate has expired or is for another name; check `url`, or tell its operator",
+    certificate_untrusted:
       "its certificate is not trusted; set NODE_EXTRA_CA_CERTS to its CA's file before starting the gateway",
-    ],
-    [/wrong version number|ERR_SSL/, "it does not speak TLS; try http:// in `url`"],
-    [/ENOTFOUND|EAI_AGAIN/, "check the host name in `url`, and HTTPS_PROXY if this network needs one"],
-    [/ECONNREFUSED/, "start the server, or check the port in `url`"],
-    [/HTTP 30\d/, "it redirects elsewhere; put the final address in `url`"],
-    [
-      /HTTP 4(0[0456]|15|26)|event stream|WebSocket|without an answer/,
-      remote?.transport && !/^ws/.test(remote.url)
-        ? `\`transport: ${remote.transport}\` may be the wrong transport; remove it to have it detected`
-        : "this may be the wrong path or transport; `url` usually ends in /mcp or /sse",
-    ],
-    [
-      /^no answer within/,
-      "check that it speaks MCP on this transport; a first `npx` start may need a longer --timeout",
-    ],
-    [/startTimeout/, "check that it speaks MCP on this transport; if it is only slow, raise `startTimeout`"],
-  ];
-  return fixes.find(([pattern]) => pattern.test(problem))?.[1] || undefined;
+    not_tls: "it does not speak TLS; try http:// in `url`",
+    http_status: statusFix(httpStatus, remote, name),
+    wrong_transport: transportFix(remote),
+    login_needed: undefined,
+    no_oauth: undefined,
+    start_timeout: "check that it speaks MCP on this transport; if it is only slow, raise `startTimeout`",
+    no_answer: "check that it speaks MCP on this transport; a first `npx` start may need a longer --timeout",
+  };
+  return reason && fixes[reason];
 }
 
 const MOST_TOOLS = { "VS Code and OpenAI's API take": 128, "Gemini takes": 512 };

@@ -50,5 +50,8 @@ export async function bridgeConfig(url: string, profile: string | undefined, inp
 /** The usual advice on a refusal is about a server's `headers` or a login, and a bridge has neither. */
 export const withKeyAdvice =
   (log: (line: string) => void) =>
-  (line: string): void =>
-    log(line.replace(/HTTP 401(?:[^"\\]|\\.)*/, "HTTP 401; set SWITCHBOARD_KEY to your key in the host's entry"));
+  (line: string): void => {
+    const entry = JSON.parse(line);
+    const msg = "it answered HTTP 401; set SWITCHBOARD_KEY to your key in the host's entry";
+    log(entry.httpStatus === 401 ? `${JSON.stringify({ ...entry, msg })}\n` : line);
+  };

@@ -6,7 +6,7 @@ const MOST_UNREAD_BYTES = 4 * 2 ** 20;
 const COLOURS = { debug: "dim", info: "dim", warn: "yellow", error: "red" } as const;
 
 function readable(line: string): string {
-  const { level, time, server, msg = "", stream: _, ...rest } = JSON.parse(line);
+  const { level, time, server, msg = "", stream: _, reason: _reason, httpStatus: _status, ...rest } = JSON.parse(line);
   const label = `${new Date(time).toTimeString().slice(0, 8)} ${level.padEnd(5)}`;
   const colour = COLOURS[level as keyof typeof COLOURS]; // The logger has only these levels.
   const coloured = process.stderr.isTTY && process.stderr.hasColors() ? styleText(colour, label) : label;

@@ -7,7 +7,7 @@ const QUIET_MS = 400;
 const LONGEST_MS = 3000;
 
 /**
- * A replica's last moments. Closing a port resets the connections that wait at it, and a load balancer cannot
+ * A replica that has drained, but whose port is still open. Closing a port resets the connections that wait at it, and a load balancer cannot
  * know that their requests never ran. So the replica first tells it to stay away, and waits until it does.
  */
 export class LameDuck {

@@ -2,16 +2,14 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
-import { lazyRoutes, type Routes } from "../../admin/admin.ts";
 import { CallMap } from "../../async/call-map.ts";
 import type { Cancellation } from "../../async/cancellation.ts";
-import { Authenticator } from "../../auth/authenticator.ts";
-import { challenge } from "../../auth/challenge.ts";
 import { unknownProfile } from "../../catalog/views.ts";
 import { ANONYMOUS, type Caller, type Principal } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { Core } from "../core.ts";
+import type { HttpOptions } from "./gate.ts";
 import { answerPreflight, checkExposure, guard } from "./guard.ts";
 import { LameDuck } from "./lame-duck.ts";
 import { Responder } from "./responder.ts";
@@ -40,23 +38,21 @@ export class HttpEdge {
   #core: Core;
   #address: string;
   #server: Server;
-  #authenticator: Authenticator;
+  #options: HttpOptions;
   #sessions: Sessions;
   #endpoints: Record<string, StreamableEndpoint | SseEndpoint>;
-  #routes: Routes;
   #open = new CallMap<number, Responder>();
   #served = 0;
   #lameDuck: LameDuck | undefined;
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor(core: Core, address: string) {
+  constructor(core: Core, address: string, options: HttpOptions) {
     checkExposure(core.config, address);
     this.#core = core;
     this.#address = address;
-    this.#authenticator = new Authenticator(core.config, core.log);
+    this.#options = options;
     this.#sessions = new Sessions(core);
     this.#endpoints = { mcp: new StreamableEndpoint(core, this.#sessions), sse: new SseEndpoint(core, this.#sessions) };
-    this.#routes = lazyRoutes(core, (header) => this.#authenticator.authenticate(header));
     this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
       this.#serve(request, response),
     );
@@ -79,14 +75,13 @@ export class HttpEdge {
     checkExposure(config, this.#address);
   }
 
-  /** Takes the reloaded config's credentials, and cuts off whoever no longer holds one. */
+  /** Cuts off whoever holds no credential of the reloaded config. */
   reload(): void {
-    this.#authenticator = new Authenticator(this.#core.config, this.#core.log, this.#authenticator);
     for (const responder of this.#open.values()) this.#recheck(responder);
     // A session needs no open stream to go on calling, or to start a server with its caller's old variables.
     for (const subscriber of this.#core.subscribers.all) {
       if (subscriber.caller.principal === ANONYMOUS) continue;
-      const principal = this.#authenticator.renew(subscriber.caller.principal);
+      const principal = this.#options.gate().renew(subscriber.caller.principal);
       if (principal) subscriber.caller = { ...subscriber.caller, principal };
       else subscriber.close();
     }
@@ -112,7 +107,7 @@ export class HttpEdge {
       if (drain.isDraining) response.setHeader("connection", "close");
       const [, name = "", profile] = ENDPOINT.exec(request.url ?? "") ?? [];
       const endpoint = this.#endpoints[name];
-      if (!endpoint) return await this.#routes(request, response);
+      if (!endpoint) return await this.#options.routes(request, response);
       if (this.#lameDuck) return await this.#lameDuck.turnAway(responder);
       const serial = ++this.#served;
       this.#open.set(serial, responder);
@@ -129,17 +124,17 @@ export class HttpEdge {
     } catch (thrown) {
       const error = GatewayError.from(thrown);
       if (error.code === "internal") this.#core.log.error({ err: thrown }, "a request failed inside the gateway");
-      const header = challenge(error, config.auth?.jwt, request);
+      const header = this.#options.challenge(error, request);
       responder.refuse(error, undefined, header ? { "www-authenticate": header } : undefined);
     }
   }
 
   /** Starts over if a reload comes while a token is being checked. */
   #authenticate(request: IncomingMessage): Eventually<Principal> {
-    const authenticator = this.#authenticator;
-    const principal = authenticator.authenticate(request.headers.authorization);
+    const gate = this.#options.gate();
+    const principal = gate.authenticate(request.headers.authorization);
     if (!(principal instanceof Promise)) return principal;
-    return principal.then((found) => (authenticator === this.#authenticator ? found : this.#authenticate(request)));
+    return principal.then((found) => (gate === this.#options.gate() ? found : this.#authenticate(request)));
   }
 
   #callerOf(principal: Principal, asked: string | undefined): Caller {

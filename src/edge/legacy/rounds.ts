@@ -1,7 +1,7 @@
 // Carries a legacy host's request through a core that speaks the modern era.
 import { randomUUID } from "node:crypto";
 import { Cancellation } from "../../async/cancellation.ts";
-import type { RoutedCall } from "../../pipeline/stage.ts";
+import { Context, effectiveCall, type Route, type StageCall } from "../../pipeline/context.ts";
 import { type Call, isComplete, isQuestion, type Reply } from "../../protocol/call.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
 import { Json, quote } from "../../protocol/json.ts";
@@ -21,7 +21,7 @@ const MOST_ROUNDS = 100;
 /** A server that only says "ask again" gets this long before it is. */
 const PAUSE_MS = 100;
 
-function toLegacy(reply: Reply, { method, route }: RoutedCall): Reply {
+function toLegacy(reply: Reply, method: string, route: Route | undefined): Reply {
   const { body, kind } = reply;
   const isModern = reply.era === "modern";
   if (kind === "error") {
@@ -30,7 +30,7 @@ function toLegacy(reply: Reply, { method, route }: RoutedCall): Reply {
   }
   if (isModern && !isComplete(reply)) {
     const why = `it answered with a ${body.value.resultType}, which a legacy host cannot take`;
-    throw new GatewayError("refused", why, { server: route?.upstream.name });
+    throw new GatewayError("refused", why, { server: route?.source.name });
   }
   const wrapped = method === "tools/call" ? legacyOutput(body, () => route?.entry?.definition.json) : body;
   if (!isModern) return wrapped === body ? reply : { ...reply, body: wrapped };
@@ -63,22 +63,27 @@ async function answers(reply: Reply, { client, cancellation }: Call, ask: Ask): 
 }
 
 /** Answers each `input_required` by asking the host and retrying, and gives the final reply in the legacy era's terms. */
-export async function runRounds(core: Core, first: Call, ask: Ask): Promise<Reply> {
-  if (LIST_BY_METHOD.has(first.method)) return core.handle(first);
-  const { params } = first;
-  let call: RoutedCall = first;
+export async function runRounds({ pipeline }: Core, first: StageCall, ask: Ask): Promise<Reply> {
+  if (LIST_BY_METHOD.has(first.method)) return pipeline.handle(first);
+  let call = first;
   for (let round = 1; ; round++) {
-    const reply = await core.handle(call);
-    if (!isQuestion(reply)) return toLegacy(reply, call);
+    const reply = await pipeline.handle(call);
+    const { route } = effectiveCall(call).context;
+    if (!isQuestion(reply)) return toLegacy(reply, call.method, route);
     try {
       if (round > MOST_ROUNDS && reply.era === "modern")
         throw new GatewayError("limit", `it still asks for input after ${MOST_ROUNDS} rounds`);
       const { responses, refusals } = await answers(reply, call, ask);
-      const requestState = reply.body.members.get("requestState");
-      call = { ...first, route: undefined, params: params.with({ inputResponses: responses, requestState }), refusals };
+      const params = first.params.with({
+        inputResponses: responses,
+        requestState: reply.body.members.get("requestState"),
+      });
+      call = { ...first, context: new Context(pipeline.handle), params, refusals };
     } catch (thrown) {
       const { code, message } = GatewayError.from(thrown);
-      throw new GatewayError(code, message, { server: call.route?.upstream.name });
+      const error = new GatewayError(code, message, { server: route?.source.name });
+      pipeline.reportUnanswered(call, error);
+      throw error;
     }
   }
 }

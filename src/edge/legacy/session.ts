@@ -1,14 +1,6 @@
-import { CallMap } from "../../async/call-map.ts";
-import { Cancellation } from "../../async/cancellation.ts";
-import {
-  type Call,
-  type Caller,
-  type Client,
-  failureReply,
-  type Host,
-  type Reply,
-  wantsLog,
-} from "../../protocol/call.ts";
+import type { Cancellation } from "../../async/cancellation.ts";
+import { Context } from "../../pipeline/context.ts";
+import { type Caller, type Client, type Host, type Reply, wantsLog } from "../../protocol/call.ts";
 import { LATEST_LEGACY_VERSION, LEGACY_VERSIONS, severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
 import { isObject, Json, type JsonObject } from "../../protocol/json.ts";
@@ -16,7 +8,6 @@ import { FEATURES, LIST_BY_METHOD } from "../../protocol/lists.ts";
 import {
   type Answer,
   errorAnswer,
-  type Id,
   type Notification,
   notificationText,
   type Request,
@@ -26,9 +17,11 @@ import { textParam } from "../../protocol/params.ts";
 import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
 import { CAPABILITIES, type Core, release, SERVER_INFO } from "../core.ts";
 import { notifier, type Outlet } from "../exchange.ts";
+import { OpenRequests } from "../open-requests.ts";
+import { serve } from "../serve.ts";
 import { Subscriber } from "../subscriber.ts";
 import { HostQuestions } from "./host-questions.ts";
-import { runRounds } from "./rounds.ts";
+import { type Ask, runRounds } from "./rounds.ts";
 
 /** How many different notices are kept for a host whose stream is not open. */
 const MOST_HELD_NOTICES = 32;
@@ -53,14 +46,14 @@ export class LegacySession implements Host {
   client: Client = { era: "legacy", capabilities: {}, logLevel: "debug" };
   #core: Core;
   #subscriber: Subscriber;
-  #calls = new CallMap<Id, Cancellation>();
+  #requests = new OpenRequests();
   #stream: Outlet | undefined;
   #held: Set<string> | undefined;
 
   constructor(core: Core, id: string, caller: Caller) {
     this.id = id;
     this.#core = core;
-    this.#subscriber = new Subscriber(core, { ...caller, host: caller.host ?? this }, (method, params) =>
+    this.#subscriber = new Subscriber(core, { ...caller, host: caller.host ?? this }, "legacy", (method, params) =>
       this.#announce(method, params),
     );
   }
@@ -75,7 +68,7 @@ export class LegacySession implements Host {
   }
 
   get isBusy(): boolean {
-    return this.#calls.size > 0 || this.#stream !== undefined;
+    return this.#requests.size > 0 || this.#stream !== undefined;
   }
 
   /** Fires when the session ends. */
@@ -112,35 +105,23 @@ export class LegacySession implements Host {
   /** Serves one request. Never throws; a cancelled request gets no reply. */
   async serve(request: Request, outlet: Outlet): Promise<Reply | undefined> {
     const { id, method } = request;
-    const cancellation = new Cancellation();
-    this.#calls.set(id, cancellation);
-    this.#core.drain.begin();
-    try {
-      this.#core.drain.admit(request);
-      const reply = await this.#dispatch(request, outlet, cancellation);
-      if (LIST_BY_METHOD.has(method)) this.followLists();
-      return cancellation.cancelled ? undefined : reply;
-    } catch (thrown) {
-      if (cancellation.cancelled) return undefined;
-      // This ends the call at a server that is still waiting for the answer to a question.
-      cancellation.cancel();
-      const reply = failureReply(GatewayError.from(thrown), method);
-      const isNotFound = reply.failure?.code === "unknown_resource" && method.startsWith("resources/");
-      return isNotFound ? { ...reply, body: reply.body.with({ code: String(RPC.legacyResourceNotFound) }) } : reply;
-    } finally {
-      if (this.#calls.get(id) === cancellation) this.#calls.delete(id);
-      this.#core.drain.end();
-    }
+    const [cancellation, serial] = this.#requests.begin(id);
+    const reply = await serve(this.#core, request, () => this.#dispatch(request, outlet, cancellation));
+    this.#requests.end(serial);
+    if (cancellation.cancelled) return undefined;
+    if (!reply.failure) return reply;
+    // This ends the call at a server that is still waiting for the answer to a question.
+    cancellation.cancel();
+    const isNotFound = reply.failure.code === "unknown_resource" && method.startsWith("resources/");
+    return isNotFound ? { ...reply, body: reply.body.with({ code: String(RPC.legacyResourceNotFound) }) } : reply;
   }
 
   /** Takes what needs no reply. Says false of an answer or a cancellation that nobody here waits for. */
   accept(message: Notification | Response): boolean {
     if (message.kind !== "notification") return this.questions.answered(message);
     if (message.method === "notifications/cancelled") {
-      const call = this.#calls.get(message.params.members.get("requestId") ?? "");
-      call?.cancel();
       // With no other replica to run it, an unknown call has simply ended.
-      return call !== undefined || !this.#core.store.sessions;
+      return this.#requests.cancel(message.params.members.get("requestId")) || !this.#core.store.sessions;
     }
     if (message.method === "notifications/roots/list_changed") {
       for (const upstream of this.#core.upstreams) upstream.rootsChanged(this);
@@ -151,7 +132,7 @@ export class LegacySession implements Host {
   close(): void {
     this.#stream = undefined;
     this.questions.abandon();
-    for (const cancellation of this.#calls.values()) cancellation.cancel();
+    this.#requests.cancelAll();
     this.#subscriber.close();
     release(this.#core, this);
   }
@@ -173,17 +154,16 @@ export class LegacySession implements Host {
     const { caller, client } = this;
     // A dropped response stream does not cancel a legacy call, so what it cannot carry goes by the session's own.
     const send: Outlet = (text) => outlet(text) || (this.#stream?.(text) ?? false);
-    const call: Call = {
-      method,
-      params,
-      caller,
-      client,
-      cancellation,
-      notify: notifier(params, client, { caller, send, cancellation }),
-    };
-    return runRounds(this.#core, call, (asked, question, asking) =>
-      this.questions.ask(asked, question, send, this.#core.config.limits.questionTimeout, asking),
-    );
+    const context = new Context(this.#core.pipeline.handle);
+    const notify = notifier(params, client, { caller, send, cancellation });
+    const ask: Ask = (asked, question, asking) =>
+      this.questions.ask(asked, question, send, this.#core.config.limits.questionTimeout, asking);
+    const reply = runRounds(this.#core, { method, params, caller, client, context, cancellation, notify }, ask);
+    if (!LIST_BY_METHOD.has(method)) return reply;
+    return reply.then((list) => {
+      this.followLists();
+      return list;
+    });
   }
 
   async #initialize(params: Json): Promise<Reply> {
@@ -203,8 +183,8 @@ export class LegacySession implements Host {
 
   async #subscribe(uri: string): Promise<Reply> {
     await this.#core.views.settled(this.caller);
-    const refusal = await this.#subscriber.watch({ kind: "resourceSubscriptions", id: uri });
-    return refusal ? { ...refusal, era: "legacy" } : legacyResult();
+    const refusal = await this.#subscriber.watch({ kind: "resourceSubscriptions", id: uri }, this.client);
+    return refusal ?? legacyResult();
   }
 
   #announce(method: string, params?: Json): void {

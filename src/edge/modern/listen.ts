@@ -1,11 +1,10 @@
 import { requireTasks } from "../../pipeline/route/destinations.ts";
-import { type Client, type Reply, resultReply } from "../../protocol/call.ts";
+import { type Client, type Reply, resultReply, type Topic } from "../../protocol/call.ts";
 import { META } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { isObject, Json, type JsonObject } from "../../protocol/json.ts";
 import { FEATURES } from "../../protocol/lists.ts";
 import { notificationText, type Request } from "../../protocol/messages.ts";
-import type { Topic } from "../../upstream/mcp/adapter.ts";
 import type { Core } from "../core.ts";
 import type { Exchange } from "../exchange.ts";
 import { Subscriber } from "../subscriber.ts";
@@ -33,7 +32,7 @@ export async function listen(core: Core, { id, params }: Request, client: Client
     body.with({ _meta: (body.object("_meta") ?? Json.empty).with({ [META.subscription]: id }).text });
   // Nothing may come before the acknowledgement.
   let early: Set<string> | undefined = new Set();
-  const subscriber = new Subscriber(core, exchange.caller, (method, body = Json.empty) => {
+  const subscriber = new Subscriber(core, exchange.caller, "modern", (method, body = Json.empty) => {
     const text = notificationText(method, tagged(body));
     if (early) early.add(text);
     else exchange.send(text);
@@ -42,7 +41,13 @@ export async function listen(core: Core, { id, params }: Request, client: Client
   const features = FEATURES.filter((feature) => filter[`${feature}ListChanged`] === true);
   subscriber.follow(features);
 
-  const refusals = await Promise.all(topics.map((topic) => subscriber.watch(topic).catch(() => true)));
+  const refusals = await Promise.all(topics.map((topic) => subscriber.watch(topic, client).catch(GatewayError.from)));
+  // A topic that is left out reads as one that cannot be had, whereas a limit passes.
+  const limited = refusals.find((refusal) => refusal instanceof GatewayError && refusal.code === "limit");
+  if (limited) {
+    subscriber.close();
+    throw limited;
+  }
   const honoured = (kind: Topic["kind"]): string[] | undefined =>
     filter[kind]
       ? topics.filter((topic, at) => topic.kind === kind && !refusals[at]).map((topic) => topic.id)

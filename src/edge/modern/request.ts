@@ -1,4 +1,5 @@
-import { type Call, type Client, failureReply, type Reply, resultReply } from "../../protocol/call.ts";
+import { Context } from "../../pipeline/context.ts";
+import { type Caller, type Client, type Reply, resultReply } from "../../protocol/call.ts";
 import { META, MODERN_VERSION, severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { expectHeader, nameOf } from "../../protocol/headers.ts";
@@ -6,6 +7,7 @@ import { dig, isObject, Json } from "../../protocol/json.ts";
 import type { Request } from "../../protocol/messages.ts";
 import { CAPABILITIES, type Core, SERVER_INFO } from "../core.ts";
 import { type Exchange, notifier } from "../exchange.ts";
+import { isStanding, serve } from "../serve.ts";
 import { listen } from "./listen.ts";
 import { toModern } from "./to-modern.ts";
 
@@ -42,7 +44,7 @@ function clientOf({ method, params }: Request, headers: Exchange["headers"]): Cl
   };
 }
 
-async function discover(core: Core, { caller }: Call): Promise<Reply> {
+async function discover(core: Core, caller: Caller): Promise<Reply> {
   await core.views.settled(caller);
   const result = {
     resultType: "complete",
@@ -56,36 +58,22 @@ async function discover(core: Core, { caller }: Call): Promise<Reply> {
   return resultReply(Json.of(result));
 }
 
-/** Serves one request of the modern era, on any transport. Never throws. */
-export async function serveModern(core: Core, request: Request, exchange: Exchange): Promise<Reply> {
+function answer(core: Core, request: Request, exchange: Exchange): Promise<Reply> {
   const { method, params } = request;
   const { caller, cancellation, headers } = exchange;
-  // A stream of notices never ends by itself, so shutdown must not wait for it.
-  const isStanding = method === "subscriptions/listen";
-  if (!isStanding) core.drain.begin();
-  try {
-    core.drain.admit(request);
-    const client = clientOf(request, headers);
-    if (isStanding) return await listen(core, request, client, exchange);
-    const call: Call = {
-      method,
-      params,
-      caller,
-      client,
-      cancellation,
-      notify: notifier(params, client, exchange),
-      headers,
-    };
-    if (method === "server/discover") return await discover(core, call);
-    return toModern(await core.handle(call), call, core.config.auth !== undefined);
-  } catch (error) {
-    const failure = GatewayError.from(error);
-    // The retry of a call that a draining replica turned away must follow it to the other replica.
-    const hasNotRun = failure.code === "invalid_params" || failure.details.delivery === "unsent";
-    const isAstray = core.drain.isDraining && hasNotRun && "requestState" in params.value;
-    const reply = failureReply(isAstray ? new GatewayError("not_accepting", failure.message) : failure, method);
-    return reply.kind === "error" ? reply : { ...reply, body: reply.body.plus("resultType", '"complete"') };
-  } finally {
-    if (!isStanding) core.drain.end();
-  }
+  const client = clientOf(request, headers);
+  if (isStanding(request)) return listen(core, request, client, exchange);
+  if (method === "server/discover") return discover(core, caller);
+  const { handle } = core.pipeline;
+  const notify = notifier(params, client, exchange);
+  const call = { method, params, caller, client, context: new Context(handle), cancellation, notify, headers };
+  return handle(call).then((reply) => toModern(reply, call, core.config.auth !== undefined));
+}
+
+/** Serves one request of the modern era, on any transport. Never throws. */
+export async function serveModern(core: Core, request: Request, exchange: Exchange): Promise<Reply> {
+  const reply = await serve(core, request, () => answer(core, request, exchange));
+  return reply.failure && reply.kind === "result"
+    ? { ...reply, body: reply.body.plus("resultType", '"complete"') }
+    : reply;
 }

@@ -1,8 +1,10 @@
 import type { CacheRule } from "../../config/server-schema.ts";
-import { isComplete, isRetry, type Reply } from "../../protocol/call.ts";
+import { isComplete, type Reply } from "../../protocol/call.ts";
+import { isRetry } from "../../protocol/continuation.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { CachedResult, Results } from "../../store/store.ts";
-import { type Handler, type Route, type RoutedCall, routeOf, type Services, type Stage } from "../stage.ts";
+import { type Handler, type Route, routeOf, type StageCall } from "../context.ts";
+import type { Services, Stage } from "../stage.ts";
 import { cacheKey } from "./key.ts";
 import { hitReply, staleReply } from "./replies.ts";
 import { SingleFlight } from "./single-flight.ts";
@@ -12,27 +14,27 @@ const TASK_ENDINGS: unknown[] = ["completed", "failed", "cancelled"];
 const isStorable = (reply: Reply): boolean => isComplete(reply) && !reply.body.value.isError && !reply.isHostSpecific;
 
 /** A restart makes a result stale, as the server may have lost what it was made from. */
-const isFresh = ({ askedAt, storedAt }: CachedResult, freshMs: number, { instance }: Route): boolean =>
-  askedAt >= instance.resetAt && storedAt > instance.resetAt && Date.now() - storedAt < freshMs;
+const isFresh = ({ askedAt, storedAt }: CachedResult, freshMs: number, { lease }: Route): boolean =>
+  askedAt >= lease.resetAt && storedAt > lease.resetAt && Date.now() - storedAt < freshMs;
 
 /** Serves tools as the config says and resources as their hints allow, and never across a write. */
 export function cache(services: Services): Stage {
   const { store } = services;
-  const flights = new SingleFlight();
+  const singleFlight = new SingleFlight();
 
   /** Each replica's child process is a server of its own. */
-  const placeOf = ({ upstream }: Route, shared: boolean): Results =>
-    shared || upstream.settings.launch.kind === "remote" ? store.results : store.localResults;
+  const placeOf = ({ lease }: Route, shared: boolean): Results =>
+    shared || lease.isRemote ? store.results : store.localResults;
 
-  const keyOf = (call: RoutedCall, { instance, target }: Route, shared: boolean): string =>
+  const keyOf = (call: StageCall, { lease, target }: Route, shared: boolean): string =>
     cacheKey(
       call,
-      instance.key,
+      lease.key,
       target.changes.name ?? target.changes.uri ?? "",
       shared ? "" : call.caller.principal.credential,
     );
 
-  async function write(call: RoutedCall, server: string, next: Handler): Promise<Reply> {
+  async function write(call: StageCall, server: string, next: Handler): Promise<Reply> {
     await store.advance(server);
     try {
       return await next(call);
@@ -42,15 +44,15 @@ export function cache(services: Services): Stage {
   }
 
   /** A task goes on writing after the call that began it has ended. */
-  async function pollTask(call: RoutedCall, server: string, next: Handler): Promise<Reply> {
+  async function pollTask(call: StageCall, server: string, next: Handler): Promise<Reply> {
     const reply = await next(call);
     if (TASK_ENDINGS.includes(reply.body.value.status)) await store.advance(server);
     return reply;
   }
 
-  async function callTool(call: RoutedCall, route: Route, rule: CacheRule, next: Handler): Promise<Reply> {
+  async function callTool(call: StageCall, route: Route, rule: CacheRule, next: Handler): Promise<Reply> {
     const [key, place] = [keyOf(call, route, rule.shared), placeOf(route, rule.shared)];
-    const [pendingGeneration, pendingResult] = [store.generation(route.upstream.name), place.get(key)];
+    const [pendingGeneration, pendingResult] = [store.generation(route.source.name), place.get(key)];
     const [generation, found] = [await pendingGeneration, await pendingResult];
     if (generation === undefined) return next(call);
     const stored = found?.generation === generation ? found : undefined;
@@ -70,22 +72,22 @@ export function cache(services: Services): Stage {
       return { ...reply, cache: { outcome: "miss" } };
     };
     try {
-      return await flights.share(`${generation}\n${key}`, call, fetch);
+      return await singleFlight.share(`${generation}\n${key}`, call, fetch);
     } catch (thrown) {
       const failure = GatewayError.from(thrown);
       const isDown = failure.code === "unavailable" || failure.code === "timeout";
       if (!isDown || !stored || rule.staleIfError === 0 || Date.now() - stored.storedAt >= keepMs) throw thrown;
-      if ((await store.generation(route.upstream.name)) !== generation) throw thrown;
+      if ((await store.generation(route.source.name)) !== generation) throw thrown;
       return staleReply(stored, rule.ttl, failure);
     }
   }
 
-  async function readResource(call: RoutedCall, route: Route, next: Handler): Promise<Reply> {
+  async function readResource(call: StageCall, route: Route, next: Handler): Promise<Reply> {
     const place = placeOf(route, false);
     // Only the result says whether it is public, so it may be under either key.
     const [ownKey, publicKey] = [keyOf(call, route, false), keyOf(call, route, true)];
     const [generation, ...found] = await Promise.all([
-      store.generation(route.upstream.name),
+      store.generation(route.source.name),
       place.get(ownKey),
       place.get(publicKey),
     ]);
@@ -102,13 +104,14 @@ export function cache(services: Services): Stage {
 
   return (next) => (call) => {
     const route = routeOf(call);
-    const { entry, upstream, instance } = route;
+    const { entry, source, lease } = route;
+    if (source.isOwn) return next(call);
     if (call.method === "tools/call") {
-      if (entry?.cache) return isRetry(call.params) ? next(call) : callTool(call, route, entry.cache, next);
-      return entry?.definition.readOnly ? next(call) : write(call, upstream.name, next);
+      if (entry?.cache) return isRetry(call) ? next(call) : callTool(call, route, entry.cache, next);
+      return entry?.definition.readOnly ? next(call) : write(call, source.name, next);
     }
-    if (call.method === "tasks/get") return pollTask(call, upstream.name, next);
-    const hasHints = call.method === "resources/read" && instance.listing?.greeting.era === "modern";
-    return hasHints && !isRetry(call.params) ? readResource(call, route, next) : next(call);
+    if (call.method === "tasks/get") return pollTask(call, source.name, next);
+    const hasHints = call.method === "resources/read" && lease.era === "modern";
+    return hasHints && !isRetry(call) ? readResource(call, route, next) : next(call);
   };
 }

@@ -1,12 +1,12 @@
 import { Cancellation } from "../../async/cancellation.ts";
 import { isComplete, type Reply } from "../../protocol/call.ts";
 import { cancelledError, RPC } from "../../protocol/errors.ts";
-import type { Handler, RoutedCall } from "../stage.ts";
+import type { Handler, StageCall } from "../context.ts";
 
-interface Flight {
+interface SharedCall {
   reply: Promise<Reply>;
   cancellation: Cancellation;
-  waiting: Set<RoutedCall>;
+  waiting: Set<StageCall>;
 }
 
 /** A final result or a failure holds for anyone. A question, a task and errors about one host do not. */
@@ -18,47 +18,47 @@ function isShareable(reply: Reply): boolean {
 
 /** Lets identical calls in flight share one upstream call, which goes on while any of them still waits. */
 export class SingleFlight {
-  #flights = new Map<string, Flight>();
+  #shared = new Map<string, SharedCall>();
 
-  async share(key: string, call: RoutedCall, fetch: Handler): Promise<Reply> {
-    const joined = this.#flights.get(key);
-    const flight = joined ?? this.#lead(key, call, fetch);
-    const reply = await this.#wait(key, flight, call);
+  async share(key: string, call: StageCall, fetch: Handler): Promise<Reply> {
+    const joined = this.#shared.get(key);
+    const shared = joined ?? this.#lead(key, call, fetch);
+    const reply = await this.#wait(key, shared, call);
     if (!joined) return reply;
     if (isShareable(reply)) return { ...reply, cache: { outcome: "collapsed" } };
-    flight.waiting.delete(call);
-    if (flight.waiting.size === 0) flight.cancellation.cancel();
+    shared.waiting.delete(call);
+    if (shared.waiting.size === 0) shared.cancellation.cancel();
     return fetch(call);
   }
 
-  #lead(key: string, leader: RoutedCall, fetch: Handler): Flight {
+  #lead(key: string, leader: StageCall, fetch: Handler): SharedCall {
     const cancellation = new Cancellation();
     const waiting = new Set([leader]);
     // Progress concerns all who wait. A log message belongs to the host whose call it is.
-    const notify: RoutedCall["notify"] = (method, params) => {
+    const notify: StageCall["notify"] = (method, params) => {
       for (const call of waiting)
         if (call === leader || method === "notifications/progress") call.notify(method, params);
     };
-    const reply = fetch({ ...leader, cancellation, notify }).finally(() => this.#land(key, flight));
-    const flight: Flight = { reply, cancellation, waiting };
-    this.#flights.set(key, flight);
-    return flight;
+    const reply = fetch({ ...leader, cancellation, notify }).finally(() => this.#forget(key, shared));
+    const shared: SharedCall = { reply, cancellation, waiting };
+    this.#shared.set(key, shared);
+    return shared;
   }
 
-  #wait(key: string, flight: Flight, call: RoutedCall): Promise<Reply> {
-    flight.waiting.add(call);
+  #wait(key: string, shared: SharedCall, call: StageCall): Promise<Reply> {
+    shared.waiting.add(call);
     return new Promise((resolve, reject) => {
-      flight.reply.then(resolve, reject);
+      shared.reply.then(resolve, reject);
       call.cancellation.onCancel(() => {
         reject(cancelledError());
-        if (!flight.waiting.delete(call) || flight.waiting.size > 0) return;
-        this.#land(key, flight);
-        flight.cancellation.cancel();
+        if (!shared.waiting.delete(call) || shared.waiting.size > 0) return;
+        this.#forget(key, shared);
+        shared.cancellation.cancel();
       });
     });
   }
 
-  #land(key: string, flight: Flight): void {
-    if (this.#flights.get(key) === flight) this.#flights.delete(key);
+  #forget(key: string, shared: SharedCall): void {
+    if (this.#shared.get(key) === shared) this.#shared.delete(key);
   }
 }

@@ -2,35 +2,34 @@
 
 import type { Entry } from "../../catalog/catalog.ts";
 import type { View } from "../../catalog/view.ts";
-import type { Call, Caller } from "../../protocol/call.ts";
+import type { Call, Caller, Topic } from "../../protocol/call.ts";
 import { TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { dig, type Json, type JsonObject, quote } from "../../protocol/json.ts";
 import { textParam } from "../../protocol/params.ts";
-import type { Upstream } from "../../upstream/upstream.ts";
+import type { Source } from "../../upstream/source.ts";
+import type { Route, StageCall } from "../context.ts";
 import type { Signer } from "../signer.ts";
-import type { Route } from "../stage.ts";
 
-export type Destination = Pick<Route, "upstream" | "target" | "entry">;
+export type Destination = Pick<Route, "source" | "target" | "entry">;
 
 function named(what: string, entries: ReadonlyMap<string, Entry>, params: Json): Destination & { entry: Entry } {
   const name = textParam(params, "name");
   const entry = entries.get(name);
   if (!entry) throw new GatewayError("invalid_params", `Unknown ${what}: ${name.slice(0, 200)}`);
-  return { upstream: entry.upstream, target: entry.target, entry };
+  return { source: entry.source, target: entry.target, entry };
 }
 
 function resource(view: View, params: Json): Destination {
-  const { upstream, uri } = view.uris.resolve(textParam(params, "uri"));
-  return { upstream, target: { changes: { uri: quote(uri) }, repeatable: true } };
+  const { source, uri } = view.uris.resolve(textParam(params, "uri"));
+  return { source, target: { changes: { uri: quote(uri) }, repeatable: true } };
 }
 
 function completion(view: View, params: Json): Destination {
   const ref = params.object("ref");
   if (!ref) throw new GatewayError("invalid_params", "Invalid params: ref must be an object");
-  const { upstream, target } =
-    ref.value.type === "ref/prompt" ? named("prompt", view.prompts, ref) : resource(view, ref);
-  return { upstream, target: { changes: { ref: ref.with(target.changes).text }, repeatable: true } };
+  const { source, target } = ref.value.type === "ref/prompt" ? named("prompt", view.prompts, ref) : resource(view, ref);
+  return { source, target: { changes: { ref: ref.with(target.changes).text }, repeatable: true } };
 }
 
 export function requireTasks(capabilities: JsonObject): void {
@@ -40,27 +39,38 @@ export function requireTasks(capabilities: JsonObject): void {
 }
 
 /** The server and task that a handle stands for, if it is this caller's. */
-export function openTask(
-  view: View,
-  signer: Signer,
-  caller: Caller,
-  handle: string,
-): { upstream: Upstream; taskId: string } {
-  const [server, taskId] = signer.open("task", caller, handle) ?? [];
-  const upstream = view.members.find((member) => member.upstream.name === server)?.upstream;
-  if (!upstream || taskId === undefined) throw new GatewayError("invalid_params", "Task not found");
-  return { upstream, taskId };
+function openTask(view: View, signer: Signer, caller: Caller, handle: string): { source: Source; taskId: string } {
+  const [server, taskId] = signer.open<string[]>("task", caller, handle) ?? [];
+  const source = view.source(server);
+  if (!source || taskId === undefined) throw new GatewayError("invalid_params", "Task not found");
+  return { source, taskId };
 }
 
 function task(view: View, { method, params, caller, client }: Call, signer: Signer): Destination {
   requireTasks(client.capabilities);
-  const { upstream, taskId } = openTask(view, signer, caller, textParam(params, "taskId"));
-  return { upstream, target: { changes: { taskId: quote(taskId) }, repeatable: method === "tasks/get" } };
+  const { source, taskId } = openTask(view, signer, caller, textParam(params, "taskId"));
+  return { source, target: { changes: { taskId: quote(taskId) }, repeatable: method === "tasks/get" } };
 }
 
-export function destination(view: View, call: Call, signer: Signer): Destination {
-  const { method, params, client } = call;
-  if (method === "tools/call") return named("tool", view.tools, params);
+function subscription(view: View, { caller, context }: StageCall, { kind, id }: Topic, signer: Signer): Destination {
+  const { renews } = context;
+  if (renews) {
+    const source = view.source(renews.source.name);
+    if (!source) throw new GatewayError("unknown_resource", "it is no longer offered", { server: renews.source.name });
+    return { source, target: renews.target };
+  }
+  const found = kind === "taskIds" ? openTask(view, signer, caller, id) : view.uris.resolve(id);
+  const topic = { kind, id: "uri" in found ? found.uri : found.taskId };
+  return { source: found.source, target: { changes: {}, repeatable: true, topic } };
+}
+
+export function destination(view: View, call: StageCall, signer: Signer): Destination {
+  const { method, params, client, context, topic } = call;
+  if (topic) return subscription(view, call, topic, signer);
+  if (method === "tools/call") {
+    const isOwn = !context.isInner && view.ownTools.has(textParam(params, "name"));
+    return named("tool", isOwn ? view.ownTools : view.tools, params);
+  }
   if (method === "prompts/get") return named("prompt", view.prompts, params);
   if (method === "resources/read") return resource(view, params);
   if (method === "completion/complete") return completion(view, params);

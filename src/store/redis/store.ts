@@ -30,7 +30,8 @@ const SAVE_SESSION = `
   return 1`;
 
 /** Session ids and callers' arguments must not be readable from a list of keys. */
-const keyOf = (kind: "result" | "session" | "rate", name: string): string => `switchboard:${kind}:${digest(name)}`;
+const keyOf = (kind: "result" | "session" | "rate" | "claim", name: string): string =>
+  `switchboard:${kind}:${digest(name)}`;
 
 const encode = (value: unknown): string => FORMAT + JSON.stringify(value);
 
@@ -122,6 +123,9 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
       );
       return Array.isArray(counted) ? { calls: counted[0], resetMs: counted[1] } : own;
     },
+    claim: async (key, keepMs) =>
+      (await connection.attempt((redis) => redis.set(keyOf("claim", key), "1", "PX", Math.ceil(keepMs), "NX"))) ===
+      "OK",
     async close() {
       await connection.close();
       await local.close();

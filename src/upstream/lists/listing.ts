@@ -15,7 +15,27 @@ export interface Listing {
 
 export const NO_LISTS: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [] };
 
+const digests = new WeakMap<Definition[], string>();
+
+function digestOf(list: Definition[]): string {
+  const known = digests.get(list) ?? digest(list.map(({ json }) => json.text).join());
+  digests.set(list, known);
+  return known;
+}
+
 export function createListing(greeting: Greeting, lists: Lists): Listing {
-  const entries = LIST_KINDS.map((kind) => lists[kind].map(({ json }) => json.text).join());
-  return { greeting, lists, digest: digest(JSON.stringify(greeting) + entries.join("\n")) };
+  return {
+    greeting,
+    lists,
+    digest: digest(JSON.stringify(greeting) + LIST_KINDS.map((kind) => digestOf(lists[kind]))),
+  };
+}
+
+/** The same listing, made of the lists that are already `known` where it can be. What was built from those then holds. */
+export function reuseLists(fresh: Listing, known: Listing[]): Listing {
+  const lists = { ...fresh.lists };
+  for (const kind of LIST_KINDS) {
+    lists[kind] = known.find((one) => digestOf(one.lists[kind]) === digestOf(lists[kind]))?.lists[kind] ?? lists[kind];
+  }
+  return known.find((one) => one.digest === fresh.digest) ?? { ...fresh, lists };
 }

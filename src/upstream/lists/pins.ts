@@ -19,17 +19,17 @@ export function differences(before: unknown, after: unknown, path = ""): Differe
   return [...keys].flatMap((key) => differences(old.get(key), current.get(key), path ? `${path}.${key}` : key));
 }
 
-/** Every call to a pinned server asks, so the answer is kept for as long as neither side changes. */
-const verdicts = new WeakMap<Listing, { pins: PinnedTools; tools: Definition[] }>();
+/** Comparing parses every definition, so the answer is kept for as long as neither side changes. */
+const verdicts = new WeakMap<Definition[], { pins: PinnedTools; tools: Definition[] }>();
 
 /** The tools that are new or changed since their server was pinned. A server that never was has none. */
 export function unpinned(pins: PinnedTools | undefined, listing: Listing): Definition[] {
   if (!pins) return [];
-  const known = verdicts.get(listing);
+  const known = verdicts.get(listing.lists.tools);
   if (known?.pins === pins) return known.tools;
   const tools = listing.lists.tools.filter(
     ({ id, json }) => differences(dig(pins, id), JSON.parse(json.text)).length > 0,
   );
-  verdicts.set(listing, { pins, tools });
+  verdicts.set(listing.lists.tools, { pins, tools });
   return tools;
 }

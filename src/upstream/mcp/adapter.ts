@@ -1,41 +1,15 @@
-import type { Limits } from "../../config/schema.ts";
-import type { ServerSettings } from "../../config/servers.ts";
-import type { Log } from "../../log.ts";
-import type { Call, Host, Reply } from "../../protocol/call.ts";
+import type { Call, Reply, Topic } from "../../protocol/call.ts";
 import { META } from "../../protocol/eras.ts";
-import type { MirroredParam } from "../../protocol/headers.ts";
 import { isObject, Json, quoteKey } from "../../protocol/json.ts";
 import type { Answer } from "../../protocol/messages.ts";
+import type { RunContext } from "../run.ts";
+import type { Target } from "../source.ts";
 import type { Listener } from "./connection.ts";
 import type { InFlight } from "./in-flight.ts";
 
-/** How a call reads to the server that it goes to. */
-export interface Target {
-  /** Members of `params` to replace, as JSON text: the server's own name, URI or task id. */
-  changes: Record<string, string>;
-  mirrored?: readonly MirroredParam[];
-  /** Whether it does no harm to send the call twice. */
-  repeatable: boolean;
-}
-
-/** Something that hosts can watch for changes. */
-export interface Topic {
-  kind: "resourceSubscriptions" | "taskIds";
-  id: string;
-}
-
-export interface AdapterContext {
-  settings(): ServerSettings;
-  limits(): Limits;
-  log: Log;
-  /** The one host that this connection serves, if there is one. */
-  owner: Host | undefined;
-  /** Takes a notification that belongs to no call. */
-  notice(method: string, params: Json): void;
+export interface AdapterContext extends RunContext {
   /** Told that the server may have changed in ways that nobody heard of. */
   missed(): void;
-  /** Told that a call finished after it had been given up. */
-  finishedLate(): void;
 }
 
 /** Speaks one era to a server, for a core that speaks the modern one. */
@@ -47,10 +21,8 @@ export interface Adapter extends Listener {
   /** Gives the server's refusal, if it refuses. */
   watch(topic: Topic): Promise<Answer | undefined>;
   unwatch(topic: Topic): void;
-  /** Whether this `requestState` resumes a call that is parked here. */
-  holds?(requestState: unknown): boolean;
-  /** Ends the calls that wait for a host's answer: those of one host, or all. */
-  dropParked?(host?: Host): void;
+  /** Ends the calls that wait for a host's answer. */
+  dropParked?(): void;
 }
 
 const REBUILT = new Set<string>(["progressToken", META.version, META.capabilities, META.clientInfo, META.logLevel]);

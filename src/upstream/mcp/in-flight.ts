@@ -1,26 +1,34 @@
 import { CallMap } from "../../async/call-map.ts";
-import { type Call, type Host, wantsLog } from "../../protocol/call.ts";
+import { WaitGroup } from "../../async/wait-group.ts";
+import { type Call, type Caller, wantsLog } from "../../protocol/call.ts";
 import type { Json } from "../../protocol/json.ts";
 import type { AdapterContext } from "./adapter.ts";
 
-/** How long a server may still speak for a call that was cancelled or timed out. */
-const AFTERLIFE_MS = 10_000;
+/** How long a server may still speak of a call that has ended, was given up, or waits for an answer. */
+const LATE_MS = 10_000;
 
-export interface Tracked {
+export interface SentCall {
   call: Call;
-  /** Set once the server has answered, and so can say no more about this call. */
+  /** Set once the server has answered, while the host has yet to collect that answer. */
   isOver?: boolean;
+  /** Since when it has waited for its host to answer a question. */
+  askingSince?: number;
 }
+
+/** Why the gateway cannot tell whose a message is. */
+export type Doubt = "calls of several hosts are in flight" | "another caller used this server within the last 10 s";
 
 /**
  * The hosts' calls on one connection. On a shared stream a server's question or log message
  * does not say which call it belongs to, so this works out whose it can be.
  */
-export class InFlight<Sent extends Tracked = Tracked> {
+export class InFlight<Sent extends SentCall = SentCall> {
   #calls = new CallMap<number, Sent>();
-  #abandoned = new Map<number, { host: Host | undefined; until: number }>();
-  #errands = 0;
-  #whenQuiet: (() => void)[] = [];
+  #open = new WaitGroup();
+  #abandoned = new Map<number, { caller: Caller; until: number }>();
+  #ownRequests = 0;
+  /** Whose call ended last and when, and when anyone else's last did. */
+  #last = { principal: "", endedAt: -Infinity, otherEndedAt: -Infinity };
 
   get size(): number {
     return this.#calls.size;
@@ -32,55 +40,75 @@ export class InFlight<Sent extends Tracked = Tracked> {
 
   add(id: number, sent: Sent): void {
     this.#calls.set(id, sent);
+    this.#open.begin();
   }
 
   remove(id: number): void {
-    this.#calls.delete(id);
-    if (this.#calls.size === 0 && this.#whenQuiet.length > 0)
-      for (const resolve of this.#whenQuiet.splice(0)) resolve();
+    const sent = this.#calls.delete(id);
+    if (!sent) return;
+    this.#noteEnd(sent.call.caller);
+    this.#open.end();
   }
 
   /** Notes that the server may still be working on a call that nobody waits for. */
   abandon(id: number, { caller }: Call): void {
     this.#forgetOld();
-    this.#abandoned.set(id, { host: caller.host, until: performance.now() + AFTERLIFE_MS });
+    this.#abandoned.set(id, { caller, until: performance.now() + LATE_MS });
   }
 
-  ended(id: number): void {
+  answeredLate(id: number): void {
+    const caller = this.#abandoned.get(id)?.caller;
+    if (caller) this.#noteEnd(caller);
     this.#abandoned.delete(id);
   }
 
   /** Marks a request that the gateway makes for some host outside any call. A log message meanwhile may be about it. */
-  errand<T>(request: Promise<T>): Promise<T> {
-    this.#errands++;
-    return request.finally(() => this.#errands--);
+  trackOwn<T>(request: Promise<T>): Promise<T> {
+    this.#ownRequests++;
+    return request.finally(() => this.#ownRequests--);
   }
 
   /** Resolves when no call is in flight. */
-  quiet(): Promise<void> {
-    return this.size === 0 ? Promise.resolve() : new Promise((resolve) => this.#whenQuiet.push(resolve));
+  idle(): Promise<void> {
+    return this.#open.idle();
   }
 
-  /** The calls that a message can belong to, or nothing if they are not all one host's. */
-  candidates(via: number | undefined): Sent[] | undefined {
+  /** The calls that a message can belong to, unless it might be another host's. */
+  candidates(via: number | undefined): Sent[] | Doubt {
     const own = via === undefined ? undefined : this.#calls.get(via);
     if (via !== undefined) return own ? [own] : [];
     this.#forgetOld();
-    const calls = this.all.filter(({ isOver }) => !isOver);
-    const hosts = [...calls.map(({ call }) => call.caller), ...this.#abandoned.values()].map(({ host }) => host?.id);
-    const isOneHost = hosts.length <= 1 || hosts.every((id) => id !== undefined && id === hosts[0]);
-    return isOneHost ? calls : undefined;
+    const { all } = this;
+    const now = performance.now();
+    const unanswered = all.filter(({ isOver }) => !isOver);
+    // An anonymous host has no session whose end would say that it has left its question for good.
+    const attended = unanswered.filter(
+      ({ call, askingSince = now }) => call.caller.host || now - askingSince < LATE_MS,
+    );
+    const calls = attended.length > 0 ? attended : unanswered;
+    const callers = [...calls.map(({ call }) => call), ...this.#abandoned.values()].map(({ caller }) => caller);
+    const [first, ...others] = callers;
+    if (!first) return [];
+    if (others.some(({ host }) => !host || host.id !== first.host?.id)) return "calls of several hosts are in flight";
+    const { id } = first.principal;
+    const otherEndedAt = this.#last.principal === id ? this.#last.otherEndedAt : this.#last.endedAt;
+    const isShared = now - otherEndedAt < LATE_MS || all.some(({ call }) => call.caller.principal.id !== id);
+    return isShared ? "another caller used this server within the last 10 s" : calls;
   }
 
   /** Gives a server's log message to the host that it belongs to, or else to the gateway's own log. */
   log(params: Json, via: number | undefined, { owner, log }: AdapterContext): void {
-    const sent =
-      via === undefined && this.#errands > 0
-        ? undefined
-        : this.candidates(via)?.find(({ call }) => wantsLog(call.client, params));
+    const calls = via === undefined && this.#ownRequests > 0 ? [] : this.candidates(via);
+    const sent = typeof calls === "string" ? undefined : calls.find(({ call }) => wantsLog(call.client, params));
     if (sent) sent.call.notify("notifications/message", params);
     else if (owner?.notify) owner.notify("notifications/message", params);
     else log.debug(`log message for no one host: ${params.text}`);
+  }
+
+  #noteEnd({ principal }: Caller): void {
+    const last = this.#last;
+    if (last.principal !== principal.id) [last.principal, last.otherEndedAt] = [principal.id, last.endedAt];
+    last.endedAt = performance.now();
   }
 
   #forgetOld(): void {

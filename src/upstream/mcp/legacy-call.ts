@@ -1,4 +1,4 @@
-import { type Call, type Reply, resultReply } from "../../protocol/call.ts";
+import { type Call, type Parked, type Reply, resultReply } from "../../protocol/call.ts";
 import type { GatewayError } from "../../protocol/errors.ts";
 import { Json, quote } from "../../protocol/json.ts";
 import type { Answer, Request } from "../../protocol/messages.ts";
@@ -34,11 +34,10 @@ export class LegacyCall implements Waiter {
   isHostSpecific = false;
   /** Why its host could not be asked a question that was surely this call's. */
   unasked: string | undefined;
-  /** The `requestState` that resumes it, while it is parked. */
-  handle: string | undefined;
+  /** When it was parked, until a retry or its end. */
+  parkedAt: number | undefined;
   /** Sends the request, while a question that came before the call holds it back. */
   unsent: (() => void) | undefined;
-  expiry: NodeJS.Timeout | undefined;
   /** Resolves the `withdrawn` of the reply that parked it. */
   withdraw: (() => void) | undefined;
   /** The keys of the questions in that reply. Later ones wait for the retry. */
@@ -56,6 +55,10 @@ export class LegacyCall implements Waiter {
 
   get isParked(): boolean {
     return this.#settler === undefined;
+  }
+
+  get askingSince(): number | undefined {
+    return this.questions.size > 0 ? this.parkedAt : undefined;
   }
 
   get hasOutcome(): boolean {
@@ -77,19 +80,17 @@ export class LegacyCall implements Waiter {
   }
 
   /** Answers the waiting call with this call's questions. */
-  park(handle: string): void {
+  park(parked: Parked): void {
     const asked = [...this.questions].map(
       ([key, { method, params }]) => `${quote(key)}:{"method":${quote(method)},"params":${params.text}}`,
     );
-    const body = new Json(
-      `{"resultType":"input_required","inputRequests":{${asked.join(",")}},"requestState":"${handle}"}`,
-    );
-    this.handle = handle;
+    const body = new Json(`{"resultType":"input_required","inputRequests":{${asked.join(",")}}}`);
+    this.parkedAt = performance.now();
     this.shown = [...this.questions.keys()];
     const withdrawn = new Promise<void>((resolve) => {
       this.withdraw = resolve;
     });
-    this.#settler?.resolve({ ...resultReply(body), era: "legacy", withdrawn });
+    this.#settler?.resolve({ ...resultReply(body), era: "legacy", parked, withdrawn });
     this.#settler = undefined;
     // A modern host's request ends with this reply, and nothing may be sent for it afterwards.
     const { client } = this.call;

@@ -1,7 +1,7 @@
-import { randomBytes } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { Call, Host, Reply } from "../../protocol/call.ts";
-import { GatewayError } from "../../protocol/errors.ts";
+import { invalidState, UNANSWERED } from "../../protocol/continuation.ts";
+import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import { type Answer, errorAnswer, type Id, type Request } from "../../protocol/messages.ts";
 import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
@@ -22,7 +22,7 @@ export class LegacyQuestions {
   #connection: Connection;
   #inFlight: InFlight<LegacyCall>;
   #context: AdapterContext;
-  #parked = new Map<string, LegacyCall>();
+  #parked = new Set<LegacyCall>();
   /** A request for a modern host's roots that came outside a call, and waits for the next. */
   #unasked: Request | undefined;
   /** Who was sent each URL elicitation, to tell them when it completes. */
@@ -48,12 +48,13 @@ export class LegacyQuestions {
         errorAnswer(new GatewayError("unknown_method", `Method not found: ${method}`)),
       );
     }
-    const concerns = this.#inFlight.candidates(via)?.filter((sent) => !sent.hasOutcome);
-    if (!concerns) {
-      const why = "calls of several hosts are in flight, so the gateway cannot tell which to ask";
-      this.#context.log.warn(`refused ${method}: ${why}; isolation: client solves this`);
+    const candidates = this.#inFlight.candidates(via);
+    if (typeof candidates === "string") {
+      const why = `${candidates}, so the gateway cannot tell whom to ask; isolation: client solves this`;
+      this.#context.log.warn(`refused ${method}: ${why}`);
       return this.#refuse(id, why, this.#inFlight.all);
     }
+    const concerns = candidates.filter((sent) => !sent.hasOutcome);
     if (concerns.some(canCarry)) return this.#carry({ ...request, concerns });
     const { owner } = this.#context;
     const answer = await owner?.ask?.(method, params);
@@ -75,11 +76,8 @@ export class LegacyQuestions {
   }
 
   /** Takes a retry: passes its answers on, and goes on waiting for the call that it resumes. */
-  resume(call: Call): [LegacyCall, Promise<Reply>] {
-    const sent = this.#parked.get(String(call.params.value.requestState));
-    if (!sent || !isRetryOf(sent.call, call)) {
-      throw new GatewayError("invalid_params", "Invalid requestState: it is unknown, used, expired or another call's");
-    }
+  async #resume(sent: LegacyCall, call: Call): Promise<Reply> {
+    if (!this.#parked.has(sent)) throw invalidState();
     this.#unpark(sent);
     const responses = call.params.object("inputResponses");
     for (const [key, question] of sent.questions) {
@@ -89,12 +87,17 @@ export class LegacyQuestions {
     }
     const reply = sent.wait(call);
     if (sent.questions.size > 0) this.#park(sent);
-    return [sent, reply];
+    else {
+      sent.unsent?.();
+      sent.unsent = undefined;
+    }
+    call.cancellation.onCancel(() => this.giveUp(sent, cancelledError()));
+    return reply;
   }
 
   /** Ends a call for good, parked or not, and tells the server. */
   giveUp(sent: LegacyCall, why: GatewayError): void {
-    const isOrphan = sent.handle !== undefined;
+    const isOrphan = this.#parked.has(sent);
     this.#unpark(sent);
     this.#connection.cancel(sent.id, why);
     if (!sent.hasOutcome) sent.fail(why);
@@ -115,7 +118,7 @@ export class LegacyQuestions {
 
   /** The server no longer wants an answer. */
   withdraw(id: Id | undefined): void {
-    for (const sent of this.#parked.values()) {
+    for (const sent of this.#parked) {
       for (const [key, question] of sent.questions) if (question.id === id) this.#close(sent, key, question);
       if (!sent.shown.some((key) => sent.questions.has(key))) sent.withdraw?.();
     }
@@ -124,7 +127,7 @@ export class LegacyQuestions {
   noteElicitation(elicitationId: unknown, host: Host | undefined): void {
     if (typeof elicitationId !== "string" || !host?.notify) return;
     this.#elicited ??= new LRUCache({ max: 256 });
-    this.#elicited.set(elicitationId, host);
+    this.#elicited.set(elicitationId, this.#context.reach(host));
   }
 
   elicitationCompleted(method: string, params: Json): void {
@@ -158,16 +161,13 @@ export class LegacyQuestions {
   }
 
   #park(sent: LegacyCall): void {
-    const handle = randomBytes(24).toString("base64url");
-    this.#parked.set(handle, sent);
-    sent.expiry = setTimeout(() => this.giveUp(sent, UNANSWERED), this.#context.limits().questionTimeout).unref();
-    sent.park(handle);
+    this.#parked.add(sent);
+    sent.park({ resume: (retry) => this.#resume(sent, retry), drop: (why) => this.giveUp(sent, why) });
   }
 
   #unpark(sent: LegacyCall): void {
-    this.#parked.delete(sent.handle ?? "");
-    clearTimeout(sent.expiry);
-    sent.handle = undefined;
+    this.#parked.delete(sent);
+    sent.parkedAt = undefined;
     sent.withdraw = undefined;
   }
 
@@ -183,7 +183,6 @@ export class LegacyQuestions {
   }
 }
 
-const UNANSWERED = new GatewayError("timeout", "the host did not answer within limits.questionTimeout");
 const ENDED = new GatewayError("cancelled", "the call that carried this question has ended");
 const NO_CARRIER = "no host has a call in flight that could carry this question";
 
@@ -196,10 +195,4 @@ function likeliestAsker(calls: LegacyCall[]): LegacyCall | undefined {
   if (!newest) return calls[0];
   const alike = unparked.filter(({ call }) => subjectOf(call) === subjectOf(newest.call));
   return alike.find(({ shown }) => shown.length === 0) ?? alike[0];
-}
-
-function isRetryOf(first: Call, retry: Call): boolean {
-  const [a, b] = [first.caller, retry.caller];
-  const isSameCaller = a.principal.id === b.principal.id && a.host?.id === b.host?.id;
-  return isSameCaller && first.method === retry.method && subjectOf(first) === subjectOf(retry);
 }

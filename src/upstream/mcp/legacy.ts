@@ -1,9 +1,11 @@
-import type { Call, Host, Reply } from "../../protocol/call.ts";
+import type { Call, Reply, Topic } from "../../protocol/call.ts";
+import { invalidState } from "../../protocol/continuation.ts";
 import { severity } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
 import { dig, Json } from "../../protocol/json.ts";
 import type { Answer, Notification, Request } from "../../protocol/messages.ts";
-import { type Adapter, type AdapterContext, restate, type Target, type Topic } from "./adapter.ts";
+import type { Target } from "../source.ts";
+import { type Adapter, type AdapterContext, restate } from "./adapter.ts";
 import type { Connection } from "./connection.ts";
 import type { Greeting } from "./handshake.ts";
 import { InFlight } from "./in-flight.ts";
@@ -39,7 +41,8 @@ export class LegacyAdapter implements Adapter {
 
   relay(call: Call, target: Target): Promise<Reply> {
     const { requestState, inputResponses } = call.params.value;
-    if (requestState !== undefined) return this.#resume(call);
+    // The state is from a run of this server that spoke the modern era.
+    if (requestState !== undefined) return Promise.reject(invalidState());
     // With no state, this follows a URL elicitation that the server asked for in an error. It is a new call.
     const declined = inputResponses && Object.values(inputResponses).some((one) => REFUSALS.has(dig(one, "action")));
     if (declined)
@@ -66,15 +69,8 @@ export class LegacyAdapter implements Adapter {
     this.#subscription("resources/unsubscribe", topic).catch(() => {});
   }
 
-  holds(requestState: unknown): boolean {
-    return this.inFlight.all.some(({ handle }) => handle === requestState);
-  }
-
-  dropParked(host?: Host): void {
-    for (const sent of this.inFlight.all) {
-      const isMeant = host === undefined || sent.call.caller.host?.id === host.id;
-      if (isMeant && sent.isParked) this.#questions.giveUp(sent, cancelledError());
-    }
+  dropParked(): void {
+    for (const sent of this.inFlight.all) if (sent.isParked) this.#questions.giveUp(sent, cancelledError());
   }
 
   request(request: Request, via?: number): void {
@@ -89,12 +85,12 @@ export class LegacyAdapter implements Adapter {
   }
 
   lateAnswer(id: number): void {
-    this.inFlight.ended(id);
-    this.#context.finishedLate();
+    this.inFlight.answeredLate(id);
+    this.#context.dataChanged();
   }
 
   #subscription(method: string, { id: uri }: Topic): Promise<Answer> {
-    return this.inFlight.errand(this.#connection.request(method, Json.of({ uri }), this.#context.settings().timeout));
+    return this.inFlight.trackOwn(this.#connection.request(method, Json.of({ uri }), this.#context.settings().timeout));
   }
 
   #send(call: Call, target: Target, after?: Promise<unknown>): Promise<Reply> {
@@ -110,16 +106,6 @@ export class LegacyAdapter implements Adapter {
     if (this.#questions.offer(sent)) sent.unsent = send;
     else if (after) after.then(send);
     else send();
-    call.cancellation.onCancel(() => this.#questions.giveUp(sent, cancelledError()));
-    return reply;
-  }
-
-  async #resume(call: Call): Promise<Reply> {
-    const [sent, reply] = this.#questions.resume(call);
-    if (!sent.isParked) {
-      sent.unsent?.();
-      sent.unsent = undefined;
-    }
     call.cancellation.onCancel(() => this.#questions.giveUp(sent, cancelledError()));
     return reply;
   }

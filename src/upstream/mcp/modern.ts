@@ -1,13 +1,14 @@
 import { waitFor } from "../../async/cancellation.ts";
 import { PRODUCT } from "../../product.ts";
-import type { Call, Reply } from "../../protocol/call.ts";
+import type { Call, Reply, Topic } from "../../protocol/call.ts";
 import { META, MODERN_VERSION } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
 import { encodeHeader, nameOf, paramHeaders } from "../../protocol/headers.ts";
 import { dig, Json, type JsonObject, quote } from "../../protocol/json.ts";
 import { FEATURES } from "../../protocol/lists.ts";
 import { type Answer, errorAnswer, type Notification, type Request } from "../../protocol/messages.ts";
-import { type Adapter, type AdapterContext, restate, type Target, type Topic } from "./adapter.ts";
+import type { Target } from "../source.ts";
+import { type Adapter, type AdapterContext, restate } from "./adapter.ts";
 import { type Connection, withOwnMeta } from "./connection.ts";
 import type { Greeting } from "./handshake.ts";
 import { InFlight } from "./in-flight.ts";
@@ -19,6 +20,7 @@ const RELISTEN_MS = 1000;
 /** One `subscriptions/listen` request, which is sent again whenever its stream ends. */
 interface Subscription {
   filter: JsonObject;
+  topic: Topic | undefined;
   id?: number;
   timer?: NodeJS.Timeout;
   acknowledged?(refusal?: Answer): void;
@@ -60,7 +62,7 @@ export class ModernAdapter implements Adapter {
   }
 
   watch({ kind, id }: Topic): Promise<Answer | undefined> {
-    return this.#subscribe(`${kind} ${id}`, { [kind]: [id] });
+    return this.#subscribe(`${kind} ${id}`, { [kind]: [id] }, { kind, id });
   }
 
   unwatch({ kind, id }: Topic): void {
@@ -80,23 +82,24 @@ export class ModernAdapter implements Adapter {
   notification({ method, params }: Notification, via?: number): void {
     const find = (id: unknown): Subscription | undefined =>
       [...this.#subscriptions.values()].find((one) => one.id === id);
+    const streamId = via ?? dig(params.value, "_meta", META.subscription);
     if (method === "notifications/message") this.inFlight.log(params, via, this.#context);
     else if (method === "notifications/subscriptions/acknowledged") {
-      const subscription = find(via ?? dig(params.value, "_meta", META.subscription));
+      const subscription = find(streamId);
       subscription?.acknowledged?.(refusalIn(params, subscription.filter));
     } else if (method === "notifications/cancelled") {
       const id = find(params.value.requestId)?.id;
       if (id !== undefined) this.#connection.cancel(id, cancelledError());
     } else {
       // A task goes on writing after its call, and a host that listens need never poll it.
-      if (method === "notifications/tasks") this.#context.finishedLate();
-      this.#context.notice(method, params);
+      if (method === "notifications/tasks") this.#context.dataChanged();
+      this.#context.notice(method, params, find(streamId)?.topic);
     }
   }
 
   lateAnswer(id: number): void {
-    this.inFlight.ended(id);
-    this.#context.finishedLate();
+    this.inFlight.answeredLate(id);
+    this.#context.dataChanged();
   }
 
   #send(call: Call, target: Target): Promise<Reply> {
@@ -133,8 +136,8 @@ export class ModernAdapter implements Adapter {
     });
   }
 
-  async #subscribe(key: string, filter: JsonObject): Promise<Answer | undefined> {
-    const subscription: Subscription = { filter };
+  async #subscribe(key: string, filter: JsonObject, topic?: Topic): Promise<Answer | undefined> {
+    const subscription: Subscription = { filter, topic };
     this.#subscriptions.set(key, subscription);
     let refusal: Answer | undefined;
     const acknowledged = new Promise((resolve) => {
@@ -172,7 +175,8 @@ function refusalIn(acknowledgement: Json, filter: JsonObject): Answer | undefine
   return errorAnswer(new GatewayError("unknown_method", "This server sends no updates for it"));
 }
 
-function mirroredHeaders(call: Call, { changes, mirrored }: Target): Record<string, string> {
+function mirroredHeaders(call: Call, { changes, tool }: Target): Record<string, string> {
+  const mirrored = tool?.definition.mirrored;
   const headers = mirrored?.length ? paramHeaders(mirrored, call.params.value.arguments) : {};
   const own = changes.name ?? changes.uri ?? changes.taskId;
   const name = own === undefined ? nameOf(call.method, call.params.value) : JSON.parse(own);

@@ -1,9 +1,13 @@
 import { waitFor } from "../../async/cancellation.ts";
+import type { Call, Principal, Reply, Topic } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
-import type { Listing } from "../lists/listing.ts";
+import type { ListKind } from "../../protocol/lists.ts";
+import type { Answer } from "../../protocol/messages.ts";
+import type { OpenRun, Run, RunContext } from "../run.ts";
+import type { ListHints, Target } from "../source.ts";
 import type { Adapter, AdapterContext } from "./adapter.ts";
-import type { Opened } from "./connect.ts";
+import { connect, type Opened } from "./connect.ts";
 import type { Connection } from "./connection.ts";
 import { LegacyAdapter } from "./legacy.ts";
 import { ListSync } from "./list-sync.ts";
@@ -13,50 +17,104 @@ const LONGEST_PROBE_MS = 10_000;
 const LONGEST_BEGIN_MS = 3000;
 const HEARTBEAT_MS = 60_000;
 
-/** One run of a server: its connection, the adapter for its era, and its lists. */
-export class Link {
-  readonly connection: Connection;
-  readonly adapter: Adapter;
-  readonly lister: ListSync;
+export const openMcp: OpenRun = async (context, cancellation) => {
+  const opened = await connect(context.settings(), context, cancellation);
+  const run = new McpRun(opened, context);
+  try {
+    await run.begin();
+  } catch (error) {
+    await run.close();
+    throw error;
+  }
+  context.log.debug(`connected in the ${opened.greeting.era} era`);
+  return run;
+};
+
+/** One run of an MCP server: its connection, the adapter for its era, and its lists. */
+class McpRun implements Run {
   readonly openedAt = performance.now();
-  #context: AdapterContext;
+  readonly lost: Promise<GatewayError>;
+  #connection: Connection;
+  #adapter: Adapter;
+  #lists: ListSync;
+  #context: RunContext;
   #isProbing = false;
 
-  constructor(opened: Opened, context: AdapterContext, publish: (listing: Listing) => void) {
+  constructor(opened: Opened, context: RunContext) {
     const { connection, greeting } = opened;
-    this.connection = connection;
-    this.#context = context;
-    this.lister = new ListSync(opened, context, publish);
-    const own: AdapterContext = {
+    const forAdapter: AdapterContext = {
       ...context,
-      notice: (method, params) => {
-        this.lister.notice(method);
-        context.notice(method, params);
+      notice: (method, params, topic) => {
+        this.#lists.notice(method);
+        context.notice(method, params, topic);
       },
       missed: () => {
-        this.lister.notice();
-        context.missed();
+        this.#lists.notice();
+        context.dataChanged();
       },
     };
-    this.adapter = new (greeting.era === "modern" ? ModernAdapter : LegacyAdapter)(connection, greeting, own);
-    connection.listener = this.adapter;
+    this.lost = connection.lost;
+    this.#connection = connection;
+    this.#context = context;
+    this.#lists = new ListSync(opened, forAdapter, context.publish);
+    this.#adapter = new (greeting.era === "modern" ? ModernAdapter : LegacyAdapter)(connection, greeting, forAdapter);
+    connection.listener = this.#adapter;
     // Each HTTP request finds out for itself; a shared stream can hang unnoticed.
     if (connection.transport.streamPerRequest) return;
-    const heartbeat = setInterval(() => this.adapter.inFlight.size === 0 && this.probe(), HEARTBEAT_MS);
+    const heartbeat = setInterval(() => this.countCalls() === 0 && this.probe(), HEARTBEAT_MS);
     connection.lost.then(() => clearInterval(heartbeat));
+  }
+
+  get isLost(): boolean {
+    return this.#connection.lostBecause !== undefined;
+  }
+
+  get settling(): Promise<void> | undefined {
+    return this.#lists.settling;
   }
 
   async begin(): Promise<void> {
     // A server may never respond to the notification that ends the opening, and list all the same.
-    await waitFor(this.adapter.begin(), LONGEST_BEGIN_MS);
-    await this.lister.load();
+    await waitFor(this.#adapter.begin(), LONGEST_BEGIN_MS);
+    await this.#lists.load();
   }
 
-  /** Closes the connection if the server has stopped answering. Any message at all shows that it has not. */
+  countCalls(principal?: Principal): number {
+    const { inFlight } = this.#adapter;
+    return principal
+      ? inFlight.all.filter(({ call }) => call.caller.principal.id === principal.id).length
+      : inFlight.size;
+  }
+
+  call(call: Call, target: Target): Promise<Reply> {
+    return this.#adapter.relay(call, target);
+  }
+
+  watch(topic: Topic): Promise<Answer | undefined> {
+    return this.#adapter.watch(topic);
+  }
+
+  unwatch(topic: Topic): void {
+    this.#adapter.unwatch(topic);
+  }
+
+  hints(kind: ListKind): ListHints {
+    return this.#lists.hints(kind);
+  }
+
+  revalidate(): void {
+    this.#lists.revalidate();
+  }
+
+  rootsChanged(): void {
+    if (this.#connection.era === "legacy") this.#connection.notify("notifications/roots/list_changed");
+  }
+
+  /** Any message at all shows that the server still answers. */
   async probe(): Promise<void> {
     if (this.#isProbing) return;
     this.#isProbing = true;
-    const { connection } = this;
+    const connection = this.#connection;
     const { heard } = connection;
     const timeout = Math.min(Math.max(this.#context.settings().timeout, 1000), LONGEST_PROBE_MS);
     // Some servers ignore `ping`, but none ignores a list.
@@ -68,14 +126,13 @@ export class Link {
     connection.close(new GatewayError("unavailable", "it has stopped answering", { delivery: "unknown" }));
   }
 
-  /** Closes once its calls have ended, parked ones included. */
-  async retire(): Promise<void> {
-    await this.adapter.inFlight.quiet();
-    await this.connection.close();
+  async drain(): Promise<void> {
+    await this.#adapter.inFlight.idle();
+    await this.#connection.close();
   }
 
   close(): Promise<void> {
-    this.adapter.dropParked?.();
-    return this.connection.close();
+    this.#adapter.dropParked?.();
+    return this.#connection.close();
   }
 }

@@ -1,0 +1,22 @@
+// What the HTTP edge is given by the layers above it.
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Principal } from "../../protocol/call.ts";
+import type { GatewayError } from "../../protocol/errors.ts";
+import type { Eventually } from "../../store/store.ts";
+
+/** Says who holds a credential, under one config. */
+export interface Gate {
+  /** Throws unless this `Authorization` header is let in. */
+  authenticate(header: string | undefined): Eventually<Principal>;
+  /** What this config makes of a principal that an earlier one let in. Nothing, if it is no longer welcome. */
+  renew(earlier: Principal): Principal | undefined;
+}
+
+export interface HttpOptions {
+  /** The running config's gate. A reload replaces it. */
+  gate(): Gate;
+  /** The `WWW-Authenticate` header for a refusal, if a better token would help. */
+  challenge(error: GatewayError, request: IncomingMessage): string | undefined;
+  /** Serves every route but MCP's own. */
+  routes(request: IncomingMessage, response: ServerResponse): Promise<void>;
+}

@@ -1,0 +1,87 @@
+import { randomUUID } from "node:crypto";
+import { Cancellation } from "../async/cancellation.ts";
+import type { Entry } from "../catalog/catalog.ts";
+import type { View } from "../catalog/view.ts";
+import type { Call, CallContext, InnerCall, Parked, Reply } from "../protocol/call.ts";
+import { GatewayError } from "../protocol/errors.ts";
+import type { Lease, Source, Target } from "../upstream/source.ts";
+
+/** Where a call goes. */
+export interface Route {
+  view: View;
+  source: Source;
+  lease: Lease;
+  target: Target;
+  /** The tool or prompt that it calls. */
+  entry?: Entry;
+}
+
+/** A call as the stages see it. */
+export interface StageCall extends Call {
+  readonly context: Context;
+}
+
+export type Handler = (call: StageCall) => Promise<Reply>;
+
+const DEEPEST_INNER_CALL = 8;
+
+/** What is learned of one request as it passes the stages. It lasts from the edge to the reply. */
+export class Context implements CallContext {
+  readonly parent: Context | undefined;
+  readonly startedAt = performance.now();
+  /** Set by the stage of that name. */
+  route: Route | undefined;
+  /** On the retry of a parked call: that call, and the route that it took. */
+  resumes: { parked: Parked; route: Route } | undefined;
+  /** On a subscription whose instance has gone: the route that it had. */
+  renews: Route | undefined;
+  /** Whether the caller's rate limit has been charged for it, or for the request that it goes on with. */
+  isCounted = false;
+  /** The inner call that stands in for this request. */
+  standIn: StageCall | undefined;
+  #handle: Handler;
+  #depth: number;
+  #id: string | undefined;
+
+  constructor(handle: Handler, parent?: Context, depth = 0) {
+    this.#handle = handle;
+    this.parent = parent;
+    this.#depth = depth;
+  }
+
+  get id(): string {
+    this.#id ??= randomUUID();
+    return this.#id;
+  }
+
+  get isInner(): boolean {
+    return this.#depth > 0;
+  }
+
+  async call(inner: InnerCall): Promise<Reply> {
+    return this.#handle(this.#child(inner, this));
+  }
+
+  async delegate(inner: InnerCall): Promise<Reply> {
+    this.standIn = this.#child(inner, this.parent);
+    return this.#handle(this.standIn);
+  }
+
+  #child(inner: InnerCall, parent: Context | undefined): StageCall {
+    if (this.#depth >= DEEPEST_INNER_CALL)
+      throw new GatewayError("limit", `calls nest more than ${DEEPEST_INNER_CALL} deep`);
+    const { method, params, caller, client, notify, refusals, readOnlyHold } = inner;
+    const cancellation = new Cancellation();
+    inner.cancellation.onCancel(() => cancellation.cancel());
+    const context = new Context(this.#handle, parent, this.#depth + 1);
+    return { method, params, caller, client, context, cancellation, notify, refusals, readOnlyHold };
+  }
+}
+
+/** The call that did a request's work: itself, or the inner one that stands in for it. */
+export const effectiveCall = (call: StageCall): StageCall => call.context.standIn ?? call;
+
+export function routeOf({ context }: StageCall): Route {
+  if (!context.route) throw new Error("this stage must come after route");
+  return context.route;
+}
