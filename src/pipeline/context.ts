@@ -31,8 +31,8 @@ export class Context implements CallContext {
   readonly startedAt = performance.now();
   /** Set by the stage of that name. */
   route: Route | undefined;
-  /** On the retry of a parked call: that call, and the route that it took. */
-  resumes: { parked: Parked; route: Route } | undefined;
+  /** On the retry of a parked call: the way back to it, and the route that it took. */
+  resumes: { resume: Parked["resume"]; route: Route } | undefined;
   /** On a subscription whose instance has gone: the route that it had. */
   renews: Route | undefined;
   /** Whether the caller's rate limit has been charged for it, or for the request that it goes on with. */

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { ANONYMOUS, type Host, isQuestion, type Parked, type Reply } from "../protocol/call.ts";
 import { invalidState, UNANSWERED } from "../protocol/continuation.ts";
 import { digest } from "../protocol/digest.ts";
-import { cancelledError, GatewayError } from "../protocol/errors.ts";
+import { cancelledError } from "../protocol/errors.ts";
 import { quote } from "../protocol/json.ts";
 import { canonical } from "../protocol/raw-json.ts";
 import { type Handler, routeOf, type StageCall } from "./context.ts";
@@ -11,8 +11,10 @@ import { report } from "./observe.ts";
 import { Signer } from "./signer.ts";
 import type { Services, Stage } from "./stage.ts";
 
-/** Its signature also covers the caller, the method, the tool and the arguments. */
+/** Its signature also covers the caller, the method and the tool. */
 interface Envelope {
+  /** A digest of the arguments of the call that asked. */
+  args: string;
   expiresAt: number;
   /** What each layer of the gateway kept. */
   states: Readonly<Record<string, unknown>>;
@@ -36,10 +38,10 @@ const HARMLESS_LAYERS = ["route", "roots"];
 const isHarmless = ({ states, parked, nonce }: Envelope): boolean =>
   !parked && !nonce && Object.keys(states).every((layer) => HARMLESS_LAYERS.includes(layer));
 
-function purposeOf({ method, params: { value, members } }: StageCall): string {
-  const args = value.arguments == null ? "{}" : canonical(members.get("arguments") ?? "{}");
-  return quote([method, value.name ?? null, value.uri ?? null, digest(args)]);
-}
+const purposeOf = ({ method, params: { value } }: StageCall): string => quote([method, value.name, value.uri]);
+
+const argumentsOf = ({ params: { value, members } }: StageCall): string =>
+  digest(value.arguments == null ? "{}" : canonical(members.get("arguments") ?? "{}"));
 
 /** Seals what a question's retry will need, opens it again, and keeps the calls that are parked meanwhile. */
 export class Continuations {
@@ -67,25 +69,26 @@ export class Continuations {
       if (call.caller.host?.id === host.id) this.#take(id)?.parked.drop(cancelledError());
   }
 
-  async #retry(call: StageCall, next: Handler): Promise<Reply> {
-    const { expiresAt, states, inner, parked, nonce } = this.#open(call);
-    const { context } = call;
+  async #retry(given: StageCall, next: Handler): Promise<Reply> {
+    const { args, expiresAt, states, inner, parked, nonce } = this.#open(given);
+    const waiting = parked === undefined ? undefined : this.#parked.get(parked)?.call;
+    const params = given.params.with({
+      requestState: inner === undefined ? undefined : quote(inner),
+      // A parked call already has its arguments, so its retry need not repeat them.
+      arguments: given.params.members.get("arguments") ?? waiting?.params.members.get("arguments"),
+    });
+    const call = { ...given, params, states };
+    if (args !== argumentsOf(call) || (parked && !waiting)) throw invalidState();
     if (nonce && !(await this.#services.store.claim(nonce, expiresAt - Date.now()))) throw invalidState();
-    if (parked) {
-      const found = this.#take(parked);
-      if (!found) throw invalidState();
-      context.resumes = { parked: found.parked, route: routeOf(found.call) };
+    if (parked && waiting) {
+      // It is taken only here, so that a retry which a stage refuses can be made again.
+      const resume: Parked["resume"] = (retry) =>
+        this.#take(parked)?.parked.resume(retry) ?? Promise.reject(invalidState());
+      call.context.resumes = { resume, route: routeOf(waiting) };
     }
     // A state that works only once cannot be used to get round a rate limit.
-    context.isCounted = Boolean(parked ?? nonce);
-    const params = call.params.with({ requestState: inner === undefined ? undefined : quote(inner) });
-    try {
-      return this.#seal(call, await next({ ...call, params, states }));
-    } catch (error) {
-      // A stage may have refused the retry before it reached the call, and no other can come.
-      context.resumes?.parked.drop(GatewayError.from(error));
-      throw error;
-    }
+    call.context.isCounted = Boolean(parked ?? nonce);
+    return this.#seal(call, await next(call));
   }
 
   #open(call: StageCall): Envelope {
@@ -103,6 +106,7 @@ export class Continuations {
     const { states = {}, parked, isSingleUse, ...rest } = reply;
     const { requestState } = reply.body.value;
     const envelope: Envelope = {
+      args: argumentsOf(call),
       expiresAt: Date.now() + this.#services.config.limits.questionTimeout,
       states,
       inner: typeof requestState === "string" ? requestState : undefined,

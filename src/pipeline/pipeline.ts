@@ -23,7 +23,7 @@ export interface Pipeline {
 function relay(services: Services): Handler {
   return (call) => {
     const { source, lease, target } = routeOf(call);
-    const parked = call.context.resumes?.parked;
+    const parked = call.context.resumes;
     // What the gateway's own tools pass on has been through the stages as an inner call.
     if (source.isOwn) return parked ? parked.resume(call) : lease.call(call, target);
     const guarded = guardCall(services, source, call);

@@ -84,11 +84,11 @@ export interface Call {
 
 export type InnerCall = Omit<Call, "context" | "headers" | "topic" | "states">;
 
-/** A call that goes on in this process while its host answers a question. */
+/** A call that goes on in this process while its host answers a question. Only one of the two is ever called. */
 export interface Parked {
   /** Takes the retry, in place of the source. */
   resume(retry: Call): Promise<Reply>;
-  /** Ends the call, as no retry will come. Does nothing to one that has ended. */
+  /** Ends the call, as no retry will come. */
   drop(why: GatewayError): void;
 }
 

@@ -33,7 +33,7 @@ test("a request past requestSize, nesting or callsInFlight is refused by name, a
   await until(() => lab.received("a", "tools/call").length === 4);
   expect(failure(await host.call("a__act"))).toContain("limits.callsInFlight (2)");
   const posingAsRetry = await host.request("tools/call", { name: "a__act", requestState: "made up" });
-  expect(failure(posingAsRetry)).toContain("limits.callsInFlight (2)");
+  expect(posingAsRetry.error.message).toContain("Invalid requestState");
   expect(report(await host.call("b__act")).server).toBe("b");
   lab.open("refused");
   (await Promise.all(held)).forEach(report);

@@ -43,6 +43,13 @@ describe.each(ERAS)("with a %s server", (era) => {
   });
   afterAll(() => lab.close());
 
+  /** A shared legacy server's questions are refused just after another key's call, but a new process has had none. */
+  async function forgetCallers() {
+    const [a] = started.gateway.upstreams;
+    a.restart();
+    await until(() => a.status().state === "ready");
+  }
+
   /** Arguments that no other test uses. */
   const fresh = (...steps) => ({ id: ++serial, steps });
   const upstreamCalls = ({ id }) => lab.received("a", "tools/call").filter(({ params }) => params.arguments.id === id);
@@ -118,6 +125,7 @@ describe.each(ERAS)("with a %s server", (era) => {
   });
 
   test("neither a question nor the result that follows its answer is stored", async () => {
+    await forgetCallers();
     const args = fresh({ ask: QUESTION });
     for (const action of ["accept", "decline"]) {
       const asked = await started.host("legacy", { key: "first-key", answer: () => ({ action }) });
@@ -219,6 +227,7 @@ describe.each(ERAS)("with a %s server", (era) => {
   });
 
   test("after a question, each who shared the call asks alone and gets its own answer", async () => {
+    await forgetCallers();
     const [args, release] = held({ ask: QUESTION });
     const calls = [];
     for (const action of ["accept", "decline"]) {
