@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { form } from "../../fixtures/both-eras.ts";
 import { report } from "../../fixtures/wire-host.ts";
 import { answerOf } from "./hosts.ts";
-import { HEALTHY, OWES_QUESTIONS, WATCHED } from "./servers.ts";
+import { HEALTHY, MODERN, OWES_QUESTIONS, WATCHED } from "./servers.ts";
 
 const LOG_LEVEL = "io.modelcontextprotocol/logLevel";
 
@@ -25,11 +25,13 @@ export function planCall({ dice, hosts, calls }, host, server, { mayCancel = tru
     cancelAfter: mayCancel && dice.oneIn(10) ? dice.below(40) : undefined,
     hasSucceeded: false,
   };
+  const logsLate = !MODERN.includes(server) && !OWES_QUESTIONS.includes(server);
   call.steps = [
     { progress: { progress: 1, message: String(tag) }, log: { level: "info", data: { tag } } },
     { sleep: dice.below(60), ask: call.asks ? form(String(tag)) : undefined },
     { progress: { progress: 2, message: String(tag) }, pad: dice.pick([0, 0, 100_000]) },
     call.topic ? update(`${server}://${call.topic}/${tag}`) : {},
+    logsLate ? { later: [{ sleep: dice.below(30), log: { level: "info", data: { tag, isLate: true } } }] } : {},
   ];
   calls.push(call);
   return call;
