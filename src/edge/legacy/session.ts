@@ -1,5 +1,6 @@
 import type { Cancellation } from "../../async/cancellation.ts";
 import { Context } from "../../pipeline/context.ts";
+import { checkMembers } from "../../pipeline/route/params.ts";
 import { type Caller, type Client, type Host, type Reply, wantsLog } from "../../protocol/call.ts";
 import { LATEST_LEGACY_VERSION, LEGACY_VERSIONS, severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
@@ -140,7 +141,7 @@ export class LegacySession implements Host {
   #dispatch({ method, params }: Request, outlet: Outlet, cancellation: Cancellation): Reply | Promise<Reply> {
     if (method === "initialize") return this.#initialize(params);
     if (method === "ping") return legacyResult();
-    if (method === "resources/subscribe") return this.#subscribe(textParam(params, "uri"));
+    if (method === "resources/subscribe") return this.#subscribe(params);
     if (method === "resources/unsubscribe") {
       this.#subscriber.unwatch({ kind: "resourceSubscriptions", id: textParam(params, "uri") });
       return legacyResult();
@@ -181,7 +182,10 @@ export class LegacySession implements Host {
     );
   }
 
-  async #subscribe(uri: string): Promise<Reply> {
+  async #subscribe(params: Json): Promise<Reply> {
+    // The stages see only the URI, so they cannot refuse a second spelling of it.
+    checkMembers(params.value);
+    const uri = textParam(params, "uri");
     await this.#core.views.settled(this.caller);
     const refusal = await this.#subscriber.watch({ kind: "resourceSubscriptions", id: uri }, this.client);
     return refusal ?? legacyResult();

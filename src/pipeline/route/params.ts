@@ -20,7 +20,7 @@ function spelling(...keys: string[]): (object: unknown) => void {
   };
 }
 
-const checkMembers = spelling(
+export const checkMembers = spelling(
   "name",
   "arguments",
   "uri",
