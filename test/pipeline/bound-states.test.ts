@@ -34,7 +34,7 @@ describe.each(ERAS)("a %s server's requestState", (server) => {
     const [host, name, other] = [await connect(), `${server}__act`, randomUUID()];
     const answers = answersTo(await host.request("tools/call", call(name, { path: "notes", steps })));
     const retry = (args, tool = name) => host.request("tools/call", { ...call(tool, args), ...answers });
-    for (const args of [{ path: other, steps }, { path: "notes", steps, other }, { steps }, undefined])
+    for (const args of [{ path: other, steps }, { path: "notes", steps, other }, { steps }, {}])
       expect((await retry(args)).error?.code, JSON.stringify(args)).toBe(-32602);
     expect((await retry({ path: "notes", steps }, `${server}__look`)).error?.code).toBe(-32602);
     expect(lab.events(server).filter(({ text }) => text?.includes(other))).toEqual([]);
@@ -42,6 +42,12 @@ describe.each(ERAS)("a %s server's requestState", (server) => {
     // A host may write the same arguments in another order.
     expect(report(await retry({ steps, path: "notes" })).answers).toEqual([accept(form())]);
   });
+});
+
+test("a parked call's retry that leaves out the arguments goes on with the first call's", async () => {
+  const host = await open.host("modern");
+  const answers = answersTo(await host.call("legacy__act", { path: "notes", steps }));
+  expect(report(await host.request("tools/call", { name: "legacy__act", ...answers })).args).toEqual({ path: "notes" });
 });
 
 test("an anonymous host's state from a modern server outlives a restart, and stays bound", async () => {

@@ -25,14 +25,14 @@ async function startCached(lab, settings) {
   return { started, config, look, pid: first.pid };
 }
 
-test.each(KINDS)("a %s server's result is not served after it has stopped for being idle", async (_, settings) => {
+test.each(KINDS)("the %s server's result is not served after it has stopped for being idle", async (_, settings) => {
   const { started, config, look, pid } = await startCached(new Lab(), settings);
   started.reload(config({ idleTimeout: "100ms" }));
   await until(() => !isAlive(pid));
   expect((await look()).memory).toBeNull();
 });
 
-test.each(KINDS)("a %s server's result is not served after a reload away and back", async (_, settings) => {
+test.each(KINDS)("the %s server's result is not served after a reload away and back", async (_, settings) => {
   const { started, config, look, pid } = await startCached(new Lab(), settings);
   started.reload(config({ env: { EDITION: "other" } }));
   started.reload(config());
