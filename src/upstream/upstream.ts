@@ -10,6 +10,7 @@ import type { Caller, Host, Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { ListKind } from "../protocol/lists.ts";
+import { DedicatedInstances, takesRoom } from "./dedicated.ts";
 import { type Inspection, Instance } from "./instance.ts";
 import type { Listing } from "./lists/listing.ts";
 import { unpinned } from "./lists/pins.ts";
@@ -43,8 +44,6 @@ export interface UpstreamOptions {
 const DEDICATED_IDLE_MS = 30 * 60_000;
 /** A lazy server that started only to be listed stays this long, in case a call follows. */
 const UNUSED_LAZY_MS = 60_000;
-/** At the limit of instances, one that has been unused for this long makes room. */
-const EVICTABLE_MS = 60_000;
 
 const loadOAuth = lazy(() => import("./oauth/authorize.ts"));
 
@@ -58,7 +57,7 @@ export class Upstream implements Source {
   /** The instance for everyone; absent if the server takes callers' variables. */
   readonly shared: Instance | undefined;
   #options: UpstreamOptions;
-  #dedicated = new Map<string, Instance>();
+  #dedicated = new DedicatedInstances((instance) => this.#closeInstance(instance));
   #closing = new WaitGroup();
   #credentialKeys = new WeakMap<Principal, string>();
   /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
@@ -86,7 +85,7 @@ export class Upstream implements Source {
   }
 
   get instances(): Instance[] {
-    return [...(this.shared ? [this.shared] : []), ...this.#dedicated.values()];
+    return [...(this.shared ? [this.shared] : []), ...this.#dedicated.all];
   }
 
   get variesByCaller(): boolean {
@@ -129,7 +128,7 @@ export class Upstream implements Source {
   settle(caller: Caller): Promise<void> | undefined {
     const instance = this.#listedBy(caller) ?? this.#createFor(caller.principal);
     const mustList = instance?.state === "stopped" && !instance.listing && this.variesByCaller && !this.#isClosed;
-    if (mustList && this.#makeRoom()) instance.launch();
+    if (mustList && this.#dedicated.makeRoom(this.#options.limits().instances)) instance.launch();
     return instance?.settle();
   }
 
@@ -165,7 +164,7 @@ export class Upstream implements Source {
     }
     const key = this.#isIsolated ? `${credential} ${host?.id}` : credential;
     const existing = this.#dedicated.get(key);
-    if (!(existing && takesRoom(existing)) && !this.#makeRoom()) {
+    if (!(existing && takesRoom(existing)) && !this.#dedicated.makeRoom(this.#options.limits().instances)) {
       throw refusal(
         "limit",
         `it already runs limits.instances (${this.#options.limits().instances}) times; try again later`,
@@ -173,8 +172,7 @@ export class Upstream implements Source {
     }
     const instance =
       existing ?? this.#create(key, principal, this.#isIsolated ? host : undefined, this.listingFor(caller));
-    this.#dedicated.set(key, instance);
-    return instance.acquire();
+    return this.#dedicated.add(key, instance).acquire();
   }
 
   /** Takes settings that need no restart. */
@@ -200,7 +198,7 @@ export class Upstream implements Source {
 
   /** Ends the instances of a host that has gone. */
   release(host: Host): void {
-    for (const [key, instance] of this.#dedicated) if (instance.owner?.id === host.id) this.#remove(key);
+    this.#dedicated.remove(({ owner }) => owner?.id === host.id);
   }
 
   /** Tells the instances that have this host's roots to ask for them again. */
@@ -213,13 +211,13 @@ export class Upstream implements Source {
   keepOnly(principals: Principal[]): void {
     if (this.shared) return;
     const valid = new Set(principals.map((principal) => this.#credentialKey(principal)));
-    for (const key of this.#dedicated.keys()) if (!valid.has(key.split(" ")[0])) this.#remove(key);
+    this.#dedicated.remove((_, key) => !valid.has(key.split(" ")[0]));
   }
 
   /** Stops every instance once its leases are released. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const key of this.#dedicated.keys()) this.#remove(key);
+    this.#dedicated.remove(() => true);
     if (this.shared) this.#closeInstance(this.shared);
     await this.#closing.idle();
     await this.#saved.written;
@@ -237,9 +235,7 @@ export class Upstream implements Source {
   #createFor(principal: Principal): Instance | undefined {
     const key = this.#credentialKey(principal);
     if (key === undefined || this.#isClosed) return undefined;
-    const instance = this.#create(key, principal, undefined, undefined);
-    this.#dedicated.set(key, instance);
-    return instance;
+    return this.#dedicated.add(key, this.#create(key, principal, undefined, undefined));
   }
 
   #credentialKey(principal: Principal): string | undefined {
@@ -253,29 +249,8 @@ export class Upstream implements Source {
     return key;
   }
 
-  /** Stops a long unused instance if that is needed for another to run. Says whether another may. */
-  #makeRoom(): boolean {
-    const running = [...this.#dedicated].filter(([, instance]) => takesRoom(instance));
-    if (running.length < this.#options.limits().instances) return true;
-    const neededAt = ({ usedAt, launchedAt }: Instance): number => Math.max(usedAt, launchedAt);
-    const [oldest] = running.filter(([, { isBusy }]) => !isBusy).sort(([, a], [, b]) => neededAt(a) - neededAt(b));
-    if (!oldest || performance.now() - neededAt(oldest[1]) < EVICTABLE_MS) return false;
-    const [key, instance] = oldest;
-    // A caller keeps its lists. If they changed, its host would list again and evict the next.
-    if (instance.owner) this.#remove(key);
-    else instance.stop();
-    return true;
-  }
-
-  #remove(key: string): void {
-    const instance = this.#dedicated.get(key);
-    if (!instance) return;
-    this.#dedicated.delete(key);
-    this.#pastRestarts += instance.status().restarts;
-    this.#closeInstance(instance);
-  }
-
   #closeInstance(instance: Instance): void {
+    this.#pastRestarts += instance.status().restarts;
     this.#options.closedAt.set(this.name, Date.now());
     this.#closing.track(instance.close(this.#options.deadline));
   }
@@ -319,7 +294,7 @@ export class Upstream implements Source {
         if (isChanged) options.listsChanged();
       },
       dataChanged: () => options.dataChanged(this),
-      stoppedIdle: () => owner && key !== "" && this.#remove(key),
+      stoppedIdle: () => owner && this.#dedicated.remove((one) => one === instance),
     });
     return instance;
   }
@@ -337,9 +312,6 @@ export class Upstream implements Source {
     if (this.settings.start === "lazy" && this.#listed) this.#saved.write(this.#listed);
   }
 }
-
-/** One that is leased is about to start. */
-const takesRoom = ({ owner, state, isBusy }: Instance): boolean => owner !== undefined || state !== "stopped" || isBusy;
 
 function withVariables(launch: Launch, principal: Principal | undefined): Launch {
   const variables = principal?.variables ?? {};
