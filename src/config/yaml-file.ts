@@ -28,7 +28,8 @@ export class YamlFile {
   #lines = new LineCounter();
 
   constructor(file: string, saved: string) {
-    const text = withoutFence(saved);
+    // YAML takes a lone CR for a line break, but the parser does not.
+    const text = withoutFence(saved.replace(/\r(?!\n)/g, "\n"));
     this.file = file;
     const document = parseDocument(text, {
       lineCounter: this.#lines,

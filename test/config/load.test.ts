@@ -189,6 +189,7 @@ describe("pasted entries", () => {
 
 test.each([
   ["a byte-order mark and CRLF", (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`],
+  ["CR alone", (text) => text.replaceAll("\n", "\r")],
   ["document markers", (text) => `---\n${text}...\n`],
   ["trailing spaces and no last line break", (text) => text.replaceAll("\n", " \t\n").trimEnd()],
   ["every line indented", (text) => text.replace(/^/gm, "  ")],
