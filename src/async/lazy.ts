@@ -4,10 +4,10 @@ import { devNull } from "node:os";
 /** Node reads a module's imports side by side, and each takes a descriptor. */
 const SPARE_DESCRIPTORS = 64;
 
-function requireDescriptors(): void {
+function requireDescriptors(count: number): void {
   const opened: number[] = [];
   try {
-    while (opened.length < SPARE_DESCRIPTORS) opened.push(openSync(devNull, "r"));
+    while (opened.length < count) opened.push(openSync(devNull, "r"));
   } catch (error) {
     // Any other failure, such as a sandbox with no null device, says nothing about descriptors.
     if (error instanceof Error && "code" in error && (error.code === "EMFILE" || error.code === "ENFILE")) throw error;
@@ -18,14 +18,14 @@ function requireDescriptors(): void {
 
 /**
  * Loads code at first use, and again after a failure. Node remembers a failed `import()` for good,
- * so none is begun while the process is short of file descriptors.
+ * so none is begun while the process is short of file descriptors. A large library needs more `descriptors`.
  *
  * @example const loadRoutes = lazy(() => import("./routes.ts"));
  */
-export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
+export function lazy<T>(load: () => Promise<T>, descriptors = SPARE_DESCRIPTORS): () => Promise<T> {
   let loading: Promise<T> | undefined;
   const attempt = async (): Promise<T> => {
-    requireDescriptors();
+    requireDescriptors(descriptors);
     return load();
   };
   return () => {

@@ -7,7 +7,8 @@ import { knock, type OAuthServer } from "./server.ts";
 
 const POLL_MS = 250;
 
-const loadProvider = lazy(() => import("./provider.ts"));
+// The SDK's client opens up to 80 files at once.
+const loadProvider = lazy(() => import("./provider.ts"), 128);
 
 /** By login and refused token, so that calls which are refused together share one renewal. */
 const renewals = new Map<string, Promise<string>>();

@@ -69,6 +69,23 @@ describe.skipIf(!PRLIMIT)("while files cannot grow", () => {
   });
 });
 
+test.skipIf(!PRLIMIT)("a refresh that was short of file descriptors works once there are some", async () => {
+  const lab = new Lab();
+  const server = await startProtectedServer(lab, await startIdentityProvider(lab));
+  lab.write({ servers: { docs: { url: server.url } } });
+  await logIn(lab, "docs");
+  const gateway = await lab.serve();
+  const host = await gateway.host("modern");
+  const hello = async () => JSON.stringify(await host.call("docs__hello"));
+  const limitDescriptors = (count) => execFileSync(PRLIMIT, ["--pid", String(gateway.pid), `--nofile=${count}:`]);
+  expect(await hello()).toContain('"text":"hello"');
+  server.expire();
+  limitDescriptors(readdirSync(`/proc/${gateway.pid}/fd`).length + 10);
+  expect(await hello()).toContain("EMFILE");
+  limitDescriptors(1024);
+  expect(await hello()).toContain('"text":"hello"');
+});
+
 test("a line that a crash left unfinished does not spoil the next", async () => {
   const lab = new Lab();
   const audit = lab.write('{"v":1,"ti', "audit.jsonl");
