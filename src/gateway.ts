@@ -18,12 +18,13 @@ import { Drain } from "./edge/drain.ts";
 import type { HttpEdge } from "./edge/http/server.ts";
 import { StdioHost, serveStreams } from "./edge/stdio.ts";
 import { Subscribers } from "./edge/subscribers.ts";
-import { createLog, Secrets } from "./log.ts";
+import { createLog } from "./log.ts";
 import { guardHost } from "./pipeline/outbound.ts";
 import { createPipeline, type Pipeline } from "./pipeline/pipeline.ts";
 import type { Observer } from "./pipeline/record.ts";
 import { Signer } from "./pipeline/signer.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
+import { Secrets } from "./secrets.ts";
 import { memoryStore } from "./store/memory.ts";
 import type { Store } from "./store/store.ts";
 import { openMcp } from "./upstream/mcp/run.ts";
@@ -79,7 +80,7 @@ export class Switchboard implements Core {
     this.log = parts.log;
     this.store = parts.store;
     this.pipeline = createPipeline(this);
-    this.#adopt(config);
+    this.#adopt(config, { isReload: false });
     this.#options = {
       log: this.log,
       secrets: this.secrets,
@@ -151,7 +152,7 @@ export class Switchboard implements Core {
     const old = this.#runtime;
     const config = runnable(given, this.#options.onlyHost !== undefined);
     for (const edge of this.#http) edge.check(config);
-    this.#adopt(config);
+    this.#adopt(config, { isReload: true });
     this.#runtime = buildRuntime(config, this.#options, old.upstreams, this.#ownTools);
     this.#authenticator &&= new Authenticator(config, this.log, this.#authenticator);
     for (const edge of this.#http) edge.reload();
@@ -181,9 +182,13 @@ export class Switchboard implements Core {
   }
 
   /** Takes the parts of a config that are not servers. Only its first step can fail. */
-  #adopt(config: Config): void {
-    const audit = config.audit ? new AuditLog(config.audit, this.log, this.secrets) : undefined;
-    this.#useAudit(audit);
+  #adopt(config: Config, { isReload }: { isReload: boolean }): void {
+    // A reload may be removing a key, so no trouble with the audit log holds it up. Lines that wait are kept.
+    if (config.audit !== this.#audit?.file) {
+      this.#useAudit(
+        config.audit ? new AuditLog(config.audit, this.log, this.secrets, { mayWait: isReload }) : undefined,
+      );
+    }
     this.secrets.add(config.secrets);
     this.log.level = config.log.level;
     for (const warning of config.warnings) this.log.warn(warning);

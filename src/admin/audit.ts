@@ -1,6 +1,7 @@
-import type { Log, Secrets } from "../log.ts";
+import type { Log } from "../log.ts";
 import type { CallRecord } from "../pipeline/record.ts";
 import { messageOf } from "../protocol/errors.ts";
+import type { Secrets } from "../secrets.ts";
 import { appendLines } from "./append-lines.ts";
 
 const FORMAT_VERSION = 1;

@@ -1,8 +1,8 @@
 import { type Config, loadConfig } from "../config/load.ts";
 import { stateFolder } from "../config/paths.ts";
 import { inheritedEnv, type RemoteLaunch } from "../config/servers.ts";
-import { Secrets } from "../log.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { Secrets } from "../secrets.ts";
 import { begin, discover } from "../upstream/oauth/provider.ts";
 import { changeLogin } from "../upstream/oauth/saved-login.ts";
 import { knock, type OAuthServer } from "../upstream/oauth/server.ts";

@@ -8,7 +8,6 @@ export type Env = Record<string, string | undefined>;
 
 /** A default may hold braces of its own, as in `${A:-${B}}`. */
 const REFERENCE = /\$(\$?)\{((?:[^{}]|\{[^{}]*\})+)\}/g;
-const CALLER_REFERENCE = /\$\{caller:([^{}]+)\}/g;
 
 /** Text with gaps for a caller's variables. Kept in pieces, so that text which only looks like a gap stays text. */
 export type Template = (string | { caller: string })[];
@@ -94,9 +93,4 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
   };
 
   return { value: walk(input, []), ...found };
-}
-
-export function fillCallerVariables(values: Record<string, string>, variables: Env): Record<string, string> {
-  const fill = (text: string): string => text.replace(CALLER_REFERENCE, (_, name) => variables[name] ?? "");
-  return Object.fromEntries(Object.entries(values).map(([key, text]) => [key, fill(text)]));
 }

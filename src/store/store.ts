@@ -1,3 +1,4 @@
+import type { Cancellation } from "../async/cancellation.ts";
 import type { Client } from "../protocol/call.ts";
 import type { Era } from "../protocol/eras.ts";
 
@@ -14,6 +15,8 @@ export interface CachedResult {
   storedAt: number;
   /** How long it is fresh, where the server said so and not the config. */
   ttlMs?: number;
+  /** The child process that gave it, where other replicas may read it. */
+  process?: string;
 }
 
 export interface Results {
@@ -35,6 +38,14 @@ export interface SessionRecords {
   save(id: string, record: SessionRecord | "ended", keepMs: number): Promise<void>;
 }
 
+/** The child processes of all replicas, as far as their results are shared. */
+export interface Processes {
+  /** Gives the id of the process that runs until `end`. */
+  announce(end: Cancellation): string;
+  /** False while that cannot be known. */
+  isRunning(id: string): Promise<boolean>;
+}
+
 /** State that replicas share. No method throws: a store that is down just knows nothing. */
 export interface Store {
   /** Results that any replica may serve. */
@@ -43,6 +54,7 @@ export interface Store {
   localResults: Results;
   /** Absent where there is no other replica to tell. */
   sessions?: SessionRecords;
+  processes?: Processes;
   /** Changes with each write to the server. Gives nothing while it cannot be known; nothing is then cached. */
   generation(server: string): Eventually<string | undefined>;
   advance(server: string): Eventually<void>;

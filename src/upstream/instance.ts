@@ -1,12 +1,12 @@
-import { type Cancellation, waitFor } from "../async/cancellation.ts";
+import { Cancellation, waitFor } from "../async/cancellation.ts";
 import { WaitGroup } from "../async/wait-group.ts";
-import type { Secrets } from "../log.ts";
 import { type Call, type Host, type Parked, type Reply, resultReply, type Topic } from "../protocol/call.ts";
 import type { Era } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { ListKind } from "../protocol/lists.ts";
 import type { Problem } from "../protocol/reasons.ts";
+import type { Secrets } from "../secrets.ts";
 import { type Listing, reuseLists } from "./lists/listing.ts";
 import { unpinned } from "./lists/pins.ts";
 import { Output } from "./output.ts";
@@ -50,6 +50,7 @@ export class Instance implements Lease {
   readonly output: Output;
   listing: Listing | undefined;
   resetAt: number;
+  runEnd: Cancellation | undefined;
   isClosing = false;
   /** When it was last needed, or 0 if never. */
   usedAt = 0;
@@ -76,6 +77,8 @@ export class Instance implements Lease {
       open: (cancellation) => this.#open(cancellation),
       changed: (run) => {
         if (!run) this.resetAt = Date.now();
+        this.runEnd?.cancel();
+        this.runEnd = run && new Cancellation();
         this.#watches.moveTo(run);
       },
       explain: ({ message, details: { reason, httpStatus } }) => ({
@@ -219,6 +222,7 @@ export class Instance implements Lease {
   /** Stops for good, once every lease is released or `deadline` has come. */
   async close(deadline: Cancellation): Promise<void> {
     this.isClosing = true;
+    this.runEnd?.cancel();
     if (this.#leases.size > 0) await deadline.race(this.#leases.idle());
     this.#isClosed = true;
     clearTimeout(this.#idleTimer);

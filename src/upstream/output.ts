@@ -1,4 +1,5 @@
-import type { Log, Secrets } from "../log.ts";
+import type { Log } from "../log.ts";
+import type { Secrets } from "../secrets.ts";
 
 const KEPT_LINES = 50;
 const LONGEST_LINE = 2000;

@@ -1,4 +1,5 @@
 // All that the catalog and the pipeline know of what stands behind them.
+import type { Cancellation } from "../async/cancellation.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import type { Log } from "../log.ts";
 import type { Call, Caller, Reply, Topic } from "../protocol/call.ts";
@@ -27,6 +28,8 @@ export interface Lease {
   readonly isRemote: boolean;
   /** When it last lost its state, on the wall clock. Results from before that are stale. */
   readonly resetAt: number;
+  /** Cancelled when its present run ends. Absent while nothing runs. */
+  readonly runEnd?: Cancellation | undefined;
   readonly era: Era | undefined;
   /** Set once it takes no new leases. Subscriptions must then move. */
   readonly isClosing: boolean;

@@ -3,13 +3,13 @@ import type { Cancellation } from "../async/cancellation.ts";
 import { lazy } from "../async/lazy.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import type { Limits } from "../config/schema.ts";
-import type { Launch, RemoteLaunch, ServerSettings } from "../config/servers.ts";
-import { fillCallerVariables } from "../config/variables.ts";
-import type { Log, Secrets } from "../log.ts";
+import { launchFor, type RemoteLaunch, type ServerSettings } from "../config/servers.ts";
+import type { Log } from "../log.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { ListKind } from "../protocol/lists.ts";
+import type { Secrets } from "../secrets.ts";
 import { DedicatedInstances, takesRoom } from "./dedicated.ts";
 import { type Inspection, Instance } from "./instance.ts";
 import type { Listing } from "./lists/listing.ts";
@@ -220,7 +220,7 @@ export class Upstream implements Source {
     this.#dedicated.remove(() => true);
     if (this.shared) this.#closeInstance(this.shared);
     await this.#closing.idle();
-    await this.#saved.written;
+    this.#saved.close();
   }
 
   /** The instance whose lists this caller sees, if there is one yet. */
@@ -262,7 +262,7 @@ export class Upstream implements Source {
     listing: Listing | undefined,
   ): Instance {
     const options = this.#options;
-    const launch = withVariables(this.settings.launch, principal);
+    const launch = launchFor(this.settings, principal?.variables);
     const instance: Instance = new Instance({
       key: `${this.settings.fingerprint.slice(0, 32)}${key}`,
       open: options.open,
@@ -305,17 +305,13 @@ export class Upstream implements Source {
     const loggedIn = (): void => {
       for (const instance of this.instances) if (instance.state !== "stopped") instance.launch();
     };
-    return authorize({ name: this.name, launch, stateFolder, env: this.env, secrets, loggedIn }, refused);
+    return authorize(
+      { name: this.name, launch, stateFolder, env: this.env, secrets, log: this.log, loggedIn },
+      refused,
+    );
   }
 
   #save(): void {
     if (this.settings.start === "lazy" && this.#listed) this.#saved.write(this.#listed);
   }
-}
-
-function withVariables(launch: Launch, principal: Principal | undefined): Launch {
-  const variables = principal?.variables ?? {};
-  return launch.kind === "process"
-    ? { ...launch, env: fillCallerVariables(launch.env, variables) }
-    : { ...launch, headers: fillCallerVariables(launch.headers, variables) };
 }

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { launchFor } from "../../src/config/servers.ts";
 import { digest } from "../../src/protocol/digest.ts";
 import { Lab } from "../fixtures/lab.ts";
+import { report } from "../fixtures/wire-host.ts";
 
 const load = (text, env) => new Lab().load(text, env);
 const CLEAN = "servers:\n  a:\n    command: node\n    args: [-y, pkg]\n    deny:\n      - rm\n";
@@ -15,6 +16,13 @@ test("only a caller's reference that the config spells out is filled in", () => 
     PASSED: "${caller:Y}",
     MIXED: "${caller:X} mine ${caller:Y}",
   });
+});
+
+test("a server is given an escaped reference as text", async () => {
+  const lab = new Lab();
+  const gateway = await lab.start({ servers: { a: { ...lab.puppet("a"), env: { K: "$${caller:X}" } } } });
+  const reply = await (await gateway.host("modern")).call("a__act", { steps: [{ env: "K" }] });
+  expect(JSON.stringify(report(reply))).toContain("${caller:X}");
 });
 
 test("a fingerprint is that of earlier releases, and changes when a reference is escaped", () => {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { secretsInArguments, secretsInValue } from "../../src/config/secret-patterns.ts";
-import { Secrets } from "../../src/log.ts";
+import { Secrets } from "../../src/secrets.ts";
 import { StringSet } from "../../src/string-set.ts";
 import { Lab } from "../fixtures/lab.ts";
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { likelyFix } from "../../src/cli/check/advice.ts";
-import { Secrets } from "../../src/log.ts";
+import { Secrets } from "../../src/secrets.ts";
 import { authorize } from "../../src/upstream/oauth/authorize.ts";
 import { begin, discover } from "../../src/upstream/oauth/provider.ts";
 import { changeLogin, loginFile } from "../../src/upstream/oauth/saved-login.ts";

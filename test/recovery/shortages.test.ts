@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { startIdentityProvider } from "../fixtures/identity-provider.ts";
@@ -33,6 +33,7 @@ describe.skipIf(!PRLIMIT)("while files cannot grow", () => {
       await hello(host);
     }
     expect(readFileSync(file, "utf8")).toBe(before);
+    await until(() => gateway.err.includes("cannot save its refreshed login"));
     const refusals = server.refusals;
     const waiting = hello(otherHost);
     await until(() => server.refusals > refusals);
@@ -92,6 +93,26 @@ test("a line that a crash left unfinished does not spoil the next", async () => 
   await (await (await lab.start({ servers: {}, audit })).host("modern")).call("next");
   await until(() => linesOf(audit).length === 3);
   expect([linesOf(audit)[0], JSON.parse(linesOf(audit)[1]).name]).toEqual(['{"v":1,"ti', "next"]);
+});
+
+test("a reload removes a key while the audit log cannot be opened, and loses no line", async () => {
+  const lab = new Lab();
+  const audit = join(lab.folder, "audit.jsonl");
+  const config = (keys, file = audit) => ({ servers: {}, audit: file, auth: { keys } });
+  const gateway = await lab.start(config({ ann: { key: "key-of-ann" }, bob: { key: "key-of-bob" } }));
+  const [ann, bob] = await Promise.all(["key-of-ann", "key-of-bob"].map((key) => gateway.host("modern", { key })));
+  rmSync(audit);
+  mkdirSync(audit);
+  await bob.call("last");
+  gateway.reload(config({ ann: { key: "key-of-ann" } }));
+  expect((await bob.request("tools/list")).status).toBe(401);
+  await until(() => gateway.log().includes("cannot write the audit log"));
+  rmSync(audit, { recursive: true });
+  await until(() => gateway.log().includes("written again"));
+  expect(JSON.parse(linesOf(audit)[0])).toMatchObject({ principal: "key:bob", name: "last" });
+
+  gateway.reload(config({}, lab.folder));
+  expect((await ann.request("tools/list")).status).toBe(401);
 });
 
 test("a catalog that could not be saved is saved when it can be", async () => {

@@ -155,6 +155,31 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
     expect([(await look(await lab.start())).run, (await look(one)).run]).toEqual([run, run]);
   });
 
+  test("serve a child's shared result only while that child runs", async () => {
+    const lab = new Lab();
+    const redis = await startRedis(lab, REDIS);
+    const cache = { ttl: "10m", shared: true };
+    const killed = await lab.serve({ servers: { r: { ...lab.puppet("r"), cache } }, redis: redis.url });
+    const pidAt = async (replica) => (await look(replica)).pid;
+    const first = await pidAt(killed);
+    const [reader, closed] = [await lab.start(), await lab.start()];
+    expect(await pidAt(reader)).toBe(first);
+
+    process.kill(first, "SIGKILL");
+    await until(async () => (await redis.ask("keys", "switchboard:process:*")).length === 0);
+    const second = await pidAt(killed);
+    expect([second === first, await pidAt(reader)]).toEqual([false, second]);
+
+    killed.kill("SIGKILL");
+    await killed.closed;
+    const third = await pidAt(closed);
+    expect([third === second, await pidAt(reader)]).toEqual([false, third]);
+
+    await closed.gateway.close();
+    expect(await pidAt(reader)).not.toBe(third);
+    expect(isHit(await call(reader, "r__look"))).toBe(true);
+  });
+
   test("hear of the writes of one that started while it could not reach Redis", async () => {
     const lab = new Lab();
     const redis = await startRedis(lab, REDIS);

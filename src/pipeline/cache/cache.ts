@@ -2,7 +2,7 @@ import type { CacheRule } from "../../config/server-schema.ts";
 import { isComplete, type Reply } from "../../protocol/call.ts";
 import { isRetry } from "../../protocol/continuation.ts";
 import { GatewayError } from "../../protocol/errors.ts";
-import type { CachedResult, Results } from "../../store/store.ts";
+import type { CachedResult, Processes, Results } from "../../store/store.ts";
 import { type Handler, type Route, routeOf, type StageCall } from "../context.ts";
 import type { Services, Stage } from "../stage.ts";
 import { cacheKey } from "./key.ts";
@@ -16,6 +16,14 @@ const isStorable = (reply: Reply): boolean => isComplete(reply) && !reply.body.v
 /** A restart makes a result stale, as the server may have lost what it was made from. */
 const isFresh = ({ askedAt, storedAt }: CachedResult, freshMs: number, { lease }: Route): boolean =>
   askedAt >= lease.resetAt && storedAt > lease.resetAt && Date.now() - storedAt < freshMs;
+
+async function isFreshFromChild(
+  { storedAt, process }: CachedResult,
+  freshMs: number,
+  processes: Processes,
+): Promise<boolean> {
+  return process !== undefined && Date.now() - storedAt < freshMs && processes.isRunning(process);
+}
 
 /** Serves tools as the config says and resources as their hints allow, and never across a write. */
 export function cache(services: Services): Stage {
@@ -56,16 +64,25 @@ export function cache(services: Services): Stage {
     const [generation, found] = [await pendingGeneration, await pendingResult];
     if (generation === undefined) return next(call);
     const stored = found?.generation === generation ? found : undefined;
-    if (stored && isFresh(stored, rule.ttl, route)) return hitReply(stored, rule.ttl);
+    const { lease } = route;
+    // A child's shared result may come from another replica, whose restarts this one does not see.
+    const processes = rule.shared && !lease.isRemote ? store.processes : undefined;
+    if (
+      stored &&
+      (processes ? await isFreshFromChild(stored, rule.ttl, processes) : isFresh(stored, rule.ttl, route))
+    ) {
+      return hitReply(stored, rule.ttl);
+    }
 
     const keepMs = rule.ttl + rule.staleIfError;
     const fetch: Handler = async (own) => {
-      const askedAt = Date.now();
+      const [askedAt, resetAt] = [Date.now(), lease.resetAt];
       const reply = await next(own);
       if (keepMs > 0 && isStorable(reply)) {
+        const process = lease.resetAt === resetAt && lease.runEnd ? processes?.announce(lease.runEnd) : undefined;
         await place.set(
           key,
-          { text: reply.body.text, era: reply.era, generation, askedAt, storedAt: Date.now() },
+          { text: reply.body.text, era: reply.era, generation, askedAt, storedAt: Date.now(), process },
           keepMs,
         );
       }

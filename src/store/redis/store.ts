@@ -5,6 +5,7 @@ import type { Log } from "../../log.ts";
 import { digest } from "../../protocol/digest.ts";
 import type { Results, SessionRecords, Store } from "../store.ts";
 import { RedisConnection } from "./connection.ts";
+import { redisProcesses } from "./processes.ts";
 
 /** Of stored values. It is not in the keys, so that replicas of two releases still see each other's writes. */
 const FORMAT = "1:";
@@ -107,6 +108,7 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
     results,
     localResults: local.localResults,
     sessions,
+    processes: redisProcesses(connection),
     async generation(server) {
       if (!connection.isSettled) return undefined;
       const token = await connection.attempt((redis) =>

@@ -28,8 +28,6 @@ const savedSchema = z.object({
 
 /** A lazy server's lists on disk, so that they can be shown without starting it. */
 export class SavedCatalog {
-  /** Resolves when all that was given to `write` is on disk. */
-  written: Promise<void> = Promise.resolve();
   #file: string;
   #fingerprint: string;
   #log: Log;

@@ -1,6 +1,7 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
-import type { Log, Secrets } from "../../log.ts";
+import type { Log } from "../../log.ts";
 import { createFetch, type Fetch } from "../../net/fetch.ts";
+import type { Secrets } from "../../secrets.ts";
 
 /** An upstream that may want an OAuth token. */
 export interface OAuthServer {
