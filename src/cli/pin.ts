@@ -1,6 +1,6 @@
-import writeFileAtomic from "write-file-atomic";
 import { loadConfig } from "../config/load.ts";
 import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
+import { writeText } from "../hosts/text-file.ts";
 import { dig } from "../protocol/json.ts";
 import { differences } from "../upstream/lists/pins.ts";
 import { withGateway } from "./running/lifetime.ts";
@@ -29,7 +29,6 @@ export function pin(names: string[], options: { config?: string; check?: boolean
   const isChosen = ({ name }: { name: string }): boolean => names.length === 0 || names.includes(name);
 
   return withGateway(
-    // Joining Redis would empty the cache of the replicas that are running.
     { ...config, servers: config.servers.filter(isChosen), redis: undefined, audit: undefined },
     async (gateway) => {
       const waiting = new Set(gateway.upstreams.map(({ name }) => name));
@@ -64,7 +63,7 @@ export function pin(names: string[], options: { config?: string; check?: boolean
         hasChanged ||= !isSame;
       }
       if (hasChanged && !options.check) {
-        await writeFileAtomic(config.lockFile, lockText(lock));
+        writeText(config.lockFile, lockText(lock));
         say(`Wrote ${config.lockFile}`);
       }
       return hasFailed || (hasChanged && options.check) ? 1 : 0;
