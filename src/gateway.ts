@@ -156,7 +156,7 @@ export class Switchboard implements Core {
     this.#runtime = buildRuntime(config, this.#options, old.upstreams, this.#ownTools);
     this.#authenticator &&= new Authenticator(config, this.log, this.#authenticator);
     for (const edge of this.#http) edge.reload();
-    this.subscribers.changed();
+    this.subscribers.reloaded();
     for (const upstream of old.upstreams)
       if (!this.upstreams.includes(upstream)) this.#replaced.track(upstream.close());
     const fixed = ({ listen, redis, limits }: Config): Record<string, unknown> => ({

@@ -51,6 +51,12 @@ export class Subscriber {
     this.#subscriptions.delete(topicKey(topic));
   }
 
+  /** A server that runs for each caller has no lists until it is started, and this host lists only when told to. */
+  startServers(): void {
+    const { views } = this.#core;
+    if (this.#signatures.size > 0 && views.knows(this.caller.profile)) views.settled(this.caller);
+  }
+
   /** Announces what has changed in the caller's view, and moves subscriptions whose instance has gone. */
   review(): void {
     const { views, log } = this.#core;

@@ -8,7 +8,13 @@ export class Subscribers {
   readonly all = new Set<Subscriber>();
   #timer: NodeJS.Timeout | undefined;
 
-  /** A list or the config has changed. */
+  /** The config has changed. */
+  reloaded(): void {
+    for (const subscriber of this.all) subscriber.startServers();
+    this.changed();
+  }
+
+  /** A list has changed. */
   changed(): void {
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;

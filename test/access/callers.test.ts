@@ -154,3 +154,15 @@ test("the audit log has a line for each call, with no arguments or secrets, and 
 test("an audit log that cannot be opened stops the start", async () => {
   await expect(new Lab().start({ servers: {}, audit: "." })).rejects.toThrow(/cannot open the audit log/);
 });
+
+test.each(ERAS)("a listening %s host hears of a server with callers' variables that a reload adds", async (era) => {
+  const lab = new Lab();
+  const config = (servers) => ({ servers, auth: { keys: { ann: person("ann") } } });
+  const team = await lab.start(config({}));
+  const ann = await as(team, "ann", era);
+  await ann.listen();
+  expect(await ann.names()).toEqual([]);
+  team.reload(config({ own: ownProcess(lab) }));
+  await expect.poll(() => ann.heardOf("notifications/tools/list_changed"), { timeout: 5000 }).toHaveLength(1);
+  expect(await ann.names()).toEqual(["own__act", "own__look"]);
+});
