@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { accept, arrival, form } from "../fixtures/both-eras.ts";
 import { connectHost } from "../fixtures/channel-host.ts";
 import { ERAS, Lab, until } from "../fixtures/lab.ts";
@@ -66,6 +66,22 @@ describe("whose question it is", () => {
     expect(report(await asker.call("a__act", ASK)).answers[0]).toHaveProperty("error");
     lab.open("go");
     await expect.poll(async () => report(await asker.call("a__act", ASK)).answers).toEqual([accept(form())]);
+    expect(report(await retry(parker, parked)).run).toBe(1);
+  });
+
+  test("another key's parked call stops counting 10 s after its server has answered it", async () => {
+    const { host, lab } = await start({ auth: KEYS });
+    const parker = await host("modern", { key: KEYS.keys.ann.key });
+    const asker = await host("legacy", { key: KEYS.keys.bob.key, answer: accept });
+    const answerToAsker = async () => report(await asker.call("a__act", ASK)).answers[0];
+    const parked = await parker.call("a__act", { steps: [write({ id: "q", ...form() }), { wait: "go" }] });
+    lab.open("go");
+    await expect.poll(async () => (await answerToAsker()).error.message).toContain("within the last 10 s");
+
+    const now = performance.now.bind(performance);
+    const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + 10_000);
+    onTestFinished(() => clock.mockRestore());
+    expect(await answerToAsker()).toEqual(accept(form()));
     expect(report(await retry(parker, parked)).run).toBe(1);
   });
 

@@ -11,6 +11,8 @@ export interface SentCall {
   call: Call;
   /** Set once the server has answered, while the host has yet to collect that answer. */
   isOver?: boolean;
+  /** When it was answered or failed. A parked call stays in flight after that, until its host comes back. */
+  endedAt?: number;
   /** Since when it has waited for its host to answer a question. */
   askingSince?: number;
 }
@@ -78,8 +80,8 @@ export class InFlight<Sent extends SentCall = SentCall> {
     const own = via === undefined ? undefined : this.#calls.get(via);
     if (via !== undefined) return own ? [own] : [];
     this.#forgetOld();
-    const { all } = this;
     const now = performance.now();
+    const all = this.all.filter(({ endedAt = now }) => now - endedAt < LATE_MS);
     const unanswered = all.filter(({ isOver }) => !isOver);
     // An anonymous host has no session whose end would say that it has left its question for good.
     const attended = unanswered.filter(

@@ -36,6 +36,7 @@ export class LegacyCall implements Waiter {
   unasked: string | undefined;
   /** When it was parked, until a retry or its end. */
   parkedAt: number | undefined;
+  endedAt: number | undefined;
   /** Sends the request, while a question that came before the call holds it back. */
   unsent: (() => void) | undefined;
   /** Resolves the `withdrawn` of the reply that parked it. */
@@ -99,11 +100,13 @@ export class LegacyCall implements Waiter {
 
   answer(answer: Answer): void {
     this.#outcome = answer;
+    this.endedAt = performance.now();
     this.#deliver();
   }
 
   fail(error: GatewayError): void {
     this.#outcome = error;
+    this.endedAt = performance.now();
     this.withdraw?.();
     this.#deliver();
   }
