@@ -29,7 +29,7 @@ const DEEPEST_INNER_CALL = 8;
 export class Context implements CallContext {
   readonly parent: Context | undefined;
   readonly startedAt = performance.now();
-  /** Set by the stage of that name. */
+  /** Set by the `route` stage. */
   route: Route | undefined;
   /** On the retry of a parked call: the way back to it, and the route that it took. */
   resumes: { resume: Parked["resume"]; route: Route } | undefined;

@@ -86,7 +86,7 @@ export class Continuations {
         this.#take(parked)?.parked.resume(retry) ?? Promise.reject(invalidState());
       call.context.resumes = { resume, route: routeOf(waiting) };
     }
-    // A state that works only once cannot be used to get round a rate limit.
+    // The call that asked was already counted. Only a single-use retry is free, as any other could be replayed.
     call.context.isCounted = Boolean(parked ?? nonce);
     return this.#seal(call, await next(call));
   }

@@ -3,7 +3,7 @@ import type { Instance } from "./instance.ts";
 /** At the limit of instances, one that has been unused for this long makes room. */
 const EVICTABLE_MS = 60_000;
 
-/** One that is leased is about to start. */
+/** Whether it counts towards `limits.instances`. A stopped one does if a host owns it or a call will start it. */
 export const takesRoom = ({ owner, state, isBusy }: Instance): boolean =>
   owner !== undefined || state !== "stopped" || isBusy;
 
@@ -45,7 +45,7 @@ export class DedicatedInstances {
     if (running.length < limit) return true;
     const [oldest] = running.filter(({ isBusy }) => !isBusy).sort((a, b) => neededAt(a) - neededAt(b));
     if (!oldest || performance.now() - neededAt(oldest) < EVICTABLE_MS) return false;
-    // A caller keeps its lists. If they changed, its host would list again and evict the next.
+    // Only stop a caller's instance: removing it would change their lists, and listing again would evict another.
     if (oldest.owner) this.remove((instance) => instance === oldest);
     else oldest.stop();
     return true;

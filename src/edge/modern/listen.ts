@@ -42,7 +42,7 @@ export async function listen(core: Core, { id, params }: Request, client: Client
   subscriber.follow(features);
 
   const refusals = await Promise.all(topics.map((topic) => subscriber.watch(topic, client).catch(GatewayError.from)));
-  // A topic that is left out reads as one that cannot be had, whereas a limit passes.
+  // Fail the whole request at a limit, so that the host tries again. Leaving a topic out would refuse it for good.
   const limited = refusals.find((refusal) => refusal instanceof GatewayError && refusal.code === "limit");
   if (limited) {
     subscriber.close();

@@ -9,7 +9,7 @@ import { cacheKey } from "./key.ts";
 import { hitReply, staleReply } from "./replies.ts";
 import { SingleFlight } from "./single-flight.ts";
 
-const TASK_ENDINGS: unknown[] = ["completed", "failed", "cancelled"];
+const FINAL_TASK_STATUSES: unknown[] = ["completed", "failed", "cancelled"];
 
 const isStorable = (reply: Reply): boolean => isComplete(reply) && !reply.body.value.isError && !reply.isHostSpecific;
 
@@ -54,7 +54,7 @@ export function cache(services: Services): Stage {
   /** A task goes on writing after the call that began it has ended. */
   async function pollTask(call: StageCall, server: string, next: Handler): Promise<Reply> {
     const reply = await next(call);
-    if (TASK_ENDINGS.includes(reply.body.value.status)) await store.advance(server);
+    if (FINAL_TASK_STATUSES.includes(reply.body.value.status)) await store.advance(server);
     return reply;
   }
 
