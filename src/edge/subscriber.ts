@@ -38,12 +38,12 @@ export class Subscriber {
   }
 
   /** Throws if the gateway refuses the subscription. Gives the server's refusal, if that refuses. */
-  async watch(topic: Topic, client: Client): Promise<Reply | undefined> {
+  async watch(topic: Topic, client: Client, isCounted = false): Promise<Reply | undefined> {
     const { subscriptions } = this.#core.config.limits;
     if (this.#subscriptions.has(topicKey(topic)) || this.closed.cancelled) return undefined;
     if (this.#subscriptions.size >= subscriptions)
       throw new GatewayError("limit", `More than limits.subscriptions (${subscriptions})`);
-    return this.#subscribe(topic, client);
+    return this.#subscribe(topic, client, isCounted);
   }
 
   unwatch(topic: Topic): void {
@@ -71,7 +71,7 @@ export class Subscriber {
       const { route } = context;
       if (!route || (!route.lease.isClosing && view.source(route.source.name))) continue;
       this.unwatch(topic);
-      this.#subscribe(topic, client, route).catch((error) =>
+      this.#subscribe(topic, client, true, route).catch((error) =>
         log.warn(`dropped a subscription: ${GatewayError.from(error).sentence}`),
       );
     }
@@ -84,10 +84,10 @@ export class Subscriber {
   }
 
   /** A subscription is a call like any other: routed, rate-limited and recorded. */
-  async #subscribe(topic: Topic, client: Client, renews?: Route): Promise<Reply | undefined> {
+  async #subscribe(topic: Topic, client: Client, isCounted: boolean, renews?: Route): Promise<Reply | undefined> {
     const { handle } = this.#core.pipeline;
     const context = new Context(handle);
-    [context.renews, context.isCounted] = [renews, renews !== undefined];
+    [context.renews, context.isCounted] = [renews, isCounted];
     const call: Subscription = {
       method: this.#era === "legacy" ? "resources/subscribe" : "subscriptions/listen",
       params: Json.of(topic.kind === "taskIds" ? { taskId: topic.id } : { uri: topic.id }),

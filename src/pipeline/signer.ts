@@ -21,7 +21,12 @@ export class Signer {
     const [payload = "", signature = "", extra] = handle.split(".");
     const [given, right] = [Buffer.from(signature), Buffer.from(this.#sign(purpose, caller, payload))];
     if (extra !== undefined || given.length !== right.length || !timingSafeEqual(given, right)) return undefined;
-    return JSON.parse(Buffer.from(payload, "base64url").toString());
+    try {
+      return JSON.parse(Buffer.from(payload, "base64url").toString());
+    } catch {
+      // Anyone can sign where the key is empty.
+      return undefined;
+    }
   }
 
   #sign(purpose: string, { principal, host }: Caller, payload: string): string {

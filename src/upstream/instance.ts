@@ -249,14 +249,16 @@ export class Instance implements Lease {
   }
 
   /** Subscribes until the call is cancelled, over restarts too. A server that is down is no refusal. */
-  async #subscribe({ notify, cancellation }: Call, topic: Topic): Promise<Reply> {
+  async #subscribe({ caller, notify, cancellation }: Call, topic: Topic): Promise<Reply> {
     this.#watches.add(topic, notify);
     cancellation.onCancel(() => {
       this.#watches.remove(topic, notify);
+      this.#supervisor.run?.subscribedBy?.(caller);
       this.#used();
     });
     if (!this.#supervisor.run) await this.#ready(cancellation).catch(() => {});
     const refusal = await this.#watches.refusal(topic);
+    this.#supervisor.run?.subscribedBy?.(caller);
     return refusal ? { ...refusal, era: "legacy" } : resultReply(Json.empty);
   }
 

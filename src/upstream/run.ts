@@ -2,7 +2,7 @@
 import type { Cancellation } from "../async/cancellation.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import type { Log } from "../log.ts";
-import type { Call, Host, Principal, Reply, Topic } from "../protocol/call.ts";
+import type { Call, Caller, Host, Principal, Reply, Topic } from "../protocol/call.ts";
 import type { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
 import type { ListKind } from "../protocol/lists.ts";
@@ -41,6 +41,8 @@ export interface Run {
   /** Gives the server's refusal, if it refuses. */
   watch(topic: Topic): Promise<Answer | undefined>;
   unwatch(topic: Topic): void;
+  /** Told that this caller has subscribed or unsubscribed, of which the server may still speak. */
+  subscribedBy?(caller: Caller): void;
   hints(kind: ListKind): ListHints;
   /** Refreshes, in the background, the lists that are no longer fresh. */
   revalidate(): void;

@@ -56,3 +56,14 @@ test.each(PAIRINGS.filter(({ host, server }) => host === "legacy" || server === 
     expect(endings()).toMatchObject([{ principal: "key:ann", server: "a", name: "a__act", outcome: "timeout" }]);
   },
 );
+
+test("a listen stream counts once, however many topics it has", async () => {
+  const lab = new Lab();
+  const a = lab.puppet("a", { resourceTemplates: [{ name: "doc", uriTemplate: "doc://{id}" }] });
+  const host = await (await lab.start({ servers: { a }, auth: limitedTo("2/h") })).host("modern", as("ann"));
+  const uris = ["doc://1", "doc://2", "doc://3"];
+  await host.listen(["unknown://first", ...uris]);
+  expect(host.heard[0].params.notifications.resourceSubscriptions).toEqual(uris);
+  report(await host.call("a__look"));
+  expect(whyFailed(await host.call("a__look"))).toContain("rate limit");
+});

@@ -16,6 +16,25 @@ function topicsOf(filter: JsonObject, kind: Topic["kind"]): Topic[] {
   throw new GatewayError("invalid_params", `Invalid params: ${kind} must be a list of strings`);
 }
 
+/** Gives each topic's refusal, if any. A stream counts as one call, so only the first topic that is routed is charged. */
+async function watchAll(
+  subscriber: Subscriber,
+  topics: Topic[],
+  client: Client,
+): Promise<(Reply | GatewayError | undefined)[]> {
+  const refusals = [];
+  for (const topic of topics) {
+    const refusal = await subscriber.watch(topic, client).catch(GatewayError.from);
+    refusals.push(refusal);
+    if (!(refusal instanceof GatewayError)) break;
+    if (refusal.code === "limit") return refusals;
+  }
+  const rest = topics
+    .slice(refusals.length)
+    .map((topic) => subscriber.watch(topic, client, true).catch(GatewayError.from));
+  return [...refusals, ...(await Promise.all(rest))];
+}
+
 /** Serves `subscriptions/listen`. Its result, which marks a graceful end, comes when the stream is closed. */
 export async function listen(core: Core, { id, params }: Request, client: Client, exchange: Exchange): Promise<Reply> {
   const { notifications: filter } = params.value;
@@ -41,7 +60,7 @@ export async function listen(core: Core, { id, params }: Request, client: Client
   const features = FEATURES.filter((feature) => filter[`${feature}ListChanged`] === true);
   subscriber.follow(features);
 
-  const refusals = await Promise.all(topics.map((topic) => subscriber.watch(topic, client).catch(GatewayError.from)));
+  const refusals = await watchAll(subscriber, topics, client);
   // Fail the whole request at a limit, so that the host tries again. Leaving a topic out would refuse it for good.
   const limited = refusals.find((refusal) => refusal instanceof GatewayError && refusal.code === "limit");
   if (limited) {

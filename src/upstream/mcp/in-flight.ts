@@ -48,7 +48,7 @@ export class InFlight<Sent extends SentCall = SentCall> {
   remove(id: number): void {
     const sent = this.#calls.delete(id);
     if (!sent) return;
-    this.#noteEnd(sent.call.caller);
+    this.noteEnd(sent.call.caller);
     this.#open.end();
   }
 
@@ -60,7 +60,7 @@ export class InFlight<Sent extends SentCall = SentCall> {
 
   answeredLate(id: number): void {
     const caller = this.#abandoned.get(id)?.caller;
-    if (caller) this.#noteEnd(caller);
+    if (caller) this.noteEnd(caller);
     this.#abandoned.delete(id);
   }
 
@@ -107,7 +107,8 @@ export class InFlight<Sent extends SentCall = SentCall> {
     else log.debug(`log message for no one host: ${params.text}`);
   }
 
-  #noteEnd({ principal }: Caller): void {
+  /** Notes that something which this caller asked of the server has just ended. */
+  noteEnd({ principal }: Caller): void {
     const last = this.#last;
     if (last.principal !== principal.id) [last.principal, last.otherEndedAt] = [principal.id, last.endedAt];
     last.endedAt = performance.now();

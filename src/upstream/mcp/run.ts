@@ -1,5 +1,5 @@
 import { waitFor } from "../../async/cancellation.ts";
-import type { Call, Principal, Reply, Topic } from "../../protocol/call.ts";
+import type { Call, Caller, Principal, Reply, Topic } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import type { ListKind } from "../../protocol/lists.ts";
@@ -96,6 +96,10 @@ class McpRun implements Run {
 
   unwatch(topic: Topic): void {
     this.#adapter.unwatch(topic);
+  }
+
+  subscribedBy(caller: Caller): void {
+    this.#adapter.inFlight.noteEnd(caller);
   }
 
   hints(kind: ListKind): ListHints {
