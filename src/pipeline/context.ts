@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { Cancellation } from "../async/cancellation.ts";
 import type { Entry } from "../catalog/catalog.ts";
 import type { View } from "../catalog/view.ts";
@@ -24,6 +24,9 @@ export interface StageCall extends Call {
 export type Handler = (call: StageCall) => Promise<Reply>;
 
 const DEEPEST_INNER_CALL = 8;
+/** Ids are unique across processes. Counting is cheaper than drawing each at random. */
+const ID_PREFIX = `${randomBytes(6).toString("hex")}-`;
+let lastSerial = 0;
 
 /** What is learned of one request as it passes the stages. It lasts from the edge to the reply. */
 export class Context implements CallContext {
@@ -41,7 +44,7 @@ export class Context implements CallContext {
   standIn: StageCall | undefined;
   #handle: Handler;
   #depth: number;
-  #id: string | undefined;
+  #serial = ++lastSerial;
 
   constructor(handle: Handler, parent?: Context, depth = 0) {
     this.#handle = handle;
@@ -50,8 +53,7 @@ export class Context implements CallContext {
   }
 
   get id(): string {
-    this.#id ??= randomUUID();
-    return this.#id;
+    return ID_PREFIX + this.#serial;
   }
 
   get isInner(): boolean {

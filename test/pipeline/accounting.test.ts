@@ -63,7 +63,7 @@ test("a listen stream counts once, however many topics it has", async () => {
   const host = await (await lab.start({ servers: { a }, auth: limitedTo("2/h") })).host("modern", as("ann"));
   const uris = ["doc://1", "doc://2", "doc://3"];
   await host.listen(["unknown://first", ...uris]);
-  expect(host.heard[0].params.notifications.resourceSubscriptions).toEqual(uris);
+  expect((await until(() => host.heard[0])).params.notifications.resourceSubscriptions).toEqual(uris);
   report(await host.call("a__look"));
   expect(whyFailed(await host.call("a__look"))).toContain("rate limit");
 });
