@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { Admin } from "./admin/admin.ts";
 import { AuditLog } from "./admin/audit.ts";
 import { Cancellation, waitFor } from "./async/cancellation.ts";
+import { Deadline } from "./async/deadline.ts";
 import { WaitGroup } from "./async/wait-group.ts";
 import { Authenticator } from "./auth/authenticator.ts";
 import { challenge } from "./auth/challenge.ts";
@@ -212,7 +213,7 @@ export class Switchboard implements Core {
 
   async #shutDown(): Promise<void> {
     const { deadline } = this.#options;
-    const timer = setTimeout(() => deadline.cancel(), this.config.limits.drainTimeout);
+    const timer = new Deadline(this.config.limits.drainTimeout, () => deadline.cancel());
     // The port stays open meanwhile, for health checks and for the answers that calls in flight need.
     this.drain.isDraining = true;
     await deadline.race(this.drain.idle());
@@ -222,7 +223,7 @@ export class Switchboard implements Core {
     await new Promise(setImmediate);
     this.subscribers.close();
     await Promise.all(this.#http.map((edge) => edge.close(deadline)));
-    clearTimeout(timer);
+    timer.clear();
     this.#useAudit(undefined);
     await this.store.close();
   }

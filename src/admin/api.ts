@@ -79,9 +79,9 @@ export function api(admin: Admin, admit: (request: IncomingMessage) => Promise<P
     const caller = callerOf(c.var.principal, c.req.query("profile"));
     const cancellation = new Cancellation();
     c.env.outgoing.on("close", () => c.env.outgoing.writableEnded || cancellation.cancel());
-    const { message, lease } = await readPosted(c.env.incoming, caller.principal.id, core.config.limits);
-    if (cancellation.cancelled) lease?.release();
-    else c.env.outgoing.on("close", () => lease?.release());
+    const { message, reservation } = await readPosted(c.env.incoming, caller.principal.id, core.config.limits);
+    if (cancellation.cancelled) reservation?.release();
+    else c.env.outgoing.on("close", () => reservation?.release());
     if (!Array.isArray(message) && message.kind === "invalid") throw message.error;
     if (Array.isArray(message) || message.kind !== "request" || message.method !== "tools/call")
       throw new GatewayError("invalid_request", "The body must be one tools/call request");

@@ -1,4 +1,4 @@
-import { Lease } from "../memory/budget.ts";
+import { Reservation } from "../memory/budget.ts";
 import { heapFor, TINY_BYTES } from "../memory/heap.ts";
 import { textBytes } from "../protocol/weight.ts";
 import { unsentReply } from "./exchange.ts";
@@ -8,10 +8,10 @@ export async function gatherReplies(
   replies: Promise<string | undefined>[],
   owner: string,
 ): Promise<(string | undefined)[]> {
-  const lease = new Lease(heapFor(Infinity), owner);
+  const reservation = new Reservation(heapFor(Infinity), owner);
   // Joining them makes a second copy.
   const keep = (text: string | undefined): string | undefined =>
-    text === undefined || text.length <= TINY_BYTES || lease.grow(2 * textBytes(text)) ? text : unsentReply(text);
+    text === undefined || text.length <= TINY_BYTES || reservation.grow(2 * textBytes(text)) ? text : unsentReply(text);
   // `splice` lets go of the promises, each of which would keep its reply alive.
-  return Promise.all(replies.splice(0).map((reply) => reply.then(keep))).finally(() => lease.release());
+  return Promise.all(replies.splice(0).map((reply) => reply.then(keep))).finally(() => reservation.release());
 }

@@ -1,7 +1,7 @@
 // Lets a host's message into the heap when there is room for it.
 import type { Limits } from "../config/schema.ts";
 import { formatSize } from "../config/units.ts";
-import { Lease } from "../memory/budget.ts";
+import { Reservation } from "../memory/budget.ts";
 import { buffers, heapFor, MOST_WEIGHT, SMALL_BYTES, TINY_BYTES } from "../memory/heap.ts";
 import { ANONYMOUS, type Principal } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
@@ -15,7 +15,7 @@ const WAIT_MS = 10_000;
 export interface Admitted {
   message: Message | Message[];
   /** To be released once the message has been served. */
-  lease?: Lease;
+  reservation?: Reservation;
 }
 
 /** Whose share of memory a host uses. Hosts without a credential are told apart by their sessions. */
@@ -45,15 +45,15 @@ export function admit(text: string, owner: string, { nesting }: Limits): Admitte
   if (refusal) return { message: refusal };
   const weight = weigh(text, REQUEST_COPIES);
   if (weight > MOST_WEIGHT) return { message: unparsed(text, messageTooHeavy()) };
-  const lease = new Lease(heapFor(weight), owner);
-  if (lease.grow(weight)) return { message: readMessage(text, nesting), lease };
+  const reservation = new Reservation(heapFor(weight), owner);
+  if (reservation.grow(weight)) return { message: readMessage(text, nesting), reservation };
 
   // It waits as bytes, outside the heap. Its connection stays there, and is charged as a small message.
-  const [bytes, waiting] = [Buffer.from(text), new Lease(buffers.fromHosts, owner)];
+  const [bytes, waiting] = [Buffer.from(text), new Reservation(buffers.fromHosts, owner)];
   const refuse = (): Admitted => ({ message: unparsed(bytes.toString(), noRoomForMessage()) });
   if (!waiting.grow(bytes.length + SMALL_BYTES)) return refuse();
-  return lease.growWithin(weight, WAIT_MS).then((hasRoom) => {
+  return reservation.growWithin(weight, WAIT_MS).then((hasRoom) => {
     waiting.release();
-    return hasRoom ? { message: readMessage(bytes.toString(), nesting), lease } : refuse();
+    return hasRoom ? { message: readMessage(bytes.toString(), nesting), reservation } : refuse();
   });
 }

@@ -1,7 +1,7 @@
 import type { Readable, Writable } from "node:stream";
 import { WaitGroup } from "../async/wait-group.ts";
 import type { Limits } from "../config/schema.ts";
-import { Lease } from "../memory/budget.ts";
+import { Reservation } from "../memory/budget.ts";
 import { buffers } from "../memory/heap.ts";
 import { Outbox } from "../memory/outbox.ts";
 import { LineWriter, splitLines } from "../protocol/lines.ts";
@@ -51,7 +51,7 @@ export class LineChannel {
 
   /** Resolves when the input has ended and `receive` has had all of it, or the output has failed. */
   async read(receive: Receiver): Promise<void> {
-    const lease = new Lease(buffers.fromHosts, this.#owner);
+    const reservation = new Reservation(buffers.fromHosts, this.#owner);
     const feed = splitLines(
       () => mostRequestBytes(this.#limits()),
       {
@@ -59,7 +59,7 @@ export class LineChannel {
         overflow: (head, tail, size) =>
           this.#answer(responseText(guessId(head, tail) ?? "null", errorAnswer(requestDropped(size, this.#limits())))),
       },
-      lease,
+      reservation,
     );
     const ended = new Promise((resolve) =>
       this.#input.on("data", feed).once("end", resolve).once("close", resolve).once("error", resolve),
@@ -82,20 +82,20 @@ export class LineChannel {
     if (!(admitted instanceof Promise)) return void this.#serve(admitted, receive);
     if (this.#waiting.size === 0) this.#cancelled.clear();
     this.#waiting.track(
-      admitted.then(({ message, lease }) => {
+      admitted.then(({ message, reservation }) => {
         const isRequest = !Array.isArray(message) && message.kind === "request";
-        if (isRequest && this.#cancelled.delete(message.id)) lease?.release();
-        else this.#serve({ message, lease }, receive);
+        if (isRequest && this.#cancelled.delete(message.id)) reservation?.release();
+        else this.#serve({ message, reservation }, receive);
       }),
     );
   }
 
-  #serve({ message, lease }: Admitted, receive: Receiver): void {
+  #serve({ message, reservation }: Admitted, receive: Receiver): void {
     const isNotice = this.#waiting.size > 0 && !Array.isArray(message) && message.kind === "notification";
     if (isNotice && message.method === "notifications/cancelled")
       this.#cancelled.add(structuredClone(message.params.members.get("requestId")));
     receive(message).then((text) => {
-      lease?.release();
+      reservation?.release();
       if (text !== undefined) this.#answer(text);
     });
   }

@@ -42,7 +42,7 @@ export class Budget {
 }
 
 /** What one message or queue holds of a budget. */
-export class Lease {
+export class Reservation {
   #budget: Budget;
   #owner: string;
   #size = 0;

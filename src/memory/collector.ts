@@ -1,17 +1,17 @@
-import type { Lease } from "./budget.ts";
+import type { Reservation } from "./budget.ts";
 import { SMALL_BYTES } from "./heap.ts";
 
 /** Each chunk is also an object on the heap, so a trickle is joined as it comes. */
 const SHORTEST_CHUNK = 4096;
 
-/** The bytes of one message as they arrive, outside the heap. Beyond a small message they count against a lease. */
+/** The bytes of one message as they arrive, outside the heap. Beyond a small message they count against a reservation. */
 export class Collector {
   size = 0;
   #chunks: Buffer[] = [];
-  #lease: Lease | undefined;
+  #reservation: Reservation | undefined;
 
-  constructor(lease?: Lease) {
-    this.#lease = lease;
+  constructor(reservation?: Reservation) {
+    this.#reservation = reservation;
   }
 
   /** Says whether there was room. The chunk is kept either way, until `take` or `clear`. */
@@ -20,7 +20,7 @@ export class Collector {
     if (last && last.length + chunk.length < SHORTEST_CHUNK) this.#chunks.splice(-1, 1, Buffer.concat([last, chunk]));
     else this.#chunks.push(chunk);
     this.size += chunk.length;
-    return this.size <= SMALL_BYTES || (this.#lease?.grow(chunk.length) ?? true);
+    return this.size <= SMALL_BYTES || (this.#reservation?.grow(chunk.length) ?? true);
   }
 
   /** Gives all that has come, and starts afresh. */
@@ -33,6 +33,6 @@ export class Collector {
   clear(): void {
     this.#chunks = [];
     this.size = 0;
-    this.#lease?.release();
+    this.#reservation?.release();
   }
 }

@@ -1,5 +1,5 @@
 import type { Writable } from "node:stream";
-import { Lease } from "./budget.ts";
+import { Reservation } from "./budget.ts";
 import { buffers, SMALL_BYTES } from "./heap.ts";
 
 /** A stream says only when a whole write has gone, so a large message goes in slices, which show progress. */
@@ -41,7 +41,7 @@ export class Outbox {
   size = 0;
   #stream: Writable;
   #options: OutboxOptions;
-  #lease: Lease;
+  #reservation: Reservation;
   #queue: Entry[] = [];
   #isBlocked = false;
   #isClosed = false;
@@ -54,7 +54,7 @@ export class Outbox {
   constructor(stream: Writable, options: OutboxOptions) {
     this.#stream = stream;
     this.#options = options;
-    this.#lease = new Lease(buffers.unread, options.owner);
+    this.#reservation = new Reservation(buffers.unread, options.owner);
     stream.on("close", () => this.close());
     stream.on("drain", () => {
       this.#isBlocked = false;
@@ -134,7 +134,7 @@ export class Outbox {
       if (!mustPass && (size > SMALL_BYTES || this.#overdraft > MOST_OVERDRAFT)) return false;
       this.#overdraft += cost;
     }
-    this.#lease.overdraw(cost);
+    this.#reservation.overdraw(cost);
     this.#queue.push({ bytes: Buffer.from(text), sent: 0, id });
     this.size += size;
     this.#pump();
@@ -179,7 +179,7 @@ export class Outbox {
 
   #forget({ bytes }: Entry): void {
     this.size -= bytes.length;
-    this.#lease.release(bytes.length + ENTRY_BYTES);
+    this.#reservation.release(bytes.length + ENTRY_BYTES);
   }
 
   #tick(): void {

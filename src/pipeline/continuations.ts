@@ -1,5 +1,6 @@
 // The one owner of the `requestState` that hosts carry from a question to its retry.
 import { randomUUID } from "node:crypto";
+import { Deadline } from "../async/deadline.ts";
 import { ANONYMOUS, type Host, isQuestion, type Parked, type Reply } from "../protocol/call.ts";
 import { invalidState, UNANSWERED } from "../protocol/continuation.ts";
 import { digest } from "../protocol/digest.ts";
@@ -29,7 +30,7 @@ interface Envelope {
 interface ParkedCall {
   call: StageCall;
   parked: Parked;
-  expiry: NodeJS.Timeout;
+  expiry: Deadline;
 }
 
 /** These layers keep nothing that a host could gain by forging. */
@@ -97,7 +98,9 @@ export class Continuations {
     const signed = this.#services.signer.open<Envelope>(purpose, caller, params.value.requestState);
     const envelope = signed ?? this.#portable.open<Envelope>(purpose, caller, params.value.requestState);
     const isTrusted = signed || (caller.principal === ANONYMOUS && envelope?.states && isHarmless(envelope));
-    if (!envelope || !isTrusted || !(envelope.expiresAt > Date.now())) throw invalidState();
+    if (!envelope || !isTrusted) throw invalidState();
+    // A parked call ends by its own deadline, which leaves out a pause of this process.
+    if (!envelope.parked && !(envelope.expiresAt > Date.now())) throw invalidState();
     return envelope;
   }
 
@@ -130,7 +133,7 @@ export class Continuations {
     this.#parked.set(id, {
       call,
       parked,
-      expiry: setTimeout(expire, this.#services.config.limits.questionTimeout).unref(),
+      expiry: new Deadline(this.#services.config.limits.questionTimeout, expire).unref(),
     });
     call.cancellation.onCancel(() => this.#take(id)?.parked.drop(cancelledError()));
     return id;
@@ -138,7 +141,7 @@ export class Continuations {
 
   #take(id: string): ParkedCall | undefined {
     const found = this.#parked.get(id);
-    clearTimeout(found?.expiry);
+    found?.expiry.clear();
     this.#parked.delete(id);
     return found;
   }

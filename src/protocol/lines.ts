@@ -1,4 +1,4 @@
-import type { Lease } from "../memory/budget.ts";
+import type { Reservation } from "../memory/budget.ts";
 import { Collector } from "../memory/collector.ts";
 import { SMALL_BYTES } from "../memory/heap.ts";
 import type { Outbox } from "../memory/outbox.ts";
@@ -8,7 +8,7 @@ const KEPT_BYTES = 2048;
 
 interface LineEvents {
   line(text: string): void;
-  /** A line was dropped, as it was over the limit or the lease had no room. Only its two ends were kept. */
+  /** A line was dropped, as it was over the limit or the reservation had no room. Only its two ends were kept. */
   overflow(head: string, tail: string, size: number): void;
 }
 
@@ -16,8 +16,12 @@ interface LineEvents {
  * Cuts a byte stream into lines of at most `limit()` bytes, and returns the function to feed chunks to.
  * Not `readline`: that has no limit, and on Node 24 also ends a line at U+2028, which JSON may hold.
  */
-export function splitLines(limit: () => number, events: LineEvents, lease?: Lease): (chunk: Buffer) => void {
-  const parts = new Collector(lease);
+export function splitLines(
+  limit: () => number,
+  events: LineEvents,
+  reservation?: Reservation,
+): (chunk: Buffer) => void {
+  const parts = new Collector(reservation);
   let size = 0;
   let dropped: { head: string; tail: Buffer } | undefined;
 

@@ -96,6 +96,25 @@ test("in a batch, each reply that finds no room becomes an error with its id", a
   expect(said(replies[24])).toContain("no room in the gateway's memory");
 });
 
+test("many hits of one large result at once do not end the gateway", async () => {
+  const args = { n: "shared", steps: [{ pad: 3_000_000 }] };
+  const { run } = report(await ann.call("cached__look", args));
+  const replies = await batch(times(40, (id) => rpc(id, "cached__look", args)));
+  expect([replies.length, report(replies[0]).run]).toEqual([40, run]);
+});
+
+test("parked calls with large arguments are bounded, and can still be resumed", async () => {
+  const ask = { method: "elicitation/create", params: { message: "?", requestedSchema: { type: "object" } } };
+  const params = { name: "http__act", arguments: { pad: "x".repeat(1_500_000), steps: [{ ask }, done] } };
+  const results = [];
+  while (results.length < 20) results.push((await bob.request("tools/call", params)).result);
+  expect(results.at(-1).content.at(-1).text).toContain("no room in the gateway's memory");
+  const { requestState, inputRequests } = results[0];
+  const inputResponses = { [Object.keys(inputRequests)[0]]: { action: "decline" } };
+  expect(said(await bob.request("tools/call", { ...params, requestState, inputResponses }))).toBe("done");
+  expect((await bob.request("tools/call", params)).result.resultType).toBe("input_required");
+});
+
 test("a batch may hold 1,024 messages and no more", async () => {
   const pings = (n) => batch(times(n, (id) => ({ jsonrpc: "2.0", id, method: "ping" })));
   expect(await pings(1024)).toHaveLength(1024);

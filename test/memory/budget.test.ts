@@ -1,17 +1,17 @@
 import { Writable } from "node:stream";
 import { expect, test } from "vitest";
-import { Budget, Lease } from "../../src/memory/budget.ts";
+import { Budget, Reservation } from "../../src/memory/budget.ts";
 import { Outbox } from "../../src/memory/outbox.ts";
 
 test("one owner gets about half of a budget, and the next still finds room", () => {
   const budget = new Budget(100);
-  const fill = (owner) => Array.from({ length: 100 }).filter(() => new Lease(budget, owner).grow(5)).length * 5;
+  const fill = (owner) => Array.from({ length: 100 }).filter(() => new Reservation(budget, owner).grow(5)).length * 5;
   expect([fill("a"), fill("b"), fill("c")]).toEqual([50, 25, 15]);
 });
 
-test("a lease that waits gets what another gives back, or gives up", async () => {
+test("a reservation that waits gets what another gives back, or gives up", async () => {
   const budget = new Budget(100);
-  const [first, second, third] = [1, 2, 3].map(() => new Lease(budget, "a"));
+  const [first, second, third] = [1, 2, 3].map(() => new Reservation(budget, "a"));
   first.grow(60);
   const waits = [second.growWithin(60, 10_000), third.growWithin(60, 20)];
   first.release();

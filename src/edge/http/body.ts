@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { Limits } from "../../config/schema.ts";
-import { Lease } from "../../memory/budget.ts";
+import { Reservation } from "../../memory/budget.ts";
 import { Collector } from "../../memory/collector.ts";
 import { buffers } from "../../memory/heap.ts";
 import { GatewayError } from "../../protocol/errors.ts";
@@ -18,7 +18,7 @@ export function readPosted(request: IncomingMessage, owner: string, limits: Limi
       throw new GatewayError("media_type", "Content-Type must be application/json");
     const most = mostRequestBytes(limits);
     if (Number(declared) > most) throw requestDropped(Number(declared), limits);
-    let body: Collector | undefined = new Collector(new Lease(buffers.fromHosts, owner));
+    let body: Collector | undefined = new Collector(new Reservation(buffers.fromHosts, owner));
     const fail = (error: GatewayError): void => {
       body?.clear();
       body = undefined;

@@ -37,7 +37,7 @@ export class SseEndpoint {
     const send = this.#outlets.get(session);
     if (!send) throw new GatewayError("not_found", "This session was not opened over SSE");
     const owner = memoryOwner(caller.principal, session.id);
-    const { message, lease } = await readPosted(responder.request, owner, this.#core.config.limits);
+    const { message, reservation } = await readPosted(responder.request, owner, this.#core.config.limits);
     try {
       const single = Array.isArray(message) ? undefined : message;
       if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
@@ -46,7 +46,7 @@ export class SseEndpoint {
       if (text !== undefined && !send(text)) send(unsentReply(text));
       if (single?.kind === "request" && single.method === "initialize") session.followLists();
     } finally {
-      lease?.release();
+      reservation?.release();
     }
   }
 

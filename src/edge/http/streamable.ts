@@ -43,13 +43,17 @@ export class StreamableEndpoint {
     const claimsLegacy = version === undefined || LEGACY_VERSIONS.includes(String(version));
     if (method !== "POST") return this.#manage(responder, caller, claimsLegacy ? sessionId : undefined);
 
-    const { message: posted, lease } = await readPosted(responder.request, responder.owner, this.#core.config.limits);
+    const { message: posted, reservation } = await readPosted(
+      responder.request,
+      responder.owner,
+      this.#core.config.limits,
+    );
     const single = Array.isArray(posted) ? undefined : posted;
     const request = single?.kind === "request" ? single : undefined;
     try {
       if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
       // Its host may have gone while it waited for memory.
-      if (lease && responder.hangUp.cancelled && request && hasModernMeta(request)) return;
+      if (reservation && responder.hangUp.cancelled && request && hasModernMeta(request)) return;
       if (request && hasModernMeta(request)) return await this.#modern(responder, caller, request);
       if (request?.method === "initialize") return await this.#initialize(responder, caller, request);
       if (typeof sessionId === "string") {
@@ -63,7 +67,7 @@ export class StreamableEndpoint {
     } catch (error) {
       responder.refuse(GatewayError.from(error), request?.id);
     } finally {
-      lease?.release();
+      reservation?.release();
     }
   }
 

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Cancellation } from "../../async/cancellation.ts";
+import { Deadline } from "../../async/deadline.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { Json, quote } from "../../protocol/json.ts";
 import { type Answer, type Id, notificationText, type Response, requestText } from "../../protocol/messages.ts";
@@ -16,7 +17,7 @@ export class HostQuestions {
     return new Promise((resolve, reject) => {
       const settle = (outcome: Answer | GatewayError): void => {
         if (!this.#open.delete(id)) return;
-        clearTimeout(timer);
+        deadline.clear();
         if (!(outcome instanceof GatewayError)) return void resolve(outcome);
         if (!this.#hasGone) send(notificationText("notifications/cancelled", new Json(`{"requestId":${id}}`)));
         reject(outcome);
@@ -25,7 +26,7 @@ export class HostQuestions {
         "timeout",
         "the host did not answer its question within limits.questionTimeout",
       );
-      const timer = setTimeout(settle, timeoutMs, unanswered);
+      const deadline = new Deadline(timeoutMs, () => settle(unanswered));
       this.#open.set(id, settle);
       if (this.#hasGone || !send(requestText(id, method, params))) {
         settle(new GatewayError("refused", "it has a question, but the host has no open stream to ask it on"));

@@ -8,6 +8,7 @@ import type { Services, Stage } from "../stage.ts";
 import { cacheKey } from "./key.ts";
 import { hitReply, staleReply } from "./replies.ts";
 import { SingleFlight } from "./single-flight.ts";
+import { inOwnTurn } from "./turns.ts";
 
 const FINAL_TASK_STATUSES: unknown[] = ["completed", "failed", "cancelled"];
 
@@ -71,7 +72,7 @@ export function cache(services: Services): Stage {
       stored &&
       (processes ? await isFreshFromChild(stored, rule.ttl, processes) : isFresh(stored, rule.ttl, route))
     ) {
-      return hitReply(stored, rule.ttl);
+      return inOwnTurn(stored.text, () => hitReply(stored, rule.ttl));
     }
 
     const keepMs = rule.ttl + rule.staleIfError;
@@ -95,7 +96,7 @@ export function cache(services: Services): Stage {
       const isDown = failure.code === "unavailable" || failure.code === "timeout";
       if (!isDown || !stored || rule.staleIfError === 0 || Date.now() - stored.storedAt >= keepMs) throw thrown;
       if ((await store.generation(route.source.name)) !== generation) throw thrown;
-      return staleReply(stored, rule.ttl, failure);
+      return inOwnTurn(stored.text, () => staleReply(stored, rule.ttl, failure));
     }
   }
 
@@ -109,7 +110,7 @@ export function cache(services: Services): Stage {
       place.get(publicKey),
     ]);
     const stored = found.find((one) => one && one.generation === generation && isFresh(one, one.ttlMs ?? 0, route));
-    if (stored) return hitReply(stored, stored.ttlMs ?? 0);
+    if (stored) return inOwnTurn(stored.text, () => hitReply(stored, stored.ttlMs ?? 0));
     const askedAt = Date.now();
     const reply = await next(call);
     const { ttlMs, cacheScope } = reply.body.value;

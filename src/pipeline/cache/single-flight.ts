@@ -2,6 +2,7 @@ import { Cancellation } from "../../async/cancellation.ts";
 import { isComplete, type Reply } from "../../protocol/call.ts";
 import { cancelledError, RPC } from "../../protocol/errors.ts";
 import type { Handler, StageCall } from "../context.ts";
+import { inOwnTurn } from "./turns.ts";
 
 interface SharedCall {
   reply: Promise<Reply>;
@@ -25,7 +26,8 @@ export class SingleFlight {
     const shared = joined ?? this.#lead(key, call, fetch);
     const reply = await this.#wait(key, shared, call);
     if (!joined) return reply;
-    if (isShareable(reply)) return { ...reply, cache: { outcome: "collapsed" } };
+    if (isShareable(reply))
+      return inOwnTurn<Reply>(reply.body.text, () => ({ ...reply, cache: { outcome: "collapsed" } }));
     shared.waiting.delete(call);
     if (shared.waiting.size === 0) shared.cancellation.cancel();
     return fetch(call);

@@ -1,9 +1,11 @@
 import { type Call, type Parked, type Reply, resultReply } from "../../protocol/call.ts";
-import type { GatewayError } from "../../protocol/errors.ts";
+import { GatewayError } from "../../protocol/errors.ts";
 import { Json, quote } from "../../protocol/json.ts";
 import type { Answer, Request } from "../../protocol/messages.ts";
 import { withRemark } from "../../protocol/results.ts";
+import { NO_ROOM } from "../../protocol/weight.ts";
 import type { Waiter } from "./connection.ts";
+import { ParkedMemory } from "./parked-memory.ts";
 
 export interface Question extends Request {
   /** The calls that it may belong to. They are not timed while it is open. */
@@ -46,6 +48,7 @@ export class LegacyCall implements Waiter {
   #settler: Settler | undefined;
   #outcome: Answer | GatewayError | undefined;
   #onEnd: OnEnd;
+  #memory: ParkedMemory | undefined;
 
   constructor(id: number, call: Call, timeout: number, onEnd: OnEnd) {
     this.id = id;
@@ -80,6 +83,22 @@ export class LegacyCall implements Waiter {
     });
   }
 
+  /** Reserves memory for a question and, at the first, for the call itself. Says whether there was room. */
+  reserve(question: Question): boolean {
+    if (!this.#memory) {
+      const memory = new ParkedMemory(this.call.caller.principal.id);
+      // A legacy host's request stays open, and is counted as that.
+      if (this.call.client.era === "modern" && !memory.keep(this.call.params)) return false;
+      this.#memory = memory;
+    }
+    return this.#memory.keep(question.params);
+  }
+
+  forget(key: string, question: Question): void {
+    this.questions.delete(key);
+    this.#memory?.release(question.params);
+  }
+
   /** Answers the waiting call with this call's questions. */
   park(parked: Parked): void {
     const asked = [...this.questions].map(
@@ -99,6 +118,8 @@ export class LegacyCall implements Waiter {
   }
 
   answer(answer: Answer): void {
+    if (this.isParked && this.#memory?.keep(answer.body) === false)
+      return void this.fail(new GatewayError("limit", `its reply ${NO_ROOM}`));
     this.#outcome = answer;
     this.endedAt = performance.now();
     this.#deliver();
@@ -123,6 +144,7 @@ export class LegacyCall implements Waiter {
     const [outcome, settler] = [this.#outcome, this.#settler];
     if (!outcome || !settler) return;
     this.#onEnd(this, outcome);
+    this.#memory?.clear();
     if (outcome instanceof Error) settler.reject(outcome);
     else
       settler.resolve({

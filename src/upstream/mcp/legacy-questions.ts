@@ -5,6 +5,7 @@ import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import { type Answer, errorAnswer, type Id, type Request } from "../../protocol/messages.ts";
 import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
+import { NO_ROOM } from "../../protocol/weight.ts";
 import type { AdapterContext } from "./adapter.ts";
 import type { Connection } from "./connection.ts";
 import type { InFlight } from "./in-flight.ts";
@@ -151,6 +152,11 @@ export class LegacyQuestions {
     }
     if (carrier.questions.size >= MOST_OPEN_QUESTIONS)
       return void this.#refuse(id, "too many questions are open", concerns);
+    if (!carrier.reserve(question)) {
+      const why = `its question ${NO_ROOM}`;
+      if (concerns.length === 1) carrier.unasked = why;
+      return void this.#refuse(id, why, concerns);
+    }
     for (const sent of concerns) {
       sent.pauses++;
       sent.isHostSpecific = true;
@@ -172,7 +178,7 @@ export class LegacyQuestions {
   }
 
   #close(carrier: LegacyCall, key: string, question: Question, answer?: Answer): void {
-    carrier.questions.delete(key);
+    carrier.forget(key, question);
     for (const sent of question.concerns) sent.pauses--;
     if (answer) this.#connection.respond(question.id, answer);
   }

@@ -2,13 +2,13 @@ import { StringDecoder } from "node:string_decoder";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { Collector } from "../../memory/collector.ts";
 import type { BodyReader } from "./http-client.ts";
-import { incomingLease, mostResultBytes, resultDropped, type TransportOptions } from "./transport.ts";
+import { incomingReservation, mostResultBytes, resultDropped, type TransportOptions } from "./transport.ts";
 
 export const isEventStream = (contentType: string | undefined): boolean =>
   contentType?.startsWith("text/event-stream") ?? false;
 
 export function readText(options: TransportOptions, done: (text: string) => void): BodyReader {
-  const [body, limits] = [new Collector(incomingLease(options)), options.limits()];
+  const [body, limits] = [new Collector(incomingReservation(options)), options.limits()];
   return {
     data(chunk) {
       if (!body.add(chunk) || body.size > mostResultBytes(limits)) throw resultDropped(body.size, limits);
@@ -29,7 +29,7 @@ const mayEndEvent = (chunk: Buffer): boolean => chunk.includes("\n\n") || chunk[
 
 export function readEvents(options: TransportOptions, handlers: EventHandlers): BodyReader {
   // The parser would keep an unfinished event on the heap, where many at once do not fit.
-  const [unfinished, limits] = [new Collector(incomingLease(options)), options.limits()];
+  const [unfinished, limits] = [new Collector(incomingReservation(options)), options.limits()];
   const decoder = new StringDecoder();
   let sinceEvent = 0;
   const parser = createParser({

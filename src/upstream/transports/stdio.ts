@@ -9,7 +9,7 @@ import type { Reason } from "../../protocol/reasons.ts";
 import { serverInput } from "./input.ts";
 import { endRemains, endTree, USES_GROUPS } from "./process-tree.ts";
 import {
-  incomingLease,
+  incomingReservation,
   mostResultBytes,
   resultDropped,
   type Transport,
@@ -48,16 +48,16 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
   const unsent: number[] = [];
   let ending: Promise<void> | undefined;
 
-  const lease = incomingLease(options);
+  const reservation = incomingReservation(options);
   const readStdout = splitLines(
     () => mostResultBytes(options.limits()),
     {
       line: (text) => events.message(text),
       overflow: (head, tail, size) => events.dropped(head, tail, resultDropped(size, options.limits())),
     },
-    lease,
+    reservation,
   );
-  child.stdout.on("close", () => lease.release());
+  child.stdout.on("close", () => reservation.release());
   const readStderr = splitLines(() => LONGEST_STDERR_LINE, {
     line: options.output,
     overflow: (head) => options.output(head),

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Limits } from "../../config/schema.ts";
 import { formatSize } from "../../config/units.ts";
-import { Lease } from "../../memory/budget.ts";
+import { Reservation } from "../../memory/budget.ts";
 import { buffers } from "../../memory/heap.ts";
 import type { Era } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
@@ -64,7 +64,8 @@ export function ownerOf(options: TransportOptions): string {
   return owner;
 }
 
-export const incomingLease = (options: TransportOptions): Lease => new Lease(buffers.fromServers, ownerOf(options));
+export const incomingReservation = (options: TransportOptions): Reservation =>
+  new Reservation(buffers.fromServers, ownerOf(options));
 
 export const mostResultBytes = ({ resultSize }: Limits): number => Math.min(resultSize, MOST_MESSAGE_BYTES);
 

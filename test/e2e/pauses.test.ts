@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { Lab, until } from "../fixtures/lab.ts";
+import { report } from "../fixtures/wire-host.ts";
+
+const ask = { method: "elicitation/create", params: { message: "?", requestedSchema: { type: "object" } } };
+const ACCEPT = { action: "accept", content: {} };
+
+test("answers that came while the gateway was paused beat their timeouts, which still work afterwards", async () => {
+  const lab = new Lab();
+  const gateway = await lab.serve({
+    servers: {
+      a: { ...lab.puppet("a"), timeout: "2s" },
+      asking: lab.puppet("asking"),
+      parking: lab.puppet("parking"),
+      late: { ...lab.puppet("late", { startAfter: "paused" }), startTimeout: "6s", era: "legacy" },
+    },
+    limits: { questionTimeout: "2s" },
+  });
+  const answer = {};
+  const answered = new Promise((resolve) => {
+    answer.resolve = resolve;
+  });
+  const host = await gateway.host("legacy", { answer: () => answered });
+  await until(async () => (await host.names()).includes("parking__act"));
+  const call = host.call("a__act", { steps: [{ wait: "paused" }, { pad: 2_000_000 }] });
+  const asking = host.call("asking__act", { steps: [{ ask }] });
+  const modern = await gateway.host("modern", { answer: () => answered });
+  const parked = modern.call("parking__act", { steps: [{ ask }] });
+  await until(() => modern.heard.length);
+  await until(() => lab.received("a", "tools/call").length && host.heardOf("elicitation/create").length);
+
+  gateway.kill("SIGSTOP");
+  lab.open("paused");
+  answer.resolve(ACCEPT);
+  await sleep(4500);
+  gateway.kill("SIGCONT");
+
+  expect(report(await call).pad).toHaveLength(2_000_000);
+  expect(report(await asking).answers).toEqual([ACCEPT]);
+  expect(report(await parked).answers).toEqual([ACCEPT]);
+  await until(async () => (await host.names()).includes("late__act"));
+  expect(lab.pids("late")).toHaveLength(1);
+  expect((await host.call("a__act", { steps: [{ wait: "never" }] })).text).toContain("timed out");
+});
