@@ -80,7 +80,10 @@ export class Switchboard implements Core {
     this.secrets = parts.secrets;
     this.log = parts.log;
     this.store = parts.store;
-    this.pipeline = createPipeline(this);
+    this.pipeline = createPipeline(this, {
+      beforeCache: [],
+      afterCache: [],
+    });
     this.#adopt(config, { isReload: false });
     this.#options = {
       log: this.log,

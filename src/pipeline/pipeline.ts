@@ -6,6 +6,7 @@ import { Continuations } from "./continuations.ts";
 import { limit } from "./limit.ts";
 import { list } from "./list.ts";
 import { observe, report } from "./observe.ts";
+import type { OptionalStages } from "./optional.ts";
 import { guardCall } from "./outbound.ts";
 import { route } from "./route/route.ts";
 import type { Services } from "./stage.ts";
@@ -34,7 +35,7 @@ function relay(services: Services): Handler {
   };
 }
 
-export function createPipeline(services: Services): Pipeline {
+export function createPipeline(services: Services, optional: OptionalStages): Pipeline {
   const continuations = new Continuations(services);
   // Every call takes these stages, in this order.
   const stages = [
@@ -43,7 +44,9 @@ export function createPipeline(services: Services): Pipeline {
     continuations.stage,
     route(services),
     limit(services),
+    ...optional.beforeCache,
     cache(services),
+    ...optional.afterCache,
   ];
   return {
     handle: stages.reduceRight((next, stage) => stage(next), relay(services)),
