@@ -3,7 +3,7 @@ import { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { namedPrincipals } from "./config/principals.ts";
 import type { Profile } from "./config/schema.ts";
-import { inheritedEnv, type ServerSettings } from "./config/servers.ts";
+import { childEnv, type ServerSettings } from "./config/servers.ts";
 import { Upstream, type UpstreamOptions } from "./upstream/upstream.ts";
 
 /** A config with its servers running. A reload builds a new one, swaps it in, and drains what the old one alone used. */
@@ -35,7 +35,7 @@ export function buildRuntime(
   running: Upstream[],
   ownTools: (profile: Profile) => OwnTools[],
 ): Runtime {
-  const env = inheritedEnv(config.env);
+  const env = childEnv(config.env);
   const principals = namedPrincipals(config);
   const byName = new Map(running.map((upstream) => [upstream.name, upstream]));
   const upstreams = config.servers.map((settings) => {

@@ -4,6 +4,7 @@ import { parse as parseEnv } from "dotenv";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Reason } from "../protocol/reasons.ts";
+import { inheritable } from "./child-env.ts";
 import { readLock } from "./lock.ts";
 import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
 import { adoptPasted } from "./pasted.ts";
@@ -78,9 +79,11 @@ export function parseConfig(text: string, file: string, environment: Env, folder
 
   const lockFile = join(folder, "gateway.lock");
   const lock = readLock(lockFile);
+  const passable = inheritable(environment, entries);
   const servers: ServerSettings[] = [];
   for (const [name, entry] of Object.entries(entries.servers)) {
-    if (entry.enabled) servers.push({ ...resolveServer(name, entry, folder, env, templates), pins: lock.get(name) });
+    if (entry.enabled)
+      servers.push({ ...resolveServer(name, entry, folder, env, templates, passable), pins: lock.get(name) });
     else disabled.push({ name });
   }
   const audit = entries.audit && resolvePath(folder, entries.audit);

@@ -49,6 +49,9 @@ export const serverSchema = z
       .default([])
       .describe("The program's arguments."),
     env: z.record(z.string(), scalar).default({}).describe("The program's own environment variables."),
+    inheritEnv: globs
+      .optional()
+      .describe("Globs on more variables of the gateway's environment to pass on; never `.env` or the gateway's keys."),
     cwd: z.string().optional().describe("The program's working directory. Default: the config's folder."),
     url: z
       .url({ protocol: /^(http|ws)s?$/, error: "expected a URL that starts with http://, https://, ws:// or wss://" })

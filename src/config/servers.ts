@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { PACKAGE_ROOT } from "../product.ts";
 import { digest } from "../protocol/digest.ts";
+import { inheritedByGlob, WHEREABOUTS } from "./child-env.ts";
 import type { PinnedTools } from "./lock.ts";
 import type { OAuthSettings, ServerEntry } from "./server-schema.ts";
 import { type Env, type Expansion, fillTemplate, type Template } from "./variables.ts";
@@ -58,6 +59,9 @@ function pick(env: Env, names: RegExp): Record<string, string> {
 /** What every server gets of the gateway's environment: the basics and network settings, and no secrets. */
 export const inheritedEnv = (env: Env): Record<string, string> => pick(env, INHERITED);
 
+/** What every child process starts from. */
+export const childEnv = (env: Env): Record<string, string> => ({ ...inheritedEnv(env), ...pick(env, WHEREABOUTS) });
+
 export const resolvePath = (folder: string, path: string): string =>
   resolve(folder, path.replace(/^~(?=$|[\\/])/, homedir()));
 
@@ -67,6 +71,7 @@ export function resolveServer(
   folder: string,
   environment: Env,
   allTemplates: Expansion["templates"],
+  inheritable: Env,
 ): ServerSettings {
   const { builtin, command, args, env, cwd, url, transport, headers, oauth, enabled: _, prefix, ...rest } = entry;
   const child = { kind: "process", cwd: resolvePath(folder, cwd ?? ".") } as const;
@@ -78,6 +83,7 @@ export function resolveServer(
     const documented = pick(environment, BUILTIN_VARIABLES[builtin]);
     launch = { ...child, command: process.execPath, args: [main, ...args], env: { ...documented, ...env } };
   }
+  if (launch.kind === "process") launch.env = { ...inheritedByGlob(rest.inheritEnv, inheritable), ...launch.env };
   const asUri = (root: string): string =>
     root.startsWith("file:") ? root : pathToFileURL(resolvePath(folder, root)).href;
   const roots = Array.isArray(rest.roots) ? rest.roots.map(asUri) : rest.roots;

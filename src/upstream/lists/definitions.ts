@@ -1,5 +1,6 @@
 // Checks the entries of a server's lists. SDK clients reject a whole list over one malformed entry.
 import { z } from "zod";
+import { isVisibleTo } from "../../protocol/apps.ts";
 import { type MirroredParam, mirroredParams } from "../../protocol/headers.ts";
 import { dig, Json } from "../../protocol/json.ts";
 import { LISTS, type ListKind } from "../../protocol/lists.ts";
@@ -12,6 +13,8 @@ export interface Definition {
   json: Json;
   readOnly?: boolean;
   idempotent?: boolean;
+  /** Only its MCP App may call it, so models are not told of it. */
+  appOnly?: boolean;
   mirrored?: MirroredParam[];
 }
 
@@ -125,5 +128,7 @@ export function define(kind: ListKind, entry: Json | undefined, origin: Origin):
     if (origin.needsHeaders) throw error;
   }
   const readOnly = dig(annotations, "readOnlyHint") === true;
-  return { id, json: new Json(json.text), readOnly, idempotent: dig(annotations, "idempotentHint") === true, mirrored };
+  const idempotent = dig(annotations, "idempotentHint") === true;
+  const appOnly = !isVisibleTo("model", json.value);
+  return { id, json: new Json(json.text), readOnly, idempotent, appOnly, mirrored };
 }
