@@ -1,5 +1,5 @@
 import { sortTools } from "../catalog/catalog.ts";
-import { type Config, loadConfig } from "../config/load.ts";
+import { type Config, inEveryProject, loadConfig } from "../config/load.ts";
 import { checkExposure } from "../edge/http/guard.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -43,7 +43,7 @@ function refusedByServe(config: Config): string[] {
 }
 
 export function check(options: { config?: string; timeout: number }): Promise<number> {
-  const loaded = loadConfig(options.config);
+  const loaded = inEveryProject(loadConfig(options.config));
   const config: Config = { ...loaded, audit: undefined, log: { level: "warn", payloads: false } };
   const warnings = new Set(refusedByServe(config));
   const collect = (line: string): void => {

@@ -1,4 +1,4 @@
-import { type Config, loadConfig } from "../config/load.ts";
+import { type Config, inEveryProject, loadConfig } from "../config/load.ts";
 import { stateFolder } from "../config/paths.ts";
 import { inheritedEnv, type RemoteLaunch } from "../config/servers.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -56,7 +56,7 @@ async function signIn(server: OAuthServer, show: (url: URL) => void): Promise<vo
 }
 
 export async function login(name: string, options: { config?: string; browser: boolean }): Promise<number> {
-  const config = loadConfig(options.config);
+  const config = inEveryProject(loadConfig(options.config));
   const secrets = new Secrets();
   secrets.add(config.secrets);
   try {

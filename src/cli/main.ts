@@ -21,6 +21,9 @@ const program = new Command("switchboard")
   .description("An MCP gateway: all your MCP servers in one file, behind one endpoint.")
   .version(PRODUCT.version)
   .option("-c, --config <file>", "the config (default: ./gateway.yaml, then your own, then the bundled one)")
+  .option("--workspace <folder>", "the project, for ${workspaceFolder} and `projects` (default: the current folder)")
+  // In the environment, it reaches every load and reload of the config.
+  .on("option:workspace", (folder: string) => Object.assign(process.env, { SWITCHBOARD_WORKSPACE: folder }))
   .configureHelp({ showGlobalOptions: true });
 
 /** Runs a command with its arguments and all options, and takes its exit code. */

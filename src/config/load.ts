@@ -13,6 +13,7 @@ import { type ConfigEntries, configSchema } from "./schema.ts";
 import { findSecrets } from "./secrets.ts";
 import { resolvePath, resolveServer, type ServerSettings } from "./servers.ts";
 import { type Env, type Expansion, expand } from "./variables.ts";
+import { isOfferedHere, workspaceFolder } from "./workspace.ts";
 import { ConfigError, YamlFile } from "./yaml-file.ts";
 
 export interface Config extends Omit<ConfigEntries, "servers"> {
@@ -22,6 +23,8 @@ export interface Config extends Omit<ConfigEntries, "servers"> {
   folder: string;
   /** The servers to run, in the file's order. */
   servers: ServerSettings[];
+  /** Those that `projects` keeps for other folders than this one. */
+  otherProjects: ServerSettings[];
   /** Servers that are left out, each with a problem unless it was turned off on purpose. */
   disabled: { name: string; problem?: string; reason?: Reason }[];
   warnings: string[];
@@ -50,6 +53,13 @@ export function loadConfig(path?: string, environment: Env = process.env): Confi
 /** Reads a config again, from where it came. */
 export const reloadConfig = ({ file, folder }: Config): Config => parseConfig(read(file), file, process.env, folder);
 
+/** A config with the servers of every project, for commands that look after servers instead of offering them. */
+export const inEveryProject = (config: Config): Config => ({
+  ...config,
+  servers: [...config.servers, ...config.otherProjects],
+  otherProjects: [],
+});
+
 const folderOf = (file: string): string => (file === BUNDLED_CONFIG ? process.cwd() : dirname(file));
 
 export function parseConfig(text: string, file: string, environment: Env, folder = folderOf(file)): Config {
@@ -61,7 +71,9 @@ export function parseConfig(text: string, file: string, environment: Env, folder
 
   const source = new YamlFile(file, text);
   const warnings: string[] = [];
-  const { value, problems, filled, templates, files } = expand(adoptPasted(source, warnings), env, folder);
+  const { value, problems, filled, templates, files } = expand(adoptPasted(source, warnings), env, folder, () =>
+    workspaceFolder(env),
+  );
   const fail = (mistakes: Mistake[]): never => {
     throw new ConfigError(mistakes.map(({ path, message }) => source.say(path, message)).join("\n"));
   };
@@ -88,11 +100,13 @@ export function parseConfig(text: string, file: string, environment: Env, folder
   }
   const audit = entries.audit && resolvePath(folder, entries.audit);
   const secrets = findSecrets(entries, servers, filled, env);
+  const isHere = ({ projects }: ServerSettings): boolean => isOfferedHere(projects, folder, env);
   return {
     ...entries,
     file,
     folder,
-    servers,
+    servers: servers.filter(isHere),
+    otherProjects: servers.filter((server) => !isHere(server)),
     disabled,
     warnings,
     env,

@@ -53,6 +53,10 @@ export const serverSchema = z
       .optional()
       .describe("Globs on more variables of the gateway's environment to pass on; never `.env` or the gateway's keys."),
     cwd: z.string().optional().describe("The program's working directory. Default: the config's folder."),
+    projects: z
+      .array(z.string().min(1), { error: "expected a list of folders" })
+      .optional()
+      .describe("Offers the server only where `${workspaceFolder}` is inside one of these folders."),
     url: z
       .url({ protocol: /^(http|ws)s?$/, error: "expected a URL that starts with http://, https://, ws:// or wss://" })
       .optional()

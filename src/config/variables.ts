@@ -28,7 +28,7 @@ export interface Expansion {
 }
 
 /** Expands `${VAR}`, `${VAR:-default}` and `${file:PATH}` in every string. `$${…}` stays as `${…}`. */
-export function expand(input: unknown, env: Env, folder: string): Expansion {
+export function expand(input: unknown, env: Env, folder: string, workspace?: () => string): Expansion {
   const found: Omit<Expansion, "value"> = { problems: [], filled: [], templates: [], files: [] };
 
   const lookUp = (name: string): string | undefined => {
@@ -51,7 +51,7 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
       const caller = name.slice("caller:".length);
       return [/^[^{}]+$/.test(caller) ? { caller } : reference];
     }
-    const text = lookUp(name);
+    const text = lookUp(name) || (inside === "workspaceFolder" ? workspace?.() : undefined);
     if (typeof text === "string" && text !== "") {
       found.filled.push({ path, name, text });
       return [text];
@@ -87,7 +87,8 @@ export function expand(input: unknown, env: Env, folder: string): Expansion {
     if (!isObject(value)) return value;
     // A key with nothing after it, as when all its lines are commented out, counts as absent.
     // Not where absence would allow more: there the schema refuses it.
-    const guards = (key: string): boolean => key === "allow" || (path.length > 1 && path[0] !== "servers");
+    const guards = (key: string): boolean =>
+      key === "allow" || key === "projects" || (path.length > 1 && path[0] !== "servers");
     const entries = Object.entries(value).filter(([key, item]) => item !== null || guards(key));
     return Object.fromEntries(entries.map(([key, item]) => [key, walk(item, [...path, key])]));
   };
