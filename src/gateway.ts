@@ -118,6 +118,12 @@ export class Switchboard implements Core {
     return this.#runtime.upstreams;
   }
 
+  /** Begins to gather what the admin API reports. */
+  administer(): Admin {
+    this.#admin ??= new Admin(this, this.adminToken);
+    return this.#admin;
+  }
+
   /** Serves HTTP, and gives the MCP endpoint's URL. */
   async listen({
     host = this.config.listen.host,
@@ -128,11 +134,10 @@ export class Switchboard implements Core {
   } = {}): Promise<string> {
     const { HttpEdge } = await import("./edge/http/server.ts");
     const gate = (): Authenticator => (this.#authenticator ??= new Authenticator(this.config, this.log));
-    this.#admin ??= new Admin(this, this.adminToken);
     const edge = new HttpEdge(this, host, {
       gate,
       challenge: (error, request) => challenge(error, this.config.auth?.jwt, request),
-      routes: this.#admin.routes((header) => gate().authenticate(header)),
+      routes: this.administer().routes((header) => gate().authenticate(header)),
     });
     const origin = await edge.listen(port);
     this.#http.push(edge);

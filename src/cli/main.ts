@@ -113,6 +113,24 @@ program
   .action(action(async () => (await import("./check.ts")).check));
 
 program
+  .command("status")
+  .description("show the running gateways and their servers; exits 1 if none runs")
+  .option("--json", "print them as JSON")
+  .action(action(async () => (await import("./status.ts")).status));
+
+program
+  .command("logs")
+  .description("show what a running gateway's servers have printed lately")
+  .argument("[server]", "default: all")
+  .action(action(async () => (await import("./logs.ts")).logs));
+
+program
+  .command("dashboard")
+  .description("open a running gateway's dashboard")
+  .option("--no-browser", "only print the link")
+  .action(action(async () => (await import("./dashboard.ts")).dashboard));
+
+program
   .command("login")
   .description("authorise the gateway at a server that uses OAuth")
   .argument("<server>", "its name in the config")

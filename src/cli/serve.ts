@@ -1,3 +1,4 @@
+import { openControlSocket } from "../admin/control/socket.ts";
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import { Switchboard } from "../gateway.ts";
@@ -22,6 +23,7 @@ export async function serve(options: { config?: string; host?: string; port?: nu
   try {
     reloadOnChange(gateway);
     const url = await gateway.listen(options);
+    await openControlSocket(gateway.administer(), url);
     process.stdout.write(`Switchboard is serving MCP at ${url}\n${dashboardLine(gateway, url)}`);
     gateway.views
       .settled(LOCAL_CALLER)

@@ -1,3 +1,4 @@
+import { openControlSocket } from "../admin/control/socket.ts";
 import { unknownProfile } from "../catalog/views.ts";
 import { loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
@@ -23,7 +24,10 @@ export async function stdio({
     log: url ? withKeyAdvice(serviceLog) : serviceLog,
     onlyHost: new StdioHost(),
   });
-  if (!url) reloadOnChange(gateway);
+  if (!url) {
+    reloadOnChange(gateway);
+    openControlSocket(gateway.administer());
+  }
   // A host that signals after closing our input has run out of patience, and SIGKILL comes next.
   const stopped = stopSignal(gateway).then(() => process.stdin.readableEnded && gateway.hurry());
   await Promise.race([stopped, gateway.serveStreams(process.stdin, process.stdout, ownProfile)]);

@@ -62,13 +62,24 @@ export const inEveryProject = (config: Config): Config => ({
 
 const folderOf = (file: string): string => (file === BUNDLED_CONFIG ? process.cwd() : dirname(file));
 
-export function parseConfig(text: string, file: string, environment: Env, folder = folderOf(file)): Config {
+function withEnvFile(environment: Env, folder: string): Env {
   const envFile = join(folder, ".env");
   const env: Env = { ...environment };
   // A Python project's `.env` is often a folder.
   const hasEnvFile = statSync(envFile, { throwIfNoEntry: false })?.isDirectory() === false;
   for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(read(envFile)) : {})) env[name] ||= value;
+  return env;
+}
 
+/** The environment that a config would have, whether or not it loads. */
+export function configEnv(path?: string): Env {
+  const file = findConfig(path);
+  return withEnvFile(process.env, path === undefined ? folderOf(file) : dirname(file));
+}
+
+export function parseConfig(text: string, file: string, environment: Env, folder = folderOf(file)): Config {
+  const envFile = join(folder, ".env");
+  const env = withEnvFile(environment, folder);
   const source = new YamlFile(file, text);
   const warnings: string[] = [];
   const { value, problems, filled, templates, files } = expand(adoptPasted(source, warnings), env, folder, () =>
