@@ -136,7 +136,7 @@ export class Switchboard implements Core {
     const gate = (): Authenticator => (this.#authenticator ??= new Authenticator(this.config, this.log));
     const edge = new HttpEdge(this, host, {
       gate,
-      challenge: (error, request) => challenge(error, this.config.auth?.jwt, request),
+      challenge: (error, request) => challenge(error, this.config, request),
       routes: this.administer().routes((header) => gate().authenticate(header)),
     });
     const origin = await edge.listen(port);

@@ -32,7 +32,7 @@ export function createRoutes(admin: Admin, authenticate: Authenticate): HttpOpti
   });
   app.get(`${METADATA_PATH}/*`, (c) => {
     const jwt = core.config.auth?.jwt;
-    return jwt ? c.json(resourceMetadata(jwt, c.env.incoming)) : c.notFound();
+    return jwt ? c.json(resourceMetadata(core.config, jwt, c.env.incoming)) : c.notFound();
   });
 
   // The dashboard's files are public, and its API has stricter rules of its own.
@@ -56,7 +56,7 @@ export function createRoutes(admin: Admin, authenticate: Authenticate): HttpOpti
   app.notFound((c) => c.json({ error: "Not found. The MCP endpoint is /mcp" }, 404));
   app.onError((thrown, c) => {
     const error = GatewayError.from(thrown);
-    const header = challenge(error, core.config.auth?.jwt, c.env.incoming);
+    const header = challenge(error, core.config, c.env.incoming);
     if (error.code === "internal") core.log.error({ err: thrown }, "a request failed inside the gateway");
     const headers = header ? { "www-authenticate": header } : undefined;
     return Response.json(

@@ -1,7 +1,6 @@
 import { z } from "zod";
+import { httpUrl } from "./remote-schema.ts";
 import { flag, rate, strings } from "./units.ts";
-
-const httpUrl = z.url({ protocol: /^https?$/, error: "expected a URL that starts with https:// or http://" });
 
 const callerFields = {
   rateLimit: rate.optional().describe("This caller's most calls, such as `100/min`."),

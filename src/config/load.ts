@@ -68,6 +68,9 @@ function withEnvFile(environment: Env, folder: string): Env {
   // A Python project's `.env` is often a folder.
   const hasEnvFile = statSync(envFile, { throwIfNoEntry: false })?.isDirectory() === false;
   for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(read(envFile)) : {})) env[name] ||= value;
+  // A desktop host starts the gateway anywhere, so a path in `.env` starts from that file.
+  if (env.NODE_EXTRA_CA_CERTS && !environment.NODE_EXTRA_CA_CERTS)
+    env.NODE_EXTRA_CA_CERTS = resolvePath(folder, env.NODE_EXTRA_CA_CERTS);
   return env;
 }
 

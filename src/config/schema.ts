@@ -1,12 +1,18 @@
 import { z } from "zod";
 import { agentSchema } from "./agent.ts";
 import { authSchema } from "./auth-schema.ts";
+import { httpUrl } from "./remote-schema.ts";
 import { serverSchema } from "./server-schema.ts";
 import { delay, flag, globs, integer, size, strings } from "./units.ts";
 
 const listenSchema = z.strictObject({
   host: z.string().min(1).default("127.0.0.1").describe("The address to listen on."),
   port: integer(0, 65_535).default(7447).describe("The port; 0 takes any free one."),
+  publicUrl: httpUrl
+    .refine((url) => !/[?#]|\/\/[^/]*@/.test(url), "expected a URL with no query, fragment or password")
+    .transform((url) => new URL(url).href.replace(/\/+$/, ""))
+    .optional()
+    .describe("What hosts put before `/mcp`, behind a proxy. Its host is allowed. Default: from the request."),
   allowedHosts: strings.default([]).describe("Names that the `Host` header may have, beside loopback. `*` allows any."),
   allowedOrigins: strings
     .default([])

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { delay, duration, flag, fromText, globs, integer, scalar } from "./units.ts";
+import { oauthSchema, tlsSchema } from "./remote-schema.ts";
+import { delay, duration, flag, fromText, globs, scalar } from "./units.ts";
 
 const cacheRule = z
   .preprocess(
@@ -24,13 +25,6 @@ const toolSchema = z.strictObject({
   name: z.string().min(1).optional().describe("A new name, which still gets the server's prefix."),
   description: z.string().optional().describe("Replaces the tool's description."),
   cache: cacheRule.optional().describe("Caches this tool whatever its hints say; `false` never does."),
-});
-
-const oauthSchema = z.strictObject({
-  clientId: z.string().optional().describe("A pre-registered client; without it, `login` registers one."),
-  clientSecret: z.string().optional().describe("The pre-registered client's secret."),
-  scope: z.string().optional().describe("Scopes to ask for, in place of those that the server names."),
-  callbackPort: integer(1, 65_535).optional().describe("The loopback port of the redirect URI."),
 });
 
 const headerValue = scalar.pipe(
@@ -66,6 +60,7 @@ export const serverSchema = z
       .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue)
       .default({})
       .describe("HTTP headers to send to `url`."),
+    tls: tlsSchema.optional().describe("Certificates for reaching `url`."),
     oauth: oauthSchema.optional().describe("Settings for `switchboard login`."),
     era: z.enum(["legacy", "modern"]).optional().describe("The protocol era to speak. Default: detected."),
     enabled: flag.default(true).describe("`false` leaves the server out."),

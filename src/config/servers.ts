@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import type { TlsFiles } from "../net/tls.ts";
 import { PACKAGE_ROOT } from "../product.ts";
 import { digest } from "../protocol/digest.ts";
 import { inheritedByGlob, WHEREABOUTS } from "./child-env.ts";
@@ -22,11 +23,12 @@ export interface RemoteLaunch {
   transport: ServerEntry["transport"];
   headers: Record<string, string>;
   oauth: OAuthSettings | undefined;
+  tls?: TlsFiles;
 }
 
 export type Launch = ProcessLaunch | RemoteLaunch;
 
-type LaunchKeys = "builtin" | "command" | "args" | "env" | "cwd" | "url" | "transport" | "headers" | "oauth";
+type LaunchKeys = "builtin" | "command" | "args" | "env" | "cwd" | "url" | "transport" | "headers" | "oauth" | "tls";
 
 export interface ServerSettings extends Omit<ServerEntry, LaunchKeys | "enabled" | "prefix"> {
   name: string;
@@ -65,6 +67,9 @@ export const childEnv = (env: Env): Record<string, string> => ({ ...inheritedEnv
 export const resolvePath = (folder: string, path: string): string =>
   resolve(folder, path.replace(/^~(?=$|[\\/])/, homedir()));
 
+const tlsFiles = (given: TlsFiles, folder: string): TlsFiles =>
+  Object.fromEntries(Object.entries(given).map(([key, path]) => [key, resolvePath(folder, path)]));
+
 export function resolveServer(
   name: string,
   entry: ServerEntry,
@@ -73,11 +78,12 @@ export function resolveServer(
   allTemplates: Expansion["templates"],
   inheritable: Env,
 ): ServerSettings {
-  const { builtin, command, args, env, cwd, url, transport, headers, oauth, enabled: _, prefix, ...rest } = entry;
+  const { builtin, command, args, env, cwd, url, transport, headers, oauth, tls, enabled: _, prefix, ...rest } = entry;
   const child = { kind: "process", cwd: resolvePath(folder, cwd ?? ".") } as const;
   let launch: Launch = { ...child, command: command ?? "", args, env };
   if (url !== undefined) {
     launch = { kind: "remote", url, transport: transport ?? (/^ws/i.test(url) ? "ws" : undefined), headers, oauth };
+    if (tls) launch.tls = tlsFiles(tls, folder);
   } else if (builtin) {
     const main = join(PACKAGE_ROOT, "dist", "servers", builtin, "main.js");
     const documented = pick(environment, BUILTIN_VARIABLES[builtin]);

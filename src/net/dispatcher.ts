@@ -1,5 +1,8 @@
+import { BlockList, isIP } from "node:net";
+import type { SecureContext } from "node:tls";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
 import { MOST_WEIGHT } from "../memory/heap.ts";
+import { secureContext } from "./tls.ts";
 
 /** undici decodes a whole message on the heap before the gateway can weigh it. */
 const webSocket = { maxPayloadSize: Math.min(Math.floor(MOST_WEIGHT / 2), 128 * 2 ** 20) };
@@ -13,11 +16,44 @@ function proxyUrl(env: NodeJS.ProcessEnv, name: string): string {
   return url;
 }
 
+export const proxiesOf = (env: NodeJS.ProcessEnv): { httpProxy: string; httpsProxy: string } => ({
+  httpProxy: proxyUrl(env, "HTTP_PROXY"),
+  httpsProxy: proxyUrl(env, "HTTPS_PROXY"),
+});
+
+const unbracketed = (host: string): string => host.replace(/[[\]]/g, "");
+
+/** Whether `NO_PROXY` has this address, alone or in a CIDR range. undici knows only names, and resolves none. */
+export function isInNoProxyRange(env: NodeJS.ProcessEnv, hostname: string): boolean {
+  const ranges = new BlockList();
+  for (const entry of variable(env, "NO_PROXY").split(/[,\s]+/)) {
+    const [, address = "", bits] = /^([^/]+)(?:\/(\d+))?$/.exec(unbracketed(entry)) ?? [];
+    const [family, most] = isIP(address) === 6 ? (["ipv6", 128] as const) : (["ipv4", 32] as const);
+    if (isIP(address) && Number(bits ?? most) <= most) ranges.addSubnet(address, Number(bits ?? most), family);
+  }
+  const address = unbracketed(hostname);
+  return isIP(address) > 0 && ranges.check(address, isIP(address) === 6 ? "ipv6" : "ipv4");
+}
+
+interface Route {
+  secureContext?: SecureContext;
+  isDirect?: boolean;
+  isWebSocket?: boolean;
+}
+
 /** Connections that go through the environment's proxy, if it names one. */
-export function createDispatcher(env: NodeJS.ProcessEnv, isWebSocket = false): Dispatcher {
-  const proxies = { httpProxy: proxyUrl(env, "HTTP_PROXY"), httpsProxy: proxyUrl(env, "HTTPS_PROXY") };
+export function createDispatcher(env: NodeJS.ProcessEnv, route: Route = {}): Dispatcher {
+  const proxies = proxiesOf(env);
+  const connect = route.secureContext && { secureContext: route.secureContext };
   // The proxy agent parses the URL again on every request, so it is used only when needed.
-  if (!proxies.httpProxy && !proxies.httpsProxy) return new Agent({ webSocket });
-  // Many proxies allow CONNECT only to port 443, so plain HTTP is not tunnelled. An upgrade has to be.
-  return new EnvHttpProxyAgent({ ...proxies, webSocket, noProxy: variable(env, "NO_PROXY"), proxyTunnel: isWebSocket });
+  if (route.isDirect || (!proxies.httpProxy && !proxies.httpsProxy)) return new Agent({ webSocket, connect });
+  return new EnvHttpProxyAgent({
+    ...proxies,
+    webSocket,
+    connect,
+    proxyTls: { secureContext: secureContext(env) },
+    noProxy: variable(env, "NO_PROXY"),
+    // Many proxies allow CONNECT only to port 443, so plain HTTP is not tunnelled. An upgrade has to be.
+    proxyTunnel: route.isWebSocket ?? false,
+  });
 }

@@ -14,11 +14,18 @@ export type Reason =
   | "connection_refused"
   | "certificate_invalid"
   | "certificate_untrusted"
+  | "certificate_needed"
+  | "tls_files"
   | "not_tls"
   // A remote server
   | "http_status"
+  | "redirected"
+  | "rate_limited"
+  | "bad_encoding"
+  | "other_origin"
   | "wrong_transport"
   | "login_needed"
+  | "scope_needed"
   | "no_oauth"
   // Any server
   | "start_timeout"

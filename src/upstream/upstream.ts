@@ -5,6 +5,7 @@ import { WaitGroup } from "../async/wait-group.ts";
 import type { Limits } from "../config/schema.ts";
 import { launchFor, type RemoteLaunch, type ServerSettings } from "../config/servers.ts";
 import type { Log } from "../log.ts";
+import { Cookies } from "../net/cookies.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
@@ -276,6 +277,7 @@ export class Upstream implements Source {
         return this.settings.idleTimeout ?? (key === "" ? unused : DEDICATED_IDLE_MS);
       },
       env: this.env,
+      cookies: new Cookies(),
       // A login is the gateway's own credential, which a caller with variables must never fall back to.
       authorize:
         launch.kind === "remote" && !this.settings.callerVariables.length

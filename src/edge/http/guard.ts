@@ -20,9 +20,10 @@ export function checkExposure({ auth, listen }: Config, address: string): void {
   );
 }
 
-function allowsHost({ auth, listen: { allowedHosts } }: Config, address: string, hostname: string): boolean {
+function allowsHost({ auth, listen: { allowedHosts, publicUrl } }: Config, address: string, hostname: string): boolean {
   if (isLoopback(hostname)) return true;
   if (allowedHosts.some((allowed) => allowed === "*" || hostnameOf(allowed) === hostname)) return true;
+  if (publicUrl && new URL(publicUrl).hostname === hostname) return true;
   const audience = auth?.jwt?.audience ?? "";
   if (URL.canParse(audience) && new URL(audience).hostname === hostname) return true;
   if (isLoopback(address)) return false;
@@ -47,6 +48,7 @@ export function guard(config: Config, address: string, { headers }: IncomingMess
     response.setHeader("vary", "origin");
     return;
   }
+  if (config.listen.publicUrl && originOf(config.listen.publicUrl) === origin) return;
   const url = URL.canParse(origin) ? new URL(origin) : undefined;
   if (url && (isLoopback(url.hostname) || url.host === host)) return;
   throw new GatewayError("forbidden", "This Origin is not allowed; add it to listen.allowedOrigins");

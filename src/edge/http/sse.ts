@@ -7,6 +7,7 @@ import { memoryOwner } from "../intake.ts";
 import { serveMessages } from "../legacy/batch.ts";
 import type { LegacySession } from "../legacy/session.ts";
 import { readPosted } from "./body.ts";
+import { publicPrefix } from "./public-url.ts";
 import type { Responder } from "./responder.ts";
 import type { Sessions } from "./sessions.ts";
 
@@ -24,7 +25,8 @@ export class SseEndpoint {
     const { pathname, searchParams } = new URL(responder.request.url ?? "", "http://gateway");
     const { method } = responder.request;
     const sessionId = searchParams.get("sessionId");
-    if (method === "GET") return this.#open(responder, caller, pathname);
+    if (method === "GET")
+      return this.#open(responder, caller, publicPrefix(this.#core.config, responder.request) + pathname);
     // A host that tries Streamable HTTP here first takes this as the sign to fall back.
     if (method !== "POST" || sessionId === null) {
       return responder.refuse(

@@ -3,6 +3,7 @@ import type { Limits } from "../../config/schema.ts";
 import { formatSize } from "../../config/units.ts";
 import { Reservation } from "../../memory/budget.ts";
 import { buffers } from "../../memory/heap.ts";
+import type { Cookies } from "../../net/cookies.ts";
 import type { Era } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { MOST_MESSAGE_BYTES, NO_ROOM, TOO_HEAVY } from "../../protocol/weight.ts";
@@ -49,6 +50,8 @@ export interface TransportOptions {
   limits(): Limits;
   /** The environment that a child inherits, and that names the proxy. */
   env: Record<string, string>;
+  /** The instance's jar, which outlasts its connections. */
+  cookies?: Cookies;
   /** Takes a line that a server printed outside the protocol. */
   output(line: string): void;
   /** Gives a bearer token other than the one that the server has just refused, or throws why there is none. */

@@ -41,7 +41,8 @@ export function webSocketTransport(
   events: TransportEvents,
 ): Transport {
   const client = new HttpClient(launch, options);
-  const { url, headers, dispatcher } = client;
+  const { url, net } = client;
+  const [headers, dispatcher] = [net.headersFor(url, client.headers), net.dispatcherFor(url)];
   const socket = new WebSocket(url, { protocols: ["mcp"], headers, dispatcher });
   const closed = new Promise((resolve) => socket.addEventListener("close", resolve));
   const input = frames(socket);

@@ -1,0 +1,162 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type { Dispatcher } from "undici";
+import { PRODUCT } from "../product.ts";
+import { GatewayError } from "../protocol/errors.ts";
+import { Cookies } from "./cookies.ts";
+import { createDispatcher, isInNoProxyRange, proxiesOf } from "./dispatcher.ts";
+import { type BodyReader, inflating } from "./inflate.ts";
+import { networkFailure } from "./reasons.ts";
+import { secureContext, type TlsFiles } from "./tls.ts";
+
+export type { BodyReader };
+
+export interface ClientOptions {
+  /** Names the proxy and further CAs. */
+  env: NodeJS.ProcessEnv;
+  tls?: TlsFiles;
+  /** The only origin that is shown `tls.cert`. */
+  origin?: string;
+  /** Default: a jar of the client's own. */
+  cookies?: Cookies;
+}
+
+export interface NetRequest {
+  url: URL;
+  method: string;
+  /** With names in lower case. */
+  headers: Record<string, string>;
+  body?: string | Uint8Array;
+}
+
+export interface ResponseHandler {
+  /** Says who takes the body, which comes inflated. */
+  start(status: number, headers: IncomingHttpHeaders): BodyReader;
+  /** Its `delivery` says whether the request may have arrived. */
+  error(error: GatewayError): void;
+}
+
+/** Some firewalls turn away a request that has none. */
+const USER_AGENT = `${PRODUCT.name}/${PRODUCT.version}`;
+/** A proxy and its backend may each add one of these. As in browsers, the last counts. */
+const SINGLE_HEADERS = ["content-type", "location", "retry-after", "mcp-session-id"];
+
+/** For a body that nobody wants. It is not inflated. */
+export const IGNORED: BodyReader = { data() {}, end() {} };
+
+/**
+ * HTTP as every peer is spoken to: with a User-Agent, cookies, the proxy, TLS settings and inflation.
+ * It follows no redirect, adds no credential and has no time limit; those are the caller's.
+ */
+export class NetClient {
+  #options: ClientOptions;
+  #cookies: Cookies;
+  #dispatchers = new Map<string, Dispatcher>();
+  #last: { origin: string; dispatcher: Dispatcher } | undefined;
+  #isClosed = false;
+
+  constructor(options: ClientOptions) {
+    // A malformed proxy is reported now, and not at the first request.
+    proxiesOf(options.env);
+    this.#options = options;
+    this.#cookies = options.cookies ?? new Cookies();
+  }
+
+  /** Throws if the TLS files cannot be used. */
+  dispatcherFor({ origin, protocol, hostname }: URL): Dispatcher {
+    if (this.#isClosed) throw new GatewayError("unavailable", "it was stopped", { delivery: "unsent" });
+    if (this.#last?.origin === origin) return this.#last.dispatcher;
+    const { env, tls, origin: own } = this.#options;
+    const isDirect = isInNoProxyRange(env, hostname);
+    const key = `${protocol} ${isDirect} ${origin === own}`;
+    const files = origin === own ? tls : { ca: tls?.ca };
+    const dispatcher =
+      this.#dispatchers.get(key) ??
+      createDispatcher(env, {
+        isDirect,
+        isWebSocket: protocol.startsWith("ws"),
+        secureContext: protocol.endsWith("s:") ? secureContext(env, files) : undefined,
+      });
+    this.#dispatchers.set(key, dispatcher);
+    this.#last = { origin, dispatcher };
+    return dispatcher;
+  }
+
+  /** `given`, with what every request to this URL carries. */
+  headersFor(url: URL, given: Record<string, string>): Record<string, string> {
+    const headers: Record<string, string> = { "user-agent": USER_AGENT, ...given };
+    const cookie = this.#cookies.header(url);
+    if (cookie) headers.cookie = given.cookie ? `${given.cookie}; ${cookie}` : cookie;
+    return headers;
+  }
+
+  /** Sends one request, and returns the function that abandons it. The handler hears nothing after that. */
+  send({ url, method, headers, body }: NetRequest, handler: ResponseHandler): () => void {
+    let controller: Dispatcher.DispatchController | undefined;
+    let reader: BodyReader | undefined;
+    let isOver = false;
+    const abandon = (): void => {
+      if (isOver) return;
+      isOver = true;
+      reader?.discard?.();
+      controller?.abort(new Error("abandoned"));
+    };
+    const fail = (error: GatewayError): void => {
+      if (isOver) return;
+      abandon();
+      handler.error(error);
+    };
+    const callbacks: Dispatcher.DispatchHandler = {
+      onRequestStart(started) {
+        controller = started;
+        if (isOver) started.abort(new Error("abandoned"));
+      },
+      onResponseStart: (flow, status, received) => {
+        if (status < 200) return;
+        if (received["set-cookie"]) this.#cookies.keep(url, received["set-cookie"]);
+        for (const name of SINGLE_HEADERS) if (Array.isArray(received[name])) received[name] = received[name].at(-1);
+        reader = handler.start(status, received);
+        const coding = received["content-encoding"];
+        if (coding && reader !== IGNORED) reader = inflating(String(coding), reader, flow, fail);
+      },
+      onResponseData(_, chunk) {
+        try {
+          reader?.data(chunk);
+        } catch (error) {
+          fail(GatewayError.from(error));
+        }
+      },
+      onResponseEnd() {
+        controller = undefined;
+        if (!isOver) reader?.end();
+      },
+      onResponseError(_, cause) {
+        const wasSent = controller !== undefined;
+        controller = undefined;
+        if (!isOver) fail(cause instanceof GatewayError ? cause : networkFailure(url, cause, wasSent));
+      },
+    };
+    try {
+      const { origin, pathname, search } = url;
+      // A call's own timeout counts silence; undici's would cut streams that are rightly idle.
+      const all = this.headersFor(url, headers);
+      const request = {
+        origin,
+        path: pathname + search,
+        method,
+        headers: all,
+        body,
+        headersTimeout: 0,
+        bodyTimeout: 0,
+      };
+      this.dispatcherFor(url).dispatch(request, callbacks);
+    } catch (error) {
+      queueMicrotask(() => fail(GatewayError.from(error)));
+    }
+    return abandon;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await Promise.all([...this.#dispatchers.values()].map((dispatcher) => dispatcher.destroy()));
+  }
+}

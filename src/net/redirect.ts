@@ -1,0 +1,25 @@
+import { GatewayError } from "../protocol/errors.ts";
+
+export const MOST_REDIRECTS = 5;
+
+/** Where a response redirects to, if it does. */
+export function redirectTarget(from: URL, status: number, location: unknown): URL | undefined {
+  const isRedirect = [301, 302, 303, 307, 308].includes(status) && typeof location === "string";
+  return isRedirect && URL.canParse(location, from.href) ? behindTlsProxy(from, new URL(location, from)) : undefined;
+}
+
+/** A backend behind a TLS proxy writes its own address with `http://`, and may lose the proxy's port too. */
+export function behindTlsProxy(own: URL, named: URL): URL {
+  const isSameHost = named.hostname === own.hostname && ["", own.port || "443"].includes(named.port);
+  if (own.protocol !== "https:" || named.protocol !== "http:" || !isSameHost) return named;
+  return new URL(`${own.origin}${named.pathname}${named.search}`);
+}
+
+/** The query is left out, as it may hold a key. */
+export function redirectFailure(status: number, from: URL, { protocol, host, pathname, origin }: URL): GatewayError {
+  const why = origin === from.origin ? "" : ", another origin, which must not get its credentials";
+  return new GatewayError("unavailable", `it redirects (HTTP ${status}) to ${protocol}//${host}${pathname}${why}`, {
+    reason: "redirected",
+    httpStatus: status,
+  });
+}
