@@ -21,6 +21,7 @@ function addDefaults(node, schema) {
   if (def.innerType) addDefaults(node, def.innerType);
   if (def.type === "pipe") addDefaults(node, def.out);
   if (def.type === "union" && node.anyOf) addDefaults(node.anyOf[0], def.options[0]);
+  if (def.type === "array" && node.items) addDefaults(node.items, def.element);
   if (def.type === "record") addDefaults(node.additionalProperties, def.valueType);
   for (const [key, child] of Object.entries(def.shape ?? {})) addDefaults(node.properties[key], child);
 }
@@ -32,11 +33,13 @@ function lenient(node, key) {
   for (const [name, child] of Object.entries(shape.properties ?? {}))
     shape.properties = { ...shape.properties, [name]: lenient(child, name) };
   if (typeof shape.additionalProperties === "object") shape.additionalProperties = lenient(shape.additionalProperties);
+  if (shape.items?.properties) shape.items = lenient(shape.items);
   if (shape.anyOf) shape.anyOf = shape.anyOf.map((branch) => lenient(branch));
   if (shape.maximum === Number.MAX_SAFE_INTEGER) shape.maximum = undefined;
   if (["env", "headers", "variables"].includes(key)) shape.additionalProperties = SCALAR;
   if (key === "args") shape.items = SCALAR;
   const also = [
+    ...(key === "tools" && shape.type === "array" ? [{ type: "string" }] : []),
     ...(shorthand ? [{ type: "string", pattern: DURATION }] : []),
     ...(["allow", "deny", "scopes", "allowedHosts", "allowedOrigins"].includes(key) ? [{ type: "string" }] : []),
     ...(shorthand ||
@@ -77,6 +80,7 @@ function sections(node, path, shown) {
   const shape = node.anyOf?.[0] ?? node;
   if (typeof shape.additionalProperties === "object")
     return sections(shape.additionalProperties, `${path}.<name>`, shown);
+  if (shape.items?.properties) return sections(shape.items, `${path}[]`, shown);
   const text = JSON.stringify(shape.properties);
   if (!shape.properties || shown.has(text)) return [];
   shown.add(text);

@@ -20,10 +20,12 @@ import type { HttpEdge } from "./edge/http/server.ts";
 import { StdioHost, serveStreams } from "./edge/stdio.ts";
 import { Subscribers } from "./edge/subscribers.ts";
 import { createLog } from "./log.ts";
+import { optionalStage } from "./pipeline/optional.ts";
 import { guardHost } from "./pipeline/outbound.ts";
 import { createPipeline, type Pipeline } from "./pipeline/pipeline.ts";
 import type { Observer } from "./pipeline/record.ts";
 import { Signer } from "./pipeline/signer.ts";
+import type { Stage } from "./pipeline/stage.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
 import { Secrets } from "./secrets.ts";
 import { memoryStore } from "./store/memory.ts";
@@ -81,7 +83,7 @@ export class Switchboard implements Core {
     this.log = parts.log;
     this.store = parts.store;
     this.pipeline = createPipeline(this, {
-      beforeCache: [],
+      beforeCache: [this.#rulesStage()],
       afterCache: [],
     });
     this.#adopt(config, { isReload: false });
@@ -204,6 +206,18 @@ export class Switchboard implements Core {
     if (config.redis && !config.secret) this.log.warn(NO_SHARED_SECRET);
     for (const { name, problem } of config.disabled)
       if (problem) this.log.warn({ server: name }, `disabled: ${problem}`);
+  }
+
+  #rulesStage(): Stage {
+    const administration = {
+      isReachable: () => this.#admin !== undefined || this.config.redis !== undefined,
+      isStopping: () => this.drain.isDraining,
+    };
+    return optionalStage(
+      // The answer to a rule's question counts even if a reload has removed the rule.
+      ({ states }) => this.#runtime.hasRules || states?.rules !== undefined,
+      async () => (await import("./pipeline/rules/stage.ts")).rules(this, administration),
+    );
   }
 
   #useAudit(audit: AuditLog | undefined): void {

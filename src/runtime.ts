@@ -12,6 +12,8 @@ export interface Runtime {
   upstreams: Upstream[];
   views: Views;
   hasSeveralPrincipals: boolean;
+  /** Whether the config has a rule or a fixed argument. */
+  hasRules: boolean;
 }
 
 /** Leaves out, with the reason, each server whose settings cannot work in this gateway. */
@@ -48,5 +50,7 @@ export function buildRuntime(
     return old;
   });
   const hasSeveralPrincipals = config.auth?.jwt !== undefined || principals.length > 1;
-  return { config, upstreams, hasSeveralPrincipals, views: new Views(config, upstreams, ownTools) };
+  const hasRules =
+    config.rules.length > 0 || config.servers.some(({ tools }) => Object.values(tools).some((tool) => tool.arguments));
+  return { config, upstreams, hasSeveralPrincipals, hasRules, views: new Views(config, upstreams, ownTools) };
 }

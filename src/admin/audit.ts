@@ -32,7 +32,7 @@ export class AuditLog {
     if (error) this.#fail(error);
   }
 
-  record = ({ principal, method, server, name, asked, outcome, ms, cache }: CallRecord): void => {
+  record = ({ principal, method, server, name, asked, outcome, ms, cache, approvedBy }: CallRecord): void => {
     if (this.#isFailing && this.#lines.length > MOST_WAITING_CHARACTERS) {
       this.#dropped++;
       return;
@@ -51,6 +51,7 @@ export class AuditLog {
       outcome,
       ms: Math.round(ms),
       cache,
+      approvedBy,
     };
     this.#lines += `${JSON.stringify(line)}\n`;
     this.#timer ??= setTimeout(() => this.#flush(), FLUSH_MS);

@@ -110,6 +110,7 @@ export class JwtVerifier {
       credential,
       profile: this.#profileOf(payload),
       variables: own?.variables,
+      claims: payload,
       rateLimit: own?.rateLimit ?? this.#config.auth?.rateLimit,
       expiresAt: (payload.exp ?? 0) * 1000,
     };

@@ -5,6 +5,7 @@ import type { Definition } from "../upstream/lists/definitions.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
 import { unpinned } from "../upstream/lists/pins.ts";
 import type { Source, SourceSettings, Target } from "../upstream/source.ts";
+import { corrected } from "./corrections.ts";
 import { matcher } from "./globs.ts";
 import { Memo } from "./memo.ts";
 import { assignNames, legalize, type Wanted } from "./names.ts";
@@ -24,6 +25,8 @@ export interface Entry extends Wanted {
   /** Replaces the source's description. */
   description?: string;
   cache?: CacheRule;
+  /** Arguments that every call gets, as JSON texts. */
+  fixed?: Record<string, string>;
 }
 
 /** One source's tools or prompts. It stays the same array until something in it changes. */
@@ -74,12 +77,18 @@ function toolsOf({ source, listing }: Member): Section {
   const { settings } = source;
   const { offered, withheld } = sortTools(settings, listing);
   warn({ source, listing }, withheld);
-  return offered.map((definition) => {
+  return offered.map((listed) => {
+    const own = Object.hasOwn(settings.tools, listed.id) ? settings.tools[listed.id] : undefined;
+    const definition = corrected(listed, own);
     const { id, readOnly = false, idempotent = false } = definition;
-    const own = Object.hasOwn(settings.tools, id) ? settings.tools[id] : undefined;
     const cache = (own?.cache ?? (readOnly && settings.cache)) || undefined;
-    const target = { repeatable: readOnly || idempotent, tool: { definition, list: listing.lists.tools } };
-    return { ...entryOf(source, definition, own?.name ?? id, target), description: own?.description, cache };
+    const target = { repeatable: readOnly || idempotent, tool: { definition: listed, list: listing.lists.tools } };
+    return {
+      ...entryOf(source, definition, own?.name ?? id, target),
+      description: own?.description,
+      cache,
+      fixed: own?.arguments,
+    };
   });
 }
 

@@ -11,11 +11,11 @@ const showsAll = ({ allow, deny = [], readOnly, servers }: Profile): boolean =>
 function filter({ allow, deny = [], readOnly, servers }: Profile, section: Section): Section {
   const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
   // Globs see names before they are cut or hashed, so that a collision cannot undo a `deny`.
-  const shows = ({ name, fullName, source, target }: Entry): boolean =>
+  const shows = ({ name, fullName, source, target, definition }: Entry): boolean =>
     (servers?.includes(source.name) ?? true) &&
     (!allowed || allowed(fullName) || allowed(name)) &&
     ![fullName, legalize(fullName), name].some((spelling) => denied(spelling)) &&
-    (!readOnly || !target.tool || target.tool.definition.readOnly === true);
+    (!readOnly || !target.tool || definition.readOnly === true);
   return section.filter(shows);
 }
 

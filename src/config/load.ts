@@ -5,10 +5,13 @@ import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Reason } from "../protocol/reasons.ts";
 import { inheritable } from "./child-env.ts";
+import { encodeFixedArguments } from "./fixed-arguments.ts";
 import { readLock } from "./lock.ts";
 import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
 import { adoptPasted } from "./pasted.ts";
 import { BUNDLED_CONFIG, findConfig } from "./paths.ts";
+import { placeRules, ruleMistakes } from "./rules.ts";
+import type { Rule } from "./rules-schema.ts";
 import { type ConfigEntries, configSchema } from "./schema.ts";
 import { findSecrets } from "./secrets.ts";
 import { resolvePath, resolveServer, type ServerSettings } from "./servers.ts";
@@ -27,6 +30,7 @@ export interface Config extends Omit<ConfigEntries, "servers"> {
   otherProjects: ServerSettings[];
   /** Servers that are left out, each with a problem unless it was turned off on purpose. */
   disabled: { name: string; problem?: string; reason?: Reason }[];
+  rules: Rule[];
   warnings: string[];
   /** The process's environment over `.env`. */
   env: Env;
@@ -95,6 +99,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
   if (elsewhere.length > 0) fail(elsewhere);
 
   const disabled = takeOutUnfilled(dig(value, "servers"), problems, source);
+  encodeFixedArguments(dig(value, "servers"), source);
   const parsed = configSchema.safeParse(value);
   const entries = parsed.data ?? fail(unknownKeysFirst(schemaMistakes(parsed.error?.issues ?? [])));
   const dangling = referenceMistakes(
@@ -102,6 +107,8 @@ export function parseConfig(text: string, file: string, environment: Env, folder
     disabled.map(({ name }) => name),
   );
   if (dangling.length > 0) fail(dangling);
+  const unsound = ruleMistakes(entries.rules);
+  if (unsound.length > 0) fail(unsound);
 
   const lockFile = join(folder, "gateway.lock");
   const lock = readLock(lockFile);
@@ -122,6 +129,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
     servers: servers.filter(isHere),
     otherProjects: servers.filter((server) => !isHere(server)),
     disabled,
+    rules: placeRules(entries.rules, source),
     warnings,
     env,
     audit,

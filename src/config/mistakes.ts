@@ -32,7 +32,8 @@ function suggest(word: string, known: string[]): string {
 function knownKeys(path: Path): string[] {
   const shapeOf = (node: unknown): unknown => (dig(node, "anyOf") ? Object(dig(node, "anyOf"))[0] : node);
   let node: unknown = z.toJSONSchema(configSchema, { io: "input", unrepresentable: "any" });
-  for (const key of path) node = shapeOf(dig(node, "properties", String(key)) ?? dig(node, "additionalProperties"));
+  for (const key of path)
+    node = shapeOf(dig(node, "properties", String(key)) ?? dig(node, "additionalProperties") ?? dig(node, "items"));
   // These two are put into our own spelling before the schema sees them.
   const pasted = path.length === 0 ? ["mcpServers"] : path.length === 2 && path[0] === "servers" ? ["disabled"] : [];
   return [...Object.keys(dig(node, "properties") ?? {}), ...pasted];

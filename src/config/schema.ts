@@ -2,6 +2,7 @@ import { z } from "zod";
 import { agentSchema } from "./agent.ts";
 import { authSchema } from "./auth-schema.ts";
 import { httpUrl } from "./remote-schema.ts";
+import { rulesSchema } from "./rules-schema.ts";
 import { serverSchema } from "./server-schema.ts";
 import { delay, flag, globs, integer, size, strings } from "./units.ts";
 
@@ -35,6 +36,9 @@ const limitsSchema = z.strictObject({
   callsInFlight: integer(1).default(1024).describe("The most calls in flight to one server process or connection."),
   callDuration: delay.prefault("1h").describe("The longest that a call may take, whatever its progress."),
   questionTimeout: delay.prefault("10m").describe("How long a server's question waits for the host's answer."),
+  approvalWait: delay
+    .prefault("45s")
+    .describe("How long a call waits for `approve`, before the model must call again."),
   cacheSize: size.prefault("64MB").describe("The memory for cached results."),
   sessions: integer(1).default(10_000).describe("The most legacy sessions; the longest unused makes room."),
   sessionTimeout: delay.prefault("24h").describe("How long an unused legacy session is kept."),
@@ -62,6 +66,7 @@ export const configSchema = z.strictObject({
     .record(z.string().min(1), profileSchema)
     .default({})
     .describe("Views of the catalog, served at `/mcp/<name>`. One called `default` shapes `/mcp`."),
+  rules: rulesSchema,
   auth: authSchema.optional(),
   audit: z.string().min(1).optional().describe("A file that gets one JSON line for each call."),
   redis: z

@@ -25,6 +25,12 @@ const toolSchema = z.strictObject({
   name: z.string().min(1).optional().describe("A new name, which still gets the server's prefix."),
   description: z.string().optional().describe("Replaces the tool's description."),
   cache: cacheRule.optional().describe("Caches this tool whatever its hints say; `false` never does."),
+  readOnly: flag.optional().describe("Corrects the tool's `readOnlyHint`, for hosts, profiles, rules and the cache."),
+  // The loader has made each value its JSON text.
+  arguments: z
+    .record(z.string(), z.unknown().transform(String))
+    .optional()
+    .describe("Arguments that are set on every call, and left out of the listed schema."),
 });
 
 const headerValue = scalar.pipe(

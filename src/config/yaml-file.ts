@@ -25,6 +25,8 @@ export class YamlFile {
   readonly file: string;
   readonly value: unknown;
   #document: Document;
+  #text: string;
+  #typed: unknown;
   #lines = new LineCounter();
 
   constructor(file: string, saved: string) {
@@ -38,6 +40,7 @@ export class YamlFile {
       logLevel: "error",
     });
     this.#document = document;
+    this.#text = text;
     const fail = (offset: number, message: string): never => {
       throw new ConfigError(`${file}:${this.#lines.linePos(offset).line}: ${message}`);
     };
@@ -67,6 +70,12 @@ export class YamlFile {
     } catch (cause) {
       throw new ConfigError(`${file}:1: ${messageOf(cause)}`);
     }
+  }
+
+  /** The file's values with YAML's own types, and whole numbers as `bigint`. */
+  get typed(): unknown {
+    this.#typed ??= parseDocument(this.#text, { merge: true, intAsBigInt: true }).toJS({ maxAliasCount: -1 });
+    return this.#typed;
   }
 
   /** `FILE:LINE` of the key at `path`, or of its nearest ancestor that is in the file. */

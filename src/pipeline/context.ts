@@ -23,6 +23,9 @@ export interface StageCall extends Call {
 
 export type Handler = (call: StageCall) => Promise<Reply>;
 
+/** Thrown by a stage that has kept a call waiting, to have it routed and judged by the present config. */
+export const ROUTE_AGAIN = new GatewayError("outdated", "the call must be routed again");
+
 const DEEPEST_INNER_CALL = 8;
 /** Ids are unique across processes. Counting is cheaper than drawing each at random. */
 const ID_PREFIX = `${randomBytes(6).toString("hex")}-`;
@@ -40,6 +43,8 @@ export class Context implements CallContext {
   renews: Route | undefined;
   /** Whether the caller's rate limit has been charged for it, or for the request that it goes on with. */
   isCounted = false;
+  /** The principal who approved it, if a rule asked. */
+  approvedBy: string | undefined;
   /** The inner call that stands in for this request. */
   standIn: StageCall | undefined;
   #handle: Handler;

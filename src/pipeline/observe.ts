@@ -32,6 +32,7 @@ export function report({ observers, log, config }: Services, call: StageCall, en
     outcome: outcomeOf(ending),
     ms: performance.now() - context.startedAt,
     cache: reply?.cache?.outcome,
+    approvedBy: context.approvedBy,
   };
   for (const observer of observers) observer(record);
   if (ending instanceof GatewayError && ending.code === "internal")

@@ -20,6 +20,7 @@ export interface CallRecord {
   outcome: Outcome;
   ms: number;
   cache: CacheStatus["outcome"] | undefined;
+  approvedBy: string | undefined;
 }
 
 export type Observer = (record: CallRecord) => void;

@@ -14,6 +14,8 @@ export interface Principal {
   variables?: Record<string, string>;
   rateLimit?: { calls: number; windowMs: number; text: string };
   admin?: boolean;
+  /** A JWT's claims, for rules. */
+  claims?: JsonObject;
   expiresAt?: number;
 }
 
@@ -127,7 +129,7 @@ export const isComplete = ({ kind, body }: Answer): boolean =>
 export const isQuestion = ({ kind, body }: Answer): boolean =>
   kind === "result" && body.value.resultType === "input_required";
 
-const INCOMPLETE = new Set(["unavailable", "timeout", "limit", "refused", "outdated"]);
+const INCOMPLETE = new Set(["unavailable", "timeout", "limit", "refused", "denied", "outdated"]);
 
 /** A tool call that the gateway could not complete is a result, so that a model can act on it. */
 export function failureReply(failure: GatewayError, method?: string): Reply {

@@ -39,6 +39,8 @@ const CODES = {
   timeout: [RPC.internal, 200],
   limit: [RPC.internal, 200],
   refused: [RPC.internal, 200],
+  // A rule or an approver said no.
+  denied: [RPC.internal, 200],
   // The tool is no longer what the call was routed by, and the call was not sent.
   outdated: [RPC.internal, 200],
   cancelled: [RPC.internal, 200],

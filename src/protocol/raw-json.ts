@@ -154,3 +154,34 @@ export function isLongerArrayThan(text: string, limit: number): boolean {
 export function oneLine(text: string): string {
   return text.includes("\n") || text.includes("\r") ? text.replace(/[\r\n]/g, " ") : text;
 }
+
+export interface Builder<T> {
+  scalar(text: string): T;
+  array(items: T[]): T;
+  /** A repeated key comes each time. */
+  object(entries: [key: string, value: T][]): T;
+}
+
+/** Builds something from the text in one pass, from the inside out. */
+export function build<T>(text: string, builder: Builder<T>): T {
+  let end = 0;
+  const read = (start: number): T => {
+    const code = text.charCodeAt(start);
+    if (!opens(code)) {
+      end = endOfValue(text, start);
+      return builder.scalar(text.slice(start, end));
+    }
+    const items: T[] = [];
+    const entries: [string, T][] = [];
+    end = eachItem(text, start, (at) => {
+      if (code === OPEN_ARRAY) items.push(read(at));
+      else {
+        const keyEnd = endOfString(text, at);
+        entries.push([keyAt(text, at, keyEnd), read(afterColon(text, keyEnd))]);
+      }
+      return end;
+    });
+    return code === OPEN_ARRAY ? builder.array(items) : builder.object(entries);
+  };
+  return read(skipSpace(text, 0));
+}

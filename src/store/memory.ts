@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { MOST_CACHE_BYTES } from "../memory/heap.ts";
 import { textBytes } from "../protocol/weight.ts";
-import type { CachedResult, Results, Store } from "./store.ts";
+import type { CachedResult, Results, Store, Table } from "./store.ts";
 
 /** What an entry costs beyond its key and text. */
 const ENTRY_BYTES = 200;
@@ -9,6 +9,20 @@ const MOST_WINDOWS = 100_000;
 
 /** A slice of a string keeps the whole alive, such as the request that a key was cut from. */
 const detach = (text: string): string => structuredClone(text);
+
+function memoryTable(): Table {
+  const texts = new Map<string, string>();
+  return {
+    get: (key) => texts.get(key) ?? null,
+    all: () => [...texts],
+    swap(key, from, to) {
+      if ((texts.get(key) ?? null) !== from) return false;
+      if (to === null) texts.delete(key);
+      else texts.set(key, to);
+      return true;
+    },
+  };
+}
 
 export function memoryStore(cacheBytes: number): Store {
   const cache = new LRUCache<string, CachedResult>({
@@ -33,6 +47,7 @@ export function memoryStore(cacheBytes: number): Store {
   return {
     results,
     localResults: results,
+    approvals: memoryTable(),
     generation: (server) => String(generations.get(server) ?? 0),
     advance: (server) => void generations.set(server, (generations.get(server) ?? 0) + 1),
     count(key, windowMs) {

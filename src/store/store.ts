@@ -46,6 +46,14 @@ export interface Processes {
   isRunning(id: string): Promise<boolean>;
 }
 
+/** Texts by key, where `null` is none. Each method gives `undefined` while the store is down. */
+export interface Table {
+  get(key: string): Eventually<string | null | undefined>;
+  all(): Eventually<[key: string, text: string][] | undefined>;
+  /** Replaces the text only if it is still `from`, and says whether it was. It is kept for at least `keepMs`. */
+  swap(key: string, from: string | null, to: string | null, keepMs: number): Eventually<boolean | undefined>;
+}
+
 /** State that replicas share. No method throws: a store that is down just knows nothing. */
 export interface Store {
   /** Results that any replica may serve. */
@@ -55,6 +63,7 @@ export interface Store {
   /** Absent where there is no other replica to tell. */
   sessions?: SessionRecords;
   processes?: Processes;
+  approvals: Table;
   /** Changes with each write to the server. Gives nothing while it cannot be known; nothing is then cached. */
   generation(server: string): Eventually<string | undefined>;
   advance(server: string): Eventually<void>;

@@ -4,7 +4,7 @@ import { invalidState, stateOf, withState } from "../../protocol/continuation.ts
 import { digest } from "../../protocol/digest.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
 import { Json, quote } from "../../protocol/json.ts";
-import type { Handler, Route, StageCall } from "../context.ts";
+import { type Handler, ROUTE_AGAIN, type Route, type StageCall } from "../context.ts";
 import { keepsState } from "../continuations.ts";
 import type { Signer } from "../signer.ts";
 import type { Services, Stage } from "../stage.ts";
@@ -71,6 +71,7 @@ export function route(services: Services): Stage {
       const reply = found.source.isOwn ? given : exposed(given, call, found, services.signer);
       return isQuestion(given) && keepsState(given) ? withState(reply, "route", addressOf(found)) : reply;
     } catch (error) {
+      if (error === ROUTE_AGAIN) return await send(call, next, mayReroute);
       // The server started for this call and listed the tool otherwise, so the call is judged again.
       if (!mayReroute || GatewayError.from(error).code !== "outdated") throw error;
       return await send(call, next, false);

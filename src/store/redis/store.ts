@@ -6,6 +6,7 @@ import { digest } from "../../protocol/digest.ts";
 import type { Results, SessionRecords, Store } from "../store.ts";
 import { RedisConnection } from "./connection.ts";
 import { redisProcesses } from "./processes.ts";
+import { redisTable } from "./table.ts";
 
 /** Of stored values. It is not in the keys, so that replicas of two releases still see each other's writes. */
 const FORMAT = "1:";
@@ -109,6 +110,7 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
     localResults: local.localResults,
     sessions,
     processes: redisProcesses(connection),
+    approvals: redisTable(connection, "switchboard:approvals"),
     async generation(server) {
       if (!connection.isSettled) return undefined;
       const token = await connection.attempt((redis) =>

@@ -1,0 +1,22 @@
+// The functions that the gateway adds to CEL. One that throws fails its rule, which denies the call.
+import { isAbsolute, resolve, sep } from "node:path";
+
+/** Whether `path` is `folder` or lies in it, by their text alone. */
+export function isUnder(path: string, folder: string): boolean {
+  if (!isAbsolute(folder)) throw new Error("under needs an absolute folder, such as /srv/notes or ${HOME}/notes");
+  // A program in C would stop reading there.
+  if (path.includes("\0")) throw new Error("the path holds a null character");
+  if (!isAbsolute(path)) return false;
+  const [inner, outer] = [resolve(path), resolve(folder)];
+  return inner === outer || inner.startsWith(outer.endsWith(sep) ? outer : outer + sep);
+}
+
+/** Parsers disagree on where the host is if its part of a URL holds a backslash, a space or a second `@`. */
+const PLAIN_AUTHORITY = /^[a-z][a-z\d+.-]*:\/\/(?:[^\s\p{Cc}\\/?#@]*@)?[^\s\p{Cc}\\/?#@]+(?:[/?#]|$)/iu;
+
+/** A URL's host name, in lower case and without a final dot. */
+export function hostOf(url: string): string {
+  if (!PLAIN_AUTHORITY.test(url) || !URL.canParse(url))
+    throw new Error("host needs a plain URL, such as https://host/");
+  return new URL(url).hostname.toLowerCase().replace(/\.$/, "");
+}

@@ -1,0 +1,104 @@
+// A rule's `when`, in CEL.
+import { createRequire } from "node:module";
+import type * as Cel from "@bufbuild/cel";
+import type { RE2JS } from "@bufbuild/re2";
+import { hostOf, isUnder } from "./condition-functions.ts";
+
+/** Objects are `Map`s: the library would take a plain object with `$typeName` for a protobuf message. */
+export type Value = string | number | bigint | boolean | null | Value[] | Map<string, Value>;
+
+export type Facts = Record<"args" | "tool" | "caller", Map<string, Value>>;
+
+/** Throws if it has no answer for these facts. */
+export type Condition = (facts: Facts) => boolean;
+
+type Expr = ReturnType<typeof Cel.parse>["expr"];
+
+interface Library {
+  cel: typeof Cel;
+  env: Cel.CelEnv;
+  re2: typeof RE2JS;
+}
+
+const FIELDS = new Map([
+  ["tool", ["name", "server", "readOnly", "destructive"]],
+  ["caller", ["id", "profile", "claims"]],
+]);
+const TYPES = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+/** The patterns that stand in rules, compiled. One that a caller supplies is not kept. */
+const patterns = new Map<string, RE2JS>();
+let library: Library | undefined;
+
+/** A config loads synchronously, and only one that has a condition pays for the library. */
+function loadLibrary(): Library {
+  const require = createRequire(import.meta.url);
+  const cel: typeof Cel = require("@bufbuild/cel");
+  const re2: typeof RE2JS = require("@bufbuild/re2").RE2JS;
+  const { STRING, BOOL } = cel.CelScalar;
+  const funcs = [
+    ...require("@bufbuild/cel/ext").strings,
+    cel.celFunc("under", [STRING, STRING], BOOL, isUnder),
+    cel.celFunc("host", [STRING], STRING, hostOf),
+  ];
+  const env = cel.celEnv({ funcs, re2: { compile: (pattern) => patterns.get(pattern) ?? re2.compile(pattern) } });
+  return { cel, env, re2 };
+}
+
+function literalText(expr: Expr | undefined): string | undefined {
+  const constant = expr?.exprKind.case === "constExpr" ? expr.exprKind.value.constantKind : undefined;
+  return constant?.case === "stringValue" ? constant.value : undefined;
+}
+
+/** The library compiles unknown names and bad patterns, which would then fail on every call. */
+function check(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Library): void {
+  const checkAll = (parts: (Expr | undefined)[], names = locals): void => {
+    for (const part of parts) check(part, names, { cel, env, re2 });
+  };
+  const node = expr?.exprKind;
+  if (node?.case === "identExpr") {
+    const { name } = node.value;
+    if (name !== "args" && !FIELDS.has(name) && !TYPES.includes(name) && !locals.includes(name))
+      throw new Error(`${name} is unknown; a condition sees args, tool and caller, and text needs quotes`);
+  } else if (node?.case === "selectExpr") {
+    const { operand, field } = node.value;
+    const owner = operand?.exprKind.case === "identExpr" ? operand.exprKind.value.name : "";
+    const fields = locals.includes(owner) ? undefined : FIELDS.get(owner);
+    if (fields && !fields.includes(field)) throw new Error(`${owner} has no ${field}; it has ${fields.join(", ")}`);
+    checkAll([operand]);
+  } else if (node?.case === "callExpr") {
+    const { function: name, target, args } = node.value;
+    const fits = (known: Cel.CelFunc): boolean => !known.target === !target && known.arguments.length === args.length;
+    const isOperator = !/^[a-z]\w*$/i.test(name);
+    if (!isOperator && ![...(env.funcs.find(name) ?? [])].some(fits))
+      throw new Error(`there is no ${target ? "method" : "function"} ${name} that takes ${args.length} argument(s)`);
+    const pattern = name === "matches" ? literalText(args.at(-1)) : undefined;
+    if (pattern !== undefined) patterns.set(pattern, re2.compile(pattern));
+    const folder = name === "under" ? literalText(args[1]) : undefined;
+    if (folder !== undefined) isUnder(folder, folder);
+    checkAll([target, ...args]);
+  } else if (node?.case === "listExpr") {
+    checkAll(node.value.elements);
+  } else if (node?.case === "structExpr") {
+    for (const { keyKind, value } of node.value.entries)
+      checkAll([keyKind.case === "mapKey" ? keyKind.value : undefined, value]);
+  } else if (node?.case === "comprehensionExpr") {
+    const { iterRange, iterVar, iterVar2, accuVar, loopStep } = node.value;
+    checkAll([iterRange]);
+    checkAll([loopStep], [...locals, iterVar, iterVar2, accuVar]);
+  }
+}
+
+/** Throws if the text is no condition. */
+export function compileCondition(text: string): Condition {
+  library ??= loadLibrary();
+  const { cel, env } = library;
+  const parsed = cel.parse(text);
+  check(parsed.expr, [], library);
+  const evaluate = cel.plan(env, parsed);
+  return (facts) => {
+    const result = evaluate(facts);
+    if (typeof result === "boolean") return result;
+    // The library gives an error as a value.
+    throw new Error(cel.isCelError(result) ? result.message : "it gave neither true nor false");
+  };
+}

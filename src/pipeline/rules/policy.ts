@@ -1,0 +1,95 @@
+import type { Entry } from "../../catalog/catalog.ts";
+import { matcher } from "../../catalog/globs.ts";
+import { legalize } from "../../catalog/names.ts";
+import { type Condition, compileCondition, type Facts, type Value } from "../../config/conditions.ts";
+import type { Config } from "../../config/load.ts";
+import type { Rule } from "../../config/rules-schema.ts";
+import type { Caller, Principal } from "../../protocol/call.ts";
+import { GatewayError, messageOf } from "../../protocol/errors.ts";
+import { dig, isObject } from "../../protocol/json.ts";
+import { readArguments } from "./arguments.ts";
+import { checkAgainstSchema } from "./schema-check.ts";
+
+interface CompiledRule {
+  rule: Rule;
+  covers(entry: Entry): boolean;
+  holds: Condition | undefined;
+}
+
+/** All that is the same for every call of one tool. */
+interface ToolPolicy {
+  rules: CompiledRule[];
+  tool: Facts["tool"];
+  schema: unknown;
+}
+
+/** As in profiles, globs see a name before it is cut or hashed, so that a collision cannot undo a rule. */
+export function coverage({ tools, action }: Pick<Rule, "tools" | "action">): (entry: Entry) => boolean {
+  if (!tools) return () => true;
+  const matches = matcher(tools);
+  return ({ name, fullName }) =>
+    matches(name) || matches(fullName) || (action !== "allow" && matches(legalize(fullName)));
+}
+
+function claimValue(claim: unknown): Value {
+  if (Array.isArray(claim)) return claim.map(claimValue);
+  if (isObject(claim)) return new Map(Object.entries(claim).map(([key, item]) => [key, claimValue(item)]));
+  return claim as Value; // Claims are parsed JSON.
+}
+
+/** One config's rules. */
+export class Policy {
+  readonly config: Config;
+  #rules: CompiledRule[];
+  #tools = new WeakMap<Entry, ToolPolicy>();
+  #claims = new WeakMap<Principal, Value>();
+
+  constructor(config: Config) {
+    this.config = config;
+    this.#rules = config.rules.map((rule) => ({
+      rule,
+      covers: coverage(rule),
+      holds: rule.when === undefined ? undefined : compileCondition(rule.when),
+    }));
+  }
+
+  /** The first rule that matches a call with these arguments. Throws if they are unclear, or a rule fails on them. */
+  decide(entry: Entry, argumentsText: string, caller: Caller): Rule | undefined {
+    const { rules, tool, schema } = this.#tools.get(entry) ?? this.#prepare(entry);
+    if (rules.length === 0 && !entry.fixed) return undefined;
+    const args = readArguments(argumentsText, entry.fixed);
+    checkAgainstSchema(args, schema, entry.fixed);
+    const facts = { args, tool, caller: this.#callerFacts(caller) };
+    for (const { rule, holds } of rules) {
+      try {
+        if (!holds || holds(facts)) return rule;
+      } catch (error) {
+        const failure = `the rule at ${rule.where} failed on these arguments (${messageOf(error).slice(0, 200)})`;
+        throw new GatewayError("denied", `Not called: ${failure}. ${rule.message ?? ""}`.trim());
+      }
+    }
+    return undefined;
+  }
+
+  #prepare(entry: Entry): ToolPolicy {
+    const { name, source, definition, target } = entry;
+    const rules = this.#rules.filter(({ covers }) => covers(entry));
+    // The server's own definition, which still names the fixed arguments.
+    const { inputSchema, annotations } = JSON.parse((target.tool?.definition ?? definition).json.text);
+    const readOnly = definition.readOnly === true;
+    // The specification's default: a tool that writes may destroy, unless it says otherwise.
+    const destructive = !readOnly && dig(annotations, "destructiveHint") !== false;
+    const tool = new Map<string, Value>(Object.entries({ name, server: source.name, readOnly, destructive }));
+    const policy = { rules, tool, schema: rules.length > 0 || entry.fixed ? inputSchema : undefined };
+    this.#tools.set(entry, policy);
+    return policy;
+  }
+
+  #callerFacts({ principal, profile }: Caller): Facts["caller"] {
+    if (!this.#claims.has(principal)) this.#claims.set(principal, claimValue(principal.claims ?? {}));
+    return new Map<string, Value>()
+      .set("id", principal.id)
+      .set("profile", profile ?? principal.profile ?? (this.config.profiles.default ? "default" : ""))
+      .set("claims", this.#claims.get(principal) ?? null);
+  }
+}
