@@ -1,10 +1,9 @@
-import { loadConfig } from "../config/load.ts";
-import { LOCAL_CALLER, localRequest } from "../edge/local.ts";
+import { localRequest } from "../edge/local.ts";
 import type { Switchboard } from "../gateway.ts";
 import { type Caller, isComplete } from "../protocol/call.ts";
 import { dig, isObject, Json, quote } from "../protocol/json.ts";
 import { oneLine } from "../protocol/raw-json.ts";
-import { withGateway } from "./running/lifetime.ts";
+import { type TargetOptions, withTarget } from "./running/target.ts";
 import { printable } from "./terminal/printable.ts";
 
 function checkArguments(text: string): void {
@@ -30,14 +29,9 @@ async function untilKnown(gateway: Switchboard, caller: Caller, name: string): P
   while (pending.size > 0 && !gateway.views.for(caller).tools.has(name)) await Promise.race(pending);
 }
 
-export function call(
-  name: string,
-  args: string,
-  options: { config?: string; json?: boolean; profile?: string },
-): Promise<number> {
+export function call(name: string, args: string, options: TargetOptions & { json?: boolean }): Promise<number> {
   checkArguments(args);
-  const caller = { ...LOCAL_CALLER, profile: options.profile };
-  return withGateway(loadConfig(options.config), async (gateway) => {
+  return withTarget(options, async (gateway, caller) => {
     await untilKnown(gateway, caller, name);
     const hint = gateway.views.for(caller).tools.has(name) ? "" : "; `switchboard tools` lists them";
     const params = new Json(`{"name":${quote(name)},"arguments":${oneLine(args)}}`);

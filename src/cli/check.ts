@@ -42,8 +42,18 @@ function refusedByServe(config: Config): string[] {
   return refusals;
 }
 
-export function check(options: { config?: string; timeout: number }): Promise<number> {
-  const loaded = inEveryProject(loadConfig(options.config));
+function chosen(config: Config, names: string[]): Config {
+  if (names.length === 0) return config;
+  const known = [...config.servers, ...config.disabled].map(({ name }) => name);
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown !== undefined)
+    throw new Error(`${config.file} has no server ${unknown}; it has: ${known.join(", ") || "none"}`);
+  const isChosen = ({ name }: { name: string }): boolean => names.includes(name);
+  return { ...config, servers: config.servers.filter(isChosen), disabled: config.disabled.filter(isChosen) };
+}
+
+export function check(names: string[], options: { config?: string; timeout: number }): Promise<number> {
+  const loaded = chosen(inEveryProject(loadConfig(options.config)), names);
   const config: Config = { ...loaded, audit: undefined, log: { level: "warn", payloads: false } };
   const warnings = new Set(refusedByServe(config));
   const collect = (line: string): void => {
@@ -80,7 +90,9 @@ export function check(options: { config?: string; timeout: number }): Promise<nu
       );
       line.stop();
 
-      for (const profile of [undefined, ...Object.keys(config.profiles).filter((name) => name !== "default")]) {
+      const profiles = [undefined, ...Object.keys(config.profiles).filter((name) => name !== "default")];
+      // With only some servers started, a profile's totals would be wrong.
+      for (const profile of names.length === 0 ? profiles : []) {
         const list = gateway.views.for({ ...LOCAL_CALLER, profile }).list("tools", "modern");
         const names = new Json(`{"tools":${list}}`).array("tools").map((tool) => String(tool?.value.name));
         const path = profile === undefined ? "/mcp" : `/mcp/${profile}`;

@@ -17,6 +17,8 @@ function seconds(text: string): number {
   return Number(text);
 }
 
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
 const program = new Command("switchboard")
   .description("An MCP gateway: all your MCP servers in one file, behind one endpoint.")
   .version(PRODUCT.version)
@@ -55,6 +57,7 @@ program
   .description("list the tools")
   .option("--json", "print their full definitions")
   .option("--profile <name>", "show only this profile")
+  .option("--url <url>", "use the gateway that runs at this URL")
   .action(action(async () => (await import("./tools.ts")).tools));
 
 program
@@ -64,6 +67,7 @@ program
   .argument("[json]", "its arguments", "{}")
   .option("--json", "print the whole result")
   .option("--profile <name>", "call through this profile")
+  .option("--url <url>", "use the gateway that runs at this URL")
   .action(action(async () => (await import("./call.ts")).call));
 
 program
@@ -80,6 +84,38 @@ program
   .command("init")
   .description("write a starter gateway.yaml")
   .action(action(async () => (await import("./init.ts")).init));
+
+program
+  .command("add")
+  .description("add a server to the config, move its secrets to .env, and check it")
+  .usage("[options] <name> (<url> | -- <command> [args...])")
+  .argument("<name>", "what to call it")
+  .argument("[target...]", "its URL, or after -- its command")
+  .option("-e, --env <name=value>", "a variable for the command; may be repeated", repeated)
+  .option("-H, --header <header>", '"Name: value", to send to the URL; may be repeated', repeated)
+  .option("--timeout <seconds>", "how long to wait for the server", seconds, 60)
+  .showHelpAfterError("A server's command goes after --, as in: switchboard add NAME -- npx -y PACKAGE")
+  .action(action(async () => (await import("./add.ts")).add));
+
+program
+  .command("remove")
+  .description("remove a server from the config")
+  .argument("<name>", "its name in the config")
+  .action(action(async () => (await import("./remove.ts")).remove));
+
+const key = program.command("key").description("add or remove a key for HTTP hosts");
+key
+  .command("add")
+  .description("make a key, save it in .env, and print it")
+  .argument("<name>", "whose it is")
+  .option("--profile <name>", "the only profile that it may use")
+  .option("--admin", "let it use the dashboard")
+  .action(action(async () => (await import("./key.ts")).addKey));
+key
+  .command("remove")
+  .description("revoke a key")
+  .argument("<name>", "its name in the config")
+  .action(action(async () => (await import("./key.ts")).removeKey));
 
 program
   .command("import")
@@ -109,6 +145,7 @@ program
 program
   .command("check")
   .description("check the config, connect to every server and explain what is wrong")
+  .argument("[servers...]", "default: all")
   .option("--timeout <seconds>", "how long to wait for a server", seconds, 20)
   .action(action(async () => (await import("./check.ts")).check));
 

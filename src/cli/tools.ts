@@ -1,7 +1,6 @@
-import { loadConfig } from "../config/load.ts";
-import { LOCAL_CALLER, localRequest } from "../edge/local.ts";
+import { localRequest } from "../edge/local.ts";
 import { Json } from "../protocol/json.ts";
-import { withGateway } from "./running/lifetime.ts";
+import { type TargetOptions, withTarget } from "./running/target.ts";
 import { printable } from "./terminal/printable.ts";
 
 function table(tools: Json[]): string {
@@ -14,12 +13,9 @@ function table(tools: Json[]): string {
   return rows.map((row) => `${row}\n`).join("");
 }
 
-export function tools(options: { config?: string; json?: boolean; profile?: string }): Promise<number> {
-  return withGateway(loadConfig(options.config), async (gateway) => {
-    const { body, failure } = await localRequest(gateway, "tools/list", Json.empty, {
-      ...LOCAL_CALLER,
-      profile: options.profile,
-    });
+export function tools(options: TargetOptions & { json?: boolean }): Promise<number> {
+  return withTarget(options, async (gateway, caller) => {
+    const { body, failure } = await localRequest(gateway, "tools/list", Json.empty, caller);
     if (failure) throw failure;
     const listed = body.array("tools").filter((tool) => tool !== undefined);
     process.stdout.write(printable(options.json ? `${body.members.get("tools")}\n` : table(listed)));

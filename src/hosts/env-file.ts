@@ -34,6 +34,10 @@ export class EnvFile {
     return statSync(this.file, { throwIfNoEntry: false })?.isDirectory() === true;
   }
 
+  get text(): string {
+    return this.#text;
+  }
+
   /** What the config's variables will be filled from. */
   get env(): Env {
     const set = Object.entries(this.#environment).filter(([, value]) => value);

@@ -1,7 +1,10 @@
+import { stripVTControlCharacters } from "node:util";
 import type { Log } from "../log.ts";
 import type { Secrets } from "../secrets.ts";
+import { lastWords, startsUsage } from "./last-words.ts";
 
-const KEPT_LINES = 50;
+const KEPT_LINES = 200;
+const OPENING_LINES = 30;
 const LONGEST_LINE = 2000;
 const LINES_PER_SECOND = 200;
 
@@ -10,6 +13,8 @@ export class Output {
   #log: Log;
   #secrets: Secrets;
   #lines: string[] = [];
+  /** The first lines since the start, where a long usage text leaves its cause. */
+  #opening: string[] = [];
   #sinceStart = 0;
   #second = 0;
   #inSecond = 0;
@@ -20,11 +25,12 @@ export class Output {
   }
 
   add(raw: string): void {
-    if (raw.trim() === "") return;
+    const plain = stripVTControlCharacters(raw.slice(0, 8 * LONGEST_LINE)).trimEnd();
+    if (plain === "") return;
     // Masked before it is cut, so that no cut leaves half a secret.
-    const line = this.#secrets.mask(raw.slice(0, 8 * LONGEST_LINE).trimEnd()).slice(0, LONGEST_LINE);
+    const line = this.#secrets.mask(plain).slice(0, LONGEST_LINE);
     if (this.#lines.push(line) > KEPT_LINES) this.#lines.shift();
-    this.#sinceStart++;
+    if (this.#sinceStart++ < OPENING_LINES) this.#opening.push(line);
     const second = Math.floor(performance.now() / 1000);
     if (second !== this.#second) [this.#second, this.#inSecond] = [second, 0];
     if (++this.#inSecond <= LINES_PER_SECOND) this.#log.info({ stream: "output" }, line);
@@ -38,16 +44,13 @@ export class Output {
 
   markStart(): void {
     this.#sinceStart = 0;
+    this.#opening = [];
   }
 
-  /** The last lines since the server was last started, on one line. */
+  /** What it has said of a failure since it was last started, on one line. */
   ending(): string {
-    const isNoise = (line: string): boolean => /^\s+at |^Node\.js v|^\s*[}^~]+$/.test(line);
-    const lines = this.#sinceStart === 0 ? [] : this.#lines.slice(-this.#sinceStart).filter((line) => !isNoise(line));
-    return lines
-      .slice(-5)
-      .map((line) => line.trim())
-      .join(" | ")
-      .slice(-600);
+    const lost = Math.max(this.#sinceStart - KEPT_LINES, 0);
+    const opening = this.#opening.some(startsUsage) ? this.#opening.slice(0, lost) : [];
+    return this.#sinceStart === 0 ? "" : lastWords([...opening, ...this.#lines.slice(-this.#sinceStart)]);
   }
 }

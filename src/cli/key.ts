@@ -1,0 +1,58 @@
+import { randomBytes } from "node:crypto";
+import { ownVariable } from "../hosts/references.ts";
+import { starterConfig } from "../hosts/starter.ts";
+import { writeText } from "../hosts/text-file.ts";
+import { editConfig } from "./editing/config-draft.ts";
+import { addEntry, removeEntry } from "./editing/yaml-edits.ts";
+import { printable } from "./terminal/printable.ts";
+
+const PREFIX = "SWITCHBOARD_KEY";
+
+/** Stdout is kept for the key alone, so that a script can take it. */
+const tell = (line: string): void => void process.stderr.write(`${printable(line)}\n`);
+
+export function addKey(name: string, options: { config?: string; profile?: string; admin?: boolean }): Promise<number> {
+  const { profile, admin } = options;
+  if (!/^[\p{L}\p{N}][\p{L}\p{N}_.@+-]*$/u.test(name))
+    throw new Error("a key's name is made of letters, digits, _, -, +, . and @");
+  return editConfig(options.config, starterConfig(), (draft) => {
+    if (draft.namesAt("auth", "keys").includes(name))
+      throw new Error(
+        `${draft.file} already has a key ${name}; to replace it, first \`switchboard key remove ${name}\``,
+      );
+    const isFirst = !draft.namesAt().includes("auth");
+    const key = `sb_${randomBytes(32).toString("base64url")}`;
+    const variable = draft.envFile.store(ownVariable(PREFIX, name), key, draft.variablesInUse);
+    const entry = { key: `\${${variable}}`, ...(profile !== undefined && { profile }), ...(admin && { admin }) };
+    draft.text = addEntry(draft.text, ["auth", "keys", name], entry);
+    draft.save();
+    process.stdout.write(`${key}\n`);
+    tell(`Added the key ${name} to ${draft.file}. It is saved in ${draft.envFile.file} as ${variable}.`);
+    if (isFirst)
+      tell(
+        "Warning: every HTTP host now needs a key, as `Authorization: Bearer KEY`, or as SWITCHBOARD_KEY for --url.",
+      );
+    return 0;
+  });
+}
+
+export function removeKey(name: string, options: { config?: string }): Promise<number> {
+  return editConfig(options.config, undefined, (draft) => {
+    const known = draft.namesAt("auth", "keys");
+    if (!known.includes(name))
+      throw new Error(`${draft.file} has no key ${name}; it has: ${known.join(", ") || "none"}`);
+    const variable = /^\$\{(\w+)\}$/.exec(String(draft.at("auth", "keys", name, "key")))?.[1] ?? "";
+    draft.text = removeEntry(draft.text, ["auth", "keys", name]);
+    draft.save();
+    // Only a line that `key add` wrote is ours to take out.
+    if (variable.startsWith(`${PREFIX}_`) && !draft.variablesInUse.has(variable)) {
+      const { file, text } = draft.envFile;
+      const rest = text.replace(new RegExp(`^${variable}=sb_[\\w-]+(\\r?\\n|$)`, "m"), "");
+      if (rest !== text) writeText(file, rest);
+    }
+    tell(`Removed the key ${name} from ${draft.file}`);
+    if (known.length === 1 && !draft.at("auth", "jwt"))
+      tell("Warning: no key is left, so every HTTP host is refused. Add a key, or delete `auth` to let all in.");
+    return 0;
+  });
+}

@@ -1,0 +1,97 @@
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { addEntry, removeEntry, removeFromList } from "../../src/cli/editing/yaml-edits.ts";
+import { fromRoot, Lab } from "../fixtures/lab.ts";
+
+const TOKEN = `ghp_${"a1B2c3".repeat(6)}`;
+const read = (...path) => readFileSync(join(...path), "utf8");
+
+test("add keeps a real server's relative paths and the file's comments, and remove undoes it", async () => {
+  const lab = new Lab();
+  mkdirSync(join(lab.folder, "elsewhere"));
+  const original = "# mine\nservers:\n  # none yet\n\n# below\nlog: { level: warn }\n";
+  const config = lab.write(original, "elsewhere/gateway.yaml");
+  const run = (...args) => lab.run(["--config", config, ...args]);
+  const server = fromRoot("node_modules/@modelcontextprotocol/server-filesystem/dist/index.js");
+  const added = await run("add", "files", "--env", `GITHUB_TOKEN=${TOKEN}`, "--", process.execPath, server, ".");
+  expect(added).toMatchObject({ code: 0, out: expect.stringMatching(/^ok +files: \d+ tools/m) });
+  expect(read(config) + added.out + added.err).not.toContain(TOKEN);
+  expect(read(lab.folder, "elsewhere/.env")).toContain(`FILES_GITHUB_TOKEN=${TOKEN}`);
+  expect((await run("call", "files__list_allowed_directories")).out.trim().split("\n").at(-1)).toBe(lab.folder);
+  expect((await run("remove", "files")).out).toContain("no longer used: FILES_GITHUB_TOKEN");
+  expect(read(config)).toBe(original);
+});
+
+test("servers that fail are kept, also when added at once, and bad input changes nothing", async () => {
+  const lab = new Lab();
+  lab.write("servers: {}\n");
+  const results = await Promise.all(["a", "b"].map((name) => lab.run(["add", name, "--", "no-such-program"])));
+  expect(results.map(({ code }) => code)).toEqual([1, 1]);
+  expect(
+    lab
+      .load()
+      .servers.map(({ name }) => name)
+      .sort(),
+  ).toEqual(["a", "b"]);
+  const before = read(lab.configFile);
+  for (const [args, cause] of [
+    [["add", "a", "--", "x"], "already has a server a"],
+    [["add", "c", "docker", "run", "--env", "A=b"], "after --"],
+    [["add", "c", "ftp://127.0.0.1", "--header", `Authorization: Bearer ${TOKEN}`], "expected a URL"],
+    [["key", "add", "ann", "--profile", "none"], "there is no profile none"],
+    [["check", "c"], "has no server c"],
+  ])
+    expect(await lab.run(args)).toMatchObject({ code: 1, out: "", err: expect.stringContaining(cause) });
+  expect([read(lab.configFile), existsSync(join(lab.folder, ".env"))]).toEqual([before, false]);
+});
+
+test("a new key works for tools and call with --url, and removing the last lets no one in", async () => {
+  const lab = new Lab();
+  lab.write({ servers: { a: lab.puppet("a") }, profiles: { reading: { readOnly: true } } });
+  const { out, err } = await lab.run(["key", "add", "ann", "--profile", "reading"]);
+  expect([out, err]).toEqual([expect.stringMatching(/^\S{40,}\n$/), expect.stringContaining("now needs a key")]);
+  const env = { SWITCHBOARD_KEY: out.trim() };
+  const { url, reload } = await lab.start();
+  expect((await lab.run(["tools", "--url", url], env)).out.match(/^\S+/gm)).toEqual(["a__look"]);
+  expect((await lab.run(["call", "a__look", "--url", url], env)).out).toContain('"server":"a"');
+  expect((await lab.run(["key", "remove", "ann"])).err).toContain("no key is left");
+  expect(read(lab.folder, ".env")).not.toContain(env.SWITCHBOARD_KEY);
+  reload();
+  expect(await lab.run(["tools", "--url", url], env)).toMatchObject({
+    code: 1,
+    err: expect.stringContaining("HTTP 401): set SWITCHBOARD_KEY"),
+  });
+});
+
+test.each([
+  ["a: 1 # one", "a: 1 # one\nauth:\n  keys:\n    k: v\n"],
+  ["auth: # who\r\nb: 2\r\n", "auth: # who\r\n  keys:\r\n    k: v\r\nb: 2\r\n"],
+  [
+    "auth:\n    keys:\n        j: |\n          x\n# end\n",
+    "auth:\n    keys:\n        j: |\n          x\n        k: v\n# end\n",
+  ],
+  ["auth: { keys: { j: x } }\n", 'auth: { keys: { j: x, "k":"v" } }\n'],
+  ['{"auth": {"keys": null}}', '{"auth": {"keys": {"k":"v"}}}'],
+])("an entry is added to %j with nothing else moved", (before, after) => {
+  expect(addEntry(before, ["auth", "keys", "k"], "v")).toBe(after);
+});
+
+test.each([
+  ["s:\n  # above\n  a:\n    x: 1 # own\n  # below\n  b: 2\n", "s:\n  # above\n  # below\n  b: 2\n"],
+  ["s:\r\n  b: 2\r\n  a:\r\n    - 1", "s:\r\n  b: 2\r\n"],
+  ["s: { a: { x: 1 }, b: 2 }", "s: { b: 2 }"],
+  ['{"s": {\n  "a": 1,\n  "b": 2\n}}', '{"s": {\n  "b": 2\n}}'],
+  ['{"s": {\n  "b": 2,\n  "a": 1\n}}', '{"s": {\n  "b": 2\n}}'],
+])("an entry is removed from %j with nothing else moved", (before, after) => {
+  expect(removeEntry(before, ["s", "a"])).toBe(after);
+});
+
+test("a list that loses its last item stays a list, and an anchor in use is not removed", () => {
+  expect(["l: a\n", "l: [a]\n", "l:\n- a\n"].map((text) => removeFromList(text, ["l"], "a"))).toEqual([
+    "l: []\n",
+    "l: []\n",
+    "l:\n  []\n",
+  ]);
+  expect(() => removeEntry("s:\n  a: &base { x: 1 }\n  b: *base\n", ["s", "a"])).toThrow("anchor");
+});

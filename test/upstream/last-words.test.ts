@@ -1,0 +1,23 @@
+import { expect, test } from "vitest";
+import { Secrets } from "../../src/secrets.ts";
+import { Output } from "../../src/upstream/output.ts";
+
+const options = (count) =>
+  Array.from({ length: count }, (_, n) => `  --option-${n}  is required for something`).join("\n");
+
+test.each([
+  ["above a long usage text", `\x1b[31mNo token was given\x1b[0m\nUsage: x\n${options(300)}`, "No token was given"],
+  ["below a usage text", `usage: x [-h]\n${options(9)}\nx: error: --db is required`, "x: error: --db is required"],
+  ["that is only a usage text", `Usage: x FOLDER\n${options(9)}`, "Usage: x FOLDER"],
+  [
+    "in Node's report of a throw",
+    "/x.js:1\nthrow new Error('no key')\n^\n\nError: no key\n    at x (/x.js:1:1) {\n  a: 1,\n  b: 2,\n  c: 3,\n  d: 4,\n  e: 5\n}\nNode.js v20",
+    "Error: no key",
+  ],
+  ["that is printed twice", "Fatal error: Error: no key\nError: no key", "Fatal error: Error: no key"],
+  ["in plain last words", "starting\nthe disk is full", "starting | the disk is full"],
+])("a failure's report gives the cause %s", (_, printed, cause) => {
+  const output = new Output({ info() {}, warn() {} }, new Secrets());
+  for (const line of printed.split("\n")) output.add(line);
+  expect(output.ending()).toBe(cause);
+});
