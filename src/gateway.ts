@@ -5,12 +5,16 @@ import { Admin } from "./admin/admin.ts";
 import { AuditLog } from "./admin/audit.ts";
 import { Cancellation, waitFor } from "./async/cancellation.ts";
 import { Deadline } from "./async/deadline.ts";
+import { lazy } from "./async/lazy.ts";
 import { WaitGroup } from "./async/wait-group.ts";
 import { Authenticator } from "./auth/authenticator.ts";
 import { challenge } from "./auth/challenge.ts";
 import type { OwnTools } from "./catalog/own-tools.ts";
 import { searchModeTools } from "./catalog/search/source.ts";
 import type { Views } from "./catalog/views.ts";
+import { codeModeTools, readResultTool } from "./code/own-tools.ts";
+import type { Scripts } from "./code/scripts.ts";
+import { maxResultOf } from "./config/code-schema.ts";
 import type { Config } from "./config/load.ts";
 import { stateFolder } from "./config/paths.ts";
 import type { Profile } from "./config/schema.ts";
@@ -20,10 +24,12 @@ import type { HttpEdge } from "./edge/http/server.ts";
 import { StdioHost, serveStreams } from "./edge/stdio.ts";
 import { Subscribers } from "./edge/subscribers.ts";
 import { createLog } from "./log.ts";
+import { routeOf } from "./pipeline/context.ts";
 import { optionalStage } from "./pipeline/optional.ts";
 import { guardHost } from "./pipeline/outbound.ts";
 import { createPipeline, type Pipeline } from "./pipeline/pipeline.ts";
 import type { Observer } from "./pipeline/record.ts";
+import type { Results } from "./pipeline/results/results.ts";
 import { Signer } from "./pipeline/signer.ts";
 import type { Stage } from "./pipeline/stage.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
@@ -31,6 +37,7 @@ import { Secrets } from "./secrets.ts";
 import { memoryStore } from "./store/memory.ts";
 import type { Store } from "./store/store.ts";
 import { openMcp } from "./upstream/mcp/run.ts";
+import type { OpenRun } from "./upstream/run.ts";
 import type { Upstream, UpstreamOptions } from "./upstream/upstream.ts";
 
 export interface SwitchboardOptions {
@@ -44,6 +51,8 @@ export interface SwitchboardOptions {
 const LAST_REPLIES_MS = 1000;
 const NO_SHARED_SECRET =
   "redis is set without secret: a task or question that one replica hands out is refused by the others; give them all the same secret";
+
+const loadStoredScripts = lazy(() => import("./code/stored.ts"));
 
 /** The whole gateway, wired from a config. */
 export class Switchboard implements Core {
@@ -61,7 +70,14 @@ export class Switchboard implements Core {
   #http: HttpEdge[] = [];
   #admin: Admin | undefined;
   #authenticator: Authenticator | undefined;
-  #searchMode: OwnTools | undefined;
+  #own: Record<Profile["mode"] | "results", OwnTools[]> | undefined;
+  #scripts: Scripts | undefined;
+  #loadScripts = lazy(async () => (this.#scripts = new (await import("./code/scripts.ts")).Scripts(this)));
+  #results: Results | undefined;
+  #loadResults = lazy(async () => {
+    this.#results = (await import("./pipeline/results/results.ts")).results(this, this.#loadScripts);
+    return this.#results;
+  });
   #audit: AuditLog | undefined;
   #replaced = new WaitGroup();
   #closed: Promise<void> | undefined;
@@ -83,7 +99,7 @@ export class Switchboard implements Core {
     this.log = parts.log;
     this.store = parts.store;
     this.pipeline = createPipeline(this, {
-      beforeCache: [this.#rulesStage()],
+      beforeCache: [this.#rulesStage(), this.#resultsStage()],
       afterCache: [],
     });
     this.#adopt(config, { isReload: false });
@@ -97,7 +113,7 @@ export class Switchboard implements Core {
       onlyHost,
       deadline: new Cancellation(),
       closedAt: new Map(),
-      open: openMcp,
+      open: this.#open,
       reach: (source, host) => guardHost(this, source, host),
       listsChanged: () => {
         this.views.invalidate();
@@ -220,6 +236,20 @@ export class Switchboard implements Core {
     );
   }
 
+  #resultsStage(): Stage {
+    return optionalStage(
+      (call) => routeOf(call).view.maxResult !== undefined,
+      async () => (await this.#loadResults()).stage,
+    );
+  }
+
+  #open: OpenRun = async (context, cancellation) => {
+    const { launch } = context.settings();
+    if (launch.kind !== "scripts") return openMcp(context, cancellation);
+    const [scripts, { openScripts }] = await Promise.all([this.#loadScripts(), loadStoredScripts()]);
+    return openScripts(scripts, launch.scripts, context);
+  };
+
   #useAudit(audit: AuditLog | undefined): void {
     if (this.#audit) this.observers.delete(this.#audit.record);
     this.#audit?.close();
@@ -228,9 +258,13 @@ export class Switchboard implements Core {
   }
 
   #ownTools = (profile: Profile): OwnTools[] => {
-    if (profile.mode !== "search") return [];
-    this.#searchMode ??= searchModeTools(this);
-    return [this.#searchMode];
+    this.#own ??= {
+      list: [],
+      search: [searchModeTools(this)],
+      code: [codeModeTools(this, this.#loadScripts)],
+      results: [readResultTool(this.log, this.#loadResults)],
+    };
+    return [...this.#own[profile.mode], ...(maxResultOf(profile) ? this.#own.results : [])];
   };
 
   async #shutDown(): Promise<void> {
@@ -240,6 +274,7 @@ export class Switchboard implements Core {
     this.drain.isDraining = true;
     await deadline.race(this.drain.idle());
     await Promise.all([...this.upstreams.map((upstream) => upstream.close()), this.#replaced.idle()]);
+    await this.#scripts?.close();
     await waitFor(this.drain.idle(), LAST_REPLIES_MS);
     // Replies are written a moment after their calls end, and must come before the streams close.
     await new Promise(setImmediate);
@@ -247,6 +282,7 @@ export class Switchboard implements Core {
     await Promise.all(this.#http.map((edge) => edge.close(deadline)));
     timer.clear();
     this.#useAudit(undefined);
+    this.#results?.close();
     await this.store.close();
   }
 }

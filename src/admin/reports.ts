@@ -4,7 +4,7 @@ export interface ServerReport {
   name: string;
   state: "ready" | "starting" | "restarting" | "failed" | "stopped" | "disabled" | "misconfigured";
   /** These are absent for a server that the config leaves out. */
-  kind?: "process" | "remote";
+  kind?: "process" | "remote" | "scripts";
   era?: "legacy" | "modern";
   tools?: number;
   restarts?: number;

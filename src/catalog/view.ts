@@ -1,3 +1,4 @@
+import { maxResultOf } from "../config/code-schema.ts";
 import type { Limits, Profile } from "../config/schema.ts";
 import { digest } from "../protocol/digest.ts";
 import type { Era } from "../protocol/eras.ts";
@@ -32,9 +33,15 @@ const tables = new Memo<ReadonlyMap<string, Entry>>();
 const routers = new Memo<UriRouter>();
 const appSections = new Memo<boolean>();
 const parts = { legacy: new Memo<Part>(), modern: new Memo<Part>() };
+/** Among a part's inputs, says that its tools have no `outputSchema`. */
+const WITHOUT_OUTPUT = {};
 
 const tableOf = (sections: Section[]): ReadonlyMap<string, Entry> =>
   tables.get(sections, () => new Map(sections.flat().map((entry) => [entry.name, entry])));
+
+/** The gateway's own names are reserved, so a server's tool of the same name is not listed beside them. */
+const unshadowed = (section: Section, own: ReadonlyMap<string, Entry>): Section =>
+  own.size > 0 && section.some(({ name }) => own.has(name)) ? section.filter(({ name }) => !own.has(name)) : section;
 
 /**
  * The sources' lists through a profile. Listing, searching and calling share it, so what is forbidden is simply
@@ -43,9 +50,13 @@ const tableOf = (sections: Section[]): ReadonlyMap<string, Entry> =>
 export class View {
   readonly members: Member[];
   readonly tools: ReadonlyMap<string, Entry>;
+  /** The same tools, by source. */
+  readonly toolSections: readonly Section[];
   readonly prompts: ReadonlyMap<string, Entry>;
   /** The gateway's own tools. Hosts can call them, and inner calls cannot. */
   readonly ownTools: ReadonlyMap<string, Entry>;
+  /** The most bytes of a result that hosts get, if there is a limit. */
+  readonly maxResult: number | undefined;
   #listed: Record<"tools" | "prompts", Section[]>;
   #uris: UriRouter | undefined;
 
@@ -54,10 +65,13 @@ export class View {
     const prompts = shownSections(profile, catalogOf("prompts", members, limits));
     this.members = shownMembers(profile, members, tools);
     this.tools = tableOf(tools);
+    this.toolSections = tools;
+    this.maxResult = maxResultOf(profile);
     this.prompts = tableOf(prompts);
     const ownSections = own.map((sectionFor) => sectionFor(this.tools));
     this.ownTools = tableOf(ownSections);
-    this.#listed = { tools: (profile?.mode ?? "list") === "list" ? [...tools, ...ownSections] : ownSections, prompts };
+    const listed = (profile?.mode ?? "list") === "list" ? tools.map((one) => unshadowed(one, this.ownTools)) : [];
+    this.#listed = { tools: [...listed.filter(({ length }) => length > 0), ...ownSections], prompts };
   }
 
   get uris(): UriRouter {
@@ -79,7 +93,9 @@ export class View {
     const renamed = own.with(
       description === undefined ? { name: quote(name) } : { name: quote(name), description: quote(description) },
     );
-    return exposeMeta(renamed, (uri) => this.uris.expose(source, uri));
+    // A kept result has no `structuredContent`, and hosts reject a result that lacks what its schema promises.
+    const promised = this.maxResult === undefined ? renamed : renamed.with({ outputSchema: undefined });
+    return exposeMeta(promised, (uri) => this.uris.expose(source, uri));
   }
 
   /** A whole list as a JSON array. */
@@ -127,7 +143,9 @@ export class View {
   #describeAll(section: Section, era: Era): Part {
     // Only definitions that name an app's resource depend on the servers' resources.
     const hasApps = appSections.get([section], () => section.some(({ definition }) => namesApp(definition.json)));
-    return parts[era].get(hasApps ? [section, this.uris] : [section], () => {
+    const inputs: object[] = hasApps ? [section, this.uris] : [section];
+    if (this.maxResult !== undefined) inputs.push(WITHOUT_OUTPUT);
+    return parts[era].get(inputs, () => {
       const described = section.map((entry) => this.describe(entry));
       return new Part(era === "legacy" ? described.map(legacyTool) : described);
     });

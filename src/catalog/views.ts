@@ -10,6 +10,12 @@ import { View } from "./view.ts";
 /** Stands for an absent profile or listing among a view's inputs. */
 const NONE = {};
 
+const scriptProfiles = new Memo<Profile>();
+
+/** What a stored script sees, in place of its caller's profile. */
+const profileFor = (uses: string[]): Profile =>
+  scriptProfiles.get([uses], () => ({ allow: uses, readOnly: false, mode: "list" }));
+
 /** Finds each caller's view. Callers who see the same share one, which lasts until a list changes. */
 export class Views {
   readonly sources: readonly Source[];
@@ -34,7 +40,7 @@ export class Views {
   for(caller: Caller): View {
     // A profile that a reload has removed must not turn into "everything".
     if (!this.knows(caller.profile)) throw unknownProfile(caller.profile);
-    const profile = this.#config.profiles[caller.profile ?? "default"];
+    const profile = caller.uses ? profileFor(caller.uses) : this.#config.profiles[caller.profile ?? "default"];
     const inputs: object[] = [profile ?? NONE];
     for (const source of this.#varying) inputs.push(source.listingFor(caller) ?? NONE);
     return this.#views.get(inputs, () => {

@@ -20,6 +20,7 @@ function launchOf({ servers, disabled, file }: Config, name: string): RemoteLaun
       `there is no such server in ${file}; it has ${servers.map((one) => one.name).join(", ") || "none"}`,
     );
   const { launch, callerVariables } = settings;
+  if (launch.kind === "scripts") throw new Error("its tools are scripts, which need no login");
   if (launch.kind === "process") throw new Error("it is a local program, which takes its credentials from `env`");
   if (launch.transport === "ws") throw new Error("a WebSocket server takes its token from `headers`");
   if (callerVariables.length > 0) throw new Error("it is reached with each caller's own variables, never with a login");

@@ -13,6 +13,7 @@ import { BUNDLED_CONFIG, findConfig } from "./paths.ts";
 import { placeRules, ruleMistakes } from "./rules.ts";
 import type { Rule } from "./rules-schema.ts";
 import { type ConfigEntries, configSchema } from "./schema.ts";
+import { readScripts } from "./scripts.ts";
 import { findSecrets } from "./secrets.ts";
 import { resolvePath, resolveServer, type ServerSettings } from "./servers.ts";
 import { type Env, type Expansion, expand } from "./variables.ts";
@@ -110,6 +111,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
   const unsound = ruleMistakes(entries.rules);
   if (unsound.length > 0) fail(unsound);
 
+  files.push(...readScripts(entries.servers, source, (script) => resolvePath(folder, script)));
   const lockFile = join(folder, "gateway.lock");
   const lock = readLock(lockFile);
   const passable = inheritable(environment, entries);

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { agentSchema } from "./agent.ts";
 import { authSchema } from "./auth-schema.ts";
+import { codeLimits, maxResultSchema } from "./code-schema.ts";
 import { httpUrl } from "./remote-schema.ts";
 import { rulesSchema } from "./rules-schema.ts";
 import { serverSchema } from "./server-schema.ts";
@@ -26,7 +27,13 @@ const profileSchema = z.strictObject({
   deny: globs.optional().describe("Globs on prefixed tool and prompt names; these are never shown."),
   readOnly: flag.default(false).describe("Shows only tools that declare `readOnlyHint`."),
   servers: strings.optional().describe("The only servers shown. Default: those with a tool that the profile shows."),
-  mode: z.enum(["list", "search"]).default("list").describe("`search` lists three tools that find and call the rest."),
+  mode: z
+    .enum(["list", "search", "code"])
+    .default("list")
+    .describe(
+      "`search` lists three tools that find and call the rest, and `code` four that find them and run scripts.",
+    ),
+  maxResult: maxResultSchema,
 });
 
 const limitsSchema = z.strictObject({
@@ -39,6 +46,7 @@ const limitsSchema = z.strictObject({
   approvalWait: delay
     .prefault("45s")
     .describe("How long a call waits for `approve`, before the model must call again."),
+  ...codeLimits,
   cacheSize: size.prefault("64MB").describe("The memory for cached results."),
   sessions: integer(1).default(10_000).describe("The most legacy sessions; the longest unused makes room."),
   sessionTimeout: delay.prefault("24h").describe("How long an unused legacy session is kept."),

@@ -25,6 +25,7 @@ const inValues = (values: Record<string, string>): string[] =>
   Object.entries(values).flatMap(([name, value]) => [...secretsInValue(name, value), ...basicTokens(value)]);
 
 function inServer({ launch }: ServerSettings): string[] {
+  if (launch.kind === "scripts") return [];
   if (launch.kind === "remote") {
     // `URL` escapes a password in its own way, and errors quote that.
     const urls = [launch.url, new URL(launch.url).href];

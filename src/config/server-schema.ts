@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { scriptsSchema } from "./code-schema.ts";
 import { oauthSchema, tlsSchema } from "./remote-schema.ts";
 import { delay, duration, flag, fromText, globs, scalar } from "./units.ts";
 
@@ -68,6 +69,7 @@ export const serverSchema = z
       .describe("HTTP headers to send to `url`."),
     tls: tlsSchema.optional().describe("Certificates for reaching `url`."),
     oauth: oauthSchema.optional().describe("Settings for `switchboard login`."),
+    scripts: scriptsSchema,
     era: z.enum(["legacy", "modern"]).optional().describe("The protocol era to speak. Default: detected."),
     enabled: flag.default(true).describe("`false` leaves the server out."),
     prefix: z
@@ -94,7 +96,7 @@ export const serverSchema = z
       .describe("Folders to offer the server as roots, or `host` to pass on the host's."),
   })
   .check(({ value, issues }) => {
-    const given = (["builtin", "command", "url"] as const).filter((key) => value[key] !== undefined);
+    const given = (["builtin", "command", "url", "scripts"] as const).filter((key) => value[key] !== undefined);
     if (given.length === 1) return;
     const message = given.length === 0 ? "needs one of command, url or builtin" : `has both ${given.join(" and ")}`;
     issues.push({ code: "custom", message, input: value });

@@ -6,6 +6,7 @@ import { PACKAGE_ROOT } from "../product.ts";
 import { digest } from "../protocol/digest.ts";
 import { inheritedByGlob, WHEREABOUTS } from "./child-env.ts";
 import type { PinnedTools } from "./lock.ts";
+import type { ScriptsLaunch } from "./scripts.ts";
 import type { OAuthSettings, ServerEntry } from "./server-schema.ts";
 import { type Env, type Expansion, fillTemplate, type Template } from "./variables.ts";
 
@@ -26,7 +27,7 @@ export interface RemoteLaunch {
   tls?: TlsFiles;
 }
 
-export type Launch = ProcessLaunch | RemoteLaunch;
+export type Launch = ProcessLaunch | RemoteLaunch | ScriptsLaunch;
 
 type LaunchKeys = "builtin" | "command" | "args" | "env" | "cwd" | "url" | "transport" | "headers" | "oauth" | "tls";
 
@@ -84,6 +85,8 @@ export function resolveServer(
   if (url !== undefined) {
     launch = { kind: "remote", url, transport: transport ?? (/^ws/i.test(url) ? "ws" : undefined), headers, oauth };
     if (tls) launch.tls = tlsFiles(tls, folder);
+  } else if (rest.scripts) {
+    launch = { kind: "scripts", scripts: rest.scripts };
   } else if (builtin) {
     const main = join(PACKAGE_ROOT, "dist", "servers", builtin, "main.js");
     const documented = pick(environment, BUILTIN_VARIABLES[builtin]);
@@ -116,6 +119,7 @@ export function resolveServer(
 
 /** How to start or reach a server for the caller who has these variables. */
 export function launchFor({ launch, templates }: ServerSettings, variables: Env = {}): Launch {
+  if (launch.kind === "scripts") return launch;
   const filled = (tidy: (text: string) => string): Record<string, string> =>
     Object.fromEntries(
       Object.entries(templates).map(([key, template]) => [

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { isObject } from "../protocol/json.ts";
 import type { Reason } from "../protocol/reasons.ts";
+import { isScriptContent } from "./scripts.ts";
 import type { Path } from "./yaml-file.ts";
 
 export type Env = Record<string, string | undefined>;
@@ -82,6 +83,7 @@ export function expand(input: unknown, env: Env, folder: string, workspace?: () 
   };
 
   const walk = (value: unknown, path: Path): unknown => {
+    if (value !== null && isScriptContent(path)) return value;
     if (typeof value === "string") return expandText(value, path);
     if (Array.isArray(value)) return value.map((item, at) => walk(item, [...path, at]));
     if (!isObject(value)) return value;

@@ -1,4 +1,15 @@
-import { type Document, isMap, isNode, isPair, isSeq, LineCounter, parseDocument, visit, type YAMLError } from "yaml";
+import {
+  type Document,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+  type YAMLError,
+} from "yaml";
 import { messageOf } from "../protocol/errors.ts";
 import { checkAliases, QUOTE_IT } from "./aliases.ts";
 import { leftoverBehind, leftoverIn, withoutFence, withoutTrailingSpace } from "./pasted-text.ts";
@@ -58,7 +69,8 @@ export class YamlFile {
           if (leftover) fail(leftover.offset, leftover.message);
           node.value = withoutTrailingSpace(node.value);
         }
-        const [section, , setting] = ancestors.filter(isPair).map(({ key }) => String(key));
+        const [section, , setting, , part] = ancestors.filter(isPair).map(({ key }) => String(key));
+        if (setting === "scripts" && part === "input") return;
         if (typeof node.value === "number" && section !== "agent") node.value = node.source;
         if (typeof node.value === "boolean" && TEXT_KEYS.has(setting ?? "")) node.value = node.source;
       },
@@ -91,6 +103,13 @@ export class YamlFile {
       if (isNode(marker)) offset = marker.range?.[0] ?? offset;
     }
     return `${this.file}:${this.#lines.linePos(offset).line || 1}`;
+  }
+
+  /** `FILE:LINE` of a line of the text at `path`. Only a `|` block keeps its lines, so any other gives its key's. */
+  whereInText(path: Path, line: number): string {
+    const node = this.#document.getIn(path, true);
+    if (!isScalar(node) || node.type !== "BLOCK_LITERAL") return this.where(path);
+    return `${this.file}:${this.#lines.linePos(node.range?.[0] ?? 0).line + line}`;
   }
 
   /** A message about the key at `path`, with its place and name. */

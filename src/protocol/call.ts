@@ -35,6 +35,8 @@ export interface Caller {
   /** Absent for anonymous modern HTTP, whose calls never count as one host's. */
   host?: Host;
   profile?: string;
+  /** In a stored script's calls: the globs that decide what it sees, in place of the profile. */
+  uses?: string[];
 }
 
 /** What the host declared: in `_meta` if it is modern, in its session if it is legacy. */

@@ -54,6 +54,13 @@ export interface Table {
   swap(key: string, from: string | null, to: string | null, keepMs: number): Eventually<boolean | undefined>;
 }
 
+/** Large results that any replica's `read_result` may read. */
+export interface KeptResults {
+  get(key: string): Promise<Buffer | undefined>;
+  set(key: string, bytes: Buffer, keepMs: number): Promise<void>;
+  delete(key: string): Promise<void>;
+}
+
 /** State that replicas share. No method throws: a store that is down just knows nothing. */
 export interface Store {
   /** Results that any replica may serve. */
@@ -63,6 +70,7 @@ export interface Store {
   /** Absent where there is no other replica to tell. */
   sessions?: SessionRecords;
   processes?: Processes;
+  kept?: KeptResults;
   approvals: Table;
   /** Changes with each write to the server. Gives nothing while it cannot be known; nothing is then cached. */
   generation(server: string): Eventually<string | undefined>;

@@ -2,7 +2,7 @@
 // TOOLS is [{ server, name, description, inputSchema }]. TASKS is [{ searches: [query], needs: [["server/name"]] }],
 // where any member of a group in `needs` will do.
 import { readFileSync } from "node:fs";
-import { indexTools } from "../../dist/src/catalog/search/ranking.js";
+import { rank } from "../../dist/src/catalog/search/ranking.js";
 import { View } from "../../dist/src/catalog/view.js";
 import { Json } from "../../dist/src/protocol/json.js";
 
@@ -16,14 +16,14 @@ const members = [...new Set(tools.map(({ server }) => server))].map((name) => ({
     },
   },
 }));
-const search = indexTools(new View(members, { nameLength: 64 }).tools);
+const { toolSections } = new View(members, { nameLength: 64 });
 
-const recalls = tasks.map(({ searches, needs }) => {
-  const found = searches
-    .flatMap((query) => search(query, 5))
-    .map(({ source, definition }) => `${source.name}/${definition.id}`);
-  return needs.filter((group) => group.some((id) => found.includes(id))).length / needs.length;
-});
+const recalls = [];
+for (const { searches, needs } of tasks) {
+  const results = await Promise.all(searches.map((query) => rank(toolSections, query, 5)));
+  const found = results.flat().map(({ source, definition }) => `${source.name}/${definition.id}`);
+  recalls.push(needs.filter((group) => group.some((id) => found.includes(id))).length / needs.length);
+}
 console.log(
   `recall@5 ${(recalls.reduce((sum, one) => sum + one) / tasks.length).toFixed(3)} over ${tasks.length} tasks`,
 );

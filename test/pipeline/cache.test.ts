@@ -275,7 +275,7 @@ describe.each(ERAS)("with a %s server", (era) => {
     const stale = await later(120_000, () => near.call("r__sturdy"));
     expect(stale.result.content).toEqual([
       ...result.content,
-      { type: "text", text: expect.stringContaining("stale result") },
+      { type: "text", text: expect.stringContaining("stale result"), _meta: { "switchboard/remark": true } },
     ]);
     expect(stale.result._meta["switchboard/stale"].ageMs).toBeGreaterThanOrEqual(120_000);
     expect(status(stale)).toMatch(/hit; ttl=-\d+; detail=stale/);

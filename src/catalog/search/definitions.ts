@@ -1,14 +1,16 @@
 // The three tools that a profile in search mode lists in place of all the others.
 import type { Entry } from "../catalog.ts";
+import { MOST_RESULTS } from "./search.ts";
 
 export const DEFAULT_RESULTS = 5;
-export const MOST_RESULTS = 50;
 /** Claude Code cuts a description at 2,048 characters. */
 const ROOM_FOR_SERVERS = 1600;
 
-function serversOf(tools: Iterable<Entry>): string {
+/** The servers and how many tools each has, for a description. */
+export function serversOf(tools: Iterable<Entry>): string {
   const counts = new Map<string, number>();
-  for (const { source } of tools) counts.set(source.name, (counts.get(source.name) ?? 0) + 1);
+  for (const { source, definition } of tools)
+    if (!definition.appOnly) counts.set(source.name, (counts.get(source.name) ?? 0) + 1);
   const counted = [...counts].map(([name, count]) => `${name} (${count})`).join(", ");
   if (counted.length <= ROOM_FOR_SERVERS) return counted || "none yet";
   const names = [...counts.keys()].join(", ");

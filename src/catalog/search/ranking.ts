@@ -1,44 +1,82 @@
-import MiniSearch from "minisearch";
-import { dig } from "../../protocol/json.ts";
-import type { Entry } from "../catalog.ts";
+// BM25F over the sections of a view. Its statistics are summed for each query, so no index depends on another.
+import type { Entry, Section } from "../catalog.ts";
+import {
+  type Document,
+  FIELDS,
+  indexOf,
+  type PerField,
+  type SectionIndex,
+  SHORTEST_PREFIX,
+  zeroPerField,
+} from "./section-index.ts";
 import { termsOf } from "./terms.ts";
 
-export type Search = (query: string, limit: number) => Entry[];
-
-const WEIGHTS = { name: 1.2, server: 1, description: 1, parameters: 0.4 };
-/** Plain BM25. The default adds a bonus for any match, which favours long descriptions. */
-const RANKING = { boost: WEIGHTS, bm25: { k: 1.2, b: 0.75, d: 0 }, prefix: (term: string): boolean => term.length > 3 };
+/** A word in a name says more than one in prose, and a parameter's says less. */
+const WEIGHTS: PerField = { name: 3, server: 2, description: 1, parameters: 0.4 };
+/** BM25's usual constants. */
+const [K1, B] = [1.2, 0.75];
+/** What `repository` counts for when the query says `repo`. */
+const PREFIX_WEIGHT = 0.5;
 const MOST_QUERY_TERMS = 64;
 
-function documentOf({ definition, description, fullName, source }: Entry): Record<keyof typeof WEIGHTS, string> {
-  const tool: unknown = JSON.parse(definition.json.text);
-  const parameters = Object.entries(dig(tool, "inputSchema", "properties") ?? {});
-  const { prefix } = source.settings;
-  return {
-    name: `${fullName.slice(prefix.length)} ${dig(tool, "title") ?? dig(tool, "annotations", "title") ?? ""}`,
-    server: prefix === source.name ? prefix : `${source.name} ${prefix}`,
-    description: String(description ?? dig(tool, "description") ?? ""),
-    // Nothing has checked what stands inside a schema.
-    parameters: parameters
-      .flatMap(([name, schema]) => [name, dig(schema, "description")])
-      .filter((part) => typeof part === "string")
-      .join(" "),
-  };
+interface Collection {
+  indexes: SectionIndex[];
+  size: number;
+  meanLengths: PerField;
 }
 
-/** Indexes tools for keyword search, ranked by BM25 over weighted fields. */
-export function indexTools(tools: ReadonlyMap<string, Entry>): Search {
-  const index = new MiniSearch({ fields: Object.keys(WEIGHTS), tokenize: termsOf, processTerm: (term) => term });
-  index.addAll([...tools.values()].map((entry) => ({ id: entry.name, ...documentOf(entry) })));
-  return (query, limit) => {
-    const terms = [...new Set(termsOf(query.slice(0, 2000)))].slice(0, MOST_QUERY_TERMS);
-    const ranked = index.search("", { ...RANKING, tokenize: () => terms }).map(({ id }) => String(id));
-    // A tool's name finds it first, with or without its prefix, even if it is a stop word such as `about`.
-    const asked = query.trim();
-    const named = [...tools.values()].filter(
-      ({ fullName, source: { settings } }) => fullName === (settings.prefix ? `${settings.prefix}__${asked}` : asked),
-    );
-    const names = new Set([asked, ...named.map(({ name }) => name), ...ranked.slice(0, limit)]);
-    return [...names].flatMap((name) => tools.get(name) ?? []).slice(0, limit);
-  };
+function collect(indexes: SectionIndex[]): Collection {
+  const size = indexes.reduce((sum, { documents }) => sum + documents.length, 0);
+  const meanLengths = zeroPerField();
+  for (const { totalLengths } of indexes) for (const field of FIELDS) meanLengths[field] += totalLengths[field] / size;
+  return { indexes, size, meanLengths };
+}
+
+/** Each tool's score for one term of a query: that of the term itself, or of the best word that starts with it. */
+function scoresFor(asked: string, { indexes, size, meanLengths }: Collection): Map<Document, number> {
+  const longer = indexes
+    .flatMap(({ termsByPrefix }) => termsByPrefix.get(asked.slice(0, SHORTEST_PREFIX)) ?? [])
+    .filter((term) => term.startsWith(asked));
+  const matches = [...new Set([asked, ...longer])].map((term) => ({
+    weight: term === asked ? 1 : PREFIX_WEIGHT,
+    postings: indexes.flatMap(({ postings }) => postings.get(term) ?? []),
+  }));
+  const scores = new Map<Document, number>();
+  for (const { weight, postings } of matches) {
+    // A rare longer word must not beat the word that was asked for.
+    const count = Math.max(postings.length, matches[0]?.postings.length ?? 0);
+    const rarity = Math.log(1 + (size - count + 0.5) / (count + 0.5));
+    for (const posting of postings) {
+      const { document } = posting;
+      let frequency = 0;
+      for (const field of FIELDS) {
+        if (posting[field] === 0) continue;
+        frequency += (WEIGHTS[field] * posting[field]) / (1 - B + (B * document.lengths[field]) / meanLengths[field]);
+      }
+      scores.set(document, Math.max(scores.get(document) ?? 0, (weight * rarity * frequency) / (K1 + frequency)));
+    }
+  }
+  return scores;
+}
+
+/** A tool's name finds it first, with or without its prefix, even if it is a stop word such as `about`. */
+function named(asked: string, { indexes }: Collection): Entry[] {
+  const entries = indexes.flatMap(({ documents }) => documents).map(({ entry }) => entry);
+  const hasOwnName = ({ fullName, source: { settings } }: Entry): boolean =>
+    fullName.endsWith(asked) && fullName === (settings.prefix ? `${settings.prefix}__${asked}` : asked);
+  return [...entries.filter(({ name }) => name === asked), ...entries.filter(hasOwnName)];
+}
+
+/** The tools that match `query`, best first. */
+export async function rank(sections: readonly Section[], query: string, limit: number): Promise<Entry[]> {
+  const indexes: SectionIndex[] = [];
+  for (const section of sections) indexes.push(await indexOf(section));
+  const collection = collect(indexes);
+  const totals = new Map<Document, number>();
+  for (const term of [...new Set(termsOf(query.slice(0, 2000)))].slice(0, MOST_QUERY_TERMS)) {
+    for (const [document, score] of scoresFor(term, collection))
+      totals.set(document, (totals.get(document) ?? 0) + score);
+  }
+  const best = [...totals].sort(([, a], [, b]) => b - a).slice(0, limit);
+  return [...new Set([...named(query.trim(), collection), ...best.map(([{ entry }]) => entry)])].slice(0, limit);
 }

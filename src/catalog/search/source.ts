@@ -1,37 +1,22 @@
-import { lazy } from "../../async/lazy.ts";
 import type { Log } from "../../log.ts";
 import { type Call, type Reply, resultReply } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { isObject, Json, quote } from "../../protocol/json.ts";
-import { Memo } from "../memo.ts";
 import { type OwnTools, ownTools } from "../own-tools.ts";
 import type { Views } from "../views.ts";
-import {
-  CALL_READ_ONLY_TOOL,
-  CALL_TOOL,
-  DEFAULT_RESULTS,
-  describeSearch,
-  MOST_RESULTS,
-  SEARCH_TOOLS,
-} from "./definitions.ts";
-import type { Search } from "./ranking.ts";
-
-const loadRanking = lazy(() => import("./ranking.ts"));
+import { CALL_READ_ONLY_TOOL, CALL_TOOL, DEFAULT_RESULTS, describeSearch, SEARCH_TOOLS } from "./definitions.ts";
+import { searchInput, searchTools } from "./search.ts";
 
 /** These become results with `isError`, so that the model can try again. */
 const refusal = (why: string): GatewayError => new GatewayError("refused", why);
 
 /** The three tools of a profile in search mode. A reload replaces `views`, so it is read for each call. */
 export function searchModeTools(gateway: { readonly views: Views; readonly log: Log }): OwnTools {
-  const indexes = new Memo<Search>();
-
-  async function search({ caller }: Call, { value: { query, limit } }: Json): Promise<Reply> {
-    if (typeof query !== "string" || query.trim() === "") throw refusal("query must be a few words about the task");
-    const [{ indexTools }] = await Promise.all([loadRanking(), gateway.views.settled(caller)]);
+  async function search({ caller }: Call, input: Json): Promise<Reply> {
+    const { query, limit } = searchInput(input, DEFAULT_RESULTS);
+    await gateway.views.settled(caller);
     const view = gateway.views.for(caller);
-    const index = indexes.get([view.tools], () => indexTools(view.tools));
-    const most = Number(limit) >= 1 ? Math.min(Math.floor(Number(limit)), MOST_RESULTS) : DEFAULT_RESULTS;
-    const found = index(query, most).map((entry) => view.describe(entry).text);
+    const found = (await searchTools(view, query, limit)).map((entry) => view.describe(entry).text);
     const tools = `{"tools":[${found.join(",")}]}`;
     const text = found.length > 0 ? tools : `${tools}\nNo tool matches. Try other words, or a server's name.`;
     return resultReply(new Json(`{"content":[{"type":"text","text":${quote(text)}}],"structuredContent":${tools}}`));

@@ -5,6 +5,7 @@ import type { Log } from "../../log.ts";
 import { digest } from "../../protocol/digest.ts";
 import type { Results, SessionRecords, Store } from "../store.ts";
 import { RedisConnection } from "./connection.ts";
+import { redisKeptResults } from "./kept.ts";
 import { redisProcesses } from "./processes.ts";
 import { redisTable } from "./table.ts";
 
@@ -110,6 +111,7 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
     localResults: local.localResults,
     sessions,
     processes: redisProcesses(connection),
+    kept: redisKeptResults(connection),
     approvals: redisTable(connection, "switchboard:approvals"),
     async generation(server) {
       if (!connection.isSettled) return undefined;

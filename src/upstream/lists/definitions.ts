@@ -16,6 +16,8 @@ export interface Definition {
   /** Only its MCP App may call it, so models are not told of it. */
   appOnly?: boolean;
   mirrored?: MirroredParam[];
+  /** The JSON Schema of what it gives, where that is known but not listed. Scripts are shown its shape. */
+  returns?: unknown;
 }
 
 export interface Origin {

@@ -23,6 +23,7 @@ const loadSse = lazy(() => import("../transports/sse.ts"));
 const loadHttp = lazy(() => import("../transports/http.ts"));
 
 async function opener(launch: Launch, options: TransportOptions): Promise<Opener> {
+  if (launch.kind === "scripts") throw new Error("stored scripts have no transport");
   if (launch.kind === "process") return (events) => stdioTransport(launch, options, events);
   if (launch.transport === "ws") {
     const { webSocketTransport } = await loadWebSocket();

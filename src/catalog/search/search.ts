@@ -1,0 +1,22 @@
+import { lazy } from "../../async/lazy.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Json } from "../../protocol/json.ts";
+import type { Entry } from "../catalog.ts";
+import type { View } from "../view.ts";
+
+export const MOST_RESULTS = 50;
+
+const loadRanking = lazy(() => import("./ranking.ts"));
+
+/** The tools of a view that match `query`, best first. Those that only an MCP App may call are never found. */
+export async function searchTools(view: View, query: string, limit: number): Promise<Entry[]> {
+  const { rank } = await loadRanking();
+  return rank(view.toolSections, query, limit);
+}
+
+/** Reads the arguments of `search_tools`, in either mode. */
+export function searchInput({ value: { query, limit } }: Json, defaultLimit: number): { query: string; limit: number } {
+  if (typeof query !== "string" || query.trim() === "")
+    throw new GatewayError("refused", "query must be a few words about the task");
+  return { query, limit: Number(limit) >= 1 ? Math.min(Math.floor(Number(limit)), MOST_RESULTS) : defaultLimit };
+}

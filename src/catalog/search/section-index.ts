@@ -1,0 +1,98 @@
+// The search index of one server's tools. Every view that shows the same section shares it.
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { dig } from "../../protocol/json.ts";
+import type { Entry, Section } from "../catalog.ts";
+import { Memo } from "../memo.ts";
+import { termsOf } from "./terms.ts";
+
+export const FIELDS = ["name", "server", "description", "parameters"] as const;
+export type Field = (typeof FIELDS)[number];
+export type PerField = Record<Field, number>;
+
+export interface Document {
+  entry: Entry;
+  /** How many terms each field has. */
+  lengths: PerField;
+}
+
+/** How often one term occurs in each field of one tool. */
+export interface Posting extends PerField {
+  document: Document;
+}
+
+export interface SectionIndex {
+  documents: Document[];
+  totalLengths: PerField;
+  postings: Map<string, Posting[]>;
+  /** The terms, by their first `SHORTEST_PREFIX` characters. */
+  termsByPrefix: Map<string, string[]>;
+}
+
+export const SHORTEST_PREFIX = 4;
+/** Bounds the time that one tool takes. What stands further on says little about it. */
+const LONGEST_FIELD = 8000;
+/** Indexing lets other calls be served this often. */
+const SLICE_MS = 5;
+
+export const zeroPerField = (): PerField => ({ name: 0, server: 0, description: 0, parameters: 0 });
+
+function fieldsOf({ definition, description, fullName, source }: Entry): Record<Field, string> {
+  const tool: unknown = JSON.parse(definition.json.text);
+  const parameters = Object.entries(dig(tool, "inputSchema", "properties") ?? {});
+  const { prefix } = source.settings;
+  return {
+    name: `${fullName.slice(prefix.length)} ${dig(tool, "title") ?? dig(tool, "annotations", "title") ?? ""}`,
+    server: prefix === source.name ? prefix : `${source.name} ${prefix}`,
+    description: String(description ?? dig(tool, "description") ?? ""),
+    // Nothing has checked what stands inside a schema.
+    parameters: parameters
+      .flatMap(([name, schema]) => [name, dig(schema, "description")])
+      .filter((part) => typeof part === "string")
+      .join(" "),
+  };
+}
+
+function append<Item>(lists: Map<string, Item[]>, key: string, item: Item): void {
+  const list = lists.get(key);
+  if (list) list.push(item);
+  else lists.set(key, [item]);
+}
+
+function add(index: SectionIndex, entry: Entry): void {
+  const document = { entry, lengths: zeroPerField() };
+  const texts = fieldsOf(entry);
+  for (const field of FIELDS) {
+    const terms = termsOf(texts[field].slice(0, LONGEST_FIELD));
+    document.lengths[field] = terms.length;
+    index.totalLengths[field] += terms.length;
+    for (const term of terms) {
+      let posting = index.postings.get(term)?.at(-1);
+      if (!posting && term.length > SHORTEST_PREFIX) append(index.termsByPrefix, term.slice(0, SHORTEST_PREFIX), term);
+      if (posting?.document !== document) {
+        posting = { document, name: 0, server: 0, description: 0, parameters: 0 };
+        append(index.postings, term, posting);
+      }
+      posting[field]++;
+    }
+  }
+  index.documents.push(document);
+}
+
+/** Shared by all sections, so that many small ones do not add up to one long stall. */
+let sliceEndsAt = 0;
+
+async function build(section: Section): Promise<SectionIndex> {
+  const index = { documents: [], totalLengths: zeroPerField(), postings: new Map(), termsByPrefix: new Map() };
+  for (const entry of section) {
+    if (performance.now() > sliceEndsAt) {
+      await nextTurn();
+      sliceEndsAt = performance.now() + SLICE_MS;
+    }
+    if (!entry.definition.appOnly) add(index, entry);
+  }
+  return index;
+}
+
+const indexes = new Memo<Promise<SectionIndex>>();
+
+export const indexOf = (section: Section): Promise<SectionIndex> => indexes.get([section], () => build(section));

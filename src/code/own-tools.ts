@@ -1,0 +1,98 @@
+// The four tools of code mode. Views need their definitions at once; what they do loads at its first use.
+import { lazy } from "../async/lazy.ts";
+import type { Entry } from "../catalog/catalog.ts";
+import { type OwnTool, type OwnTools, ownTools } from "../catalog/own-tools.ts";
+import { serversOf } from "../catalog/search/definitions.ts";
+import { MOST_RESULTS, searchInput } from "../catalog/search/search.ts";
+import type { Views } from "../catalog/views.ts";
+import type { Log } from "../log.ts";
+import { type Call, type Reply, resultReply } from "../protocol/call.ts";
+import { GatewayError } from "../protocol/errors.ts";
+import type { Json } from "../protocol/json.ts";
+import { resultOf, textBlock } from "../protocol/results.ts";
+import type { Scripts } from "./scripts.ts";
+
+const READS = { readOnlyHint: true, openWorldHint: false };
+const CODE_INPUT = { type: "object", properties: { code: { type: "string" } }, required: ["code"] };
+
+const describeSearch = (tools: ReadonlyMap<string, Entry>): string =>
+  `Finds tools for run_code and gives their TypeScript signatures, best first. Search with a few keywords for each step of the task, before saying that it cannot be done. A tool's exact name gives its whole signature. Servers: ${serversOf(tools.values())}.`;
+
+const SEARCH_TOOLS = {
+  name: "search_tools",
+  inputSchema: {
+    type: "object",
+    properties: {
+      query: { type: "string" },
+      limit: { type: "integer", minimum: 1, maximum: MOST_RESULTS, description: "The most tools to name." },
+    },
+    required: ["query"],
+  },
+  annotations: READS,
+};
+
+const RUN_CODE = {
+  name: "run_code",
+  description: `Runs the body of an async JavaScript or TypeScript function that calls the tools from search_tools. You see only what it returns and logs, so filter, join and count in the script:
+const issues = await tools.github__list_issues({ repo: "shop" });
+return issues.filter((issue) => !issue.assignee).map((issue) => issue.title);
+A call gives parsed JSON or text, and throws if it fails; tools.NAME.raw(…) gives the whole MCP result. If you do not know a result's shape, return a sample first. There is no fetch, import or timer, and nothing lasts between scripts.`,
+  inputSchema: CODE_INPUT,
+};
+
+const RUN_READ_ONLY_CODE = {
+  name: "run_read_only_code",
+  description: "Like run_code, but can call only the tools marked read-only. Prefer it for those.",
+  inputSchema: CODE_INPUT,
+  annotations: { readOnlyHint: true },
+};
+
+const READ_RESULT = {
+  name: "read_result",
+  description:
+    "Reads a result that was too large to show, by its id. Give one of query, find and offset. A query is the cheapest: result.rows.filter((row) => row.open).length",
+  inputSchema: {
+    type: "object",
+    properties: {
+      id: { type: "string" },
+      query: { type: "string", description: "A JavaScript expression over `result`, which is parsed if it is JSON." },
+      find: { type: "string", description: "Text to look for." },
+      offset: { type: "integer", minimum: 0, description: "The byte to read on from." },
+    },
+    required: ["id"],
+  },
+  annotations: READS,
+};
+
+const loadListing = lazy(() => import("./search-reply.ts"));
+
+/** A reload replaces `views`, so it is read for each call. */
+export function codeModeTools(
+  gateway: { readonly views: Views; readonly log: Log },
+  loadScripts: () => Promise<Scripts>,
+): OwnTools {
+  async function search({ caller }: Call, input: Json): Promise<Reply> {
+    const { query, limit } = searchInput(input, MOST_RESULTS);
+    const [{ searchReply }] = await Promise.all([loadListing(), gateway.views.settled(caller)]);
+    return resultReply(resultOf([textBlock(await searchReply(gateway.views.for(caller), query, limit))]));
+  }
+
+  async function run(call: Call, { value: { code } }: Json, readOnlyHold?: string): Promise<Reply> {
+    if (typeof code !== "string")
+      throw new GatewayError("refused", "code must be the body of an async function, such as: return 1 + 1");
+    return (await loadScripts()).run(call, { code, readOnlyHold });
+  }
+
+  return ownTools(
+    [
+      { definition: SEARCH_TOOLS, describe: describeSearch, run: search },
+      { definition: RUN_CODE, run },
+      { definition: RUN_READ_ONLY_CODE, run: (call, input) => run(call, input, "use run_code") },
+    ],
+    gateway.log,
+  );
+}
+
+/** Any profile with a `maxResult` lists this, whatever its mode. */
+export const readResultTool = (log: Log, load: () => Promise<{ read: OwnTool["run"] }>): OwnTools =>
+  ownTools([{ definition: READ_RESULT, run: async (call, input) => (await load()).read(call, input) }], log);

@@ -1,0 +1,126 @@
+// One script, from its start to its answer. A question parks it, so it may serve several requests of its host.
+import { Cancellation } from "../async/cancellation.ts";
+import type { Limits } from "../config/schema.ts";
+import { type Call, type Caller, type Reply, resultReply } from "../protocol/call.ts";
+import { cancelledError, type GatewayError } from "../protocol/errors.ts";
+import { innerCall, type Origin } from "./inner-call.ts";
+import type { FromScript, Outcome, Program } from "./messages.ts";
+import { Questions } from "./questions.ts";
+import { type CallMade, report } from "./report.ts";
+import type { Thread } from "./thread.ts";
+
+export interface RunOptions {
+  thread: Thread;
+  limits: Limits;
+  /** Whether the thread is this script's, rather than that of a script which called it. */
+  isOutermost: boolean;
+  caller: Caller;
+  readOnlyHold: string | undefined;
+  /** Told of each request that the script serves, which its calls will have as their parent. */
+  serves(call: Call): void;
+}
+
+export class ScriptRun {
+  /** Resolves once the script has stopped, which may be before its host collects the answer. */
+  readonly ended: Promise<void>;
+  #markEnded = (): void => {};
+  #options: RunOptions;
+  #origin: Origin;
+  #script: number;
+  #call: Call;
+  /** The request that waits for the script. There is none while it is parked. */
+  #waiter: { resolve(reply: Reply): void; reject(error: GatewayError): void } | undefined;
+  #log: string[] = [];
+  #calls: CallMade[] = [];
+  #openCalls = new Set<Cancellation>();
+  #questions = new Questions();
+  #hasAsked = false;
+  #outcome: Outcome | undefined;
+
+  constructor(call: Call, program: Program, options: RunOptions) {
+    const { thread, limits, isOutermost, caller, readOnlyHold } = options;
+    this.#options = options;
+    this.#call = call;
+    this.ended = new Promise((resolve) => {
+      this.#markEnded = resolve;
+    });
+    this.#origin = {
+      caller,
+      readOnlyHold,
+      nesting: limits.nesting,
+      current: () => this.#call,
+      ask: (requests, withdrawn) => {
+        // Calls that were made together often ask together, and then share one round.
+        setImmediate(() => this.#deliver());
+        return this.#questions.add(requests, withdrawn);
+      },
+      notify: (method, params) => {
+        // A modern host's request has ended while the script is parked.
+        const isHeard = this.#waiter || this.#call.client.era === "legacy";
+        if (isHeard && !this.#outcome && method !== "notifications/progress") this.#call.notify(method, params);
+      },
+    };
+    this.#script = thread.run(program, (message) => this.#hear(message), isOutermost ? limits : undefined);
+  }
+
+  /** Waits, for the first request or a retry, until there is an answer or a question. */
+  serve(call: Call): Promise<Reply> {
+    this.#call = call;
+    this.#options.serves(call);
+    return new Promise((resolve, reject) => {
+      this.#waiter = { resolve, reject };
+      call.cancellation.onCancel(() => this.#call === call && this.drop(cancelledError()));
+      this.#questions.take(call);
+      this.#deliver();
+    });
+  }
+
+  /** Ends the script without an answer. */
+  drop(why: GatewayError): void {
+    this.#waiter?.reject(why);
+    this.#waiter = undefined;
+    this.#options.thread.abandon(this.#script);
+    this.#end({ failure: why.message });
+  }
+
+  #hear(message: FromScript): void {
+    if (message.type === "call") this.#make(message);
+    else if (message.type === "log") this.#log.push(message.text);
+    else this.#end(message.outcome);
+  }
+
+  async #make(request: FromScript & { type: "call" }): Promise<void> {
+    const made: CallMade = { name: request.name, state: "cancelled" };
+    const cancellation = new Cancellation();
+    this.#calls.push(made);
+    this.#openCalls.add(cancellation);
+    const settled = await innerCall(request, this.#origin, cancellation);
+    this.#openCalls.delete(cancellation);
+    if (this.#outcome) return;
+    made.state = settled.isFailure ? "failed" : "ok";
+    this.#options.thread.post({ type: "settle", script: this.#script, call: request.call, ...settled });
+  }
+
+  #end(outcome: Outcome): void {
+    if (this.#outcome) return;
+    this.#outcome = outcome;
+    for (const cancellation of this.#openCalls) cancellation.cancel();
+    this.#questions.clear();
+    this.#markEnded();
+    this.#deliver();
+  }
+
+  #deliver(): void {
+    const waiter = this.#waiter;
+    if (!waiter || !(this.#outcome || this.#questions.size > 0)) return;
+    this.#waiter = undefined;
+    if (this.#outcome) {
+      const result = report(this.#outcome, this.#log, this.#calls);
+      waiter.resolve({ ...resultReply(result), isHostSpecific: this.#hasAsked });
+      return;
+    }
+    this.#hasAsked = true;
+    const parked = { resume: (retry: Call) => this.serve(retry), drop: (why: GatewayError) => this.drop(why) };
+    waiter.resolve({ ...this.#questions.reply(this.ended), parked });
+  }
+}

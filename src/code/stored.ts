@@ -1,0 +1,81 @@
+// A server whose tools are the config's scripts.
+import { WaitGroup } from "../async/wait-group.ts";
+import type { ScriptEntry } from "../config/code-schema.ts";
+import type { Call, Principal, Reply } from "../protocol/call.ts";
+import { GatewayError, messageOf } from "../protocol/errors.ts";
+import { Json } from "../protocol/json.ts";
+import { type Definition, define } from "../upstream/lists/definitions.ts";
+import { createListing, NO_LISTS } from "../upstream/lists/listing.ts";
+import type { Run, RunContext } from "../upstream/run.ts";
+import type { Target } from "../upstream/source.ts";
+import type { ScriptRun } from "./script-run.ts";
+import type { Scripts } from "./scripts.ts";
+
+function definitionOf(name: string, { description, input, readOnly }: ScriptEntry, nesting: number): Definition {
+  const annotations = readOnly ? { readOnlyHint: true } : undefined;
+  try {
+    const tool = Json.of({ name, description, inputSchema: input, annotations });
+    return define("tools", tool, { isLegacy: false, needsHeaders: false, nesting });
+  } catch (error) {
+    throw new GatewayError("unavailable", `the script ${name} has an invalid input: ${messageOf(error)}`);
+  }
+}
+
+export function openScripts(scripts: Scripts, entries: Record<string, ScriptEntry>, context: RunContext): Run {
+  const tools = Object.entries(entries).map(([name, entry]) => definitionOf(name, entry, context.limits().nesting));
+  context.publish(createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools }));
+  const running = new Map<ScriptRun, Principal>();
+  const inFlight = new WaitGroup();
+  const stopped = new GatewayError("unavailable", "it has been stopped");
+  let isLost = false;
+  let lose = (_: GatewayError): void => {};
+  const lost = new Promise<GatewayError>((resolve) => {
+    lose = resolve;
+  });
+
+  function call(call: Call, { tool }: Target): Promise<Reply> {
+    const entry = tool && entries[tool.definition.id];
+    if (!entry) throw new GatewayError("unknown_method", "it has only tools");
+    const args = call.params.object("arguments") ?? Json.empty;
+    const { required } = entry.input;
+    const missing = Array.isArray(required) ? required.filter((name) => !Object.hasOwn(args.value, name)) : [];
+    if (missing.length > 0) throw new GatewayError("refused", `${tool.definition.id} needs ${missing.join(" and ")}`);
+    const reply = scripts.run(call, {
+      code: entry.code ?? "",
+      args: args.text,
+      uses: entry.uses,
+      readOnlyHold: entry.readOnly || tool.definition.readOnly ? "a read-only script cannot call it" : undefined,
+      started(run) {
+        running.set(run, call.caller.principal);
+        inFlight.track(run.ended.then(() => running.delete(run)));
+      },
+    });
+    inFlight.track(reply);
+    return reply;
+  }
+
+  async function close(): Promise<void> {
+    isLost = true;
+    lose(stopped);
+    for (const run of running.keys()) run.drop(stopped);
+  }
+
+  return {
+    openedAt: performance.now(),
+    lost,
+    get isLost() {
+      return isLost;
+    },
+    settling: undefined,
+    countCalls: (principal) => [...running.values()].filter(({ id }) => !principal || id === principal.id).length,
+    call,
+    watch: async () => undefined,
+    unwatch() {},
+    hints: () => ({ ttlMs: 0, isPrivate: false }),
+    revalidate() {},
+    rootsChanged() {},
+    probe() {},
+    drain: () => inFlight.idle().then(close),
+    close,
+  };
+}

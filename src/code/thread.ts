@@ -1,0 +1,120 @@
+// The gateway's side of one worker thread.
+import { once } from "node:events";
+import { join } from "node:path";
+import { Worker } from "node:worker_threads";
+import type { Limits } from "../config/schema.ts";
+import { formatDuration, formatSize } from "../config/units.ts";
+import { PACKAGE_ROOT } from "../product.ts";
+import { MOST_MESSAGE_BYTES } from "../protocol/weight.ts";
+import type { FromScript, FromWorker, Outcome, Program, ToWorker, WorkerLimit } from "./messages.ts";
+
+/** The command is bundled, so this file's own place says nothing of the worker's. */
+const WORKER_FILE = join(PACKAGE_ROOT, "dist", "src", "code", "worker", "main.js");
+const SHORTEST_WATCH_MS = 20;
+
+function overLimit(limit: WorkerLimit | "scriptTime", limits: Limits): Outcome {
+  const [value, advice] = {
+    scriptTime: [formatDuration(limits.scriptTime), "Look for an endless loop, or do less in one script."],
+    scriptMemory: [formatSize(limits.scriptMemory), "Ask the tools for less, and keep only what the answer needs."],
+    scriptCalls: [limits.scriptCalls, "Use a tool that takes many items at once, or go on in another script."],
+    requestSize: [formatSize(limits.requestSize), "Send smaller arguments."],
+    resultSize: [formatSize(limits.resultSize), "Return less."],
+  }[limit];
+  return { failure: `it went past limits.${limit} (${value})`, advice: String(advice) };
+}
+
+/** Runs one outermost script at a time, with the stored scripts that it calls. A limit ends them all, and the thread. */
+export class Thread {
+  /** Whether it may take another outermost script. */
+  isReusable = true;
+  #worker: Worker;
+  #listeners = new Map<number, (message: FromScript) => void>();
+  #lastScript = 0;
+  #limits: Limits | undefined;
+  #watchdog: NodeJS.Timeout | undefined;
+
+  /** `engine` is the compiled WebAssembly module, which threads share. */
+  static async start(engine: object): Promise<Thread> {
+    // The thread needs none of the gateway's variables or flags, and nothing that it prints may reach a stdio host.
+    const worker = new Worker(WORKER_FILE, { workerData: engine, env: {}, execArgv: [], stdout: true });
+    await once(worker, "message");
+    return new Thread(worker);
+  }
+
+  private constructor(worker: Worker) {
+    this.#worker = worker;
+    worker.on("message", (message: FromWorker) => this.#hear(message));
+    worker.on("error", (error) => this.end({ failure: `its engine failed: ${error.message}` }));
+  }
+
+  /** Starts a script, and gives its number. An outermost one comes with the `limits` that all share. */
+  run(program: Program, listener: (message: FromScript) => void, limits?: Limits): number {
+    const script = ++this.#lastScript;
+    this.#listeners.set(script, listener);
+    if (limits) this.#watch(limits);
+    this.post({
+      type: "start",
+      script,
+      program,
+      limits: limits && {
+        memory: limits.scriptMemory,
+        calls: limits.scriptCalls,
+        argumentsLength: Math.min(limits.requestSize, MOST_MESSAGE_BYTES),
+        answerLength: Math.min(limits.resultSize, MOST_MESSAGE_BYTES),
+      },
+    });
+    return script;
+  }
+
+  post(message: ToWorker): void {
+    this.#worker.postMessage(message);
+  }
+
+  /** Forgets a script whose answer nobody waits for. It may be computing, so the thread takes no other. */
+  abandon(script: number): void {
+    if (!this.#listeners.delete(script)) return;
+    this.isReusable = false;
+    this.post({ type: "abandon", script });
+  }
+
+  /** Told that its outermost script has ended. An idle thread keeps no process alive. */
+  rest(): void {
+    clearTimeout(this.#watchdog);
+    this.#worker.unref();
+  }
+
+  /** Ends the thread, and its scripts with `outcome`. */
+  async end(outcome: Outcome = { failure: "it was cancelled" }): Promise<void> {
+    this.isReusable = false;
+    clearTimeout(this.#watchdog);
+    const listeners = [...this.#listeners.values()];
+    this.#listeners.clear();
+    for (const listener of listeners) listener({ type: "end", outcome });
+    await this.#worker.terminate();
+  }
+
+  #hear(message: FromWorker): void {
+    if (message.type === "ready") return;
+    if (message.type === "limit") return void this.end(this.#limits && overLimit(message.limit, this.#limits));
+    const listener = this.#listeners.get(message.script);
+    if (message.type === "end") {
+      this.#listeners.delete(message.script);
+      if (message.hasGrown) this.isReusable = false;
+    }
+    listener?.(message);
+  }
+
+  /** The thread's event loop is idle exactly while its scripts wait, and can be read while they spin. */
+  #watch(limits: Limits): void {
+    this.#limits = limits;
+    this.#worker.ref();
+    const busyMs = (): number => this.#worker.performance.eventLoopUtilization().active;
+    const most = busyMs() + limits.scriptTime;
+    const look = (): void => {
+      const left = most - busyMs();
+      if (left <= 0) this.end(overLimit("scriptTime", limits));
+      else this.#watchdog = setTimeout(look, Math.max(left, SHORTEST_WATCH_MS));
+    };
+    this.#watchdog = setTimeout(look, limits.scriptTime);
+  }
+}

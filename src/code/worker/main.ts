@@ -1,0 +1,83 @@
+// A worker thread: it runs one script, and the stored scripts that that one calls, under one set of limits.
+// Only time is judged from outside, as nothing interrupts a slow built-in. Past any limit the gateway ends the thread.
+import { parentPort, workerData } from "node:worker_threads";
+import { toFunction } from "../../config/script-text.ts";
+import type { FromWorker, Program, ToWorker, WorkerLimit, WorkerLimits } from "../messages.ts";
+import { Vm } from "./vm.ts";
+
+/** A VM's memory comes back only with a collection. Past this much, the thread is not worth keeping. */
+const MOST_KEPT_GROWTH = 16 * 2 ** 20;
+
+const vms = new Map<number, Vm>();
+/** The length of each open call's arguments, which the gateway holds meanwhile. */
+const openCalls = new Map<number, number>();
+let limits: WorkerLimits;
+let calls = 0;
+let lastCall = 0;
+let growth = 0;
+
+const post = (message: FromWorker): void => parentPort?.postMessage(message);
+const sum = (numbers: Iterable<number>): number => [...numbers].reduce((total, one) => total + one, 0);
+const memoryInUse = (): number => sum([...vms.values()].map((vm) => vm.growth));
+
+/** Ends the thread, so that no script can catch it. */
+function stop(limit: WorkerLimit): never {
+  post({ type: "limit", limit });
+  process.exit();
+}
+
+function forget(script: number): void {
+  growth += vms.get(script)?.growth ?? 0;
+  vms.delete(script);
+}
+
+async function start(script: number, program: Program): Promise<void> {
+  const memoryLimit = limits.memory - memoryInUse();
+  if (memoryLimit < 2 ** 19) stop("scriptMemory");
+  const vm = await Vm.create(
+    { wasm: workerData, memoryLimit },
+    {
+      call(name, args, isRaw) {
+        if (++calls > limits.calls) stop("scriptCalls");
+        if (args.length > limits.argumentsLength) stop("requestSize");
+        openCalls.set(++lastCall, args.length);
+        if (sum(openCalls.values()) > limits.memory) stop("scriptMemory");
+        post({ type: "call", script, call: lastCall, name, args, isRaw });
+        return lastCall;
+      },
+      log: (text) => post({ type: "log", script, text }),
+      end(outcome) {
+        if ("answer" in outcome && (outcome.answer?.length ?? 0) > limits.answerLength) stop("resultSize");
+        forget(script);
+        post({ type: "end", script, outcome, hasGrown: growth > MOST_KEPT_GROWTH });
+      },
+      outOfMemory: () => stop("scriptMemory"),
+    },
+  );
+  vms.set(script, vm);
+  vm.start(program);
+}
+
+async function take(message: ToWorker): Promise<void> {
+  if (message.type === "abandon") return forget(message.script);
+  if (message.type === "settle") {
+    openCalls.delete(message.call);
+    vms.get(message.script)?.settle(message.call, message.isFailure, message.text);
+  } else {
+    if (message.limits) {
+      [limits, calls, growth] = [message.limits, 0, 0];
+      openCalls.clear();
+    }
+    await start(message.script, message.program);
+  }
+  // Each VM's own limit knows nothing of those that started after it.
+  if (vms.size > 1 && memoryInUse() > limits.memory) stop("scriptMemory");
+}
+
+// Loads the parser now, so that the first script's time is its own.
+toFunction("");
+let queue = Promise.resolve();
+parentPort?.on("message", (message: ToWorker) => {
+  queue = queue.then(() => take(message));
+});
+post({ type: "ready" });

@@ -1,0 +1,120 @@
+// One script in a QuickJS VM of its own. Nothing of Node's is in reach of it: it only has the prelude's three functions.
+import { type JSValueHandle, QuickJS, type QuickJSOptions } from "quickjs-wasi";
+import { SCRIPT_NAME, ScriptSyntaxError, toFunction } from "../../config/script-text.ts";
+import type { Outcome, Program } from "../messages.ts";
+import { PRELUDE } from "./prelude.ts";
+
+export interface VmEvents {
+  /** Gives the number by which the call is settled. */
+  call(name: string, args: string, isRaw: boolean): number;
+  log(text: string): void;
+  end(outcome: Outcome): void;
+  outOfMemory(): void;
+}
+
+const MOST_LOG_CHARACTERS = 16_000;
+const LONGEST_FAILURE = 2000;
+const LONG_NUMBER = /\d{16}/;
+const SCRIPT_LINE = new RegExp(`[( ]${SCRIPT_NAME}:(\\d+)`);
+const ABSENT = /^ReferenceError: '?(fetch|require|process|set(Timeout|Interval)|URL|Intl|Buffer)\b/;
+const STUCK = {
+  failure: "it awaits a promise that nothing can settle",
+  advice: "There are no timers; await only the tools' calls.",
+};
+
+let prelude: Uint8Array | undefined;
+
+export class Vm {
+  #vm: QuickJS;
+  #events: VmEvents;
+  #api: JSValueHandle;
+  #emptySize: number;
+  #openCalls = 0;
+  #logRoom = MOST_LOG_CHARACTERS;
+  #outcome: Outcome | undefined;
+
+  static async create(options: QuickJSOptions, events: VmEvents): Promise<Vm> {
+    return new Vm(await QuickJS.create(options), events);
+  }
+
+  private constructor(vm: QuickJS, events: VmEvents) {
+    this.#vm = vm;
+    this.#events = events;
+    const request = vm.newFunction("request", (name, args, isRaw) => {
+      this.#openCalls++;
+      return vm.newNumber(events.call(String(name).slice(0, 256), String(args), isRaw?.toBoolean() ?? false));
+    });
+    const log = vm.newFunction("log", (text) => {
+      if (this.#logRoom > 0) this.#log(String(text));
+      return vm.undefined;
+    });
+    const finish = vm.newFunction("finish", (hasAnswer, text, stack) => {
+      this.#outcome ??= hasAnswer?.toBoolean()
+        ? { answer: text?.isString ? String(text) : undefined }
+        : failure(String(text), String(stack));
+      return vm.undefined;
+    });
+    prelude ??= vm.compile(PRELUDE, "prelude");
+    this.#api = vm.callFunction(vm.evalBytecode(prelude), vm.undefined, request, log, finish);
+    this.#emptySize = vm.getLinearMemorySize();
+  }
+
+  /** The memory that the script has made the VM take, which it never gives back. */
+  get growth(): number {
+    return this.#vm.getLinearMemorySize() - this.#emptySize;
+  }
+
+  start({ code, args = "{}", result }: Program): void {
+    this.#turn(() => {
+      const script = this.#vm.evalCode(toFunction(code, result !== undefined), SCRIPT_NAME);
+      this.#give("args", args);
+      if (result) this.#give("result", new TextDecoder().decode(result));
+      this.#vm.callFunction(this.#api.getProp("start"), this.#api, script, this.#vm.hostToHandle(!result));
+    });
+  }
+
+  settle(call: number, isFailure: boolean, text: string): void {
+    this.#openCalls--;
+    this.#turn(() => this.#invoke("settle", call, isFailure, text, LONG_NUMBER.test(text)));
+  }
+
+  #give(name: string, text: string): void {
+    this.#invoke("give", name, text, LONG_NUMBER.test(text));
+  }
+
+  #invoke(method: string, ...values: unknown[]): void {
+    const vm = this.#vm;
+    vm.withScope(() => {
+      vm.callFunction(this.#api.getProp(method), this.#api, ...values.map((value) => vm.hostToHandle(value)));
+    });
+  }
+
+  /** Runs `step`, and then the script for as far as it can go without another call's result. */
+  #turn(step: () => void): void {
+    try {
+      step();
+      while (!this.#outcome && this.#vm.executePendingJob());
+    } catch (thrown) {
+      if (thrown instanceof ScriptSyntaxError) {
+        const advice = "Send the body of an async function, with no import or export.";
+        this.#outcome = { failure: `SyntaxError: ${thrown.message}`, line: thrown.line, advice };
+      } else if (/out of memory|malloc|allocat/i.test(String(thrown))) return void this.#events.outOfMemory();
+      else this.#outcome = failure(String(thrown), String(Object(thrown).stack));
+    }
+    if (this.#outcome || this.#openCalls === 0) this.#events.end(this.#outcome ?? STUCK);
+  }
+
+  #log(text: string): void {
+    const isCut = text.length + 1 >= this.#logRoom;
+    this.#events.log(isCut ? `${text.slice(0, this.#logRoom).toWellFormed()}… (the log is cut here)` : text);
+    this.#logRoom -= text.length + 1;
+  }
+}
+
+function failure(text: string, stack: string): Outcome {
+  return {
+    failure: text.slice(0, LONGEST_FAILURE).toWellFormed(),
+    line: Number(SCRIPT_LINE.exec(stack)?.[1]) || undefined,
+    advice: ABSENT.test(text) ? "A script has only standard JavaScript, `tools` and `console`." : undefined,
+  };
+}
