@@ -5,6 +5,7 @@ import { ProviderError } from "./providers.ts";
 import { type Env, setting } from "./settings.ts";
 
 const MAX_REPLY_MB = 2;
+const MAX_REDIRECTS = 5;
 
 interface Request {
   base: URL;
@@ -37,8 +38,9 @@ export function createHttpClient(env: Env, userAgent: string): HttpClient {
     // Many proxies allow CONNECT only to port 443, so plain HTTP is forwarded instead.
     dispatcher ??= new EnvHttpProxyAgent({ ...proxies, proxyTunnel: false });
     const { base, headers, json, signal } = request;
-    try {
-      const response = await fetch(address(request), {
+    const send = (url: URL): Promise<Response> =>
+      fetch(url, {
+        redirect: "manual",
         dispatcher,
         signal,
         headers: {
@@ -47,15 +49,33 @@ export function createHttpClient(env: Env, userAgent: string): HttpClient {
           ...(json && { "content-type": "application/json" }),
           ...headers,
         },
-        // A redirect would take a key in a header to wherever it points.
-        ...(json && { method: "POST", body: JSON.stringify(json), redirect: "manual" }),
+        ...(json && { method: "POST", body: JSON.stringify(json) }),
       });
+    try {
+      // A POST is not sent twice.
+      const response = json ? await send(address(request)) : await followWithinOrigin(address(request), send);
       return { status: response.status, text: await boundedText(response) };
     } catch (error) {
       if (signal.aborted || error instanceof ProviderError) throw error;
       throw new ProviderError(`is not reachable (${networkCause(error)})`);
     }
   };
+}
+
+/** A redirect to another site would take the query and any key there. The same host over https is no other site. */
+async function followWithinOrigin(start: URL, send: (url: URL) => Promise<Response>): Promise<Response> {
+  let url = start;
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+    const response = await send(url);
+    const location = response.headers.get("location");
+    if (location === null || response.status < 300 || response.status > 399) return response;
+    await response.body?.cancel();
+    const next = URL.parse(location, url.href);
+    if (!next || (next.origin !== url.origin && next.origin !== `https://${url.host}`))
+      throw new ProviderError("redirects to another site, which is not followed; set its final address");
+    url = next;
+  }
+  throw new ProviderError("redirects too often");
 }
 
 /** The JSON of a successful reply, whatever type it is labelled with. */

@@ -56,7 +56,8 @@ export function searchServer(env: Env, timeoutMs = 10_000): () => McpServer {
 function configuredProviders(env: Env): SearchProvider[] {
   // Wikipedia requires this form of User-Agent. The other providers have no need of the user's contact.
   const agent = `${IDENTITY.name}/${IDENTITY.version}`;
-  const contact = setting(env, "WIKIPEDIA_CONTACT") ?? "part of mcp-switchboard";
+  const ownContact = setting(env, "WIKIPEDIA_CONTACT");
+  const contact = ownContact ?? "part of mcp-switchboard";
   if (!/^[ -~]+$/.test(contact)) throw new Error("WIKIPEDIA_CONTACT must be an email address or a URL, in ASCII");
   const wikipediaHttp = createHttpClient(env, `${agent} (${contact})`);
   const http = createHttpClient(env, agent);
@@ -66,6 +67,10 @@ function configuredProviders(env: Env): SearchProvider[] {
   return [
     ...(key ? [serper(http, urlSetting(env, "SERPER_URL") ?? new URL("https://google.serper.dev"), key)] : []),
     ...(searxngUrl ? [searxng(http, searxngUrl)] : []),
-    wikipedia(wikipediaHttp, urlSetting(env, "WIKIPEDIA_URL") ?? new URL("https://en.wikipedia.org")),
+    wikipedia(
+      wikipediaHttp,
+      urlSetting(env, "WIKIPEDIA_URL") ?? new URL("https://en.wikipedia.org"),
+      ownContact !== undefined,
+    ),
   ];
 }

@@ -115,7 +115,7 @@ test.each<[string, Behaviours]>([
   ["add json to search.formats", { SEARXNG: [403, "<h1>Forbidden</h1>"] }],
   ["1 of its engines did not respond", { SEARXNG: [200, { ...searxngReply, results: [] }] }],
   ["Wikipedia refused the search (request_too_long)", { WIKIPEDIA: [200, { error: { code: "request_too_long" } }] }],
-  ["Wikipedia did not accept the request (HTTP 403)", { WIKIPEDIA: [403, "Set a user-agent"] }],
+  ["Wikipedia turned the request away (HTTP 403)", { WIKIPEDIA: [403, "Set a user-agent"] }],
 ])("when all fail, the error gives each reason and no key: %s", async (reason, behaviours) => {
   const { failure } = await session(searchServer, { SEARXNG: [502, ""], ...behaviours }, KEY);
   const text = await failure("web_search", { query });
@@ -135,4 +135,30 @@ test("a bad argument is named, and nothing is searched", async () => {
   expect(await failure("web_search", { query, count: 11 })).toContain("count");
   expect(await failure("web_search", { query, recency: "decade" })).toContain("recency");
   expect(Object.values(requests).flat()).toEqual([]);
+});
+
+test.each([["42"], [{ answer: "42", url: null }]])("SearXNG's answer %j is used, also with no results", async (one) => {
+  const reply = { results: [], answers: [one], unresponsive_engines: [["bing", "timeout"]] };
+  const { answer } = await session(searchServer, { SEARXNG: [200, reply] });
+  expect(await answer("web_search", { query })).toMatchObject({ source: "SearXNG", answer: "42" });
+});
+
+test("a bang is taken out of the query, and a redirect is followed only within the origin", async () => {
+  const elsewhere = await standIn([200, searxngReply]);
+  const SEARXNG = ({ url }) => {
+    if (url.pathname === "/moved") return [200, searxngReply];
+    return [302, "", { location: url.searchParams.get("q") === "away" ? elsewhere.url : "/moved" }];
+  };
+  const { answer, failure, requests } = await session(searchServer, { SEARXNG });
+  expect((await answer("web_search", { query: "!!g tides wow!! !!" })).source).toBe("SearXNG");
+  expect(requests.SEARXNG[0].url.searchParams.get("q")).toBe("tides wow!!");
+  expect(await failure("web_search", { query: "away" })).toContain("redirects to another site");
+  expect(elsewhere.requests).toEqual([]);
+});
+
+test.each([403, 429])("Wikipedia's %i names WIKIPEDIA_CONTACT, unless that is set", async (status) => {
+  const fail = async (settings) =>
+    (await session(searchServer, { WIKIPEDIA: [status, ""] }, settings)).failure("web_search", { query });
+  expect(await fail({})).toContain("set WIKIPEDIA_CONTACT");
+  expect(await fail({ WIKIPEDIA_CONTACT: "me@example.com" })).not.toContain("WIKIPEDIA_CONTACT");
 });

@@ -170,3 +170,12 @@ describe("get_forecast", () => {
       expect(await failure("get_forecast", args)).toContain("city");
   });
 });
+
+test("a coordinate that the geocoder leaves out is zero, and code 96 promises no hail", async () => {
+  const { answer, requests } = await session(weatherServer, {
+    OPEN_METEO_GEOCODING: [200, { results: [{ ...MUMBAI, longitude: undefined }] }],
+    OPEN_METEO: [200, { current: { ...openMeteoReply.current, weather_code: 96 } }],
+  });
+  expect((await answer("get_weather", { city })).condition).toBe("Thunderstorm, hail possible");
+  expect(requests.OPEN_METEO[0].url.searchParams.get("longitude")).toBe("0");
+});

@@ -12,13 +12,19 @@ const searchReply = z.union([
   z.object({ error: z.object({ code: z.string().regex(/^[\w-]{1,80}$/) }) }),
 ]);
 
-export function wikipedia(http: HttpClient, base: URL): SearchProvider {
+export function wikipedia(http: HttpClient, base: URL, hasContact: boolean): SearchProvider {
   const articles = `${base.origin}${base.pathname.replace(/\/+$/, "")}/wiki/`;
   return {
     name: "Wikipedia",
     async search({ query: srsearch, count, recency }, signal) {
       const query = { action: "query", list: "search", srsearch, srlimit: count, format: "json" };
-      const reply = readJson(await http({ base, path: "/w/api.php", query, signal }), searchReply);
+      const response = await http({ base, path: "/w/api.php", query, signal });
+      if (!hasContact && (response.status === 403 || response.status === 429)) {
+        throw new ProviderError(
+          `turned the request away (HTTP ${response.status}), as it may without a contact; set WIKIPEDIA_CONTACT to your email address or a URL`,
+        );
+      }
+      const reply = readJson(response, searchReply);
       if ("error" in reply) throw new ProviderError(`refused the search (${reply.error.code})`);
       return {
         note: recency ? `${NOT_THE_WEB} The recency filter was not applied.` : NOT_THE_WEB,

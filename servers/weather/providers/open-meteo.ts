@@ -14,8 +14,9 @@ const geocodingReply = z.object({
     .array(
       z.object({
         name: z.string(),
-        latitude: z.number(),
-        longitude: z.number(),
+        // The service leaves out a number that is zero, as on the equator or at Greenwich.
+        latitude: z.number().default(0),
+        longitude: z.number().default(0),
         feature_code: z.string().default("PPL"),
         population: z.number().default(0),
         country: z.string().optional(),

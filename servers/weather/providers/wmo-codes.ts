@@ -25,7 +25,8 @@ const CONDITIONS: Record<number, string> = {
   85: "Light snow showers",
   86: "Heavy snow showers",
   95: "Thunderstorm",
-  96: "Thunderstorm with light hail",
+  // Open-Meteo forecasts hail only in Central Europe, but gives this code elsewhere too.
+  96: "Thunderstorm, hail possible",
   99: "Thunderstorm with heavy hail",
 };
 
