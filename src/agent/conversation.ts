@@ -58,16 +58,17 @@ export class Conversation {
     for (let step = 0; ; step++) {
       const isLast = step === maxSteps;
       const messages = [this.#systemPrompt(isLast), ...this.#recall(turn), ...turn];
-      const { text, calls } = await this.#model.reply(messages, [...tools.values()], listener, signal);
+      const { text, calls, reasoning } = await this.#model.reply(messages, [...tools.values()], listener, signal);
+      const thought = reasoning === undefined ? {} : { reasoning_content: reasoning };
       if (calls.length === 0) {
-        turn.push({ role: "assistant", content: text });
+        turn.push({ role: "assistant", content: text, ...thought });
         return text;
       }
       if (isLast) {
         throw new Error(`No answer within the limit of ${maxSteps} steps: ask for less, or raise agent.maxSteps.`);
       }
       const results = await runCalls(calls, { client, tools, maxResultLength, listener, signal });
-      turn.push({ role: "assistant", content: text || null, tool_calls: calls.map(withValidArguments) });
+      turn.push({ role: "assistant", content: text || null, ...thought, tool_calls: calls.map(withValidArguments) });
       for (const { id, result } of results) turn.push({ role: "tool", tool_call_id: id, content: result });
       signal.throwIfAborted();
     }

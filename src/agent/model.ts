@@ -7,6 +7,7 @@ import type { Endpoint } from "./endpoint.ts";
 import { explain, retryAfter, summarise, tooManyTools } from "./failures.ts";
 import { isObject } from "./json.ts";
 import { type Reply, readReply } from "./reply.ts";
+import { ChatStream } from "./stream.ts";
 import type { Tool } from "./tools.ts";
 
 export type Message = ChatCompletionMessageParam;
@@ -18,11 +19,23 @@ export interface ReplyListener {
 
 const TOOLS_NEED_NO_REASONING = /^(gpt-6-luna|gpt-5\.6)(-|$)/;
 const OPENAI_MODEL = /^(gpt-|o)\d/;
+const OPENAI_ADDRESS = /^https:\/\/([a-z]+\.)?api\.openai\.com\//;
+/** How OpenRouter, Mistral and DeepSeek end a reply that they could not finish. */
+const GAVE_UP = ["error", "insufficient_system_resource"];
 const MAX_RETRIES = 2;
 const MAX_WAIT_SECONDS = 10;
 
 /** Gemini wraps an error in an array and others put it at the top level; the package would drop both. */
 class CompatibleApi extends OpenAI {
+  constructor(options: ClientOptions & { baseURL: string }) {
+    super(options);
+    if (OPENAI_ADDRESS.test(options.baseURL)) return;
+    // The package fills these from OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS, which are for OpenAI alone.
+    this.organization = null;
+    this.project = null;
+    this._options.defaultHeaders = undefined;
+  }
+
   protected override makeStatusError(
     status: number,
     body: object,
@@ -48,7 +61,8 @@ export class Model {
     this.#endpoint = endpoint;
     this.#settings = settings;
     this.#withoutReasoning = TOOLS_NEED_NO_REASONING.test(settings.model);
-    this.#dispatcher = new EnvHttpProxyAgent(endpoint.proxies);
+    // Many proxies allow CONNECT only to port 443, so plain HTTP is forwarded instead.
+    this.#dispatcher = new EnvHttpProxyAgent({ ...endpoint.proxies, proxyTunnel: false });
     // The dispatcher needs its own package's `fetch`, whose types differ from those of Node's copy.
     const transport = { fetch, fetchOptions: { dispatcher: this.#dispatcher } } as unknown as ClientOptions;
     this.#api = new CompatibleApi({
@@ -67,7 +81,11 @@ export class Model {
     if (tools.length > this.#settings.maxTools) throw tooManyTools(tools.length, this.#settings.maxTools);
     let reply: Reply;
     try {
-      reply = await readReply(await this.#open(messages, tools, listener, signal), listener.onText);
+      const stream = new ChatStream(await this.#open(messages, tools, listener, signal), this.#api);
+      reply = await readReply(stream.chunks, listener.onText);
+      const hasBegun = reply.text !== "" || reply.calls.length > 0 || reply.reasoning !== undefined;
+      if (hasBegun && !reply.finishReason && !stream.isDone) throw new Error("the stream ended in mid-reply");
+      if (GAVE_UP.includes(reply.finishReason ?? "")) throw new Error(`it ended with ${reply.finishReason}`);
     } catch (error) {
       signal.throwIfAborted();
       throw new Error(explain(error, this.#endpoint, this.#settings));
@@ -89,12 +107,7 @@ export class Model {
     return this.#dispatcher.destroy();
   }
 
-  async #open(
-    messages: Message[],
-    tools: Tool[],
-    listener: ReplyListener,
-    signal: AbortSignal,
-  ): Promise<AsyncIterable<OpenAI.ChatCompletionChunk>> {
+  async #open(messages: Message[], tools: Tool[], listener: ReplyListener, signal: AbortSignal): Promise<Response> {
     let retries = 0;
     let mayChangeEffort = !this.#settings.reasoningEffort;
     for (;;) {
@@ -102,7 +115,7 @@ export class Model {
       try {
         // A signal of its own, because the package never removes its listener.
         const options = { signal: AbortSignal.any([signal]) };
-        return await this.#api.chat.completions.create(this.#request(messages, offered), options);
+        return await this.#api.chat.completions.create(this.#request(messages, offered), options).asResponse();
       } catch (error) {
         if (!(error instanceof APIError)) throw error;
         const reason = summarise(error, this.#endpoint.key);

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { ChatCompletionChunk, ChatCompletionMessageFunctionToolCall } from "openai/resources/chat/completions";
-import { parseObject } from "./json.ts";
+import { isObject, parseObject } from "./json.ts";
 
 export type ToolCall = ChatCompletionMessageFunctionToolCall;
 
@@ -8,6 +8,8 @@ export interface Reply {
   text: string;
   /** With any fields of the provider's own: Gemini wants its `extra_content` back. */
   calls: ToolCall[];
+  /** DeepSeek and Kimi refuse a conversation that does not give it back. */
+  reasoning?: string;
   finishReason?: string;
 }
 
@@ -25,7 +27,10 @@ export async function readReply(
   const partials: PartialCall[] = [];
   for await (const chunk of chunks) {
     const choice = chunk.choices?.[0];
-    const text = choice?.delta?.content || choice?.delta?.refusal;
+    const delta: unknown = choice?.delta;
+    if (isObject(delta) && typeof delta.reasoning_content === "string")
+      reply.reasoning = (reply.reasoning ?? "") + delta.reasoning_content;
+    const text = textOf(choice?.delta?.content) || choice?.delta?.refusal;
     if (text) {
       reply.text += text;
       onText(text);
@@ -35,6 +40,13 @@ export async function readReply(
   }
   reply.calls = partials.map(({ call }) => ({ ...call, id: call.id || `call_${randomUUID().slice(0, 8)}` }));
   return reply;
+}
+
+/** Mistral and Databricks send a list of parts, among which the model's thinking is no part of the answer. */
+function textOf(content: unknown): string {
+  if (typeof content === "string") return content;
+  if (Array.isArray(content)) return content.map(textOf).join("");
+  return isObject(content) && content.type === "text" ? textOf(content.text) : "";
 }
 
 function addPiece(partials: PartialCall[], piece: ChatCompletionChunk.Choice.Delta.ToolCall): void {

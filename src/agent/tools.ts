@@ -24,6 +24,8 @@ const toolSchema = z.object({
   description: z.string().catch(""),
   inputSchema: z.record(z.string(), z.unknown()).catch({}),
   annotations: z.object({ readOnlyHint: z.boolean() }).catch({ readOnlyHint: false }),
+  // MCP Apps: a tool may be for its app alone.
+  _meta: z.object({ ui: z.object({ visibility: z.array(z.unknown()) }) }).catch({ ui: { visibility: ["model"] } }),
 });
 const pageSchema = z.object({ tools: z.array(toolSchema.nullable().catch(null)), nextCursor: z.string().nullish() });
 
@@ -34,7 +36,9 @@ export async function listTools(client: Client, signal: AbortSignal): Promise<Ma
   for (let pages = 0; pages < MAX_PAGES; pages++) {
     const request = { method: "tools/list", params: cursor ? { cursor } : {} };
     const page = await client.request(request, pageSchema, { signal, timeout: NO_TIMEOUT });
-    for (const { name, description, inputSchema, annotations } of page.tools.filter((tool) => tool !== null)) {
+    for (const tool of page.tools) {
+      if (!tool?._meta.ui.visibility.includes("model")) continue;
+      const { name, description, inputSchema, annotations } = tool;
       const offer = { name: functionName(name), description, parameters: toParameters(inputSchema) };
       tools.set(offer.name, { name, readOnly: annotations.readOnlyHint, inputSchema, offer });
     }

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, request } from "node:http";
 import { connect } from "node:net";
 import { pipeline } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
@@ -12,7 +12,12 @@ const resolve = (env, settings = {}) => resolveEndpoint(agentSchema.parse(settin
 
 async function localProxy({ refuses = false } = {}) {
   const tunnels = [];
-  const server = createServer().on("connect", ({ url, headers }, socket) => {
+  const forwarded = [];
+  const forward = (incoming, response) => {
+    forwarded.push({ target: incoming.url, login: incoming.headers["proxy-authorization"] });
+    incoming.pipe(request(incoming.url, { method: incoming.method, agent: false }, (reply) => reply.pipe(response)));
+  };
+  const server = createServer(forward).on("connect", ({ url, headers }, socket) => {
     tunnels.push({ target: url, login: headers["proxy-authorization"] });
     if (refuses) return socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
     socket.write("HTTP/1.1 200 OK\r\n\r\n");
@@ -20,7 +25,7 @@ async function localProxy({ refuses = false } = {}) {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
-  return { host: `127.0.0.1:${server.address().port}`, tunnels };
+  return { host: `127.0.0.1:${server.address().port}`, tunnels, forwarded };
 }
 
 test("the key has two spellings, and the config comes before both", () => {
@@ -41,18 +46,19 @@ test.each([
   expect(() => resolve(env, settings)).toThrow(sentence);
 });
 
-test.each(["HTTP_PROXY", "http_proxy"])("the model is reached through %s", async (name) => {
+test.each(["HTTP_PROXY", "http_proxy"])("an http:// model is reached through %s, with no tunnel", async (name) => {
   const proxy = await localProxy();
   const { ask, api } = await setup([says("Hi.")], { env: () => ({ [name]: `me:secret@${proxy.host}` }) });
   expect(await ask()).toBe("Hi.");
-  expect(proxy.tunnels).toEqual([{ target: new URL(api.url).host, login: `Basic ${btoa("me:secret")}` }]);
+  expect(proxy.forwarded).toEqual([{ target: `${api.url}/chat/completions`, login: `Basic ${btoa("me:secret")}` }]);
+  expect(proxy.tunnels).toEqual([]);
 });
 
 test("a host in NO_PROXY is reached directly", async () => {
   const proxy = await localProxy();
   const { ask } = await setup([says("Hi.")], { env: () => ({ HTTP_PROXY: proxy.host, NO_PROXY: "127.0.0.1" }) });
   expect(await ask()).toBe("Hi.");
-  expect(proxy.tunnels).toEqual([]);
+  expect([...proxy.tunnels, ...proxy.forwarded]).toEqual([]);
 });
 
 test("an https API goes through HTTPS_PROXY, whose refusal is explained without its password", async () => {

@@ -60,7 +60,7 @@ export async function scriptedModel(...steps) {
     requests.push(request);
     const error = violation(request);
     const step = error ? fails(400, { error }) : steps[Math.min(taken++, steps.length - 1)];
-    step(request, response);
+    step(request, response, incoming);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const close = () => {
