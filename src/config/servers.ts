@@ -5,6 +5,7 @@ import type { TlsFiles } from "../net/tls.ts";
 import { PACKAGE_ROOT } from "../product.ts";
 import { digest } from "../protocol/digest.ts";
 import { inheritedByGlob, WHEREABOUTS } from "./child-env.ts";
+import { withHomePaths } from "./home-paths.ts";
 import type { PinnedTools } from "./lock.ts";
 import type { ScriptsLaunch } from "./scripts.ts";
 import type { OAuthSettings, ServerEntry } from "./server-schema.ts";
@@ -109,7 +110,8 @@ export function resolveServer(
     ...rest,
     name,
     prefix: prefix === false ? "" : (prefix ?? name),
-    launch,
+    // After the fingerprint, which does not depend on what files exist.
+    launch: launch.kind === "process" ? withHomePaths(launch) : launch,
     roots,
     callerVariables,
     templates,

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
-import { isObject } from "../protocol/json.ts";
+import { homedir } from "node:os";
+import { resolve, sep } from "node:path";
+import { dig, isObject } from "../protocol/json.ts";
 import type { Reason } from "../protocol/reasons.ts";
 import { isScriptContent } from "./scripts.ts";
 import type { Path } from "./yaml-file.ts";
@@ -9,6 +10,13 @@ export type Env = Record<string, string | undefined>;
 
 /** A default may hold braces of its own, as in `${A:-${B}}`. */
 const REFERENCE = /\$(\$?)\{((?:[^{}]|\{[^{}]*\})+)\}/g;
+
+/** What Cursor and VS Code fill in themselves. */
+const HOSTS_OWN = new Map([
+  ["userHome", homedir()],
+  ["pathSeparator", sep],
+  ["/", sep],
+]);
 
 /** Text with gaps for a caller's variables. Kept in pieces, so that text which only looks like a gap stays text. */
 export type Template = (string | { caller: string })[];
@@ -52,12 +60,15 @@ export function expand(input: unknown, env: Env, folder: string, workspace?: () 
       const caller = name.slice("caller:".length);
       return [/^[^{}]+$/.test(caller) ? { caller } : reference];
     }
-    const text = lookUp(name) || (inside === "workspaceFolder" ? workspace?.() : undefined);
+    const text = lookUp(name) || HOSTS_OWN.get(inside) || (inside === "workspaceFolder" ? workspace?.() : undefined);
     if (typeof text === "string" && text !== "") {
       found.filled.push({ path, name, text });
       return [text];
     }
     if (fallback.length > 0) return fillAll(fallback.join(":-"), path);
+    // Hosts pass this on as text, for the program to fill in, as mcp-remote does. A secret then stays out of `ps`.
+    const isArgument = path[0] === "servers" && path[2] === "args";
+    if (isArgument && dig(input, "servers", String(path[1]), "env", name) != null) return [reference];
     found.problems.push(
       name.startsWith("file:")
         ? { path, message: `${name} is empty or cannot be read`, reason: "file_unreadable" }

@@ -12,12 +12,18 @@ import {
 } from "yaml";
 import { messageOf } from "../protocol/errors.ts";
 import { checkAliases, QUOTE_IT } from "./aliases.ts";
+import { commentBehind, commentIn, jsonAsYaml } from "./pasted-json.ts";
 import { leftoverBehind, leftoverIn, withoutFence, withoutTrailingSpace } from "./pasted-text.ts";
 
 export type Path = readonly PropertyKey[];
 
 /** A mistake in the config. Each line of its message starts with `FILE:LINE`. */
 export class ConfigError extends Error {}
+
+/** What we and hosts call the map of servers. */
+export const SERVER_SECTIONS = ["servers", "mcpServers", "mcp_servers", "context_servers", "mcp.servers"];
+/** Where an entry may stand: in such a section or bare, and either within an `mcp` wrapper. */
+const SERVER_PLACES = [[], ...SERVER_SECTIONS.map((key) => [key])].flatMap((place) => [["mcp", ...place], place]);
 
 /** Under these keys of a server, even `True` is text. */
 const TEXT_KEYS = new Set(["env", "args", "headers"]);
@@ -42,7 +48,7 @@ export class YamlFile {
 
   constructor(file: string, saved: string) {
     // YAML takes a lone CR for a line break, but the parser does not.
-    const text = withoutFence(saved.replace(/\r(?!\n)/g, "\n"));
+    const text = jsonAsYaml(withoutFence(saved.replace(/\r(?!\n)/g, "\n")));
     this.file = file;
     const document = parseDocument(text, {
       lineCounter: this.#lines,
@@ -58,14 +64,14 @@ export class YamlFile {
     // The parser only warns of an unknown tag, and drops it: `!secret` would be an empty string.
     const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (error) {
-      const cause = leftoverBehind(text, error.pos[0]);
+      const cause = leftoverBehind(text, error.pos[0]) ?? commentBehind(text, error.pos[0]);
       fail(cause?.offset ?? error.pos[0], cause?.message ?? reword(error, text));
     }
     visit(document, {
       // Numbers stay as written, so that `1.10`, `0755` and long ids survive. The schema reads those that it needs.
       Scalar(_, node, ancestors) {
         if (node.type === "PLAIN" && typeof node.value === "string") {
-          const leftover = leftoverIn(node, text);
+          const leftover = leftoverIn(node, text) ?? commentIn(node, text);
           if (leftover) fail(leftover.offset, leftover.message);
           node.value = withoutTrailingSpace(node.value);
         }
@@ -93,10 +99,11 @@ export class YamlFile {
   /** `FILE:LINE` of the key at `path`, or of its nearest ancestor that is in the file. */
   where(path: Path): string {
     const [first, ...rest] = path;
-    const pasted = first === "servers" && this.#document.hasIn(["mcpServers", ...rest.slice(0, 1)]);
+    const holdsIt = (place: string[]): boolean => this.#document.hasIn([...place, ...rest.slice(0, 1)]);
+    const pasted = first === "servers" && SERVER_PLACES.findLast(holdsIt);
     let node: unknown = this.#document.contents;
     let offset = 0;
-    for (const key of pasted ? ["mcpServers", ...rest] : path) {
+    for (const key of pasted ? [...pasted, ...rest] : path) {
       const pair = isMap(node) ? node.items.find((item) => String(item.key) === String(key)) : undefined;
       node = isSeq(node) ? node.items[Number(key)] : pair?.value;
       const marker = pair?.key ?? node;

@@ -220,7 +220,7 @@ describe("a mistake", () => {
     [entry("timeout: soon"), ":4: servers.a.timeout: expected a duration"],
     [entry("timeout: 999d"), ":4: servers.a.timeout: expected between"],
     [entry("cache: true"), ":4: servers.a.cache: expected a duration"],
-    [entry("enabled: no"), ":4: servers.a.enabled: expected true or false"],
+    [entry("enabled: maybe"), ":4: servers.a.enabled: expected true or false"],
     [entry("args: -y pkg"), ":4: servers.a.args: expected a list"],
     [entry("args:", "  - ok", "  - { a: b }"), ":6: servers.a.args.1: expected text"],
     [entry("url: http://127.0.0.1:1"), ":2: servers.a: has both command and url"],
