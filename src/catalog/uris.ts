@@ -71,13 +71,7 @@ export class UriRouter {
   }
 
   resolve(uri: string): Location {
-    const [only, ...others] = this.find(uri);
-    if (!only) throw new GatewayError("unknown_resource", "Resource not found", { data: { uri } });
-    if (others.length === 0) return only;
-    const choices = [only, ...others].map(({ source }) => mark(source, uri)).join(", ");
-    throw new GatewayError("invalid_params", `Several servers have this resource; read one of: ${choices}`, {
-      data: { uri },
-    });
+    return onlyLocation(uri, this.find(uri));
   }
 
   /** A server's URI as hosts see it: unchanged if that routes back to it. */
@@ -99,3 +93,14 @@ export class UriRouter {
 
 const mark = (source: Source, uri: string): string =>
   uri.replace(SCHEME, (scheme) => `${scheme}${markerOf(source.name)}.via-switchboard/`);
+
+/** The one place that a URI leads to. None, or several, is an error. */
+export function onlyLocation(uri: string, locations: Location[]): Location {
+  const [only, ...others] = locations;
+  if (!only) throw new GatewayError("unknown_resource", "Resource not found", { data: { uri } });
+  if (others.length === 0) return only;
+  const choices = [only, ...others].map(({ source }) => mark(source, uri)).join(", ");
+  throw new GatewayError("invalid_params", `Several servers have this resource; read one of: ${choices}`, {
+    data: { uri },
+  });
+}

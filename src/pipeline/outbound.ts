@@ -1,5 +1,6 @@
 // What a source sends a host outside a reply: progress, log messages, updates, task results and questions.
 import { exposeResult } from "../catalog/expose.ts";
+import { exposeUri } from "../catalog/links.ts";
 import type { Host } from "../protocol/call.ts";
 import { type Json, quote } from "../protocol/json.ts";
 import type { Source } from "../upstream/source.ts";
@@ -15,7 +16,7 @@ export function outbound({ views }: Services, source: Source, params: Json, call
   const current = view?.source(source.name);
   if (!view || !current) return undefined;
   if (asked.kind === "taskIds")
-    return exposeResult(params, (uri) => view.uris.expose(current, uri)).with({ taskId: quote(asked.id) });
+    return exposeResult(params, (uri) => exposeUri(view, current, call.caller, uri)).with({ taskId: quote(asked.id) });
   return params.with({ uri: quote(asked.id + String(params.value.uri).slice(own.id.length)) });
 }
 

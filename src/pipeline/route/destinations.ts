@@ -1,6 +1,8 @@
 // For each method that goes to a server: which server, and how the call reads to it.
 
+import { appTool } from "../../catalog/apps.ts";
 import type { Entry } from "../../catalog/catalog.ts";
+import { locate } from "../../catalog/links.ts";
 import type { View } from "../../catalog/view.ts";
 import type { Call, Caller, Topic } from "../../protocol/call.ts";
 import { TASKS_EXTENSION } from "../../protocol/eras.ts";
@@ -20,15 +22,27 @@ function named(what: string, entries: ReadonlyMap<string, Entry>, params: Json):
   return { source: entry.source, target: entry.target, entry };
 }
 
-function resource(view: View, params: Json): Destination {
-  const { source, uri } = view.uris.resolve(textParam(params, "uri"));
+function tool(view: View, { params, context }: StageCall): Destination {
+  const name = textParam(params, "name");
+  const entry = context.isInner
+    ? view.tools.get(name)
+    : (view.ownTools.get(name) ?? view.tools.get(name) ?? appTool(view, name));
+  // An inner call is a model's, never an app's.
+  if (!entry || (context.isInner && entry.definition.appOnly))
+    throw new GatewayError("invalid_params", `Unknown tool: ${name.slice(0, 200)}`);
+  return { source: entry.source, target: entry.target, entry };
+}
+
+function resource(view: View, caller: Caller, params: Json): Destination {
+  const { source, uri } = locate(view, caller, textParam(params, "uri"));
   return { source, target: { changes: { uri: quote(uri) }, repeatable: true } };
 }
 
-function completion(view: View, params: Json): Destination {
+function completion(view: View, caller: Caller, params: Json): Destination {
   const ref = params.object("ref");
   if (!ref) throw new GatewayError("invalid_params", "Invalid params: ref must be an object");
-  const { source, target } = ref.value.type === "ref/prompt" ? named("prompt", view.prompts, ref) : resource(view, ref);
+  const { source, target } =
+    ref.value.type === "ref/prompt" ? named("prompt", view.prompts, ref) : resource(view, caller, ref);
   return { source, target: { changes: { ref: ref.with(target.changes).text }, repeatable: true } };
 }
 
@@ -59,21 +73,18 @@ function subscription(view: View, { caller, context }: StageCall, { kind, id }: 
     if (!source) throw new GatewayError("unknown_resource", "it is no longer offered", { server: renews.source.name });
     return { source, target: renews.target };
   }
-  const found = kind === "taskIds" ? openTask(view, signer, caller, id) : view.uris.resolve(id);
+  const found = kind === "taskIds" ? openTask(view, signer, caller, id) : locate(view, caller, id);
   const topic = { kind, id: "uri" in found ? found.uri : found.taskId };
   return { source: found.source, target: { changes: {}, repeatable: true, topic } };
 }
 
 export function destination(view: View, call: StageCall, signer: Signer): Destination {
-  const { method, params, client, context, topic } = call;
+  const { method, params, client, caller, topic } = call;
   if (topic) return subscription(view, call, topic, signer);
-  if (method === "tools/call") {
-    const isOwn = !context.isInner && view.ownTools.has(textParam(params, "name"));
-    return named("tool", isOwn ? view.ownTools : view.tools, params);
-  }
+  if (method === "tools/call") return tool(view, call);
   if (method === "prompts/get") return named("prompt", view.prompts, params);
-  if (method === "resources/read") return resource(view, params);
-  if (method === "completion/complete") return completion(view, params);
+  if (method === "resources/read") return resource(view, caller, params);
+  if (method === "completion/complete") return completion(view, caller, params);
   if (client.era === "modern" && /^tasks\/(get|update|cancel)$/.test(method)) return task(view, call, signer);
   throw new GatewayError("unknown_method", `Method not found: ${method.slice(0, 200)}`);
 }

@@ -1,4 +1,5 @@
 import { exposeResult } from "../../catalog/expose.ts";
+import { exposeUri } from "../../catalog/links.ts";
 import { isQuestion, type Reply, resultReply } from "../../protocol/call.ts";
 import { invalidState, stateOf, withState } from "../../protocol/continuation.ts";
 import { digest } from "../../protocol/digest.ts";
@@ -24,7 +25,7 @@ function exposed(reply: Reply, { method, params, caller }: StageCall, route: Rou
     return method === "completion/complete" && reply.body.value.code === RPC.methodNotFound ? NO_COMPLETIONS : reply;
   }
   let body = exposeResult(reply.body, (uri) =>
-    quote(uri) === target.changes.uri ? String(params.value.uri) : view.uris.expose(source, uri),
+    quote(uri) === target.changes.uri ? String(params.value.uri) : exposeUri(view, source, caller, uri),
   );
   const { resultType, taskId } = reply.body.value;
   // A server sees all callers as one, so it cannot keep one's task from another.

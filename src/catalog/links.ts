@@ -1,0 +1,37 @@
+// A web link that no server lists must stay as it is, for a browser. So who gave it is remembered, for reading it.
+import type { Caller } from "../protocol/call.ts";
+import { digest } from "../protocol/digest.ts";
+import type { Source } from "../upstream/source.ts";
+import { type Location, onlyLocation } from "./uris.ts";
+import type { View } from "./view.ts";
+
+const WEB_LINK = /^https?:\/\//i;
+/** For each server, so that one which gives many pushes out only its own. */
+const MOST_LINKS = 10_000;
+
+/** Oldest first. */
+const given = new WeakMap<Source, Set<string>>();
+
+const keyOf = ({ principal }: Caller, uri: string): string => digest(`${principal.id}\n${uri}`);
+
+/** A URI in a result, as this caller sees it. */
+export function exposeUri(view: View, source: Source, caller: Caller, uri: string): string {
+  if (!WEB_LINK.test(uri) || view.uris.find(uri).length > 0) return view.uris.expose(source, uri);
+  const [links, key] = [given.get(source) ?? new Set<string>(), keyOf(caller, uri)];
+  links.delete(key);
+  given.set(source, links.add(key));
+  if (links.size > MOST_LINKS) links.delete(links.values().next().value ?? "");
+  return uri;
+}
+
+/** Where a caller's URI leads: by the servers' lists, else to the server that gave this caller the link. */
+export function locate(view: View, caller: Caller, uri: string): Location {
+  const listed = view.uris.find(uri);
+  if (listed.length > 0 || !WEB_LINK.test(uri)) return onlyLocation(uri, listed);
+  const key = keyOf(caller, uri);
+  const givers = view.members.filter(({ source }) => given.get(source)?.has(key));
+  return onlyLocation(
+    uri,
+    givers.map(({ source }) => ({ source, uri })),
+  );
+}
