@@ -9,6 +9,7 @@ import { runnable } from "../runtime.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { hostWarnings, likelyFix } from "./check/advice.ts";
+import { schemaWarnings } from "./check/schemas.ts";
 import { withGateway } from "./running/lifetime.ts";
 import { liveListing } from "./running/live-listing.ts";
 import { printable } from "./terminal/printable.ts";
@@ -85,6 +86,8 @@ export function check(names: string[], options: { config?: string; timeout: numb
           const found = await liveListing(gateway, upstream, options.timeout * 1000);
           waiting.delete(upstream.name);
           if (!found.listing) return fail(upstream.name, found.problem, upstream);
+          for (const warning of schemaWarnings(sortTools(upstream.settings, found.listing).offered))
+            warnings.add(`${upstream.name}: ${warning}`);
           say(`ok    ${upstream.name}: ${summary(upstream, found.listing)}`);
         }),
       );

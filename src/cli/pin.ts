@@ -2,7 +2,7 @@ import { inEveryProject, loadConfig } from "../config/load.ts";
 import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { writeText } from "../hosts/text-file.ts";
 import { dig } from "../protocol/json.ts";
-import { differences } from "../upstream/lists/pins.ts";
+import { asListed, differences } from "../upstream/lists/pins.ts";
 import { withGateway } from "./running/lifetime.ts";
 import { liveListing } from "./running/live-listing.ts";
 import { progress } from "./terminal/progress.ts";
@@ -12,7 +12,7 @@ import { say } from "./terminal/say.ts";
 function changes(before: PinnedTools | undefined, after: PinnedTools): string[] {
   if (!before) return Object.keys(after).map((name) => `+ ${name}`);
   return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((name) => {
-    const [old, current] = [dig(before, name), dig(after, name)];
+    const [old, current] = [asListed(dig(before, name)), dig(after, name)];
     if (current === undefined) return [`- ${name}`];
     const lines = differences(old ?? { name }, current).flatMap(({ path, before, after }) => [
       ...(before === undefined ? [] : [`    - ${path}: ${JSON.stringify(before)}`]),

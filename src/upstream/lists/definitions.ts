@@ -5,6 +5,7 @@ import { type MirroredParam, mirroredParams } from "../../protocol/headers.ts";
 import { dig, Json } from "../../protocol/json.ts";
 import { LISTS, type ListKind } from "../../protocol/lists.ts";
 import { nestsDeeperThan } from "../../protocol/raw-json.ts";
+import { mend } from "./mend.ts";
 
 /** A tool, prompt, resource or template, as its server listed it. */
 export interface Definition {
@@ -18,6 +19,8 @@ export interface Definition {
   mirrored?: MirroredParam[];
   /** The JSON Schema of what it gives, where that is known but not listed. Scripts are shown its shape. */
   returns?: unknown;
+  /** What mending cost it, worded to follow its name. */
+  remark?: string;
 }
 
 export interface Origin {
@@ -79,40 +82,11 @@ const SHAPES = {
   resourceTemplates: resource.extend({ uriTemplate: z.string().min(1) }),
 };
 
-const without = (json: Json, keys: string[]): Json => {
-  const empty = keys.filter((key) => json.value[key] === null);
-  return empty.length === 0 ? json : json.with(Object.fromEntries(empty.map((key) => [key, undefined])));
-};
-
-/** Mends what servers often get wrong where their meaning is plain: `null` for absent, and a schema with no type. */
-function mend(json: Json): Json {
-  const dropNulls = (part: Json): Json => without(part, Object.keys(part.value));
-  return without(json, [
-    "title",
-    "description",
-    "icons",
-    "annotations",
-    "_meta",
-    "outputSchema",
-    "execution",
-    "arguments",
-    "mimeType",
-    "size",
-  ])
-    .map("annotations", dropNulls)
-    .map("arguments", dropNulls)
-    .map("icons", dropNulls)
-    .map("execution", dropNulls)
-    .map("outputSchema", (schema) => without(schema, ["properties", "required"]))
-    .map("inputSchema", (schema) => without(schema, ["properties", "required"]))
-    .map("inputSchema", (schema) => ("type" in schema.value ? schema : schema.plus("type", '"object"')));
-}
-
 /** Reads one entry of a list. Throws the reason if it must be left out. */
 export function define(kind: ListKind, entry: Json | undefined, origin: Origin): Definition {
   if (!entry) throw new Error("it is not an object");
   if (nestsDeeperThan(entry.text, origin.nesting)) throw new Error("it is nested deeper than limits.nesting");
-  const json = mend(entry);
+  const { json, remark } = mend(entry);
   const [issue] = SHAPES[kind].safeParse(json.value, { jitless: true }).error?.issues ?? [];
   if (issue) throw new Error(`${issue.path.join(".")}: ${issue.message}`);
   const id = String(json.value[LISTS[kind].identity]);
@@ -132,5 +106,5 @@ export function define(kind: ListKind, entry: Json | undefined, origin: Origin):
   const readOnly = dig(annotations, "readOnlyHint") === true;
   const idempotent = dig(annotations, "idempotentHint") === true;
   const appOnly = !isVisibleTo("model", json.value);
-  return { id, json: new Json(json.text), readOnly, idempotent, appOnly, mirrored };
+  return { id, json: new Json(json.text), readOnly, idempotent, appOnly, mirrored, remark };
 }

@@ -1,7 +1,8 @@
 import type { PinnedTools } from "../../config/lock.ts";
-import { dig, isObject } from "../../protocol/json.ts";
+import { dig, isObject, Json } from "../../protocol/json.ts";
 import type { Definition } from "./definitions.ts";
 import type { Listing } from "./listing.ts";
+import { mend } from "./mend.ts";
 
 export interface Difference {
   path: string;
@@ -19,6 +20,9 @@ export function differences(before: unknown, after: unknown, path = ""): Differe
   return [...keys].flatMap((key) => differences(old.get(key), current.get(key), path ? `${path}.${key}` : key));
 }
 
+/** A pinned tool as it would be listed today. It may have been pinned with a flaw that is now mended. */
+export const asListed = (pinned: unknown): unknown => (isObject(pinned) ? mend(Json.of(pinned)).json.value : pinned);
+
 /** Comparing parses every definition, so the answer is kept for as long as neither side changes. */
 const verdicts = new WeakMap<Definition[], { pins: PinnedTools; tools: Definition[] }>();
 
@@ -27,9 +31,10 @@ export function unpinned(pins: PinnedTools | undefined, listing: Listing): Defin
   if (!pins) return [];
   const known = verdicts.get(listing.lists.tools);
   if (known?.pins === pins) return known.tools;
-  const tools = listing.lists.tools.filter(
-    ({ id, json }) => differences(dig(pins, id), JSON.parse(json.text)).length > 0,
-  );
+  const tools = listing.lists.tools.filter(({ id, json }) => {
+    const [pinned, listed] = [dig(pins, id), JSON.parse(json.text)];
+    return differences(pinned, listed).length > 0 && differences(asListed(pinned), listed).length > 0;
+  });
   verdicts.set(listing.lists.tools, { pins, tools });
   return tools;
 }

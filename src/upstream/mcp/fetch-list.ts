@@ -43,6 +43,7 @@ export async function fetchList(kind: ListKind, { request, origin, mostBytes, wa
         const first = found.get(definition.id) ?? definition;
         if (first.json.text !== definition.json.text) throw new Error(`an earlier entry has the same ${identity}`);
         found.set(definition.id, first);
+        if (definition.remark) warn(`${JSON.stringify(definition.id)} ${definition.remark}`);
       } catch (error) {
         warn(`skipped ${JSON.stringify(entry?.value[identity]) ?? "an entry"} in ${method}: ${messageOf(error)}`);
       }
