@@ -175,6 +175,12 @@ program
   .action(action(async () => (await import("./login.ts")).login));
 
 program
+  .command("logout")
+  .description("delete a server's login, and revoke it at the provider")
+  .argument("<server>", "its name in the config")
+  .action(action(async () => (await import("./logout.ts")).logout));
+
+program
   .command("pin")
   .description("record the servers' tool definitions in gateway.lock, and show what changed")
   .argument("[servers...]", "default: all")

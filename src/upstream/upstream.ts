@@ -1,11 +1,11 @@
 import type { Logger } from "pino";
 import type { Cancellation } from "../async/cancellation.ts";
-import { lazy } from "../async/lazy.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import type { Limits } from "../config/schema.ts";
 import { launchFor, type RemoteLaunch, type ServerSettings } from "../config/servers.ts";
 import type { Log } from "../log.ts";
 import { Cookies } from "../net/cookies.ts";
+import { RetryAfter } from "../net/retry-after.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
@@ -16,6 +16,7 @@ import { type Inspection, Instance } from "./instance.ts";
 import type { Listing } from "./lists/listing.ts";
 import { unpinned } from "./lists/pins.ts";
 import { SavedCatalog } from "./lists/saved-catalog.ts";
+import type { OAuthServer } from "./oauth/server.ts";
 import type { OpenRun } from "./run.ts";
 import type { Lease, ListHints, Source } from "./source.ts";
 import { STATES, type Status } from "./status.ts";
@@ -45,8 +46,6 @@ export interface UpstreamOptions {
 const DEDICATED_IDLE_MS = 30 * 60_000;
 /** A lazy server that started only to be listed stays this long, in case a call follows. */
 const UNUSED_LAZY_MS = 60_000;
-
-const loadOAuth = lazy(() => import("./oauth/authorize.ts"));
 
 /** One configured server, and its instances: one that all share, or a dedicated one for each caller or host. */
 export class Upstream implements Source {
@@ -264,6 +263,7 @@ export class Upstream implements Source {
   ): Instance {
     const options = this.#options;
     const launch = launchFor(this.settings, principal?.variables);
+    const cookies = new Cookies();
     const instance: Instance = new Instance({
       key: `${this.settings.fingerprint.slice(0, 32)}${key}`,
       open: options.open,
@@ -277,11 +277,12 @@ export class Upstream implements Source {
         return this.settings.idleTimeout ?? (key === "" ? unused : DEDICATED_IDLE_MS);
       },
       env: this.env,
-      cookies: new Cookies(),
+      cookies,
+      retryAfter: new RetryAfter(),
       // A login is the gateway's own credential, which a caller with variables must never fall back to.
-      authorize:
+      oauth:
         launch.kind === "remote" && !this.settings.callerVariables.length
-          ? (refused) => this.#authorize(launch, refused)
+          ? this.#oauth(launch, cookies, () => instance)
           : undefined,
       log: this.log,
       secrets: options.secrets,
@@ -301,16 +302,26 @@ export class Upstream implements Source {
     return instance;
   }
 
-  async #authorize(launch: RemoteLaunch, refused: string | undefined): Promise<string> {
-    const { stateFolder, secrets } = this.#options;
-    const { authorize } = await loadOAuth();
+  #oauth(launch: RemoteLaunch, cookies: Cookies, instance: () => Instance): OAuthServer {
+    const { stateFolder, secrets, dataChanged } = this.#options;
     const loggedIn = (): void => {
-      for (const instance of this.instances) if (instance.state !== "stopped") instance.launch();
+      for (const one of this.instances) if (one.state !== "stopped") one.launch();
     };
-    return authorize(
-      { name: this.name, launch, stateFolder, env: this.env, secrets, log: this.log, loggedIn },
-      refused,
-    );
+    const loginChanged = (): void => {
+      dataChanged(this);
+      if (instance().state === "ready") instance().restart();
+    };
+    return {
+      name: this.name,
+      launch,
+      stateFolder,
+      env: this.env,
+      secrets,
+      cookies,
+      log: this.log,
+      loggedIn,
+      loginChanged,
+    };
   }
 
   #save(): void {

@@ -41,6 +41,8 @@ export interface Listener {
   notification(notification: Notification, via?: number): void;
   /** An answer came for a request that had been given up. */
   lateAnswer(id: number): void;
+  /** Notices may have been lost. */
+  missed?(): void;
 }
 
 export interface ConnectionOptions extends TransportOptions {
@@ -95,6 +97,7 @@ export class Connection {
       message: (text, via) => this.#receive(text, via),
       dropped: (head, tail, error) => this.#dropped(head, tail, error),
       failed: (id, error) => this.#take(id)?.fail(error),
+      missed: () => this.listener?.missed?.(),
       lost: (error) => this.#lose(error, !this.transport.streamPerRequest),
     });
   }

@@ -89,6 +89,10 @@ export class LegacyAdapter implements Adapter {
     this.#context.dataChanged();
   }
 
+  missed(): void {
+    this.#context.missed();
+  }
+
   #subscription(method: string, { id: uri }: Topic): Promise<Answer> {
     return this.inFlight.trackOwn(this.#connection.request(method, Json.of({ uri }), this.#context.settings().timeout));
   }

@@ -1,28 +1,11 @@
-// All that is said to an authorisation server. Only this file loads the SDK's client.
+// The authorisation code flow. Only this file and discovery.ts load the SDK's client.
 import { randomUUID } from "node:crypto";
-import {
-  type AuthorizationServerMetadata,
-  checkResourceAllowed,
-  computeScopeUnion,
-  discoverOAuthServerInfo,
-  exchangeAuthorization,
-  extractWWWAuthenticateParams,
-  OAuthError,
-  refreshAuthorization,
-  registerClient,
-  startAuthorization,
-  validateAuthorizationResponseIssuer,
-} from "@modelcontextprotocol/client";
+import { startAuthorization } from "@modelcontextprotocol/client";
 import { messageOf } from "../../protocol/errors.ts";
-import { dig } from "../../protocol/json.ts";
-import { hideSecrets, type Login, loginFile, readLogin, type Tokens, tokensOf } from "./saved-login.ts";
-import { checkAddress, fetchFor, type OAuthServer } from "./server.ts";
-
-export interface Offer {
-  provider: AuthorizationServerMetadata;
-  resource: string;
-  scope: string | undefined;
-}
+import { isSameIssuer, type Offer, type Provider, SET_PROVIDER } from "./discovery.ts";
+import { hideSecrets, type Login, loginSchema, readLogin } from "./saved-login.ts";
+import { checkAddress, commandFor, fetchFor, type OAuthServer } from "./server.ts";
+import { requestTokens, TokenRefusal } from "./tokens.ts";
 
 export interface Attempt {
   /** Where the user signs in. */
@@ -32,116 +15,99 @@ export interface Attempt {
   finish(answer: URLSearchParams): Promise<Login>;
 }
 
-/** Refusals that no retry will mend. */
-const FINAL_ERRORS: unknown[] = [
-  "invalid_grant",
-  "invalid_client",
-  "unauthorized_client",
-  "invalid_scope",
-  "invalid_target",
-];
+const nothingAt = ({ issuer }: Provider): Error =>
+  new Error(
+    `it offers no OAuth login: ${issuer} has no metadata, and none at the usual paths; put a token in its \`headers\`, or ${SET_PROVIDER}`,
+  );
 
-/** The SDK quotes a whole page that is no OAuth error, and a page may repeat what it was sent. */
-const reasonOf = (cause: unknown): string => messageOf(cause).replace(/: Invalid OAuth error response.*/s, "");
-
-/** How to log in to a server, from its response to a request with no token. Nothing if it offers no OAuth. */
-export async function discover(server: OAuthServer, refusal: Response): Promise<Offer | undefined> {
-  const { resourceMetadataUrl, scope } = extractWWWAuthenticateParams(refusal);
-  const { origin, pathname } = new URL(server.launch.url);
-  const own = pathname === "/" ? origin : origin + pathname;
-  const found = await discoverOAuthServerInfo(own, { resourceMetadataUrl, fetchFn: fetchFor(server) });
-  const { authorizationServerMetadata: provider, resourceMetadata } = found;
-  if (!provider && !resourceMetadata?.authorization_servers?.length) return undefined;
-  if (!provider) throw new Error(`its authorisation server ${found.authorizationServerUrl} publishes no metadata`);
-  const resource = resourceMetadata?.resource ?? own;
-  // Otherwise a server could have a token made for another, and use it there.
-  if (!checkResourceAllowed({ requestedResource: own, configuredResource: resource }))
-    throw new Error(`it asks for a token for ${resource}, which is not its own address`);
-  const named = scope ?? resourceMetadata?.scopes_supported?.join(" ");
-  const offline = named && provider.scopes_supported?.includes("offline_access") ? "offline_access" : undefined;
-  return { provider, resource, scope: server.launch.oauth?.scope ?? computeScopeUnion(named, offline) };
-}
-
-async function clientFor(server: OAuthServer, { provider, scope }: Offer, redirect: string): Promise<Login["client"]> {
-  const { clientId } = server.launch.oauth ?? {};
-  if (clientId) {
-    const earlier = await readLogin(server);
-    const issuer = earlier?.client.client_id === clientId ? earlier.provider.issuer : provider.issuer;
-    if (issuer === provider.issuer) return { client_id: clientId };
-    throw new Error(
-      `oauth.clientId belongs to ${issuer}, but the server now names ${provider.issuer}; if that is right, delete ${loginFile(server)}`,
-    );
-  }
-  const advice = `register a client with the redirect URI ${redirect}, and set oauth.clientId and oauth.callbackPort`;
-  if (!provider.registration_endpoint)
-    throw new Error(`${provider.issuer} does not register clients itself; ${advice}`);
-  const methods = provider.token_endpoint_auth_methods_supported ?? ["none"];
-  const clientMetadata = {
+async function register(server: OAuthServer, offer: Offer, url: string, redirect: string): Promise<Login["client"]> {
+  const { token_endpoint_auth_methods_supported: methods = ["none"], grant_types_supported: grants } = offer.provider;
+  const body = JSON.stringify({
     client_name: "Switchboard",
     application_type: "native",
     redirect_uris: [redirect],
     response_types: ["code"],
-    grant_types: ["authorization_code", "refresh_token"].filter(
-      (type) => provider.grant_types_supported?.includes(type) ?? true,
-    ),
+    grant_types: ["authorization_code", "refresh_token"].filter((type) => grants?.includes(type) ?? true),
     token_endpoint_auth_method: ["none", "client_secret_basic", "client_secret_post"].find((one) =>
       methods.includes(one),
     ),
-  };
-  return registerClient(provider.issuer, {
-    metadata: provider,
-    clientMetadata,
-    scope,
-    fetchFn: fetchFor(server),
-  }).catch((cause) => Promise.reject(new Error(`${reasonOf(cause)}; ${advice}`, { cause })));
+    scope: offer.scope,
+  });
+  const headers = { accept: "application/json", "content-type": "application/json" };
+  const response = await fetchFor(server)(url, { method: "POST", headers, body });
+  const answer = await response.json().catch(() => undefined);
+  const given = Object.entries(answer ?? {}).filter(([, value]) => value !== null && value !== "");
+  const client = response.ok && loginSchema.shape.client.safeParse(Object.fromEntries(given)).data;
+  if (!client) throw new TokenRefusal(response.status, answer);
+  return client;
 }
 
-/** What both kinds of token request need. */
-function tokenRequest(
-  server: OAuthServer,
-  { provider, client, resource }: Login,
-): Omit<Parameters<typeof refreshAuthorization>[1], "refreshToken"> {
-  const { clientId, clientSecret } = server.launch.oauth ?? {};
-  const clientInformation = client.client_id === clientId ? { ...client, client_secret: clientSecret } : client;
-  return { metadata: provider, clientInformation, resource, fetchFn: fetchFor(server) };
+async function clientFor(server: OAuthServer, offer: Offer, redirect: string): Promise<Login["client"]> {
+  const { provider, isGuessed } = offer;
+  const { clientId, issuer: configured, tokenUrl } = server.launch.oauth ?? {};
+  if (clientId) {
+    if (
+      isGuessed &&
+      (await fetchFor(server, 0)(provider.authorization_endpoint, { redirect: "manual" })).status === 404
+    )
+      throw nothingAt(provider);
+    const earlier = await readLogin(server);
+    const issuer = earlier?.client.client_id === clientId ? earlier.provider.issuer : provider.issuer;
+    if (configured || tokenUrl || isSameIssuer(issuer, provider.issuer)) return { client_id: clientId };
+    throw new Error(
+      `oauth.clientId belongs to ${issuer}, but the server now names ${provider.issuer}; if that is right, run ${commandFor(server, "logout")} first`,
+    );
+  }
+  const advice = `register a client with the redirect URI ${redirect}, and set oauth.clientId and oauth.redirectUri`;
+  if (!provider.registration_endpoint)
+    throw new Error(`${provider.issuer} does not register clients itself; ${advice}`);
+  return register(server, offer, provider.registration_endpoint, redirect).catch((cause) => {
+    if (isGuessed) throw nothingAt(provider);
+    throw new Error(`${provider.issuer} registered no client: ${messageOf(cause)}; ${advice}`, { cause });
+  });
+}
+
+/** RFC 9207: not even the error of an answer from another issuer may be shown. */
+function checkIssuer({ launch: { oauth } }: OAuthServer, provider: Provider, iss: string | undefined): void {
+  // With both addresses from the config, there is no other provider to mistake this one for.
+  if (oauth?.tokenUrl && oauth.authorizationUrl && !oauth.issuer) return;
+  const isRight =
+    iss === undefined ? !provider.authorization_response_iss_parameter_supported : isSameIssuer(iss, provider.issuer);
+  if (!isRight)
+    throw new Error(
+      `the answer names ${iss === undefined ? "no" : "another"} issuer, and must name ${provider.issuer}`,
+    );
 }
 
 /** Starts the authorisation code flow. */
 export async function begin(server: OAuthServer, offer: Offer, redirectUri: string): Promise<Attempt> {
-  const { provider, resource, scope } = offer;
+  const { provider, resource, scope, addedScope } = offer;
+  const { issuer, authorization_endpoint: page, token_endpoint: tokenUrl } = provider;
+  if (!page) throw new Error(`${issuer} names no page to sign in at; set oauth.authorizationUrl`);
   if (!provider.code_challenge_methods_supported?.includes("S256"))
-    throw new Error(`${provider.issuer} does not offer PKCE with S256, without which a login is not safe`);
-  for (const address of [provider.authorization_endpoint, provider.token_endpoint]) checkAddress(server, address);
-  const login = { provider, resource, client: await clientFor(server, offer, redirectUri) };
+    throw new Error(
+      `${issuer} does not announce PKCE with S256, without which a login is not safe; if it has it, as Entra and Cognito do, ${SET_PROVIDER} to ${issuer}, ${page} and ${tokenUrl}`,
+    );
+  for (const address of [page, tokenUrl]) checkAddress(server, address);
+  const login = { provider, resource, scope, addedScope, client: await clientFor(server, offer, redirectUri) };
   hideSecrets(server, login);
-  const request = tokenRequest(server, login);
   const state = randomUUID();
-  const started = await startAuthorization(provider.issuer, { ...request, redirectUrl: redirectUri, scope, state });
+  const request = { metadata: provider, clientInformation: login.client, redirectUrl: redirectUri, scope, state };
+  const { authorizationUrl: url, codeVerifier } = await startAuthorization(issuer, request);
+  for (const [name, value] of Object.entries({ resource, ...server.launch.oauth?.params })) {
+    if (value === "") url.searchParams.delete(name);
+    else url.searchParams.set(name, value);
+  }
 
   const finish = async (answer: URLSearchParams): Promise<Login> => {
     const { iss, code, error = "it sent no code", error_description: why } = Object.fromEntries(answer);
-    // RFC 9207: not even the error of an answer from another issuer may be shown.
-    const issParameterSupported = dig(provider, "authorization_response_iss_parameter_supported") === true;
-    validateAuthorizationResponseIssuer({ iss, expectedIssuer: provider.issuer, issParameterSupported });
-    if (!code) throw new Error(`${provider.issuer} refused the login: ${why ? `${error} (${why})` : error}`);
-    const proof = { authorizationCode: code, iss, codeVerifier: started.codeVerifier, redirectUri };
-    const tokens = await exchangeAuthorization(provider.issuer, { ...request, ...proof }).catch((cause) => {
-      throw new Error(`${provider.issuer} gave no token: ${reasonOf(cause)}`, { cause });
+    checkIssuer(server, provider, iss);
+    if (!code) throw new Error(`${issuer} refused the login: ${why ? `${error} (${why})` : error}`);
+    const grant = { grant_type: "authorization_code", code, code_verifier: codeVerifier, redirect_uri: redirectUri };
+    const tokens = await requestTokens(server, login, grant).catch((cause) => {
+      throw new Error(`${issuer} gave no token: ${messageOf(cause)}`, { cause });
     });
-    return { ...login, tokens: tokensOf(tokens) };
+    return { ...login, scope: url.searchParams.get("scope") ?? undefined, id: randomUUID(), tokens };
   };
-  return { url: started.authorizationUrl, state, finish };
-}
-
-/** Gives nothing if the provider has ended this login. Throws if it may be worth trying again. */
-export function refresh(server: OAuthServer, login: Login, refreshToken: string): Promise<Tokens | undefined> {
-  const { issuer } = login.provider;
-  return refreshAuthorization(issuer, { ...tokenRequest(server, login), refreshToken }).then(tokensOf, (cause) => {
-    const code = cause instanceof OAuthError ? cause.code : undefined;
-    // The config can be mended, so this must not cost the login.
-    if (code === "invalid_client" && login.client.client_id === server.launch.oauth?.clientId)
-      throw new Error(`${issuer} refuses its client; check oauth.clientSecret`);
-    if (FINAL_ERRORS.includes(code)) return undefined;
-    throw new Error(`cannot refresh its token at ${issuer}: ${server.secrets.mask(reasonOf(cause))}`);
-  });
+  return { url, state, finish };
 }

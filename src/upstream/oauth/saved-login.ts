@@ -1,7 +1,6 @@
 // A server's login on disk, which every gateway process of this user shares.
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { OAuthTokens } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
@@ -13,14 +12,20 @@ import type { OAuthServer } from "./server.ts";
 const FORMAT_VERSION = 1;
 const RETRY_MS = 1000;
 
-const loginSchema = z.object({
+export const loginSchema = z.object({
+  /** New with each login, and kept by its refreshes. */
+  id: z.string().optional(),
   /** What the tokens are for (RFC 8707). */
   resource: z.string(),
+  /** What was asked for, and the part of it that calls had been refused for. */
+  scope: z.string().optional(),
+  addedScope: z.string().optional(),
   /** The authorisation server as it was at the login. No other ever gets these credentials. */
   provider: z.object({
     issuer: z.string(),
     authorization_endpoint: z.string(),
     token_endpoint: z.string(),
+    revocation_endpoint: z.string().optional(),
     response_types_supported: z.array(z.string()),
     token_endpoint_auth_methods_supported: z.array(z.string()).optional(),
   }),
@@ -31,17 +36,18 @@ const loginSchema = z.object({
     token_endpoint_auth_method: z.string().optional(),
   }),
   /** Absent once the provider has refused to refresh them. */
-  tokens: z.object({ access: z.string(), refresh: z.string().optional(), expiresAt: z.number().optional() }).optional(),
+  tokens: z
+    .object({
+      access: z.string(),
+      refresh: z.string().optional(),
+      expiresAt: z.number().optional(),
+      scope: z.string().optional(),
+    })
+    .optional(),
 });
 
 export type Login = z.output<typeof loginSchema>;
 export type Tokens = NonNullable<Login["tokens"]>;
-
-export const tokensOf = ({ access_token, refresh_token, expires_in }: OAuthTokens): Tokens => ({
-  access: access_token,
-  refresh: refresh_token,
-  expiresAt: expires_in ? Date.now() + expires_in * 1000 : undefined,
-});
 
 /** Named after the URL too, so that a server which moves is never sent the old address's token. */
 export const loginFile = ({ stateFolder, name, launch }: OAuthServer): string =>
@@ -163,4 +169,13 @@ export function changeLogin<T>(server: OAuthServer, change: Change<T>): Promise<
   const changed = (changes.get(file) ?? Promise.resolve()).then(underLock, underLock);
   changes.set(file, changed);
   return changed;
+}
+
+/** Gives the login that there was. The lock keeps a refresh that is under way from writing it back. */
+export function removeLogin(server: OAuthServer): Promise<Login | undefined> {
+  return changeLogin(server, async () => {
+    const login = await readLogin(server);
+    rmSync(loginFile(server), { force: true });
+    return login;
+  });
 }

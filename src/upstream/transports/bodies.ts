@@ -1,11 +1,14 @@
 import { StringDecoder } from "node:string_decoder";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { Collector } from "../../memory/collector.ts";
-import type { BodyReader } from "./http-client.ts";
+import type { BodyReader } from "../../net/client.ts";
 import { incomingReservation, mostResultBytes, resultDropped, type TransportOptions } from "./transport.ts";
 
 export const isEventStream = (contentType: string | undefined): boolean =>
-  contentType?.startsWith("text/event-stream") ?? false;
+  /(^|,)\s*text\/event-stream/i.test(contentType ?? "");
+
+/** A stream's `retry`. Zero would spin, and a timer takes a huge number as zero. */
+export const resumeDelay = (ms: number): number => Math.min(Math.max(ms, 20), 3_600_000);
 
 export function readText(options: TransportOptions, done: (text: string) => void): BodyReader {
   const [body, limits] = [new Collector(incomingReservation(options)), options.limits()];

@@ -6,9 +6,11 @@ import { MODERN_VERSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { encodeHeader } from "../../protocol/headers.ts";
 import { parseMessage } from "../../protocol/messages.ts";
-import { isEventStream, readEvents, readText } from "./bodies.ts";
-import { type BodyReader, HttpClient, type ResponseHandler, statusFailure } from "./http-client.ts";
-import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./transport.ts";
+import { isEventStream, readEvents, readText, resumeDelay } from "./bodies.ts";
+import { type BodyReader, HttpClient, type ResponseHandler } from "./http-client.ts";
+import { NoticeStream } from "./notice-stream.ts";
+import { lostSession } from "./refusals.ts";
+import { mayWrite, type Outgoing, type Transport, type TransportEvents, type TransportOptions } from "./transport.ts";
 
 const RECONNECT_MS = 1000;
 const COURTESY_MS = 1000;
@@ -16,9 +18,9 @@ const COURTESY_MS = 1000;
 const LINGER_MS = 1000;
 const DELIVERY_MS = 30_000;
 
-/** One of the server's streams: a request's, or without `id` the legacy GET stream. */
+/** One request's response. */
 interface Stream {
-  id?: number;
+  id: number;
   lastEventId?: string;
   retryMs?: number;
   isAnswered?: boolean;
@@ -32,7 +34,7 @@ export class HttpTransport implements Transport {
   #options: TransportOptions;
   #events: TransportEvents;
   #requests = new CallMap<number, Stream>();
-  #notices: Stream = {};
+  #notices: NoticeStream;
   /** The legacy session's headers. */
   #session: Record<string, string> = {};
   #reaper: NodeJS.Timeout | undefined;
@@ -42,6 +44,7 @@ export class HttpTransport implements Transport {
     this.#client = new HttpClient(launch, options);
     this.#options = options;
     this.#events = events;
+    this.#notices = new NoticeStream(this.#client, this.#session, options, events);
   }
 
   send({ text, era, id, method, headers: mirrored }: Outgoing): Promise<void> | undefined {
@@ -59,16 +62,20 @@ export class HttpTransport implements Transport {
     this.#requests.set(id, stream);
     const start: ResponseHandler["start"] = (status, { "content-type": type, "mcp-session-id": session }) => {
       if (method === "initialize" && typeof session === "string") this.#session["mcp-session-id"] = session;
-      if (status === 200 && isEventStream(type)) return this.#readStream(stream);
+      if (status < 300 && isEventStream(type)) return this.#readStream(stream);
       return readText(this.#options, (body) => {
         this.#requests.delete(id);
-        if (status !== 200) return this.#refused(id, status, body, era === "legacy" && method !== "initialize");
+        if (status >= 300 || (status !== 200 && !body.includes('"jsonrpc"')))
+          return this.#refused(id, status, body, era === "legacy" && method !== "initialize");
         this.#events.message(body, id);
         this.#events.failed(id, NO_ANSWER);
       });
     };
     const error = (cause: GatewayError): void => this.#interrupted(stream, cause);
-    stream.abandon = this.#client.request({ method: "POST", headers, body: text }, { start, error });
+    stream.abandon = this.#client.request(
+      { method: "POST", headers, body: text, mayWrite: mayWrite(method) },
+      { start, error },
+    );
     return undefined;
   }
 
@@ -92,13 +99,14 @@ export class HttpTransport implements Transport {
   }
 
   initialized(): Promise<void> {
-    return waitFor(this.#get(this.#notices), COURTESY_MS);
+    return waitFor(this.#notices.open(), COURTESY_MS);
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     clearTimeout(this.#reaper);
-    for (const stream of [this.#notices, ...this.#requests.values()]) stream.abandon?.();
+    this.#notices.close();
+    for (const stream of this.#requests.values()) stream.abandon?.();
     if (this.#session["mcp-session-id"]) await waitFor(this.#deliver("DELETE", this.#session), COURTESY_MS);
     await this.#client.close();
   }
@@ -109,21 +117,25 @@ export class HttpTransport implements Transport {
       const deadline = new Deadline(DELIVERY_MS, () => resolve(abandon()));
       const end = (): void => resolve(deadline.clear());
       const abandon = this.#client.request(
-        { method, headers, body },
-        { start: () => ({ data() {}, end }), error: end },
+        { method, headers, body, isAside: true },
+        { start: () => readText(this.#options, end), error: end },
       );
     });
   }
 
   #readStream(stream: Stream): BodyReader {
     return readEvents(this.#options, {
-      event: ({ id, data }) => {
+      event: ({ id, event, data }) => {
+        // A server of the older transport may open its stream whatever the method.
+        if (event === "endpoint" && !stream.isAnswered) {
+          stream.abandon?.();
+          return this.#fail(stream.id, OLDER_TRANSPORT);
+        }
         if (id) stream.lastEventId = id;
         if (data) this.#events.message(data, stream.id);
       },
       retry: (ms) => {
-        // Zero would spin, and a timer takes a huge number as zero.
-        stream.retryMs = Math.min(Math.max(ms, 20), DELIVERY_MS);
+        stream.retryMs = Math.min(resumeDelay(ms), DELIVERY_MS);
       },
       end: () => this.#interrupted(stream, NO_ANSWER),
     });
@@ -132,55 +144,39 @@ export class HttpTransport implements Transport {
   /** A stream has ended. A legacy server may do that on purpose, and expects it to be resumed by a GET. */
   #interrupted(stream: Stream, error: GatewayError): void {
     const { id } = stream;
-    if (id !== undefined && stream.isAnswered) this.#requests.delete(id);
-    if (this.#closed || (id !== undefined && !this.#requests.get(id))) return;
+    if (stream.isAnswered) this.#requests.delete(id);
+    if (this.#closed || !this.#requests.get(id)) return;
     const unreachable = error.details.delivery === "unsent";
     if (unreachable) this.#events.lost(error);
     const resumable = stream.lastEventId !== undefined && "mcp-protocol-version" in this.#session;
-    if (id !== undefined && (unreachable || !resumable || error.code === "limit")) {
+    if (unreachable || !resumable || error.code === "limit") {
       this.#fail(id, resumable && unreachable ? NO_ANSWER : error);
-    } else if (!unreachable) {
-      const timer = setTimeout(() => this.#get(stream), stream.retryMs ?? RECONNECT_MS);
+    } else {
+      const timer = setTimeout(() => this.#resume(stream), stream.retryMs ?? RECONNECT_MS);
       stream.abandon = () => clearTimeout(timer);
     }
   }
 
-  /** Opens the stream of notices, or resumes any stream. Resolves when the server has responded. */
-  #get(stream: Stream): Promise<void> {
-    const isFirst = stream.abandon === undefined;
-    const headers: Record<string, string> = { ...this.#session, accept: "text/event-stream" };
-    if (stream.lastEventId) headers["last-event-id"] = encodeHeader(stream.lastEventId);
-    return new Promise((responded) => {
-      const start: ResponseHandler["start"] = (status, received) => {
-        responded();
-        if (status === 200 && isEventStream(received["content-type"])) return this.#readStream(stream);
-        return readText(this.#options, (body) => {
-          if (stream.id !== undefined) this.#fail(stream.id, NO_ANSWER);
-          // A server that never gave this stream has none. One that now refuses it may have missed changes to tell.
-          else if (!isFirst) this.#events.lost(statusFailure(status, body));
-        });
-      };
-      const error = (cause: GatewayError): void => {
-        responded();
-        this.#interrupted(stream, cause);
-      };
-      stream.abandon = this.#client.request({ method: "GET", headers }, { start, error });
-    });
+  #resume(stream: Stream): void {
+    const lastEventId = encodeHeader(stream.lastEventId ?? "");
+    const headers = { ...this.#session, accept: "text/event-stream", "last-event-id": lastEventId };
+    const start: ResponseHandler["start"] = (status, received) =>
+      status === 200 && isEventStream(received["content-type"])
+        ? this.#readStream(stream)
+        : readText(this.#options, () => this.#fail(stream.id, NO_ANSWER));
+    const error = (cause: GatewayError): void => this.#interrupted(stream, cause);
+    stream.abandon = this.#client.request({ method: "GET", headers, isAside: true }, { start, error });
   }
 
   #refused(id: number, status: number, body: string, inSession: boolean): void {
-    // The specification says 404 for a forgotten session, but many servers say 400.
-    const forgotten =
-      status === 404 ? "mcp-session-id" in this.#session : status === 400 && /session|not initiali/i.test(body);
-    if (inSession && forgotten) {
-      const error = new GatewayError("unavailable", "it has forgotten the session", { delivery: "unsent" });
-      this.#events.lost(error);
-      return void this.#fail(id, error);
-    }
+    const lost = inSession && status >= 400 && lostSession(status, body, "mcp-session-id" in this.#session);
+    if (lost) this.#events.lost(lost);
     const message = parseMessage(body);
     const isOwnError = !Array.isArray(message) && message.kind === "error" && message.id === String(id);
-    if (isOwnError && status !== 401) this.#events.message(body, id);
-    else this.#fail(id, statusFailure(status, body));
+    // The server's own words reach the host, unless the call is going to be sent again.
+    if (lost && (!isOwnError || lost.details.delivery === "unsent")) this.#fail(id, lost);
+    else if (isOwnError && status !== 401) this.#events.message(body, id);
+    else this.#fail(id, this.#client.failure(status, body));
   }
 
   #fail(id: number, error: GatewayError): void {
@@ -192,4 +188,8 @@ export class HttpTransport implements Transport {
 const NO_ANSWER = new GatewayError("unavailable", "it ended its response without an answer", {
   reason: "wrong_transport",
   delivery: "unknown",
+});
+
+const OLDER_TRANSPORT = new GatewayError("unavailable", "it answers as a server of the older SSE transport does", {
+  reason: "wrong_transport",
 });

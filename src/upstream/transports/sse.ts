@@ -1,9 +1,11 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
+import { behindTlsProxy } from "../../net/redirect.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/reasons.ts";
 import { isEventStream, readEvents, readText } from "./bodies.ts";
-import { HttpClient, type ResponseHandler, statusFailure } from "./http-client.ts";
-import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./transport.ts";
+import { HttpClient, type ResponseHandler } from "./http-client.ts";
+import { lostSession } from "./refusals.ts";
+import { mayWrite, type Outgoing, type Transport, type TransportEvents, type TransportOptions } from "./transport.ts";
 
 /** The HTTP+SSE transport of 2024-11-05: one stream from the server, whose first event says where to post. */
 export function sseTransport(launch: RemoteLaunch, options: TransportOptions, events: TransportEvents): Transport {
@@ -13,12 +15,18 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
 
   const endpoint = new Promise<URL>((resolve) => {
     const announced = (data: string): void => {
-      const url = URL.canParse(data, client.url.href) ? new URL(data, client.url) : undefined;
+      const url = URL.canParse(data, client.url.href)
+        ? behindTlsProxy(client.url, new URL(data, client.url))
+        : undefined;
       if (url?.origin === client.url.origin) resolve(url);
-      else lose("its endpoint event names another origin, which must not get its credentials");
+      else
+        lose(
+          `its endpoint event names another origin, ${url?.origin}, which must not get its credentials`,
+          "other_origin",
+        );
     };
     const start: ResponseHandler["start"] = (status, headers) => {
-      if (status !== 200) return readText(options, (body) => events.lost(statusFailure(status, body)));
+      if (status !== 200) return readText(options, (body) => events.lost(client.failure(status, body)));
       if (!isEventStream(headers["content-type"])) lose("its response is not an event stream", "wrong_transport");
       return readEvents(options, {
         event({ event = "message", data }) {
@@ -31,16 +39,23 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
     client.request({ method: "GET", headers: { accept: "text/event-stream" } }, { start, error: events.lost });
   });
 
-  const post = (url: URL, { text, id }: Outgoing): Promise<void> =>
+  const post = (url: URL, { text, id, method }: Outgoing): Promise<void> =>
     new Promise((delivered) => {
       const finish = (error?: GatewayError): void => {
         if (error && id !== undefined) events.failed(id, error);
         delivered();
       };
       const start: ResponseHandler["start"] = (status) =>
-        readText(options, (body) => finish(status < 300 ? undefined : statusFailure(status, body)));
+        readText(options, (body) => {
+          if (status < 300) return finish();
+          const lost = method !== "initialize" && lostSession(status, body, true);
+          finish(lost || client.failure(status, body));
+          // Other calls in flight may have run.
+          if (lost) lose(lost.message);
+        });
       const headers = { "content-type": "application/json" };
-      client.request({ method: "POST", url, headers, body: text }, { start, error: finish });
+      const kind = { mayWrite: mayWrite(method), isAside: id === undefined };
+      client.request({ method: "POST", url, headers, body: text, ...kind }, { start, error: finish });
     });
 
   return {

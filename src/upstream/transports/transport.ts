@@ -4,9 +4,11 @@ import { formatSize } from "../../config/units.ts";
 import { Reservation } from "../../memory/budget.ts";
 import { buffers } from "../../memory/heap.ts";
 import type { Cookies } from "../../net/cookies.ts";
+import type { RetryAfter } from "../../net/retry-after.ts";
 import type { Era } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { MOST_MESSAGE_BYTES, NO_ROOM, TOO_HEAVY } from "../../protocol/weight.ts";
+import type { OAuthServer } from "../oauth/server.ts";
 
 /** One JSON-RPC message on its way to a server, with what a transport needs to know of it. */
 export interface Outgoing {
@@ -26,6 +28,8 @@ export interface TransportEvents {
   dropped(head: string, tail: string, error: GatewayError): void;
   /** The transport can tell that this request will get no answer. */
   failed(id: number, error: GatewayError): void;
+  /** Notices may have been sent while no stream was open for them. */
+  missed(): void;
   /** No new request can be sent. */
   lost(error: GatewayError): void;
 }
@@ -52,11 +56,17 @@ export interface TransportOptions {
   env: Record<string, string>;
   /** The instance's jar, which outlasts its connections. */
   cookies?: Cookies;
+  /** The pause that the server has asked this instance for. */
+  retryAfter?: RetryAfter;
   /** Takes a line that a server printed outside the protocol. */
   output(line: string): void;
-  /** Gives a bearer token other than the one that the server has just refused, or throws why there is none. */
-  authorize?(refused: string | undefined): Promise<string>;
+  /** Set if the server may be sent a login's token, which a `Bearer` gives. */
+  oauth?: OAuthServer;
 }
+
+/** Whether a server may act on a request. Those that open a connection or list what it has change nothing. */
+export const mayWrite = (method = ""): boolean =>
+  method === "tools/call" || !/^(initialize|ping|server\/discover|.*\/list)$/.test(method);
 
 const owners = new WeakMap<TransportOptions, string>();
 

@@ -1,0 +1,25 @@
+import { messageOf } from "../protocol/errors.ts";
+import { forgetChallenge } from "../upstream/oauth/challenge.ts";
+import { removeLogin } from "../upstream/oauth/saved-login.ts";
+import { revoke } from "../upstream/oauth/tokens.ts";
+import { withServer } from "./login/server.ts";
+import { say } from "./terminal/say.ts";
+
+export function logout(name: string, options: { config?: string }): Promise<number> {
+  return withServer(name, options.config, async (server) => {
+    forgetChallenge(server);
+    const login = await removeLogin(server);
+    say(login ? `Logged out of ${name}.` : `There is no login for ${name}.`);
+    if (!login?.tokens) return;
+    const failure = await revoke(server, login, login.tokens).then(
+      (isRevoked) => (isRevoked ? undefined : "it offers no way to"),
+      (error) => server.secrets.mask(messageOf(error)),
+    );
+    const { issuer } = login.provider;
+    say(
+      failure
+        ? `Its tokens are deleted here, but not revoked at ${issuer}: ${failure}.`
+        : `${issuer} has revoked the login.`,
+    );
+  });
+}

@@ -1,0 +1,118 @@
+import { statSync, unwatchFile, watchFile } from "node:fs";
+import { dirname } from "node:path";
+import { GatewayError } from "../../protocol/errors.ts";
+import type { Eventually } from "../../store/store.ts";
+import { authorize, loginEnded } from "./authorize.ts";
+import { type Challenge, saveChallenge } from "./challenge.ts";
+import { replaceTokens } from "./refresh.ts";
+import { type Login, loginFile, readLogin, type Tokens } from "./saved-login.ts";
+import { commandFor, type OAuthServer } from "./server.ts";
+
+const POLL_MS = 500;
+/** After the provider has failed, an expired token is sent as it is for this long. The server may still take it. */
+const OUTAGE_MS = 10_000;
+
+/** By folder of logins, so that all servers together cost one poll. */
+const watched = new Map<string, { listeners: Set<() => void>; changed(): void }>();
+
+function watchFolder(folder: string, listener: () => void): () => void {
+  const listeners = watched.get(folder)?.listeners ?? new Set();
+  const changed = watched.get(folder)?.changed ?? ((): void => listeners.forEach((tell) => void tell()));
+  if (listeners.size === 0) watchFile(folder, { interval: POLL_MS, persistent: false }, changed);
+  watched.set(folder, { listeners: listeners.add(listener), changed });
+  return () => {
+    if (!listeners.delete(listener) || listeners.size > 0) return;
+    unwatchFile(folder, changed);
+    watched.delete(folder);
+  };
+}
+
+/** Differs whenever the file has been replaced. */
+function stampOf(file: string): string {
+  try {
+    const stats = statSync(file, { throwIfNoEntry: false });
+    return stats ? `${stats.ino} ${stats.mtimeMs}` : "";
+  } catch {
+    // A state folder that cannot be read must not stop a server that needs no login.
+    return "";
+  }
+}
+
+const isExpired = ({ expiresAt = Infinity }: Tokens): boolean => expiresAt <= Date.now();
+
+/** The token for one connection's requests. It follows the login on disk, which other processes change. */
+export class Bearer {
+  #server: OAuthServer;
+  #file: string;
+  #login: Login | undefined;
+  /** Of the file that `#login` came from. Absent until it has been read. */
+  #stamp: string | undefined;
+  #loading: Promise<string | undefined> | undefined;
+  #failedAt = -Infinity;
+  readonly close: () => void;
+
+  constructor(server: OAuthServer) {
+    this.#server = server;
+    this.#file = loginFile(server);
+    this.close = watchFolder(dirname(this.#file), () => {
+      if (this.#stamp !== undefined && this.#stamp !== stampOf(this.#file)) this.#read().catch(() => {});
+    });
+  }
+
+  /** The login's token, refreshed if it is known to have expired. Nothing if there is no login. */
+  token(): Eventually<string | undefined> {
+    if (this.#stamp !== undefined && !this.#login) return undefined;
+    const tokens = this.#login?.tokens;
+    // The file is looked at each time, so that no request follows a logout.
+    if (tokens && !this.#isDue(tokens) && this.#stamp === stampOf(this.#file)) return tokens.access;
+    this.#loading ??= this.#load().finally(() => {
+      this.#loading = undefined;
+    });
+    return this.#loading;
+  }
+
+  /** After a 401: gives another token, or throws why there is none. */
+  async renew(refused: string | undefined, challenge: Challenge = {}): Promise<string> {
+    const token = await authorize(this.#server, refused, challenge);
+    await this.#read();
+    return token;
+  }
+
+  /** After a 403: the failure to report, if it is one that a login with more scopes would mend. */
+  lackOfScope(challenge: Challenge): GatewayError | undefined {
+    if (challenge.error !== "insufficient_scope") return undefined;
+    saveChallenge(this.#server, challenge);
+    const command = `run ${commandFor(this.#server)}`;
+    const why = challenge.scope
+      ? `its login lacks a scope (it asks for ${challenge.scope.slice(0, 300)}); ${command}`
+      : `its login lacks a scope, which it does not name; set oauth.scope and ${command}`;
+    return new GatewayError("unavailable", why, { reason: "scope_needed", httpStatus: 403 });
+  }
+
+  #isDue(tokens: Tokens): boolean {
+    return isExpired(tokens) && tokens.refresh !== undefined && performance.now() > this.#failedAt + OUTAGE_MS;
+  }
+
+  async #read(): Promise<Login | undefined> {
+    const stamp = stampOf(this.#file);
+    const login = stamp ? await readLogin(this.#server) : undefined;
+    const isAnother = this.#stamp !== undefined && (!login !== !this.#login || login?.id !== this.#login?.id);
+    [this.#login, this.#stamp] = [login, stamp];
+    if (isAnother) this.#server.loginChanged?.();
+    return login;
+  }
+
+  async #load(): Promise<string | undefined> {
+    let login = await this.#read();
+    if (login?.tokens && this.#isDue(login.tokens)) {
+      await replaceTokens(this.#server, login.tokens).catch((error) => {
+        if (GatewayError.from(error).details.reason === "login_needed") throw loginEnded(this.#server, error);
+        this.#failedAt = performance.now();
+      });
+      login = await this.#read();
+    }
+    // Going on with no token would pass off what strangers see as the user's own.
+    if (login && !login.tokens) throw loginEnded(this.#server);
+    return login?.tokens?.access;
+  }
+}

@@ -1,0 +1,37 @@
+// Requests that do nothing, sent to a server for the status and the challenge that they get.
+import { PRODUCT } from "../../product.ts";
+import { LATEST_LEGACY_VERSION } from "../../protocol/eras.ts";
+import { fetchFor, type OAuthServer } from "./server.ts";
+
+const OPENING = { protocolVersion: LATEST_LEGACY_VERSION, capabilities: {}, clientInfo: PRODUCT };
+
+const post = (method: string, params?: object): RequestInit => ({
+  method: "POST",
+  body: JSON.stringify({ jsonrpc: "2.0", id: 0, method, params }),
+});
+
+function send(server: OAuthServer, init: RequestInit, token?: string, session?: string | null): Promise<Response> {
+  const headers = new Headers(server.launch.headers);
+  headers.set("accept", "application/json, text/event-stream");
+  headers.set("content-type", "application/json");
+  if (token) headers.set("authorization", `Bearer ${token}`);
+  if (session) headers.set("mcp-session-id", session);
+  return fetchFor(server, 0)(server.launch.url, { ...init, headers });
+}
+
+export async function knock(server: OAuthServer, token?: string): Promise<Response> {
+  const posted = await send(server, post("ping"), token);
+  // An SSE server may challenge only a GET. One with a token would open a stream, which can displace the gateway's.
+  const mayBeSse = server.launch.transport !== "http" && [404, 405].includes(posted.status);
+  return mayBeSse && !token ? send(server, {}) : posted;
+}
+
+/** Goes as far as listing the tools, for a server that treats a ping outside a session differently. */
+export async function knockInSession(server: OAuthServer, token?: string): Promise<Response> {
+  const opened = await send(server, post("initialize", OPENING), token);
+  if (!opened.ok) return opened;
+  const session = opened.headers.get("mcp-session-id");
+  const listed = await send(server, post("tools/list"), token, session);
+  if (session) await send(server, { method: "DELETE" }, token, session).catch(() => {});
+  return listed;
+}

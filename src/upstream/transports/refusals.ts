@@ -1,0 +1,41 @@
+// What a server means by an error status.
+import { GatewayError } from "../../protocol/errors.ts";
+
+/** Enough for a message, and it bounds what the patterns below can cost. */
+const READ_CHARACTERS = 2000;
+
+const GONE = "not found|not exist|unknown|invalid|no valid|expired|terminated|closed|missing|required|no such|stale";
+const LOST_SESSION = new RegExp(
+  `session.{0,60}(${GONE})|(${GONE}).{0,30}session|no (active )?session|(not|un|expect\\w*|before|re-?|must).{0,12}initiali[sz]`,
+  "i",
+);
+
+const isPage = (body: string): boolean => /^\s*</.test(body);
+
+export const namesLostSession = (body: string): boolean =>
+  LOST_SESSION.test(body.slice(0, READ_CHARACTERS).replaceAll("_", " "));
+
+export function statusFailure(status: number, body: string): GatewayError {
+  const excerpt = isPage(body) ? "" : body.replace(/\s+/g, " ").trim();
+  const said = excerpt && excerpt.length <= 500 ? `: ${excerpt}` : "";
+  return new GatewayError("unavailable", `it answered HTTP ${status}${said}`, {
+    reason: status === 429 ? "rate_limited" : "http_status",
+    httpStatus: status,
+    cause: body.slice(0, READ_CHARACTERS),
+  });
+}
+
+/**
+ * The failure of a request whose session the server has forgotten, if that is what it says.
+ * The specification has 404 for it, but servers use any status.
+ */
+export function lostSession(status: number, body: string, hasSessionId: boolean): GatewayError | undefined {
+  const isNamed = namesLostSession(body);
+  const isMentioned = isNamed || (!isPage(body) && /session|initiali[sz]/i.test(body.slice(0, READ_CHARACTERS)));
+  if (status === 429 || !(isMentioned || (status === 404 && hasSessionId))) return undefined;
+  // A 5xx, or a vague word, may come from a tool that has run and has sessions of its own.
+  const wasTurnedAway = status === 404 || (status < 500 && isNamed) || (status === 400 && /session/i.test(body));
+  if (wasTurnedAway) return new GatewayError("unavailable", "it has forgotten the session", { delivery: "unsent" });
+  const why = `${statusFailure(status, body).message}; a new session is opened`;
+  return new GatewayError("unavailable", why, { delivery: "unknown", httpStatus: status });
+}
