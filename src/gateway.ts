@@ -7,8 +7,8 @@ import { Cancellation, waitFor } from "./async/cancellation.ts";
 import { Deadline } from "./async/deadline.ts";
 import { lazy } from "./async/lazy.ts";
 import { WaitGroup } from "./async/wait-group.ts";
-import { Authenticator } from "./auth/authenticator.ts";
-import { challenge } from "./auth/challenge.ts";
+import { Authenticator, type CheckToken } from "./auth/authenticator.ts";
+import { challenge, OAUTH_ROUTES } from "./auth/challenge.ts";
 import type { OwnTools } from "./catalog/own-tools.ts";
 import { searchModeTools } from "./catalog/search/source.ts";
 import type { Views } from "./catalog/views.ts";
@@ -78,6 +78,8 @@ export class Switchboard implements Core {
     this.#results = (await import("./pipeline/results/results.ts")).results(this, this.#loadScripts);
     return this.#results;
   });
+  #signIn = lazy(async () => (await import("./auth/sign-in/sign-in.ts")).createSignIn(this));
+  #loadCheck = async (): Promise<CheckToken> => (await this.#signIn()).checkToken;
   #audit: AuditLog | undefined;
   #replaced = new WaitGroup();
   #closed: Promise<void> | undefined;
@@ -151,11 +153,16 @@ export class Switchboard implements Core {
     port?: number;
   } = {}): Promise<string> {
     const { HttpEdge } = await import("./edge/http/server.ts");
-    const gate = (): Authenticator => (this.#authenticator ??= new Authenticator(this.config, this.log));
+    const gate = (): Authenticator =>
+      (this.#authenticator ??= new Authenticator(this.config, this.log, this.#loadCheck));
+    const adminRoutes = this.administer().routes((header) => gate().authenticate(header));
     const edge = new HttpEdge(this, host, {
       gate,
       challenge: (error, request) => challenge(error, this.config, request),
-      routes: this.administer().routes((header) => gate().authenticate(header)),
+      routes: async (request, response) => {
+        const isSigningIn = this.config.auth?.signIn && OAUTH_ROUTES.test(request.url ?? "");
+        return (isSigningIn ? (await this.#signIn()).routes : adminRoutes)(request, response);
+      },
     });
     const origin = await edge.listen(port);
     this.#http.push(edge);
@@ -181,7 +188,7 @@ export class Switchboard implements Core {
     for (const edge of this.#http) edge.check(config);
     this.#adopt(config, { isReload: true });
     this.#runtime = buildRuntime(config, this.#options, old.upstreams, this.#ownTools);
-    this.#authenticator &&= new Authenticator(config, this.log, this.#authenticator);
+    this.#authenticator &&= new Authenticator(config, this.log, this.#loadCheck, this.#authenticator);
     for (const edge of this.#http) edge.reload();
     this.subscribers.reloaded();
     for (const upstream of old.upstreams)

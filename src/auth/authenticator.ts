@@ -1,3 +1,4 @@
+import type { IncomingMessage } from "node:http";
 import { lazy } from "../async/lazy.ts";
 import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
@@ -11,6 +12,19 @@ import type { JwtVerifier } from "./jwt.ts";
 
 export type Authenticate = (header: string | undefined) => Eventually<Principal>;
 
+/** Checks a token from signing in. Gives nothing for a token of another kind. */
+export type CheckToken = (
+  token: string,
+  credential: string,
+  request: IncomingMessage,
+) => Eventually<Principal> | undefined;
+
+/** Who a token that stands for this key is: never an admin, and never more than the key. Nothing if it would be. */
+export function standIn(key: Principal, profile: string | undefined, expiresAt: number): Principal | undefined {
+  if (profile !== undefined && profile !== (key.profile ?? profile)) return undefined;
+  return { ...key, profile: profile ?? key.profile, admin: false, expiresAt };
+}
+
 const loadJwt = lazy(() => import("./jwt.ts"));
 
 /** Turns an `Authorization` header into a principal, under one config. */
@@ -23,9 +37,12 @@ export class Authenticator {
   /** The last verifier that an earlier config built. */
   #earlier: JwtVerifier | undefined;
   #lastFailure: string | undefined;
+  #loadCheck: () => Promise<CheckToken>;
+  #checkToken: CheckToken | undefined;
 
   /** `previous` lends its copy of the identity provider's keys, so that a reload does not depend on reaching it. */
-  constructor(config: Config, log: Log, previous?: Authenticator) {
+  constructor(config: Config, log: Log, loadCheck: () => Promise<CheckToken>, previous?: Authenticator) {
+    this.#loadCheck = loadCheck;
     this.config = config;
     this.#keys = new Map(keyPrincipals(config.auth).map((principal) => [principal.credential, principal]));
     this.#log = log;
@@ -36,14 +53,24 @@ export class Authenticator {
     this.#build(jwt).catch(() => {});
   }
 
-  authenticate(header: string | undefined): Eventually<Principal> {
+  authenticate(header: string | undefined, request?: IncomingMessage): Eventually<Principal> {
     if (!this.config.auth) return ANONYMOUS;
     const token = /^Bearer +(.+)$/i.exec(header ?? "")?.[1];
     if (token === undefined) throw new GatewayError("unauthorized", "This gateway needs a bearer token");
     const credential = digest(token);
     const principal = this.#keys.get(credential);
     if (principal) return principal;
-    const { jwt } = this.config.auth;
+    const { jwt, signIn } = this.config.auth;
+    if (signIn && request) {
+      if (!this.#checkToken) {
+        return this.#loadCheck().then((check) => {
+          this.#checkToken = check;
+          return this.authenticate(header, request);
+        });
+      }
+      const signedIn = this.#checkToken(token, credential, request);
+      if (signedIn) return signedIn;
+    }
     if (!jwt) throw new GatewayError("unauthorized", "The bearer token is not valid");
     return (
       this.#verifier?.verify(token, credential) ?? this.#build(jwt).then((built) => built.verify(token, credential))
@@ -53,6 +80,10 @@ export class Authenticator {
   /** What this config makes of a principal that an earlier one let in. Nothing, if it is no longer welcome. */
   renew(earlier: Principal): Principal | undefined {
     const key = this.#keys.get(earlier.credential);
+    if (key && earlier.expiresAt !== undefined) {
+      const renewed = this.config.auth?.signIn ? standIn(key, earlier.profile, earlier.expiresAt) : undefined;
+      return renewed?.id === earlier.id && renewed.profile === earlier.profile ? renewed : undefined;
+    }
     if (key) return key.id === earlier.id && key.profile === earlier.profile ? key : undefined;
     const jwt = this.config.auth?.jwt;
     const prefix = subjectId(jwt?.issuer ?? "", "");

@@ -7,6 +7,8 @@ import type { GatewayError } from "../protocol/errors.ts";
 import type { JsonObject } from "../protocol/json.ts";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
+/** Where the gateway answers as an authorisation server or a client, if its config makes it one. */
+export const OAUTH_ROUTES = /^\/(oauth\/|\.well-known\/oauth-)/;
 
 /** An audience that is a URL is the gateway's public MCP URL. Any other says nothing of it. */
 function audienceUrl({ auth }: Config): string | undefined {
@@ -38,7 +40,12 @@ export function challenge(error: GatewayError, config: Config, request: Incoming
   if (error.code !== "unauthorized" && !lacksScope) return undefined;
   const parameters = ['realm="switchboard"'];
   if (request.headers.authorization) parameters.push(`error="${lacksScope ? "insufficient_scope" : "invalid_token"}"`);
-  if (jwt) {
+  if (config.auth?.signIn) {
+    // Hosts compare the document's `resource` with the URL that they were given, profile and all.
+    const endpoint = /^\/(mcp|sse)(\/[\w.~%!$&'()*+,;=:@-]+)?\/?(?=\?|$)/.exec(request.url ?? "")?.[0] ?? "/mcp";
+    parameters.push(`resource_metadata="${publicUrl(config, request)}${METADATA_PATH}${endpoint}"`);
+    if (lacksScope) parameters.push(`scope=${JSON.stringify(jwt?.scopes?.join(" "))}`);
+  } else if (jwt) {
     parameters.push(`resource_metadata="${metadataUrl(config, request)}"`);
     if (jwt.scopes) parameters.push(`scope=${JSON.stringify(jwt.scopes.join(" "))}`);
   }

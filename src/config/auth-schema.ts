@@ -35,6 +35,9 @@ const jwtSchema = z.strictObject({
 export const authSchema = z
   .strictObject({
     keys: z.record(z.string(), keySchema).default({}).describe("API keys, by a name for logs."),
+    signIn: flag
+      .optional()
+      .describe("Lets hosts that can only use OAuth sign in with a key, on the gateway's own page."),
     jwt: jwtSchema.optional().describe("Accepts access tokens from an identity provider."),
     rateLimit: rate.optional().describe("The most calls of each caller that has no limit of its own."),
   })

@@ -16,6 +16,7 @@ import { type ConfigEntries, configSchema } from "./schema.ts";
 import { readScripts } from "./scripts.ts";
 import { findSecrets } from "./secrets.ts";
 import { resolvePath, resolveServer, type ServerSettings } from "./servers.ts";
+import { signInMistakes } from "./sign-in.ts";
 import { type Env, type Expansion, expand } from "./variables.ts";
 import { isOfferedHere, workspaceFolder } from "./workspace.ts";
 import { ConfigError, YamlFile } from "./yaml-file.ts";
@@ -107,6 +108,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
     entries,
     disabled.map(({ name }) => name),
   );
+  dangling.push(...signInMistakes(entries, value));
   if (dangling.length > 0) fail(dangling);
   const unsound = ruleMistakes(entries.rules);
   if (unsound.length > 0) fail(unsound);

@@ -1,4 +1,4 @@
-import { BlockList, isIP } from "node:net";
+import { BlockList, isIP, type LookupFunction } from "node:net";
 import type { SecureContext } from "node:tls";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
 import { MOST_WEIGHT } from "../memory/heap.ts";
@@ -37,6 +37,7 @@ export function isInNoProxyRange(env: NodeJS.ProcessEnv, hostname: string): bool
 
 interface Route {
   secureContext?: SecureContext;
+  lookup?: LookupFunction;
   isDirect?: boolean;
   isWebSocket?: boolean;
 }
@@ -44,7 +45,7 @@ interface Route {
 /** Connections that go through the environment's proxy, if it names one. */
 export function createDispatcher(env: NodeJS.ProcessEnv, route: Route = {}): Dispatcher {
   const proxies = proxiesOf(env);
-  const connect = route.secureContext && { secureContext: route.secureContext };
+  const connect = (route.secureContext || route.lookup) && { secureContext: route.secureContext, lookup: route.lookup };
   // The proxy agent parses the URL again on every request, so it is used only when needed.
   if (route.isDirect || (!proxies.httpProxy && !proxies.httpsProxy)) return new Agent({ webSocket, connect });
   return new EnvHttpProxyAgent({

@@ -61,6 +61,13 @@ export interface KeptResults {
   delete(key: string): Promise<void>;
 }
 
+/** Small texts that must last. Unlike the rest of a store these throw while it is down, as "none" would sign people out. */
+export interface Records {
+  read(name: string): Promise<string | undefined>;
+  /** Writes or removes a record, but only if it still is `before`. Says whether it did. */
+  swap(name: string, before: string | undefined, after: string | undefined, keepMs: number): Promise<boolean>;
+}
+
 /** State that replicas share. No method throws: a store that is down just knows nothing. */
 export interface Store {
   /** Results that any replica may serve. */
@@ -71,6 +78,7 @@ export interface Store {
   sessions?: SessionRecords;
   processes?: Processes;
   kept?: KeptResults;
+  records?: Records;
   approvals: Table;
   /** Changes with each write to the server. Gives nothing while it cannot be known; nothing is then cached. */
   generation(server: string): Eventually<string | undefined>;

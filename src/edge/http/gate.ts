@@ -6,8 +6,8 @@ import type { Eventually } from "../../store/store.ts";
 
 /** Says who holds a credential, under one config. */
 export interface Gate {
-  /** Throws unless this `Authorization` header is let in. */
-  authenticate(header: string | undefined): Eventually<Principal>;
+  /** Throws unless this `Authorization` header is let in. A token from signing in counts only with its `request`. */
+  authenticate(header: string | undefined, request?: IncomingMessage): Eventually<Principal>;
   /** What this config makes of a principal that an earlier one let in. Nothing, if it is no longer welcome. */
   renew(earlier: Principal): Principal | undefined;
 }

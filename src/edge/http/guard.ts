@@ -2,6 +2,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { isIP } from "node:net";
 import type { Config } from "../../config/load.ts";
+import { takesKeysOnPages } from "../../config/sign-in.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 
 const isLoopback = (host: string): boolean => /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
@@ -13,7 +14,10 @@ const originOf = (text: string): string =>
   /^https?:/i.test(text) && URL.canParse(text) ? new URL(text).origin : text.replace(/\/$/, "");
 
 /** Throws if the gateway would be open to the network without the config having said so. */
-export function checkExposure({ auth, listen }: Config, address: string): void {
+export function checkExposure(config: Config, address: string): void {
+  const { auth, listen } = config;
+  if (takesKeysOnPages(config) && !listen.publicUrl && !isLoopback(address))
+    throw new Error(`on ${address}, auth.signIn and oauth.perCaller need listen.publicUrl: what hosts put before /mcp`);
   if (isLoopback(address) || auth || listen.allowUnauthenticated) return;
   throw new Error(
     `refusing to listen on ${address} with no auth: add auth to the config, or set listen.allowUnauthenticated: true`,

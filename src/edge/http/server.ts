@@ -132,7 +132,7 @@ export class HttpEdge {
   /** Starts over if a reload comes while a token is being checked. */
   #authenticate(request: IncomingMessage): Eventually<Principal> {
     const gate = this.#options.gate();
-    const principal = gate.authenticate(request.headers.authorization);
+    const principal = gate.authenticate(request.headers.authorization, request);
     if (!(principal instanceof Promise)) return principal;
     return principal.then((found) => (gate === this.#options.gate() ? found : this.#authenticate(request)));
   }

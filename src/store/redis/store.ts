@@ -7,6 +7,7 @@ import type { Results, SessionRecords, Store } from "../store.ts";
 import { RedisConnection } from "./connection.ts";
 import { redisKeptResults } from "./kept.ts";
 import { redisProcesses } from "./processes.ts";
+import { redisRecords } from "./records.ts";
 import { redisTable } from "./table.ts";
 
 /** Of stored values. It is not in the keys, so that replicas of two releases still see each other's writes. */
@@ -112,6 +113,7 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
     sessions,
     processes: redisProcesses(connection),
     kept: redisKeptResults(connection),
+    records: redisRecords(connection),
     approvals: redisTable(connection, "switchboard:approvals"),
     async generation(server) {
       if (!connection.isSettled) return undefined;

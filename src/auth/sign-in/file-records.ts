@@ -1,0 +1,61 @@
+import { readFileSync, rmSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { digest } from "../../protocol/digest.ts";
+import { dig } from "../../protocol/json.ts";
+import type { Records } from "../../store/store.ts";
+import { lockLogin } from "../../upstream/oauth/login-lock.ts";
+import { replaceFile } from "../../upstream/replace-file.ts";
+
+const FORMAT_VERSION = 1;
+const SWEEP_MS = 24 * 3_600_000;
+
+const recordSchema = z.object({ value: z.string(), expiresAt: z.number() });
+
+/** Gives nothing for a file that is missing, damaged or past its time. */
+function readRecord(file: string): string | undefined {
+  let saved: unknown;
+  try {
+    saved = JSON.parse(readFileSync(file, "utf8"));
+  } catch (error) {
+    if (!(error instanceof SyntaxError) && dig(error, "code") !== "ENOENT") throw error;
+  }
+  if (Number(dig(saved, "version")) > FORMAT_VERSION) throw new Error(`${file} was written by a newer Switchboard`);
+  const record = recordSchema.safeParse(saved).data;
+  return record && record.expiresAt > Date.now() ? record.value : undefined;
+}
+
+async function swapFile(file: string, before: string | undefined, value?: string, keepMs = 0): Promise<boolean> {
+  const release = await lockLogin(file);
+  try {
+    if (readRecord(file) !== before) return false;
+    const record = { version: FORMAT_VERSION, value, expiresAt: Date.now() + keepMs };
+    if (value === undefined) rmSync(file, { force: true });
+    else replaceFile(file, JSON.stringify(record), { flush: true });
+    return true;
+  } finally {
+    await release?.();
+  }
+}
+
+async function removeExpired(folder: string): Promise<void> {
+  for (const name of await readdir(folder)) if (name.endsWith(".json")) await swapFile(join(folder, name), undefined);
+}
+
+/** Records for a gateway without Redis: a file each, so that they outlast a restart. */
+export function fileRecords(folder: string): Records {
+  const fileOf = (name: string): string => join(folder, `${digest(name).slice(0, 32)}.json`);
+  let sweptAt = -Infinity;
+  return {
+    read: async (name) => readRecord(fileOf(name)),
+    async swap(name, before, after, keepMs) {
+      if (performance.now() - sweptAt > SWEEP_MS) {
+        sweptAt = performance.now();
+        // What cannot be removed now is only in the way, and the next sweep tries again.
+        await removeExpired(folder).catch(() => {});
+      }
+      return swapFile(fileOf(name), before, after, keepMs);
+    },
+  };
+}

@@ -1,0 +1,84 @@
+// The gateway as an authorisation server.
+import { publicUrl } from "../../edge/http/public-url.ts";
+import { publicDispatcher } from "../../net/public-address.ts";
+import type { JsonObject } from "../../protocol/json.ts";
+import { METADATA_PATH } from "../challenge.ts";
+import { authorize } from "./authorize.ts";
+import { ClientDocuments, type Reach } from "./client-documents.ts";
+import { AUTH_METHODS, GRANT_TYPES, register } from "./clients.ts";
+import { Refusal } from "./refusal.ts";
+import { type Routes, readBody, type Site, type Visit } from "./site.ts";
+import { issueTokens } from "./tokens.ts";
+
+/** RFC 8414 */
+const serverMetadata = (issuer: string): JsonObject => ({
+  issuer,
+  authorization_endpoint: `${issuer}/oauth/authorize`,
+  token_endpoint: `${issuer}/oauth/token`,
+  registration_endpoint: `${issuer}/oauth/register`,
+  response_types_supported: ["code"],
+  response_modes_supported: ["query"],
+  grant_types_supported: GRANT_TYPES,
+  token_endpoint_auth_methods_supported: AUTH_METHODS,
+  code_challenge_methods_supported: ["S256"],
+  scopes_supported: ["offline_access"],
+  client_id_metadata_document_supported: true,
+  authorization_response_iss_parameter_supported: true,
+});
+
+/** RFC 9728. `path` is what follows the well-known name, with or without the sub-path that the gateway is under. */
+function resourceMetadata(issuer: string, path: string): JsonObject | undefined {
+  const { origin } = new URL(issuer);
+  const endpoint = [(origin + path).slice(issuer.length), path || "/mcp"].find((one) =>
+    /^\/(mcp|sse)(\/[^/]+)?\/?$/.test(one),
+  );
+  if (!endpoint) return undefined;
+  return {
+    resource: issuer + endpoint,
+    authorization_servers: [issuer],
+    bearer_methods_supported: ["header"],
+    resource_name: "Switchboard",
+  };
+}
+
+async function readJson(visit: Visit): Promise<unknown> {
+  const text = await readBody(visit);
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Refusal("invalid_client_metadata", "The request is not JSON.");
+  }
+}
+
+export function signInRoutes(site: Site, reach: Reach = (url) => publicDispatcher(url, site.core.config.env)): Routes {
+  const documents = new ClientDocuments(reach, (why) => site.warn("document", why));
+  const issuerOf = (visit: Visit): string => publicUrl(site.core.config, visit.env.incoming);
+  const forClients =
+    (status: 200 | 201, answer: (visit: Visit, issuer: string) => Promise<JsonObject>) =>
+    (visit: Visit): Promise<Response> =>
+      answer(visit, issuerOf(visit)).then(
+        (body) => Response.json(body, { status }),
+        (error) => {
+          const { code, fields, status } = site.refusalOf(error);
+          if (code !== "invalid_client") return Response.json(fields, { status });
+          return Response.json(fields, { status: 401, headers: { "www-authenticate": 'Basic realm="switchboard"' } });
+        },
+      );
+
+  const app = site.routes();
+  app.get("/.well-known/oauth-authorization-server/*", (c) => Response.json(serverMetadata(issuerOf(c))));
+  app.get(`${METADATA_PATH}/*`, (c) => {
+    const metadata = resourceMetadata(issuerOf(c), new URL(c.req.url).pathname.slice(METADATA_PATH.length));
+    return metadata ? Response.json(metadata) : c.notFound();
+  });
+  app.on(["GET", "POST"], "/oauth/authorize", (c) => authorize(site, documents, c, issuerOf(c)));
+  app.post(
+    "/oauth/register",
+    forClients(201, async (c, issuer) => register(site.keyring, issuer, await readJson(c))),
+  );
+  app.post(
+    "/oauth/token",
+    forClients(200, (c, issuer) => issueTokens(site, c, issuer)),
+  );
+  return app;
+}
