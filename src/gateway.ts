@@ -30,6 +30,7 @@ import { guardHost } from "./pipeline/outbound.ts";
 import { createPipeline, type Pipeline } from "./pipeline/pipeline.ts";
 import type { Observer } from "./pipeline/record.ts";
 import type { Results } from "./pipeline/results/results.ts";
+import type { Approvals } from "./pipeline/rules/approvals.ts";
 import { Signer } from "./pipeline/signer.ts";
 import type { Stage } from "./pipeline/stage.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
@@ -53,6 +54,7 @@ const NO_SHARED_SECRET =
   "redis is set without secret: a task or question that one replica hands out is refused by the others; give them all the same secret";
 
 const loadStoredScripts = lazy(() => import("./code/stored.ts"));
+const loadRules = lazy(() => import("./pipeline/rules/stage.ts"));
 
 /** The whole gateway, wired from a config. */
 export class Switchboard implements Core {
@@ -81,6 +83,8 @@ export class Switchboard implements Core {
   #signIn = lazy(async () => (await import("./auth/sign-in/sign-in.ts")).createSignIn(this));
   #loadCheck = async (): Promise<CheckToken> => (await this.#signIn()).checkToken;
   #audit: AuditLog | undefined;
+  /** Calls may still wait after a reload has removed the rule that asked. */
+  #hasAsked = false;
   #replaced = new WaitGroup();
   #closed: Promise<void> | undefined;
 
@@ -136,6 +140,10 @@ export class Switchboard implements Core {
 
   get upstreams(): readonly Upstream[] {
     return this.#runtime.upstreams;
+  }
+
+  async approvals(): Promise<Approvals | undefined> {
+    return this.#hasAsked ? new (await loadRules()).Approvals(this) : undefined;
   }
 
   /** Begins to gather what the admin API reports. */
@@ -225,6 +233,7 @@ export class Switchboard implements Core {
     }
     this.secrets.add(config.secrets);
     this.log.level = config.log.level;
+    this.#hasAsked ||= config.rules.some(({ action }) => action === "ask");
     for (const warning of config.warnings) this.log.warn(warning);
     if (config.redis && !config.secret) this.log.warn(NO_SHARED_SECRET);
     for (const { name, problem } of config.disabled)
@@ -239,7 +248,7 @@ export class Switchboard implements Core {
     return optionalStage(
       // The answer to a rule's question counts even if a reload has removed the rule.
       ({ states }) => this.#runtime.hasRules || states?.rules !== undefined,
-      async () => (await import("./pipeline/rules/stage.ts")).rules(this, administration),
+      async () => (await loadRules()).rules(this, administration),
     );
   }
 

@@ -8,6 +8,7 @@ import type { Caller, Principal } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import type { Admin } from "./admin.ts";
+import { approvalRoutes } from "./approvals.ts";
 import type { ReplyReport } from "./reports.ts";
 import { stateReport } from "./state.ts";
 
@@ -42,6 +43,8 @@ export function api(admin: Admin, admit: (request: IncomingMessage) => Promise<P
   });
 
   app.get("/state", (c) => c.json(stateReport(admin, c.var.principal)));
+
+  app.route("/", approvalRoutes(core));
 
   app.get("/output", (c) => c.json(serverOf(c.req.query("server")).output().slice(-OUTPUT_LINES)));
 

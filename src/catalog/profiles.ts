@@ -8,14 +8,19 @@ import { legalize } from "./names.ts";
 const showsAll = ({ allow, deny = [], readOnly, servers }: Profile): boolean =>
   !allow && deny.length === 0 && !readOnly && !servers;
 
+/** Globs see names before they are cut or hashed, so that a collision cannot undo a `deny`. */
+export function coverage(globs: string[], isAllowing: boolean): (entry: Entry) => boolean {
+  const matches = matcher(globs);
+  return ({ name, fullName }) => matches(fullName) || matches(name) || (!isAllowing && matches(legalize(fullName)));
+}
+
 function filter({ allow, deny = [], readOnly, servers }: Profile, section: Section): Section {
-  const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
-  // Globs see names before they are cut or hashed, so that a collision cannot undo a `deny`.
-  const shows = ({ name, fullName, source, target, definition }: Entry): boolean =>
-    (servers?.includes(source.name) ?? true) &&
-    (!allowed || allowed(fullName) || allowed(name)) &&
-    ![fullName, legalize(fullName), name].some((spelling) => denied(spelling)) &&
-    (!readOnly || !target.tool || definition.readOnly === true);
+  const [allowed, denied] = [allow && coverage(allow, true), coverage(deny, false)];
+  const shows = (entry: Entry): boolean =>
+    (servers?.includes(entry.source.name) ?? true) &&
+    (!allowed || allowed(entry)) &&
+    !denied(entry) &&
+    (!readOnly || !entry.target.tool || entry.definition.readOnly === true);
   return section.filter(shows);
 }
 

@@ -9,6 +9,7 @@ import { splitLines } from "../protocol/lines.ts";
 import { SIGNALS } from "./agent/session.ts";
 import { startAgent } from "./agent/start.ts";
 import { remoteConfig } from "./running/bridge.ts";
+import { TERMINAL_CAPABILITIES } from "./terminal/approval.ts";
 import { commandLog } from "./terminal/log.ts";
 
 /** An SDK transport to a gateway in this process. */
@@ -35,7 +36,7 @@ async function connectAgent(
 ): Promise<{ client: Client; close(): Promise<void> }> {
   const own = url ? remoteConfig(url, undefined, "legacy") : config;
   const gateway = await Switchboard.start(own, { log: url ? () => {} : commandLog, onlyHost: new StdioHost() });
-  const client = new Client({ ...PRODUCT, name: "switchboard-agent" });
+  const client = new Client({ ...PRODUCT, name: "switchboard-agent" }, { capabilities: TERMINAL_CAPABILITIES });
   const close = async (): Promise<void> => {
     await client.close();
     gateway.hurry();

@@ -1,8 +1,8 @@
-import { localRequest } from "../edge/local.ts";
 import type { Switchboard } from "../gateway.ts";
 import { type Caller, isComplete } from "../protocol/call.ts";
 import { dig, isObject, Json, quote } from "../protocol/json.ts";
 import { oneLine } from "../protocol/raw-json.ts";
+import { callFromTerminal } from "./call/request.ts";
 import { type TargetOptions, withTarget } from "./running/target.ts";
 import { printable } from "./terminal/printable.ts";
 
@@ -35,7 +35,7 @@ export function call(name: string, args: string, options: TargetOptions & { json
     await untilKnown(gateway, caller, name);
     const hint = gateway.views.for(caller).tools.has(name) ? "" : "; `switchboard tools` lists them";
     const params = new Json(`{"name":${quote(name)},"arguments":${oneLine(args)}}`);
-    const { kind, body } = await localRequest(gateway, "tools/call", params, caller);
+    const { kind, body } = await callFromTerminal(gateway, params, caller);
     if (kind === "error") throw new Error(`${body.value.message} (${body.value.code})${hint}`);
     if (!isComplete({ kind, body }))
       throw new Error(`${name} did not finish (${body.value.resultType}); call it from an MCP host`);

@@ -9,6 +9,7 @@ import { runnable } from "../runtime.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { hostWarnings, likelyFix } from "./check/advice.ts";
+import { ruleWarnings } from "./check/rules.ts";
 import { schemaWarnings } from "./check/schemas.ts";
 import { withGateway } from "./running/lifetime.ts";
 import { liveListing } from "./running/live-listing.ts";
@@ -102,6 +103,7 @@ export function check(names: string[], options: { config?: string; timeout: numb
         say(`${path} lists ${count(names.length, "tool")}, ${tokens(list)}`);
         for (const warning of hostWarnings(names)) warnings.add(`${path}: ${warning}`);
       }
+      for (const warning of ruleWarnings(loaded, gateway.upstreams)) warnings.add(warning);
       for (const warning of warnings) say(`warn  ${warning}`);
       return failures > 0 ? 1 : 0;
     },

@@ -168,6 +168,24 @@ program
   .action(action(async () => (await import("./dashboard.ts")).dashboard));
 
 program
+  .command("approvals")
+  .description("list the calls that wait for approval")
+  .option("--json", "print them as JSON")
+  .action(action(async () => (await import("./approvals.ts")).approvals));
+
+program
+  .command("approve")
+  .description("let a waiting call run, once")
+  .argument("<id>", "as `approvals` shows it")
+  .action(action(async () => (await import("./approve.ts")).approve));
+
+program
+  .command("reject")
+  .description("refuse a waiting call")
+  .argument("<id>", "as `approvals` shows it")
+  .action(action(async () => (await import("./reject.ts")).reject));
+
+program
   .command("login")
   .description("authorise the gateway at a server that uses OAuth")
   .argument("<server>", "its name in the config")

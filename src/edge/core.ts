@@ -1,4 +1,5 @@
 import type { Pipeline } from "../pipeline/pipeline.ts";
+import type { Approvals } from "../pipeline/rules/approvals.ts";
 import type { Services } from "../pipeline/stage.ts";
 import { PRODUCT } from "../product.ts";
 import type { Host } from "../protocol/call.ts";
@@ -13,6 +14,8 @@ export interface Core extends Services {
   readonly subscribers: Subscribers;
   readonly drain: Drain;
   readonly upstreams: readonly Upstream[];
+  /** Nothing if no rule has ever asked for approval. */
+  approvals(): Promise<Approvals | undefined>;
 }
 
 /** Ends the processes and parked calls of a host that has gone. */

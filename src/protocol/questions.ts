@@ -3,6 +3,8 @@ import { dig, isObject, type JsonObject } from "./json.ts";
 /** Marks an elicitation as a rule's, in `_meta`. As an experimental capability, it says that a host answers only those. */
 export const APPROVAL = "switchboard/approval";
 
+export const isApproval = (params: unknown): boolean => dig(params, "_meta", APPROVAL) === true;
+
 /** The capability that a host lacks to answer this question, in the shape of `ClientCapabilities`. */
 export function missingCapability(method: unknown, params: unknown, has: JsonObject): JsonObject | undefined {
   if (method === "roots/list") return has.roots ? undefined : { roots: {} };
@@ -11,7 +13,7 @@ export function missingCapability(method: unknown, params: unknown, has: JsonObj
     return dig(params, "tools") && !dig(has, "sampling", "tools") ? { sampling: { tools: {} } } : undefined;
   }
   if (method !== "elicitation/create") return undefined;
-  if (dig(params, "_meta", APPROVAL) && dig(has, "experimental", APPROVAL)) return undefined;
+  if (isApproval(params) && dig(has, "experimental", APPROVAL)) return undefined;
   const mode = dig(params, "mode") === "url" ? "url" : "form";
   const modes = has.elicitation;
   // An elicitation capability that names no mode means form.

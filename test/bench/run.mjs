@@ -4,12 +4,13 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import * as calls from "./calls.mjs";
+import { rules } from "./rules.mjs";
 import * as scale from "./scale.mjs";
 import { HUB, stop } from "./subjects.mjs";
 
 const { small, hits, team, http, large, latency } = calls;
 const { catalog, start, idle, hosts, soak } = scale;
-const BENCHMARKS = { small, hits, team, http, large, latency, catalog, start, idle, hosts, soak };
+const BENCHMARKS = { small, hits, team, rules, http, large, latency, catalog, start, idle, hosts, soak };
 const WITH_HUB = ["small", "start", "idle"];
 const ISOLATED = [
   "--net",

@@ -3,6 +3,8 @@ import { createInterface } from "node:readline";
 import type { Call } from "../../agent/calls.ts";
 import type { Conversation, Listener } from "../../agent/conversation.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import type { JsonObject } from "../../protocol/json.ts";
+import { askApproval } from "../terminal/approval.ts";
 import { Keyboard } from "./keyboard.ts";
 import { Report } from "./report.ts";
 
@@ -16,6 +18,7 @@ export class Session {
   readonly #ended = new AbortController();
   #turn: AbortController | undefined;
   #exitCode = 0;
+  #lastAnswer: Promise<unknown> = Promise.resolve();
 
   constructor(conversation: Conversation, options: { yes?: boolean; json?: boolean }) {
     this.#conversation = conversation;
@@ -35,6 +38,19 @@ export class Session {
     } finally {
       for (const signal of SIGNALS) process.off(signal, this.#onSignal);
     }
+  }
+
+  /** Puts a rule's question to the user, one at a time. `--yes` does not answer it: the config asked for a person. */
+  answerRule(params: unknown, withdrawn: AbortSignal): Promise<JsonObject> {
+    const keyboard = this.#keyboard;
+    const signal = AbortSignal.any([withdrawn, this.#ended.signal]);
+    const answer = this.#lastAnswer.then(() =>
+      signal.aborted
+        ? { action: "cancel" }
+        : askApproval(params, keyboard && ((text) => keyboard.confirm(text, signal))),
+    );
+    this.#lastAnswer = answer;
+    return answer;
   }
 
   async #chat(): Promise<void> {

@@ -25,7 +25,10 @@ export async function startAgent(
   const model = new Model(endpoint, settings);
   const { client, close } = await context.connect();
   try {
-    return await new Session(new Conversation(client, model, settings), options).run(question);
+    const session = new Session(new Conversation(client, model, settings), options);
+    // The gateway sends no other request to a client that declares only approvals.
+    client.fallbackRequestHandler = ({ params }, { mcpReq }) => session.answerRule(params, mcpReq.signal);
+    return await session.run(question);
   } catch (error) {
     // The message may quote the model's API or the gateway.
     throw error instanceof Error ? new Error(printable(error.message), { cause: error }) : error;

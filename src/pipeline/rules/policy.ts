@@ -1,6 +1,5 @@
 import type { Entry } from "../../catalog/catalog.ts";
-import { matcher } from "../../catalog/globs.ts";
-import { legalize } from "../../catalog/names.ts";
+import { coverage } from "../../catalog/profiles.ts";
 import { type Condition, compileCondition, type Facts, type Value } from "../../config/conditions.ts";
 import type { Config } from "../../config/load.ts";
 import type { Rule } from "../../config/rules-schema.ts";
@@ -23,14 +22,6 @@ interface ToolPolicy {
   schema: unknown;
 }
 
-/** As in profiles, globs see a name before it is cut or hashed, so that a collision cannot undo a rule. */
-export function coverage({ tools, action }: Pick<Rule, "tools" | "action">): (entry: Entry) => boolean {
-  if (!tools) return () => true;
-  const matches = matcher(tools);
-  return ({ name, fullName }) =>
-    matches(name) || matches(fullName) || (action !== "allow" && matches(legalize(fullName)));
-}
-
 function claimValue(claim: unknown): Value {
   if (Array.isArray(claim)) return claim.map(claimValue);
   if (isObject(claim)) return new Map(Object.entries(claim).map(([key, item]) => [key, claimValue(item)]));
@@ -48,7 +39,7 @@ export class Policy {
     this.config = config;
     this.#rules = config.rules.map((rule) => ({
       rule,
-      covers: coverage(rule),
+      covers: rule.tools ? coverage(rule.tools, rule.action === "allow") : () => true,
       holds: rule.when === undefined ? undefined : compileCondition(rule.when),
     }));
   }

@@ -1,13 +1,20 @@
 // The elicitation by which a caller approves its own call.
-import { type Call, type Client, type Reply, resultReply } from "../../protocol/call.ts";
+import { type Call, type Reply, resultReply } from "../../protocol/call.ts";
+import { RPC } from "../../protocol/errors.ts";
 import { dig, Json } from "../../protocol/json.ts";
 import { APPROVAL, missingCapability } from "../../protocol/questions.ts";
 import type { ApprovalRequest } from "./approvals.ts";
 
 const METHOD = "elicitation/create";
 
-export const canBeAsked = ({ capabilities }: Client): boolean =>
-  !missingCapability(METHOD, { _meta: { [APPROVAL]: true } }, capabilities);
+const INABILITIES: unknown[] = [RPC.missingCapability, RPC.methodNotFound];
+
+/** A bridge declares elicitation whatever its own host can do, and says otherwise only when it is asked. */
+export const provedUnable = ({ refusals }: Call): boolean =>
+  INABILITIES.includes(refusals?.get("approval")?.body.value.code);
+
+export const canBeAsked = (call: Call): boolean =>
+  !missingCapability(METHOD, { _meta: { [APPROVAL]: true } }, call.client.capabilities) && !provedUnable(call);
 
 export function question({ tool, arguments: args, message }: ApprovalRequest): Reply {
   const params = {

@@ -1,5 +1,4 @@
 import type { Entry } from "../../catalog/catalog.ts";
-import { keyPrincipals } from "../../config/principals.ts";
 import type { Rule } from "../../config/rules-schema.ts";
 import { isQuestion, type Reply } from "../../protocol/call.ts";
 import { stateOf, withState } from "../../protocol/continuation.ts";
@@ -12,7 +11,9 @@ import type { Services, Stage } from "../stage.ts";
 import { Approvals } from "./approvals.ts";
 import { display } from "./display.ts";
 import { Policy } from "./policy.ts";
-import { canBeAsked, isAccepted, question } from "./question.ts";
+import { canBeAsked, isAccepted, provedUnable, question } from "./question.ts";
+
+export { Approvals };
 
 /** Leave for one call. */
 interface Grant {
@@ -75,16 +76,12 @@ export function rules(services: Services, administration: Administration): Stage
     const { principal } = call.caller;
     const shown = display(argumentsOf(call), entry.fixed, services.secrets);
     const request = { tool: entry.name, arguments: shown, caller: principal.id, message: rule.message };
-    if (rule.approver !== "admin" && canBeAsked(call.client))
+    if (rule.approver !== "admin" && canBeAsked(call))
       return { ...withState(question(request), "rules", { asked: subject } satisfies State), isSingleUse: true };
     if (!administration.isReachable())
       throw denied(`the rule at ${rule.where} needs an approval that no one can give here; call it through \`serve\``);
 
-    const isKey = (): boolean =>
-      keyPrincipals(services.config.auth).some((key) => key.credential === principal.credential);
-    const wasKey = isKey();
     const by = await approvals.obtain(subject, request, call.cancellation, administration.isStopping);
-    if (wasKey && !isKey()) throw denied("this caller's key was withdrawn while the call waited");
     given.set(call.context, { subject, by, as: "admin" });
     // The config may have changed meanwhile.
     throw ROUTE_AGAIN;
@@ -97,8 +94,9 @@ export function rules(services: Services, administration: Administration): Stage
     let grant = given.get(call.context);
     let passed = afresh(call);
     if (state && "asked" in state) {
-      if (!isAccepted(call)) throw denied(`this call of ${entry.name} needs the user's approval, and did not get it`);
-      grant ??= { subject: state.asked, by: call.caller.principal.id, as: "caller" };
+      if (!isAccepted(call) && !provedUnable(call))
+        throw denied(`this call of ${entry.name} needs the user's approval, and did not get it`);
+      if (isAccepted(call)) grant ??= { subject: state.asked, by: call.caller.principal.id, as: "caller" };
     } else if (!grant) {
       [grant, passed] = [state?.granted, call];
     }

@@ -4,7 +4,7 @@ import { invalidState, UNANSWERED } from "../../protocol/continuation.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import { type Answer, errorAnswer, type Id, type Request } from "../../protocol/messages.ts";
-import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
+import { isApproval, lacksCapability, missingCapability } from "../../protocol/questions.ts";
 import { NO_ROOM } from "../../protocol/weight.ts";
 import type { AdapterContext } from "./adapter.ts";
 import type { Connection } from "./connection.ts";
@@ -145,6 +145,9 @@ export class LegacyQuestions {
     const carrier = likeliestAsker(carriers.filter((sent) => !lacks(sent)));
     if (!carrier) {
       const why = lacksCapability(carriers.map(lacks)[0] ?? {});
+      // The server is a gateway, as behind a bridge. Told this, it lets the call wait for an administrator.
+      if (isApproval(params.value))
+        return void this.#connection.respond(id, errorAnswer(new GatewayError("missing_capability", why)));
       this.#context.log.warn(`refused ${method}: ${why}`);
       // Without the host's roots a server just keeps its own, which is no failure.
       if (concerns[0] && concerns.length === 1 && method !== "roots/list") concerns[0].unasked = why;

@@ -1,0 +1,20 @@
+import type { PendingApproval } from "../../admin/approvals.ts";
+import { ask, askEach, noneRunning, Refusal, runningGateways } from "../running/control.ts";
+import { say } from "../terminal/say.ts";
+
+const DONE = { approve: "Approved", reject: "Rejected" };
+
+/** Gives the word to every running gateway. Only one can take it, even of replicas. */
+export async function decide(word: keyof typeof DONE, id: string, config: string | undefined): Promise<number> {
+  const gateways = await runningGateways(config);
+  if (gateways.length === 0) throw noneRunning(config);
+  const answers = await askEach(gateways, (gateway) =>
+    ask<PendingApproval>(gateway, "POST", `/api/${word}?${new URLSearchParams({ id })}`).catch((error) => {
+      if (!(error instanceof Refusal && error.status === 404)) throw error;
+    }),
+  );
+  const decided = answers.find(({ answer }) => answer)?.answer;
+  if (!decided) throw new Error(`no call waits as ${id}; \`switchboard approvals\` lists those that do`);
+  say(`${DONE[word]} ${decided.caller}'s call of ${decided.tool}.`);
+  return 0;
+}

@@ -1,0 +1,28 @@
+import type { Core } from "../../edge/core.ts";
+import { localRequest } from "../../edge/local.ts";
+import { type Caller, isQuestion, type Reply } from "../../protocol/call.ts";
+import { dig, type Json, type JsonObject, quote } from "../../protocol/json.ts";
+import { isApproval } from "../../protocol/questions.ts";
+import { Keyboard } from "../agent/keyboard.ts";
+import { askApproval, type Confirm, TERMINAL_CAPABILITIES } from "../terminal/approval.ts";
+
+function terminal(): Confirm | undefined {
+  if (!process.stdin.isTTY || !process.stderr.isTTY) return undefined;
+  // At a prompt Ctrl-C is a key, and must still end the command.
+  const keyboard = new Keyboard(() => process.emit("SIGINT"));
+  return (prompt) => keyboard.confirm(prompt, new AbortController().signal);
+}
+
+/** Calls a tool, and puts each approval that rules ask for to the user. */
+export async function callFromTerminal(core: Core, first: Json, caller: Caller): Promise<Reply> {
+  for (let params = first; ; ) {
+    const reply = await localRequest(core, "tools/call", params, caller, undefined, TERMINAL_CAPABILITIES);
+    const questions = Object.entries((isQuestion(reply) && reply.body.value.inputRequests) || {});
+    if (questions.length === 0 || !questions.every(([, question]) => isApproval(dig(question, "params")))) return reply;
+    const answers: [string, JsonObject][] = [];
+    for (const [key, question] of questions)
+      answers.push([key, await askApproval(dig(question, "params"), terminal())]);
+    const requestState = reply.body.members.get("requestState");
+    params = first.with({ inputResponses: quote(Object.fromEntries(answers)), requestState });
+  }
+}
