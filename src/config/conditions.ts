@@ -34,11 +34,14 @@ function loadLibrary(): Library {
   const require = createRequire(import.meta.url);
   const cel: typeof Cel = require("@bufbuild/cel");
   const re2: typeof RE2JS = require("@bufbuild/re2").RE2JS;
-  const { STRING, BOOL } = cel.CelScalar;
+  const { STRING, BOOL, DYN } = cel.CelScalar;
   const funcs = [
     ...require("@bufbuild/cel/ext").strings,
     cel.celFunc("under", [STRING, STRING], BOOL, isUnder),
     cel.celFunc("host", [STRING], STRING, hostOf),
+    // The library takes a member that is `null` for absent, whereas a server may take it to mean "clear this".
+    cel.celFunc("@in", [STRING, cel.mapType(DYN, DYN)], BOOL, (key, map) => map.get(key) !== undefined),
+    cel.celFunc("@has", [DYN, STRING], BOOL, (owner, key) => cel.isCelMap(owner) && owner.get(key) !== undefined),
   ];
   const env = cel.celEnv({ funcs, re2: { compile: (pattern) => patterns.get(pattern) ?? re2.compile(pattern) } });
   return { cel, env, re2 };
@@ -49,10 +52,10 @@ function literalText(expr: Expr | undefined): string | undefined {
   return constant?.case === "stringValue" ? constant.value : undefined;
 }
 
-/** The library compiles unknown names and bad patterns, which would then fail on every call. */
-function check(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Library): void {
-  const checkAll = (parts: (Expr | undefined)[], names = locals): void => {
-    for (const part of parts) check(part, names, { cel, env, re2 });
+/** Refuses unknown names and bad patterns, which the library would compile, and turns `has` into our `@has`. */
+function prepare(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Library): void {
+  const prepareAll = (parts: (Expr | undefined)[], names = locals): void => {
+    for (const part of parts) prepare(part, names, { cel, env, re2 });
   };
   const node = expr?.exprKind;
   if (node?.case === "identExpr") {
@@ -64,7 +67,13 @@ function check(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Libr
     const owner = operand?.exprKind.case === "identExpr" ? operand.exprKind.value.name : "";
     const fields = locals.includes(owner) ? undefined : FIELDS.get(owner);
     if (fields && !fields.includes(field)) throw new Error(`${owner} has no ${field}; it has ${fields.join(", ")}`);
-    checkAll([operand]);
+    prepareAll([operand]);
+    if (expr && operand && node.value.testOnly) {
+      const call = cel.parse(`f(owner, ${JSON.stringify(field)})`).expr.exprKind;
+      if (call.case === "callExpr")
+        Object.assign(call.value, { function: "@has", args: [operand, call.value.args[1]] });
+      expr.exprKind = call;
+    }
   } else if (node?.case === "callExpr") {
     const { function: name, target, args } = node.value;
     const fits = (known: Cel.CelFunc): boolean => !known.target === !target && known.arguments.length === args.length;
@@ -75,16 +84,16 @@ function check(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Libr
     if (pattern !== undefined) patterns.set(pattern, re2.compile(pattern));
     const folder = name === "under" ? literalText(args[1]) : undefined;
     if (folder !== undefined) isUnder(folder, folder);
-    checkAll([target, ...args]);
+    prepareAll([target, ...args]);
   } else if (node?.case === "listExpr") {
-    checkAll(node.value.elements);
+    prepareAll(node.value.elements);
   } else if (node?.case === "structExpr") {
     for (const { keyKind, value } of node.value.entries)
-      checkAll([keyKind.case === "mapKey" ? keyKind.value : undefined, value]);
+      prepareAll([keyKind.case === "mapKey" ? keyKind.value : undefined, value]);
   } else if (node?.case === "comprehensionExpr") {
     const { iterRange, iterVar, iterVar2, accuVar, loopStep } = node.value;
-    checkAll([iterRange]);
-    checkAll([loopStep], [...locals, iterVar, iterVar2, accuVar]);
+    prepareAll([iterRange]);
+    prepareAll([loopStep], [...locals, iterVar, iterVar2, accuVar]);
   }
 }
 
@@ -93,7 +102,7 @@ export function compileCondition(text: string): Condition {
   library ??= loadLibrary();
   const { cel, env } = library;
   const parsed = cel.parse(text);
-  check(parsed.expr, [], library);
+  prepare(parsed.expr, [], library);
   const evaluate = cel.plan(env, parsed);
   return (facts) => {
     const result = evaluate(facts);
