@@ -12,6 +12,7 @@ import { Memo } from "./memo.ts";
 import { legalize } from "./names.ts";
 import type { OwnTools } from "./own-tools.ts";
 import { shownMembers, shownSections } from "./profiles.ts";
+import { withoutIdClashes } from "./schema-ids.ts";
 import { UriRouter } from "./uris.ts";
 
 /** A stretch of a list as JSON text, without brackets. */
@@ -125,7 +126,7 @@ export class View {
 
   #parts(kind: ListKind, era: Era): Part[] {
     if (kind === "prompts") return this.#listed.prompts.map((section) => this.#describeAll(section, "modern"));
-    if (kind === "tools") return this.#listed.tools.map((section) => this.#describeAll(section, era));
+    if (kind === "tools") return withoutIdClashes(this.#listed.tools).map((section) => this.#describeAll(section, era));
     const { uris } = this;
     return this.members
       .filter(({ listing }) => listing.lists[kind].length > 0)

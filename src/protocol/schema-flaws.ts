@@ -114,6 +114,10 @@ class Addresses {
     }
   }
 
+  get named(): ReadonlyMap<string | undefined, JsonObject> {
+    return this.#named;
+  }
+
   /** What a schema's `$ref` points at. */
   follow(schema: JsonObject): unknown {
     const [reference, base] = [String(schema.$ref), this.#bases.get(schema) ?? NO_BASE];
@@ -129,6 +133,12 @@ class Addresses {
     return target;
   }
 }
+
+/** The addresses that a schema claims for itself and its parts. */
+export const declaredIds = (root: JsonObject): { id: string; isRoot: boolean }[] =>
+  [...new Addresses(root).named].flatMap(([id, schema]) =>
+    id === undefined || id.split("#")[0] === NO_BASE ? [] : { id, isRoot: schema === root },
+  );
 
 function referenceFlaw(schema: JsonObject, addresses: Addresses, ending: Set<unknown>): string | undefined {
   const chain = new Set<unknown>();

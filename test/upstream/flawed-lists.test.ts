@@ -1,5 +1,7 @@
 import { specTypeSchemas } from "@modelcontextprotocol/client";
 import { AjvJsonSchemaValidator as Validator2 } from "@modelcontextprotocol/client/validators/ajv";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { PromptSchema, ResourceSchema, ResourceTemplateSchema, ToolSchema } from "@modelcontextprotocol/sdk/types.js";
 import { AjvJsonSchemaValidator as Validator1 } from "@modelcontextprotocol/sdk/validation/ajv";
 import fc from "fast-check";
@@ -118,6 +120,27 @@ test.each([
     }
   }
   expect(kept).toBeGreaterThan(30);
+});
+
+test("an SDK host lists the tools of servers that mean different things by one $id", async () => {
+  const lab = new Lab();
+  const named = (type) => holding({ type }, { $id: "Result" });
+  const server = (name, ...schemas) =>
+    lab.puppet(name, { tools: schemas.map((outputSchema, at) => tool({ name: `t${at}`, outputSchema })) });
+  const servers = {
+    a: server("a", named("string")),
+    b: server("b", named("string"), named("number"), holding(named("null"))),
+  };
+  const client = new Client({ name: "host", version: "1" });
+  await client.connect(new StreamableHTTPClientTransport(new URL((await lab.start({ servers })).url)));
+  lab.defer(() => client.close());
+  const { tools } = await client.listTools();
+  expect(tools.map(({ outputSchema }) => outputSchema)).toEqual([
+    named("string"),
+    named("string"),
+    undefined,
+    undefined,
+  ]);
 });
 
 test("a tool that was pinned with a flawed output schema is still offered, without it", async () => {
