@@ -55,6 +55,7 @@ const NO_SHARED_SECRET =
 
 const loadStoredScripts = lazy(() => import("./code/stored.ts"));
 const loadRules = lazy(() => import("./pipeline/rules/stage.ts"));
+const loadOpenApi = lazy(() => import("./upstream/openapi/run.ts"));
 
 /** The whole gateway, wired from a config. */
 export class Switchboard implements Core {
@@ -261,6 +262,7 @@ export class Switchboard implements Core {
 
   #open: OpenRun = async (context, cancellation) => {
     const { launch } = context.settings();
+    if (launch.kind === "remote" && launch.openapi) return (await loadOpenApi()).openApi(context, cancellation);
     if (launch.kind !== "scripts") return openMcp(context, cancellation);
     const [scripts, { openScripts }] = await Promise.all([this.#loadScripts(), loadStoredScripts()]);
     return openScripts(scripts, launch.scripts, context);

@@ -8,6 +8,7 @@ import { inheritable } from "./child-env.ts";
 import { encodeFixedArguments } from "./fixed-arguments.ts";
 import { readLock } from "./lock.ts";
 import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
+import { localDocuments } from "./openapi.ts";
 import { adoptPasted } from "./pasted.ts";
 import { BUNDLED_CONFIG, findConfig } from "./paths.ts";
 import { placeRules, ruleMistakes } from "./rules.ts";
@@ -139,7 +140,7 @@ export function parseConfig(text: string, file: string, environment: Env, folder
     audit,
     secrets,
     lockFile,
-    inputs: [file, envFile, lockFile, ...files],
+    inputs: [file, envFile, lockFile, ...files, ...localDocuments(servers)],
   };
 }
 

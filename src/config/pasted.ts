@@ -69,7 +69,7 @@ function adoptServer(entry: JsonObject, warn: Warn): JsonObject {
   for (const key of DURATIONS) {
     if (isBareNumber(server[key])) ignore(key, "hosts disagree on a bare number's unit; write 30s or 500ms");
   }
-  const [unused, owner] = "url" in server ? ["env", "command"] : ["headers", "url"];
+  const [unused, owner] = "url" in server || "openapi" in server ? ["env", "command"] : ["headers", "url"];
   if (Object.keys(server[unused] ?? {}).length > 0) ignore(unused, `only a server with a ${owner} takes it`);
   for (const key of ["env", "headers"]) {
     for (const [name, value] of Object.entries(server[key] ?? {})) {

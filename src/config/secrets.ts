@@ -28,7 +28,7 @@ function inServer({ launch }: ServerSettings): string[] {
   if (launch.kind === "scripts") return [];
   if (launch.kind === "remote") {
     // `URL` escapes a password in its own way, and errors quote that.
-    const urls = [launch.url, new URL(launch.url).href];
+    const urls = [launch.url, new URL(launch.url).href, launch.openapi?.document ?? ""];
     return [...urls.flatMap(inText), ...inValues(launch.headers), launch.oauth?.clientSecret ?? ""];
   }
   return [...inValues(launch.env), ...secretsInArguments(launch.args), ...launch.args.flatMap(basicTokens)];

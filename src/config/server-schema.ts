@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { scriptsSchema } from "./code-schema.ts";
+import { openApiMistake, openApiSchema } from "./openapi.ts";
 import { oauthSchema, tlsSchema } from "./remote-schema.ts";
 import { delay, duration, flag, fromText, globs, scalar } from "./units.ts";
 
@@ -62,6 +63,9 @@ export const serverSchema = z
       .url({ protocol: /^(http|ws)s?$/, error: "expected a URL that starts with http://, https://, ws:// or wss://" })
       .optional()
       .describe("A remote server's address."),
+    openapi: openApiSchema
+      .optional()
+      .describe("A REST API's OpenAPI document, as a file or URL. `url` then replaces the document's servers."),
     transport: z.enum(["http", "sse", "ws"]).optional().describe("How to reach `url`. Default: detected."),
     headers: z
       .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue)
@@ -96,7 +100,10 @@ export const serverSchema = z
       .describe("Folders to offer the server as roots, or `host` to pass on the host's."),
   })
   .check(({ value, issues }) => {
-    const given = (["builtin", "command", "url", "scripts"] as const).filter((key) => value[key] !== undefined);
+    const mistake = value.openapi && openApiMistake(value);
+    if (mistake) issues.push({ code: "custom", message: mistake, input: value });
+    const remote = value.openapi ? "openapi" : "url";
+    const given = (["builtin", "command", remote, "scripts"] as const).filter((key) => value[key] !== undefined);
     if (given.length === 1) return;
     const message = given.length === 0 ? "needs one of command, url or builtin" : `has both ${given.join(" and ")}`;
     issues.push({ code: "custom", message, input: value });

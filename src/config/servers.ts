@@ -7,6 +7,7 @@ import { digest } from "../protocol/digest.ts";
 import { inheritedByGlob, WHEREABOUTS } from "./child-env.ts";
 import { withHomePaths } from "./home-paths.ts";
 import type { PinnedTools } from "./lock.ts";
+import { documentUrl, type OpenApiLaunch } from "./openapi.ts";
 import type { ScriptsLaunch } from "./scripts.ts";
 import type { OAuthSettings, ServerEntry } from "./server-schema.ts";
 import { type Env, type Expansion, fillTemplate, type Template } from "./variables.ts";
@@ -26,6 +27,8 @@ export interface RemoteLaunch {
   headers: Record<string, string>;
   oauth: OAuthSettings | undefined;
   tls?: TlsFiles;
+  /** Set for a REST API. */
+  openapi?: OpenApiLaunch;
 }
 
 export type Launch = ProcessLaunch | RemoteLaunch | ScriptsLaunch;
@@ -83,8 +86,12 @@ export function resolveServer(
   const { builtin, command, args, env, cwd, url, transport, headers, oauth, tls, enabled: _, prefix, ...rest } = entry;
   const child = { kind: "process", cwd: resolvePath(folder, cwd ?? ".") } as const;
   let launch: Launch = { ...child, command: command ?? "", args, env };
-  if (url !== undefined) {
-    launch = { kind: "remote", url, transport: transport ?? (/^ws/i.test(url) ? "ws" : undefined), headers, oauth };
+  const document = rest.openapi && documentUrl(rest.openapi, (path) => resolvePath(folder, path));
+  const address = url ?? document;
+  if (address !== undefined) {
+    const chosen = transport ?? (/^ws/i.test(address) ? "ws" : undefined);
+    launch = { kind: "remote", url: address, transport: chosen, headers, oauth };
+    if (document) launch.openapi = { document, hasUrl: url !== undefined };
     if (tls) launch.tls = tlsFiles(tls, folder);
   } else if (rest.scripts) {
     launch = { kind: "scripts", scripts: rest.scripts };
@@ -97,7 +104,7 @@ export function resolveServer(
   const asUri = (root: string): string =>
     root.startsWith("file:") ? root : pathToFileURL(resolvePath(folder, root)).href;
   const roots = Array.isArray(rest.roots) ? rest.roots.map(asUri) : rest.roots;
-  const [section, values] = url === undefined ? ["env", env] : ["headers", headers];
+  const [section, values] = address === undefined ? ["env", env] : ["headers", headers];
   const own = allTemplates.filter(({ path }) => path[1] === name && path[2] === section);
   const templates = Object.fromEntries(own.map(({ path, template }) => [String(path[3]), template]));
   const callerVariables = own.flatMap(({ template }) =>

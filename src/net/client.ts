@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
+import type { LookupFunction } from "node:net";
 import type { Dispatcher } from "undici";
 import { PRODUCT } from "../product.ts";
 import { GatewayError } from "../protocol/errors.ts";
@@ -18,6 +19,8 @@ export interface ClientOptions {
   origin?: string;
   /** Default: a jar of the client's own. */
   cookies?: Cookies;
+  /** Resolves the names that are reached without a proxy. */
+  lookup?: LookupFunction;
 }
 
 export interface NetRequest {
@@ -73,6 +76,7 @@ export class NetClient {
       this.#dispatchers.get(key) ??
       createDispatcher(env, {
         isDirect,
+        lookup: this.#options.lookup,
         isWebSocket: protocol.startsWith("ws"),
         secureContext: protocol.endsWith("s:") ? secureContext(env, files) : undefined,
       });

@@ -1,0 +1,66 @@
+import { createRequire } from "node:module";
+import { messageOf } from "../../../protocol/errors.ts";
+
+/** A few lines of YAML aliases can stand for billions of values. */
+const MOST_VALUES = 10_000_000;
+
+// Loaded only for YAML and for mistakes, as most large documents are JSON.
+const require = createRequire(import.meta.url);
+
+function countValues(value: unknown, counts: Map<object, number>): number {
+  if (typeof value !== "object" || value === null) return 1;
+  let count = counts.get(value);
+  if (count !== undefined) return count;
+  // An alias inside its own anchor never ends.
+  counts.set(value, Infinity);
+  count = Object.values(value).reduce((sum: number, item) => sum + countValues(item, counts), 1);
+  counts.set(value, count);
+  return count;
+}
+
+function parseYaml(text: string): unknown {
+  const { load, CORE_SCHEMA, mergeTag, YAMLException }: typeof import("js-yaml") = require("js-yaml");
+  let value: unknown;
+  try {
+    // `json` lets a repeated key replace the earlier one, as it does in JSON.
+    value = load(text, { schema: CORE_SCHEMA.withTags(mergeTag), json: true, maxDepth: 500 });
+  } catch (error) {
+    // The library's own message quotes the lines around the mistake, which may hold a secret.
+    if (!(error instanceof YAMLException)) throw error;
+    throw new Error(error.mark ? `line ${error.mark.line + 1}: ${error.reason}` : error.reason);
+  }
+  if (countValues(value, new Map()) <= MOST_VALUES) return value;
+  throw new Error(`its aliases expand to more than ${MOST_VALUES.toLocaleString("en")} values`);
+}
+
+/** `JSON.parse` names no line, and takes no comment or trailing comma. */
+function parseLooseJson(text: string): unknown {
+  const { parse, printParseErrorCode }: typeof import("jsonc-parser") = require("jsonc-parser");
+  const errors: import("jsonc-parser").ParseError[] = [];
+  const value = parse(text, errors, { allowTrailingComma: true });
+  if (!errors[0]) return value;
+  const cause = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
+  throw new Error(`line ${text.slice(0, errors[0].offset).split("\n").length}: ${cause.toLowerCase()}`);
+}
+
+/** Reads JSON or YAML. A mistake is reported with its line. */
+export function parseDocument(bytes: Uint8Array): unknown {
+  const text = new TextDecoder().decode(bytes);
+  if (text.includes("\0")) throw new Error("it is not UTF-8 text; save it as UTF-8");
+  if (/^\s*</.test(text)) throw new Error("it is a web page or XML; give the address of the JSON or YAML document");
+  if (!/^\s*(\{\s*["/]|\/[/*])/.test(text)) return parseYaml(text);
+  try {
+    return JSON.parse(text);
+  } catch {
+    return parseLooseJson(text);
+  }
+}
+
+/** Runs `read`, and says where a failure was. */
+export function within<T>(place: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw new Error(`${place}: ${messageOf(cause)}`, { cause });
+  }
+}

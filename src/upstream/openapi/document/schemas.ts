@@ -1,0 +1,92 @@
+// Translates a document's schemas into JSON Schema for a tool's input.
+import { isObject, type JsonObject } from "../../../protocol/json.ts";
+import { isNullable, isPattern, plainKeywords } from "./keywords.ts";
+import { entriesOf, listOf, membersOf, partsOf } from "./members.ts";
+import type { References } from "./references.ts";
+
+/** A translated schema, in which a `Link` stands for each `$ref`. */
+export interface Translated {
+  schema: unknown;
+  links: Link[];
+}
+
+/** A `$ref` until its tool is known, which decides whether it is written in place or under `$defs`. */
+export class Link {
+  readonly target: unknown;
+  readonly name: string;
+  /** The keywords that stand beside it. */
+  readonly beside: JsonObject;
+
+  constructor(target: unknown, name: string, beside: JsonObject) {
+    this.target = target;
+    this.name = name;
+    this.beside = beside;
+  }
+}
+
+const MOST_DEPTH = 64;
+const ONE_SCHEMA = ["items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"];
+const MANY_SCHEMAS = ["allOf", "anyOf", "oneOf", "prefixItems"];
+
+export class Schemas {
+  #references: References;
+  #translated = new Map<unknown, Translated>();
+
+  constructor(references: References) {
+    this.#references = references;
+  }
+
+  /** Each schema is translated once, however many operations use it. */
+  translate(source: unknown): Translated {
+    const known = this.#translated.get(source);
+    if (known) return known;
+    const links: Link[] = [];
+    const translated = { schema: this.#schema(source, links, 0), links };
+    this.#translated.set(source, translated);
+    return translated;
+  }
+
+  /** The members that only responses have. One part of an `allOf` may require what another marks so. */
+  #readOnly(source: JsonObject): string[] {
+    if (!source.properties && !source.allOf) return [];
+    const isReadOnly = (member: unknown): boolean =>
+      (isObject(member) && member.readOnly === true) ||
+      partsOf(member, this.#references).some(({ readOnly }) => readOnly === true);
+    return membersOf(partsOf(source, this.#references)).flatMap(([name, member]) => (isReadOnly(member) ? name : []));
+  }
+
+  #schema(source: unknown, links: Link[], depth: number, inherited: string[] = []): unknown {
+    if (!isObject(source)) return source === false ? false : {};
+    if (depth > MOST_DEPTH) throw new Error(`a schema is nested more than ${MOST_DEPTH} deep`);
+    const inner = (part: unknown, hidden?: string[]): unknown => this.#schema(part, links, depth + 1, hidden);
+    const hidden = [...inherited, ...this.#readOnly(source)];
+    const schema = plainKeywords(source);
+
+    const members = entriesOf(source.properties).filter(([name]) => !hidden.includes(name));
+    if (members.length > 0) schema.properties = Object.fromEntries(members.map(([name, one]) => [name, inner(one)]));
+    const required = listOf(source.required).filter((name) => typeof name === "string" && !hidden.includes(name));
+    if (required.length > 0) schema.required = [...new Set(required)];
+    const patterns = entriesOf(source.patternProperties).filter(([pattern]) => isPattern(pattern));
+    if (patterns.length > 0) schema.patternProperties = Object.fromEntries(patterns.map(([k, one]) => [k, inner(one)]));
+    for (const key of ONE_SCHEMA) if (isObject(source[key]) || source[key] === false) schema[key] = inner(source[key]);
+    for (const key of MANY_SCHEMAS) {
+      const parts = listOf(source[key]).map((part) => inner(part, key === "prefixItems" ? [] : hidden));
+      // With a discriminator the choices may overlap, and `oneOf` would refuse a value that fits two.
+      if (parts.length > 0) schema[key === "oneOf" && source.discriminator && !source.anyOf ? "anyOf" : key] = parts;
+    }
+    // Validators of older drafts would hold every element to `items`. Some models' APIs refuse an array without it.
+    if (schema.prefixItems) delete schema.items;
+    if (schema.type === "array") schema.items ??= {};
+
+    let whole: unknown = schema;
+    if (typeof source.$ref === "string") {
+      // Throws if the references go round in a circle.
+      this.#references.follow(source);
+      const link = new Link(this.#references.target(source.$ref), source.$ref.replace(/.*[/#]/, ""), schema);
+      links.push(link);
+      whole = link;
+    }
+    const isComposed = whole !== schema || schema.allOf || schema.anyOf || schema.oneOf;
+    return isNullable(source) && isComposed ? { anyOf: [whole, { type: "null" }] } : whole;
+  }
+}

@@ -1,0 +1,47 @@
+import { unescape as percentDecode } from "node:querystring";
+import { Secrets } from "../../secrets.ts";
+
+const decode = (text: string): string => percentDecode(text.replaceAll("+", " "));
+const nameOf = (pair: string): string => decode(pair.replace(/=.*/s, ""));
+const pairsOf = (search: string): string[] => search.slice(1).split("&").filter(Boolean);
+
+function withPairs(url: URL, pairs: string[]): URL {
+  const copy = new URL(url);
+  copy.search = pairs.join("&");
+  return copy;
+}
+
+/** The query of a server's `url`. It often holds a key, so it goes on every request and is shown nowhere. */
+export class FixedQuery {
+  readonly names: string[];
+  #pairs: string[];
+  #secrets = new Secrets();
+
+  constructor(search: string) {
+    this.#pairs = pairsOf(search);
+    this.names = this.#pairs.map(nameOf);
+    this.#secrets.add(this.#pairs.flatMap((pair) => [pair, decode(pair.replace(/^[^=]*=/, ""))]));
+  }
+
+  addTo(url: URL): URL {
+    return this.#pairs.length === 0 ? url : withPairs(url, [...this.#others(url), ...this.#pairs]);
+  }
+
+  removeFrom(url: URL): URL {
+    return this.#pairs.length === 0 ? url : withPairs(url, this.#others(url));
+  }
+
+  /** For text in which a server may repeat the request's address. */
+  mask(text: string): string {
+    return this.#pairs.length === 0 ? text : this.#secrets.mask(text);
+  }
+
+  /** An address as a model may see it. */
+  show(url: URL): string {
+    return this.mask(`${url.origin}${url.pathname}${this.removeFrom(url).search}`);
+  }
+
+  #others({ search }: URL): string[] {
+    return pairsOf(search).filter((pair) => !this.names.includes(nameOf(pair)));
+  }
+}
