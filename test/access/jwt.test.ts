@@ -40,7 +40,19 @@ async function setUp(settings = {}, servers = () => ({})) {
   const team = await lab.start(config(settings));
   const host = async (key, era = "modern") => team.host(era, { key: await key });
   const list = async (key) => (await host(key)).request("tools/list");
-  return { lab, team, provider, issuer, rotate, claims, token, host, list, reload: (jwt) => team.reload(config(jwt)) };
+  return {
+    lab,
+    team,
+    config,
+    provider,
+    issuer,
+    rotate,
+    claims,
+    token,
+    host,
+    list,
+    reload: (jwt) => team.reload(config(jwt)),
+  };
 }
 
 test("a token that is wrong in any way gets 401, and is not repeated", async () => {
@@ -173,4 +185,12 @@ test("a verifier that could not be built refuses tokens only until the config is
   expect(team.log()).toContain("HTTPS_PROXY must be a URL");
   withProxy(undefined);
   expect((await list(signed)).status).toBe(200);
+});
+
+test("a rule sees a token's claims", async () => {
+  const { team, config, token, host } = await setUp({}, (lab) => ({ a: lab.puppet("a") }));
+  team.reload({ ...config(), rules: [{ when: '!("ops" in caller.claims.realm.roles)', action: "deny" }] });
+  const isDenied = async (claims) => (await (await host(token(claims))).call("a__act")).result.isError === true;
+  const callers = [{ realm: { roles: ["ops"] } }, { realm: { roles: ["sales"] } }, {}];
+  expect(await Promise.all(callers.map(isDenied))).toEqual([false, true, true]);
 });
