@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
 import type { Logger } from "pino";
 import { Admin } from "./admin/admin.ts";
-import { AuditLog } from "./admin/audit.ts";
+import { Records } from "./admin/records.ts";
+import type { Traces } from "./admin/traces/traces.ts";
 import { Cancellation, waitFor } from "./async/cancellation.ts";
 import { Deadline } from "./async/deadline.ts";
 import { lazy } from "./async/lazy.ts";
@@ -46,6 +47,8 @@ export interface SwitchboardOptions {
   log(line: string): void;
   /** Set when the gateway will serve this one host and no other. */
   onlyHost?: StdioHost;
+  /** Whether history is kept where the config does not say. Default: true. */
+  keepsHistory?: boolean;
 }
 
 /** After the deadline, the failures of the calls that it cut short get this long to reach their hosts. */
@@ -53,6 +56,7 @@ const LAST_REPLIES_MS = 1000;
 const NO_SHARED_SECRET =
   "redis is set without secret: a task or question that one replica hands out is refused by the others; give them all the same secret";
 
+const loadSandbox = lazy(() => import("./upstream/sandbox/sandbox.ts"));
 const loadStoredScripts = lazy(() => import("./code/stored.ts"));
 const loadRules = lazy(() => import("./pipeline/rules/stage.ts"));
 const loadOpenApi = lazy(() => import("./upstream/openapi/run.ts"));
@@ -68,6 +72,7 @@ export class Switchboard implements Core {
   readonly log: Logger;
   readonly store: Store;
   readonly pipeline: Pipeline;
+  readonly records: Records;
   #runtime: Runtime;
   #options: UpstreamOptions;
   #http: HttpEdge[] = [];
@@ -83,9 +88,9 @@ export class Switchboard implements Core {
   });
   #signIn = lazy(async () => (await import("./auth/sign-in/sign-in.ts")).createSignIn(this));
   #loadCheck = async (): Promise<CheckToken> => (await this.#signIn()).checkToken;
-  #audit: AuditLog | undefined;
   /** Calls may still wait after a reload has removed the rule that asked. */
   #hasAsked = false;
+  #traces: Traces | undefined;
   #replaced = new WaitGroup();
   #closed: Promise<void> | undefined;
 
@@ -97,17 +102,36 @@ export class Switchboard implements Core {
     const store = config.redis
       ? await (await import("./store/redis/store.ts")).redisStore(config.redis, memory, log)
       : memory;
-    return new Switchboard(config, { secrets, log, store }, options.onlyHost);
+    return new Switchboard(config, { secrets, log, store }, options);
   }
 
-  private constructor(given: Config, parts: Pick<Switchboard, "secrets" | "log" | "store">, onlyHost?: StdioHost) {
+  private constructor(
+    given: Config,
+    parts: Pick<Switchboard, "secrets" | "log" | "store">,
+    { onlyHost, keepsHistory = true }: SwitchboardOptions,
+  ) {
     const config = runnable(given, onlyHost !== undefined);
     this.secrets = parts.secrets;
     this.log = parts.log;
     this.store = parts.store;
+    this.records = new Records(this, keepsHistory);
     this.pipeline = createPipeline(this, {
+      first: [
+        optionalStage(
+          () => Boolean(this.config.telemetry),
+          async () => {
+            this.#traces = new (await import("./admin/traces/traces.ts")).Traces(this);
+            return this.#traces.stage;
+          },
+        ),
+      ],
       beforeCache: [this.#rulesStage(), this.#resultsStage()],
-      afterCache: [],
+      afterCache: [
+        optionalStage(
+          (call) => routeOf(call).source.settings.redact === true,
+          async () => (await import("./pipeline/redact/redact.ts")).redact(this),
+        ),
+      ],
     });
     this.#adopt(config, { isReload: false });
     this.#options = {
@@ -226,12 +250,7 @@ export class Switchboard implements Core {
 
   /** Takes the parts of a config that are not servers. Only its first step can fail. */
   #adopt(config: Config, { isReload }: { isReload: boolean }): void {
-    // A reload may be removing a key, so no trouble with the audit log holds it up. Lines that wait are kept.
-    if (config.audit !== this.#audit?.file) {
-      this.#useAudit(
-        config.audit ? new AuditLog(config.audit, this.log, this.secrets, { mayWait: isReload }) : undefined,
-      );
-    }
+    this.records.adopt(config, { isReload });
     this.secrets.add(config.secrets);
     this.log.level = config.log.level;
     this.#hasAsked ||= config.rules.some(({ action }) => action === "ask");
@@ -262,18 +281,15 @@ export class Switchboard implements Core {
 
   #open: OpenRun = async (context, cancellation) => {
     const { launch } = context.settings();
+    if (launch.kind === "process" && launch.sandbox) {
+      const { sandboxed } = await loadSandbox();
+      return openMcp(await sandboxed(launch, launch.sandbox, context, this.config), cancellation);
+    }
     if (launch.kind === "remote" && launch.openapi) return (await loadOpenApi()).openApi(context, cancellation);
     if (launch.kind !== "scripts") return openMcp(context, cancellation);
     const [scripts, { openScripts }] = await Promise.all([this.#loadScripts(), loadStoredScripts()]);
     return openScripts(scripts, launch.scripts, context);
   };
-
-  #useAudit(audit: AuditLog | undefined): void {
-    if (this.#audit) this.observers.delete(this.#audit.record);
-    this.#audit?.close();
-    this.#audit = audit;
-    if (audit) this.observers.add(audit.record);
-  }
 
   #ownTools = (profile: Profile): OwnTools[] => {
     this.#own ??= {
@@ -299,8 +315,9 @@ export class Switchboard implements Core {
     this.subscribers.close();
     await Promise.all(this.#http.map((edge) => edge.close(deadline)));
     timer.clear();
-    this.#useAudit(undefined);
     this.#results?.close();
+    this.records.close();
+    await this.#traces?.close();
     await this.store.close();
   }
 }

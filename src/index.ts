@@ -38,7 +38,7 @@ export async function createGateway(config: Config, options: GatewayOptions = {}
   const { log = (line: string): void => void process.stderr.write(line) } = options;
   // Every `Config` comes from `loadConfig`; the public type only hides its insides.
   const full = (given: Config): FullConfig => given as FullConfig;
-  const gateway = await Switchboard.start(full(config), { log });
+  const gateway = await Switchboard.start(full(config), { log, keepsHistory: false });
   return {
     listen: (address) => gateway.listen(address),
     serveStreams: (input, output, profile) => gateway.serveStreams(input, output, profile),

@@ -1,11 +1,9 @@
-import type { Observer, Outcome } from "../pipeline/record.ts";
+import { isFailure, type Observer } from "../pipeline/record.ts";
 import type { CallReport, Interval } from "./reports.ts";
 
 const KEPT_CALLS = 100;
 const KEPT_INTERVALS = 60;
 export const INTERVAL_MS = 5000;
-
-const NOT_FAILURES = new Set<Outcome>(["ok", "input_required", "task", "cancelled"]);
 
 const quiet = (startsAt: number): Interval => ({
   startsAt,
@@ -26,8 +24,7 @@ export class Activity {
   #intervals: Interval[] = [];
   #serial = 0;
 
-  record: Observer = ({ principal, method, server, name, asked, outcome, ms, cache }) => {
-    const endedAt = Date.now();
+  record: Observer = ({ principal, method, server, name, asked, outcome, endedAt, ms, cache }) => {
     const serial = ++this.#serial;
     // A slice of a string keeps the whole alive, and what a host sends can be megabytes long.
     const subject = name ?? (asked && asked.length > 200 ? structuredClone(asked) : asked);
@@ -48,7 +45,7 @@ export class Activity {
     interval.calls++;
     interval.totalMs += ms;
     interval.slowestMs = Math.max(interval.slowestMs, ms);
-    if (!NOT_FAILURES.has(outcome)) interval.failures++;
+    if (isFailure(outcome)) interval.failures++;
     if (cache) interval.cacheable++;
     if (cache && cache !== "miss") interval.hits++;
   };

@@ -6,9 +6,11 @@ import { messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { Problem } from "../protocol/reasons.ts";
 import { runnable } from "../runtime.ts";
+import type { Definition } from "../upstream/lists/definitions.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { hostWarnings, likelyFix } from "./check/advice.ts";
+import { poisonWarnings } from "./check/poison.ts";
 import { ruleWarnings } from "./check/rules.ts";
 import { schemaWarnings } from "./check/schemas.ts";
 import { withGateway } from "./running/lifetime.ts";
@@ -72,6 +74,7 @@ export function check(names: string[], options: { config?: string; timeout: numb
         line.clear();
         process.stdout.write(`${printable(text)}\n`);
       };
+      const offered = new Map<string, Definition[]>();
       let failures = 0;
       const fail = (name: string, problem: Problem, upstream?: Upstream): void => {
         const fix = likelyFix(problem, upstream?.settings);
@@ -87,12 +90,14 @@ export function check(names: string[], options: { config?: string; timeout: numb
           const found = await liveListing(gateway, upstream, options.timeout * 1000);
           waiting.delete(upstream.name);
           if (!found.listing) return fail(upstream.name, found.problem, upstream);
-          for (const warning of schemaWarnings(sortTools(upstream.settings, found.listing).offered))
-            warnings.add(`${upstream.name}: ${warning}`);
+          const tools = sortTools(upstream.settings, found.listing).offered;
+          offered.set(upstream.name, tools);
+          for (const warning of schemaWarnings(tools)) warnings.add(`${upstream.name}: ${warning}`);
           say(`ok    ${upstream.name}: ${summary(upstream, found.listing)}`);
         }),
       );
       line.stop();
+      for (const warning of poisonWarnings(offered)) warnings.add(warning);
 
       const profiles = [undefined, ...Object.keys(config.profiles).filter((name) => name !== "default")];
       // With only some servers started, a profile's totals would be wrong.

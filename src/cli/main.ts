@@ -71,6 +71,17 @@ program
   .action(action(async () => (await import("./call.ts")).call));
 
 program
+  .command("history")
+  .description("show past calls, oldest first")
+  .option("--since <when>", "a duration such as 1d, or a date")
+  .option("--server <name>", "only this server's")
+  .option("--tool <glob>", "only these tools'")
+  .option("--failed", "only those that failed")
+  .option("--json", "print a JSON line for each")
+  .option("-f, --follow", "go on printing new ones")
+  .action(action(async () => (await import("./history.ts")).history));
+
+program
   .command("agent")
   .description("answer a question with the tools, or chat")
   .argument("[question...]", "without one, it chats")

@@ -3,6 +3,7 @@ import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { writeText } from "../hosts/text-file.ts";
 import { dig } from "../protocol/json.ts";
 import { asListed, differences } from "../upstream/lists/pins.ts";
+import { poisonWarnings } from "./check/poison.ts";
 import { withGateway } from "./running/lifetime.ts";
 import { liveListing } from "./running/live-listing.ts";
 import { progress } from "./terminal/progress.ts";
@@ -62,6 +63,8 @@ export function pin(names: string[], options: { config?: string; check?: boolean
         if (!isSame) lock.set(name, tools);
         hasChanged ||= !isSame;
       }
+      const listed = new Map(listings.map(([name, { listing }]) => [name, listing?.lists.tools ?? []]));
+      for (const warning of poisonWarnings(listed)) say(`warn  ${warning}`);
       if (hasChanged && !options.check) {
         writeText(config.lockFile, lockText(lock));
         say(`Wrote ${config.lockFile}`);

@@ -10,9 +10,10 @@ import { readLock } from "./lock.ts";
 import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
 import { localDocuments } from "./openapi.ts";
 import { adoptPasted } from "./pasted.ts";
-import { BUNDLED_CONFIG, findConfig } from "./paths.ts";
+import { BUNDLED_CONFIG, findConfig, stateFolder } from "./paths.ts";
 import { placeRules, ruleMistakes } from "./rules.ts";
 import type { Rule } from "./rules-schema.ts";
+import { confine } from "./sandbox/confine.ts";
 import { type ConfigEntries, configSchema } from "./schema.ts";
 import { readScripts } from "./scripts.ts";
 import { findSecrets } from "./secrets.ts";
@@ -121,10 +122,17 @@ export function parseConfig(text: string, file: string, environment: Env, folder
   const servers: ServerSettings[] = [];
   for (const [name, entry] of Object.entries(entries.servers)) {
     if (entry.enabled)
-      servers.push({ ...resolveServer(name, entry, folder, env, templates, passable), pins: lock.get(name) });
+      servers.push({
+        ...resolveServer(name, entry, folder, env, templates, passable),
+        pins: lock.get(name),
+        redact: entry.redact ?? entries.redact,
+      });
     else disabled.push({ name });
   }
   const audit = entries.audit && resolvePath(folder, entries.audit);
+  const ownFiles = [file, envFile, lockFile, stateFolder(env), ...files, ...(audit ? [audit] : [])];
+  const escapes = confine(servers, entries.servers, { folder, env, ownFiles, commands: [] });
+  if (escapes.length > 0) fail(escapes);
   const secrets = findSecrets(entries, servers, filled, env);
   const isHere = ({ projects }: ServerSettings): boolean => isOfferedHere(projects, folder, env);
   return {

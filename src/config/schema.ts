@@ -2,6 +2,7 @@ import { z } from "zod";
 import { agentSchema } from "./agent.ts";
 import { authSchema } from "./auth-schema.ts";
 import { codeLimits, maxResultSchema } from "./code-schema.ts";
+import { historySchema, telemetrySchema } from "./history-schema.ts";
 import { httpUrl } from "./remote-schema.ts";
 import { rulesSchema } from "./rules-schema.ts";
 import { serverSchema } from "./server-schema.ts";
@@ -77,6 +78,9 @@ export const configSchema = z.strictObject({
   rules: rulesSchema,
   auth: authSchema.optional(),
   audit: z.string().min(1).optional().describe("A file that gets one JSON line for each call."),
+  history: historySchema,
+  telemetry: telemetrySchema,
+  redact: flag.default(false).describe("Masks the gateway's secrets and well-known tokens in all that servers send."),
   redis: z
     .url({ protocol: /^rediss?$/, error: "expected a URL that starts with redis:// or rediss://" })
     .optional()

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { scriptsSchema } from "./code-schema.ts";
 import { openApiMistake, openApiSchema } from "./openapi.ts";
 import { oauthSchema, tlsSchema } from "./remote-schema.ts";
+import { sandboxSchema } from "./sandbox/schema.ts";
 import { delay, duration, flag, fromText, globs, scalar } from "./units.ts";
 
 const cacheRule = z
@@ -87,6 +88,8 @@ export const serverSchema = z
     deny: globs.optional().describe("Globs on the server's own tool names; these are never offered."),
     tools: z.record(z.string(), toolSchema).default({}).describe("Settings for single tools, by their own names."),
     cache: cacheRule.optional().describe("Caches the server's tools that declare `readOnlyHint`."),
+    redact: flag.optional().describe("Masks secrets in all that this server sends. Default: the top-level `redact`."),
+    sandbox: sandboxSchema,
     timeout: delay.prefault("60s").describe("How long a call may be silent. Progress restarts it."),
     startTimeout: delay.prefault("2m").describe("How long the server may take to start."),
     start: z.enum(["eager", "lazy"]).default("eager").describe("`lazy` starts the server on its first call."),

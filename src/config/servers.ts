@@ -8,6 +8,7 @@ import { inheritedByGlob, WHEREABOUTS } from "./child-env.ts";
 import { withHomePaths } from "./home-paths.ts";
 import type { PinnedTools } from "./lock.ts";
 import { documentUrl, type OpenApiLaunch } from "./openapi.ts";
+import type { Sandbox } from "./sandbox/schema.ts";
 import type { ScriptsLaunch } from "./scripts.ts";
 import type { OAuthSettings, ServerEntry } from "./server-schema.ts";
 import { type Env, type Expansion, fillTemplate, type Template } from "./variables.ts";
@@ -18,6 +19,7 @@ export interface ProcessLaunch {
   args: string[];
   env: Record<string, string>;
   cwd: string;
+  sandbox?: Sandbox;
 }
 
 export interface RemoteLaunch {

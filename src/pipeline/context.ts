@@ -47,6 +47,7 @@ export class Context implements CallContext {
   approvedBy: string | undefined;
   /** The inner call that stands in for this request. */
   standIn: StageCall | undefined;
+  aroundAttempt: CallContext["aroundAttempt"];
   #handle: Handler;
   #depth: number;
   #serial = ++lastSerial;

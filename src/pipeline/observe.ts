@@ -1,9 +1,12 @@
 import type { Reply } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
+import { isObject } from "../protocol/json.ts";
 import { LIST_BY_METHOD } from "../protocol/lists.ts";
 import type { StageCall } from "./context.ts";
 import type { CallRecord, Outcome } from "./record.ts";
 import type { Services, Stage } from "./stage.ts";
+
+const LONGEST_REASON = 1000;
 
 function outcomeOf(ending: Reply | GatewayError): Outcome {
   if (ending instanceof GatewayError) return ending.code;
@@ -14,27 +17,36 @@ function outcomeOf(ending: Reply | GatewayError): Outcome {
 }
 
 /** Tells the log and every observer how a call ended, unless an inner call stands in for it. */
-export function report({ observers, log, config }: Services, call: StageCall, ending: Reply | GatewayError): void {
+export function report(
+  { observers, log, config, secrets }: Services,
+  call: StageCall,
+  ending: Reply | GatewayError,
+): void {
   const { context } = call;
   if (context.standIn) return;
   const reply = ending instanceof GatewayError ? undefined : ending;
   const route = context.route?.source.isOwn ? undefined : context.route;
   const { name, uri } = call.params.value;
   const asked = name ?? uri;
+  const host = isObject(call.client.info) ? call.client.info.name : undefined;
+  const failure = ending instanceof GatewayError ? ending : ending.failure;
   const record: CallRecord = {
     id: context.id,
     parent: context.parent?.id,
     principal: call.caller.principal.id,
+    host: typeof host === "string" ? host.slice(0, 100) : undefined,
     method: call.method,
     server: route?.source.name,
     name: route?.entry?.name,
     asked: typeof asked === "string" ? asked.slice(0, 256) : undefined,
     outcome: outcomeOf(ending),
+    reason: failure && secrets.mask(failure.sentence).slice(0, LONGEST_REASON),
+    endedAt: Date.now(),
     ms: performance.now() - context.startedAt,
     cache: reply?.cache?.outcome,
     approvedBy: context.approvedBy,
   };
-  for (const observer of observers) observer(record);
+  for (const observer of observers) observer(record, { call, reply, failure });
   if (ending instanceof GatewayError && ending.code === "internal")
     log.error({ err: ending.cause }, "a call failed inside the gateway");
   if (config.log.payloads) log.info({ ...record, params: call.params.text, reply: reply?.body.text }, "call");

@@ -4,6 +4,7 @@ import type { Stage } from "./stage.ts";
 
 /** The places in the pipeline that `gateway.ts` fills with the stages of optional capabilities. */
 export interface OptionalStages {
+  first: Stage[];
   beforeCache: Stage[];
   afterCache: Stage[];
 }

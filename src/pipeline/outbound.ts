@@ -1,6 +1,7 @@
 // What a source sends a host outside a reply: progress, log messages, updates, task results and questions.
 import { exposeResult } from "../catalog/expose.ts";
 import { exposeUri } from "../catalog/links.ts";
+import { maskMessage } from "../masking/message.ts";
 import type { Host } from "../protocol/call.ts";
 import { type Json, quote } from "../protocol/json.ts";
 import type { Source } from "../upstream/source.ts";
@@ -8,7 +9,13 @@ import type { StageCall } from "./context.ts";
 import type { Services } from "./stage.ts";
 
 /** The one hook that all of it passes. Gives the `params` that the host gets, or nothing to withhold the message. */
-export function outbound({ views }: Services, source: Source, params: Json, call?: StageCall): Json | undefined {
+function outbound(services: Services, source: Source, params: Json, call?: StageCall): Json | undefined {
+  const named = inHostsTerms(services, source, params, call);
+  return named && source.settings.redact ? maskMessage(services.secrets, named) : named;
+}
+
+/** An update to a subscription, under the URI or task handle that the host subscribed to. */
+function inHostsTerms({ views }: Services, source: Source, params: Json, call?: StageCall): Json | undefined {
   const [asked, own] = [call?.topic, call?.context.route?.target.topic];
   if (!call || !asked || !own) return params;
   // The view is taken anew, so that nothing slips through between a reload and the review of subscriptions.

@@ -39,6 +39,7 @@ export function createPipeline(services: Services, optional: OptionalStages): Pi
   const continuations = new Continuations(services);
   // Every call takes these stages, in this order.
   const stages = [
+    ...optional.first,
     observe(services),
     list(services),
     continuations.stage,

@@ -1,8 +1,13 @@
-import type { CacheStatus } from "../protocol/call.ts";
-import type { ErrorCode } from "../protocol/errors.ts";
+import type { CacheStatus, Reply } from "../protocol/call.ts";
+import type { ErrorCode, GatewayError } from "../protocol/errors.ts";
+import type { StageCall } from "./context.ts";
 
 /** `tool_error` is a result with `isError`, and `error` a server's JSON-RPC error. The rest are the gateway's. */
 export type Outcome = "ok" | "tool_error" | "error" | "input_required" | "task" | ErrorCode;
+
+const NOT_FAILURES = new Set<Outcome>(["ok", "input_required", "task", "cancelled"]);
+
+export const isFailure = (outcome: Outcome): boolean => !NOT_FAILURES.has(outcome);
 
 /** How one call ended. It holds no arguments or results. */
 export interface CallRecord {
@@ -10,6 +15,8 @@ export interface CallRecord {
   /** The id of the call that made this one. */
   parent: string | undefined;
   principal: string;
+  /** The name that the host gave for itself. */
+  host: string | undefined;
   method: string;
   /** Absent if the call went to no server. */
   server: string | undefined;
@@ -18,9 +25,20 @@ export interface CallRecord {
   /** The name or URI as the host sent it. */
   asked: string | undefined;
   outcome: Outcome;
+  /** The gateway's own sentence on a failure. */
+  reason: string | undefined;
+  /** On the wall clock. */
+  endedAt: number;
   ms: number;
   cache: CacheStatus["outcome"] | undefined;
   approvedBy: string | undefined;
 }
 
-export type Observer = (record: CallRecord) => void;
+/** The call itself and its reply, which may be large. An observer must not keep them. */
+export interface Ending {
+  call: StageCall;
+  reply: Reply | undefined;
+  failure: GatewayError | undefined;
+}
+
+export type Observer = (record: CallRecord, ending: Ending) => void;

@@ -58,6 +58,8 @@ export interface CallContext {
   readonly id: string;
   /** The request that made this one, if it is an inner call. */
   readonly parent: CallContext | undefined;
+  /** Wraps each attempt to send the call to its server, where calls are traced. */
+  readonly aroundAttempt?: (call: Call, send: (call: Call) => Promise<Reply>) => Promise<Reply>;
   /** Makes an inner call, which passes every stage as a request of its own. */
   call(inner: InnerCall): Promise<Reply>;
   /** Makes an inner call that stands in for this request: only the inner one is recorded. */

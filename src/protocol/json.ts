@@ -12,11 +12,11 @@ export function dig(value: unknown, ...path: string[]): unknown {
   return found;
 }
 
-/** Keys and method names seldom need escaping, and testing for that is quicker than `JSON.stringify`. */
-export const quoteKey = (key: string): string => (/^[\w./-]*$/.test(key) ? `"${key}"` : JSON.stringify(key));
-
 /** A key as a decoder that ignores letter case reads it. Go's also takes `ſ` for `s` and the Kelvin sign for `k`. */
 export const foldKey = (key: string): string => key.toUpperCase().toLowerCase();
+
+/** Quotes a string that seldom needs escaping, which is quicker to test for than `JSON.stringify` is to call. */
+export const quoteKey = (text: string): string => (/^[ !#-[\]-~]*$/.test(text) ? `"${text}"` : JSON.stringify(text));
 
 export const quote = (value: unknown): string => JSON.stringify(value);
 

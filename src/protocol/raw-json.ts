@@ -84,6 +84,18 @@ export function elements(text: string): string[] {
   return found;
 }
 
+/** A copy with each string, keys included, passed through `edit`. One that `edit` leaves alone keeps its spelling. */
+export function mapStrings(text: string, edit: (value: string) => string): string {
+  let [out, copied] = ["", 0];
+  for (let start = text.indexOf('"'), end = 0; start >= 0; start = text.indexOf('"', end)) {
+    end = endOfString(text, start);
+    const value = keyAt(text, start, end);
+    const edited = edit(value);
+    if (edited !== value) [out, copied] = [out + text.slice(copied, start) + JSON.stringify(edited), end];
+  }
+  return out + text.slice(copied);
+}
+
 /** One spelling for equal values: keys sorted, no spaces, strings escaped alike, numbers as written. */
 export function canonical(text: string): string {
   let out = "";

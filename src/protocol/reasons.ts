@@ -9,6 +9,7 @@ export type Reason =
   | "not_executable"
   | "no_working_directory"
   | "exited"
+  | "no_sandbox"
   // The network
   | "unknown_host"
   | "connection_refused"

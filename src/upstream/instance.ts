@@ -8,6 +8,7 @@ import type { ListKind } from "../protocol/lists.ts";
 import type { Problem } from "../protocol/reasons.ts";
 import type { Secrets } from "../secrets.ts";
 import { type Listing, reuseLists } from "./lists/listing.ts";
+import { maskListing } from "./lists/masked.ts";
 import { unpinned } from "./lists/pins.ts";
 import { Output } from "./output.ts";
 import type { OpenRun, Run, RunContext } from "./run.ts";
@@ -56,6 +57,8 @@ export class Instance implements Lease {
   usedAt = 0;
   launchedAt = 0;
   #options: InstanceOptions;
+  /** The listing before `redact`. */
+  #given: Listing | undefined;
   #supervisor: Supervisor;
   #watches = new Watches();
   #leases = new WaitGroup();
@@ -68,7 +71,8 @@ export class Instance implements Lease {
     this.#options = options;
     this.key = options.key;
     this.owner = options.owner;
-    this.listing = options.listing;
+    this.#given = options.listing;
+    this.listing = options.listing && this.#shown(options.listing);
     this.resetAt = options.resetAt;
     this.isRemote = options.settings().launch.kind === "remote";
     this.output = new Output(options.log, options.secrets);
@@ -171,7 +175,9 @@ export class Instance implements Lease {
         const run = this.#supervisor.usable ?? (await this.#ready(call.cancellation));
         if (target.tool && target.tool.list !== this.listing?.lists.tools) this.#checkUnchanged(target.tool);
         try {
-          return this.#answered(await run.call(call, target), run);
+          const sent =
+            call.context.aroundAttempt?.(call, (traced) => run.call(traced, target)) ?? run.call(call, target);
+          return this.#answered(await sent, run);
         } catch (thrown) {
           const { code, details } = GatewayError.from(thrown);
           if (code === "timeout") run.probe();
@@ -184,6 +190,12 @@ export class Instance implements Lease {
       this.#leases.end();
       this.#used();
     }
+  }
+
+  /** Shows its lists as `redact` now wants them, and drops its cached results. */
+  redactChanged(): void {
+    if (this.#given) this.listing = this.#shown(this.#given);
+    this.#options.dataChanged();
   }
 
   rootsChanged(): void {
@@ -299,7 +311,13 @@ export class Instance implements Lease {
     return open(context, cancellation);
   }
 
-  #publish(fresh: Listing): void {
+  #shown(listing: Listing): Listing {
+    return this.#options.settings().redact ? maskListing(this.#options.secrets, listing) : listing;
+  }
+
+  #publish(given: Listing): void {
+    const fresh = this.#shown(given);
+    this.#given = given;
     const isChanged = fresh.digest !== this.listing?.digest;
     if (isChanged) this.listing = reuseLists(fresh, this.#options.knownListings());
     this.#options.listed(this.listing ?? fresh, isChanged);

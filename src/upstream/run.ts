@@ -15,6 +15,8 @@ export interface RunContext extends TransportOptions {
   /** Read at each use, as a reload may change timeouts without a restart. */
   settings(): ServerSettings;
   log: Log;
+  /** The one principal that this run serves, if there is one. */
+  principal: Principal | undefined;
   /** The one host that this run serves, if there is one. */
   owner: Host | undefined;
   /** A host as the server may address it outside a call: through the outbound hook. */

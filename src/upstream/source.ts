@@ -43,7 +43,7 @@ export interface ListHints {
   isPrivate: boolean;
 }
 
-export type SourceSettings = Pick<ServerSettings, "prefix" | "allow" | "deny" | "tools" | "cache" | "pins">;
+export type SourceSettings = Pick<ServerSettings, "prefix" | "allow" | "deny" | "tools" | "cache" | "pins" | "redact">;
 
 /** Something that lists tools and takes calls: a configured server, or the gateway's own tools. */
 export interface Source {

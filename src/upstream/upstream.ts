@@ -179,7 +179,9 @@ export class Upstream implements Source {
   update(settings: ServerSettings): void {
     const becameEager = settings.start === "eager" && this.settings.start === "lazy";
     const isRepinned = JSON.stringify(settings.pins) !== JSON.stringify(this.settings.pins);
+    const isRedactChanged = settings.redact !== this.settings.redact;
     this.settings = settings;
+    if (isRedactChanged) for (const instance of this.instances) instance.redactChanged();
     // `pin` saw a fresh start of the server. What an older one listed would be withheld for good.
     for (const instance of isRepinned ? this.instances : []) {
       if (instance.listing && unpinned(settings.pins, instance.listing).length > 0) instance.restart();
@@ -286,6 +288,7 @@ export class Upstream implements Source {
           : undefined,
       log: this.log,
       secrets: options.secrets,
+      principal,
       owner,
       reach: (host) => options.reach(this, host),
       listing,

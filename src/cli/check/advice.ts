@@ -41,6 +41,10 @@ export function likelyFix(
     not_executable: "make the file executable, or name its interpreter in `command`",
     no_working_directory: "create the folder, or correct `cwd`",
     exited: "run the command by hand to see why it exits; a variable in `env` or an argument is often missing",
+    no_sandbox:
+      process.platform === "linux"
+        ? "correct the path that it names; else install bubblewrap, and allow it user namespaces, which Ubuntu 24.04 and containers forbid"
+        : undefined,
     unknown_host: "check the host name in `url`, and HTTPS_PROXY if this network needs one",
     connection_refused: "start the server, or check the port in `url`",
     certificate_invalid: "its certificate has expired or is for another name; check `url`, or tell its operator",

@@ -20,7 +20,7 @@ export function remoteConfig(url: string, profile: string | undefined, era: Era,
   // The running gateway has the timeouts and limits that count.
   const gateway = { url: endpoint.href, transport: "http", headers, era, prefix: false, roots: "host", timeout: "1d" };
   const limits = { nameLength: 128, nesting: 1000, requestSize: "256MB", resultSize: "256MB", callDuration: "1d" };
-  return parseConfig(JSON.stringify({ servers: { gateway }, limits }), BUNDLED_CONFIG, env, folder);
+  return parseConfig(JSON.stringify({ servers: { gateway }, limits, history: false }), BUNDLED_CONFIG, env, folder);
 }
 
 /** Far more than any host's opening message. */

@@ -10,6 +10,7 @@ import { readPosted } from "./body.ts";
 import { publicPrefix } from "./public-url.ts";
 import type { Responder } from "./responder.ts";
 import type { Sessions } from "./sessions.ts";
+import { adoptTrace } from "./trace-headers.ts";
 
 export class SseEndpoint {
   #core: Core;
@@ -40,6 +41,7 @@ export class SseEndpoint {
     if (!send) throw new GatewayError("not_found", "This session was not opened over SSE");
     const owner = memoryOwner(caller.principal, session.id);
     const { message, reservation } = await readPosted(responder.request, owner, this.#core.config.limits);
+    if (this.#core.config.telemetry) adoptTrace(message, responder.request.headers);
     try {
       const single = Array.isArray(message) ? undefined : message;
       if (single?.kind === "invalid") return responder.refuse(single.error, single.id);

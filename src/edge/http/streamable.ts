@@ -11,6 +11,7 @@ import { hasModernMeta, serveModern, unsupportedVersion } from "../modern/reques
 import { readPosted } from "./body.ts";
 import type { Responder } from "./responder.ts";
 import type { Sessions } from "./sessions.ts";
+import { adoptTrace } from "./trace-headers.ts";
 
 const NO_SESSION = "This request has no Mcp-Session-Id and no protocol version in _meta; send initialize first";
 const WRONG_PLACE = "Nothing with this id is open here: that question or call has ended, or is another replica's";
@@ -48,6 +49,7 @@ export class StreamableEndpoint {
       responder.owner,
       this.#core.config.limits,
     );
+    if (this.#core.config.telemetry) adoptTrace(posted, headers);
     const single = Array.isArray(posted) ? undefined : posted;
     const request = single?.kind === "request" ? single : undefined;
     try {

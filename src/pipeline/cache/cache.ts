@@ -35,10 +35,11 @@ export function cache(services: Services): Stage {
   const placeOf = ({ lease }: Route, shared: boolean): Results =>
     shared || lease.isRemote ? store.results : store.localResults;
 
-  const keyOf = (call: StageCall, { lease, target }: Route, shared: boolean): string =>
+  const keyOf = (call: StageCall, { source, lease, target }: Route, shared: boolean): string =>
     cacheKey(
       call,
-      lease.key,
+      // Also across replicas and restarts, a result that was stored unmasked is never served where `redact` is on.
+      source.settings.redact ? `${lease.key} redacted` : lease.key,
       target.changes.name ?? target.changes.uri ?? "",
       shared ? "" : call.caller.principal.credential,
     );

@@ -1,6 +1,8 @@
 // A call's arguments as an approver reads them: whole, with no secret and nothing invisible.
+
 import { KNOWN_TOKEN, SECRET_NAME } from "../../config/secret-patterns.ts";
 import { formatSize } from "../../config/units.ts";
+import { maskText } from "../../masking/mask.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { type Json, quote } from "../../protocol/json.ts";
 import { build } from "../../protocol/raw-json.ts";
@@ -19,7 +21,7 @@ export function display(args: Json, fixed: Record<string, string> | undefined, s
     const why = `it needs approval, and arguments over ${formatSize(LONGEST_SHOWN)} cannot be shown to anyone`;
     throw new GatewayError("denied", `Not called: ${why}.`);
   }
-  const mask = (text: string): string => secrets.mask(text).replace(KNOWN_TOKEN, "***");
+  const mask = (text: string): string => maskText(secrets, text).replace(KNOWN_TOKEN, "***");
   const show = (text: string): string => quote(mask(text)).replace(INVISIBLE, escaped);
   // Only the config's own arguments are hidden by name: a caller could hide anything under such a one.
   const hidden = Object.keys(fixed ?? {}).filter((name) => SECRET_NAME.test(name));

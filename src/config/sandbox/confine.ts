@@ -1,0 +1,95 @@
+// Settles each server's sandbox against the rest of the config, and finds the settings that would let a server out.
+import { dirname, join, resolve } from "node:path";
+import { PACKAGE_ROOT } from "../../product.ts";
+import { digest } from "../../protocol/digest.ts";
+import type { Mistake } from "../mistakes.ts";
+import { USER_CONFIG } from "../paths.ts";
+import type { ServerEntry } from "../server-schema.ts";
+import { resolvePath, type ServerSettings } from "../servers.ts";
+import type { Env } from "../variables.ts";
+import { findProgram, follow, isWithin, pathFolders, placesOf } from "./paths.ts";
+
+const CODE_FILE = /\.([cm]?[jt]s|py|sh|rb|php|pl|jar)$/;
+
+export interface ConfigFiles {
+  folder: string;
+  env: Env;
+  /** The config, `.env`, the lock, the state folder and the other files that the gateway reads or writes. */
+  ownFiles: string[];
+  /** Other programs that the gateway runs, each with its arguments. */
+  commands: string[][];
+}
+
+/** A path that no sandbox may change, and what to call it. `isFolder` if nothing in it may change either. */
+type Guarded = [path: string, what: string, isFolder?: boolean];
+
+function programFiles([command = "", ...args]: string[], path: string | undefined, cwd: string): string[] {
+  const scripts = args.filter((argument) => CODE_FILE.test(argument)).map((argument) => resolve(cwd, argument));
+  return [findProgram(command, path, cwd) ?? [], scripts].flat();
+}
+
+function unsandboxedCode(servers: ServerSettings[], { env, folder, commands }: ConfigFiles): Guarded[] {
+  const ofServers = servers.flatMap(({ name, launch, sandbox }): Guarded[] => {
+    if (launch.kind !== "process" || sandbox) return [];
+    const files = programFiles([launch.command, ...launch.args], launch.env.PATH ?? env.PATH, launch.cwd);
+    return [...files, ...pathFolders(launch.env.PATH)].map((file) => [file, `which ${name} runs outside a sandbox`]);
+  });
+  return [
+    [process.execPath, "which runs the gateway"],
+    ...["dist", "node_modules"].map((part): Guarded => [join(PACKAGE_ROOT, part), "the gateway's program", true]),
+    ...pathFolders(env.PATH).map((path): Guarded => [path, "a folder on PATH", true]),
+    ...commands
+      .flatMap((command) => programFiles(command, env.PATH, folder))
+      .map((file): Guarded => [file, "which a variable runs"]),
+    ...ofServers,
+  ];
+}
+
+function overlap(writable: string, [path, what, isFolder]: Guarded): string | undefined {
+  const trail = follow(path);
+  const covers =
+    placesOf(trail).some((place) => isWithin(place, writable)) || (isFolder && isWithin(writable, trail.real));
+  return covers ? `would let the server change ${path}, ${what}; give it a folder of its own` : undefined;
+}
+
+/** Fills in the `launch.sandbox` of each server that has the key. Gives the mistakes that forbid it. */
+export function confine(
+  servers: ServerSettings[],
+  entries: Record<string, ServerEntry>,
+  config: ConfigFiles,
+): Mistake[] {
+  const whole = (paths: string[]): string[] => paths.map((path) => resolvePath(config.folder, path));
+  const confined = servers.flatMap((server) => {
+    const { sandbox } = server;
+    return sandbox ? [{ server, ...sandbox, read: whole(sandbox.read), write: whole(sandbox.write) }] : [];
+  });
+  if (confined.length === 0) return [];
+  const keys = servers.flatMap(({ launch }) => ("tls" in launch && launch.tls?.key) || []);
+  const hidden = [...new Set([...config.ownFiles, ...keys, USER_CONFIG, join(dirname(USER_CONFIG), ".env")])];
+  const guarded = [
+    ...hidden.map((path): Guarded => [path, "one of the gateway's own files", true]),
+    ...unsandboxedCode(servers, config),
+  ];
+  // Whoever can redirect such a link chooses what a sandbox is given at its next start.
+  const links = confined
+    .flatMap(({ read, write }) => [...read, ...write])
+    .flatMap((path) => follow(path).links.map((link) => [link.path, path] as const));
+  const untrusted = confined.flatMap(({ write }) => write);
+
+  return confined.flatMap(({ server, read, write, network }): Mistake[] => {
+    const path = ["servers", server.name, "sandbox"];
+    if (server.launch.kind !== "process") return [{ path, message: "only a server with a command can have one" }];
+    const sandbox = { read, write, network, worksAtHome: entries[server.name]?.cwd === undefined, hidden, untrusted };
+    server.launch = { ...server.launch, sandbox };
+    // A running server keeps what it was given, so it restarts when there is more to hide.
+    server.fingerprint = digest(server.fingerprint + JSON.stringify({ ...sandbox, untrusted: undefined }));
+    return write.flatMap((given, at) => {
+      const { real } = follow(given);
+      const link = links.find(([place]) => isWithin(place, real));
+      const message = link
+        ? `holds ${link[0]}, a link on the way to ${link[1]}; name the link's target instead`
+        : guarded.map((one) => overlap(real, one)).find(Boolean);
+      return message ? [{ path: [...path, "write", at], message }] : [];
+    });
+  });
+}

@@ -1,0 +1,20 @@
+// Masks the gateway's own secrets and well-known token formats, in text and in JSON.
+import { mapStrings } from "../protocol/raw-json.ts";
+import type { Secrets } from "../secrets.ts";
+import { TOKEN_FORMATS } from "./token-formats.ts";
+
+/** Escapes under which a secret can be spelt in ways that `Secrets` does not list. */
+const HIDING_ESCAPE = /\\[u/\\]/;
+
+export const maskText = (secrets: Secrets, text: string): string => secrets.mask(text).replace(TOKEN_FORMATS, "***");
+
+/** False for most messages, after one quick pass over their text. */
+export const mayHoldSecret = (secrets: Secrets, json: string): boolean =>
+  HIDING_ESCAPE.test(json) || maskText(secrets, json) !== json;
+
+/** Masks inside each string and key. All else keeps its text, so the JSON stays valid and its numbers exact. */
+export const maskStrings = (secrets: Secrets, json: string): string =>
+  mapStrings(json, (text) => maskText(secrets, text));
+
+export const maskJson = (secrets: Secrets, json: string): string =>
+  mayHoldSecret(secrets, json) ? maskStrings(secrets, json) : json;

@@ -1,0 +1,30 @@
+/**
+ * Credentials that their issuers mark with a prefix, so that they can be found with few false alarms.
+ * A rule on entropy would also flag every commit hash and id.
+ */
+const FORMATS = [
+  // GitHub, GitLab and Slack
+  /gh[opsur]_[A-Za-z0-9]{36,}/,
+  /github_pat_\w{22,}/,
+  /glpat-[\w-]{20,}/,
+  /xox[abeoprs]-\d[A-Za-z0-9-]{9,}/,
+  /xapp-\d-[A-Za-z0-9-]{10,}/,
+  /hooks\.slack\.com\/services\/[\w/]{20,}/,
+  // AWS and Google
+  /A[KS]IA[A-Z2-7]{16}\b/,
+  /AIza[\w-]{35}/,
+  /ya29\.[\w-]{30,}/,
+  // Anthropic, OpenAI and Hugging Face
+  /sk-(?:ant|proj|svcacct|admin)-[\w-]{20,}/,
+  /sk-[A-Za-z0-9]{40,}/,
+  /hf_[A-Za-z]{34}/,
+  // Stripe, npm, PyPI and SendGrid
+  /[sr]k_(?:live|test)_[A-Za-z0-9]{16,}/,
+  /npm_[A-Za-z0-9]{36}/,
+  /pypi-AgE[\w-]{50,}/,
+  /SG\.[\w-]{22}\.[\w-]{43}/,
+  // A private key, also one that was cut short
+  /-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----[\w\s+/=:,\\]*(?:-(?!-)[\w\s+/=:,\\]*){0,8}(?:-----END [A-Z ]{0,40}-----)?/,
+];
+
+export const TOKEN_FORMATS = new RegExp(FORMATS.map(({ source }) => source).join("|"), "g");

@@ -1,0 +1,78 @@
+// What a program needs to see in order to start.
+import { closeSync, existsSync, openSync, readSync } from "node:fs";
+import { basename, dirname, join, resolve, sep } from "node:path";
+import { findProgram, follow, isFile, isWithin, placesOf } from "../../config/sandbox/paths.ts";
+
+const MANIFESTS = ["package.json", "pyproject.toml", "setup.py", "requirements.txt", "deno.json", "Gemfile"];
+/** Of an installation such as nvm's or a virtual environment. Not all of it: `~/.cargo` also holds credentials. */
+const RUNTIME_PARTS = ["bin", "lib", "lib64", "libexec", "include", "conf", "ssl", "pyvenv.cfg"];
+
+export interface Command {
+  program: string;
+  args: string[];
+  cwd: string;
+  path: string | undefined;
+  /** Real paths: the user's homes, which are never shown, and what sandboxed servers may write to. */
+  homes: string[];
+  untrusted: string[];
+}
+
+const ancestors = (path: string): string[] =>
+  dirname(path) === path ? [] : [dirname(path), ...ancestors(dirname(path))];
+
+/** The programs that a script's first line names. */
+function interpreters(script: string): string[] {
+  const start = Buffer.alloc(256);
+  const descriptor = openSync(script, "r");
+  try {
+    const [, line = ""] = /^#!(.*)/.exec(start.toString("utf8", 0, readSync(descriptor, start))) ?? [];
+    const [first = "", ...rest] = line.trim().split(/\s+/);
+    return basename(first) === "env" ? rest.filter((word) => !/^-|=/.test(word)).slice(0, 1) : [first].filter(Boolean);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** The command's runtime, and the packages that it and the files among its arguments belong to. */
+export function neededPaths({ program, args, cwd, path, homes, untrusted }: Command): string[] {
+  const needed = new Set<string>();
+  const isBelowHome = (folder: string): boolean => !homes.some((home) => isWithin(home, folder));
+
+  const addPackage = (file: string): void => {
+    const folders = ancestors(file).filter(isBelowHome);
+    // An installed package's dependencies lie beside it, and a project's may lie in any folder above.
+    const installed = folders.findLast((folder) => basename(folder) === "node_modules");
+    const root = installed ?? folders.find((folder) => MANIFESTS.some((name) => existsSync(join(folder, name))));
+    const dependencies = installed ? [] : folders.map((folder) => join(folder, "node_modules"));
+    for (const found of [root ?? file, ...dependencies]) needed.add(found);
+  };
+
+  const addRuntime = (place: string): void => {
+    const prefix = dirname(dirname(place));
+    if (basename(dirname(place)) === "bin" && isBelowHome(prefix))
+      for (const part of RUNTIME_PARTS) needed.add(join(prefix, part));
+  };
+
+  const add = (file: string | undefined, isProgram: boolean): void => {
+    if (!file || needed.has(file) || !isFile(file)) return;
+    const trail = follow(file);
+    // A server could point a link or a first line of its own at any file.
+    if (placesOf(trail).some((place) => untrusted.some((folder) => isWithin(place, folder)))) return;
+    needed.add(file);
+    // A runtime such as nvm's lies in a folder that has a manifest of its own.
+    const isInstalledRuntime = isProgram && basename(dirname(trail.real)) === "bin" && interpreters(file).length === 0;
+    if (!isInstalledRuntime) addPackage(trail.real);
+    if (!isProgram) return;
+    placesOf(trail).forEach(addRuntime);
+    for (const name of interpreters(file)) add(findProgram(name, path, sep), true);
+  };
+
+  add(program, true);
+  for (const argument of args) add(resolve(cwd, argument.replace(/^--[\w-]+=/, "")), false);
+  return [...needed].filter(
+    (one) =>
+      existsSync(one) &&
+      !placesOf(follow(one)).some((place) => untrusted.some((folder) => isWithin(place, folder))) &&
+      isBelowHome(follow(one).real),
+  );
+}

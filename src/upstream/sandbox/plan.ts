@@ -1,0 +1,90 @@
+// What one start of a sandboxed server may see, in real paths and for any platform.
+import { existsSync, mkdirSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import { findProgram, follow, isFile, isWithin, placesOf, type Trail } from "../../config/sandbox/paths.ts";
+import type { Sandbox } from "../../config/sandbox/schema.ts";
+import type { ProcessLaunch } from "../../config/servers.ts";
+import { GatewayError } from "../../protocol/errors.ts";
+import { neededPaths } from "./needs.ts";
+
+const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store"];
+/** On macOS. A mount at any of these on Linux is someone's data. */
+const MAC_FOLDERS = [
+  "/System/Library",
+  "/Library/Frameworks",
+  "/Library/Developer",
+  "/opt/homebrew",
+  "/private/var/db/timezone",
+];
+const CA_VARIABLES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+
+export interface Plan {
+  program: string;
+  args: string[];
+  cwd: string;
+  home: string;
+  read: string[];
+  write: string[];
+  /** The links that lead to those paths. */
+  links: Trail["links"];
+  hidden: string[];
+  network: boolean;
+}
+
+export const sandboxFailure = (why: string): GatewayError =>
+  new GatewayError("unavailable", `it was not started, as its sandbox cannot be made: ${why}`, {
+    reason: "no_sandbox",
+    delivery: "unsent",
+  });
+
+/** A server that moves to its home would no longer find the files that its arguments name in the config's folder. */
+function anchored(argument: string, folder: string): string {
+  const path = resolve(folder, argument);
+  return isFile(path) || (/^\.\.?\/./.test(argument) && existsSync(path)) ? path : argument;
+}
+
+export function planSandbox(launch: ProcessLaunch, sandbox: Sandbox, env: Record<string, string>, home: string): Plan {
+  const untrusted = sandbox.untrusted.map((path) => follow(path).real);
+  // The config was checked, but a server may have made such a link since.
+  const planted = [...sandbox.read, ...sandbox.write]
+    .flatMap((path) => follow(path).links)
+    .find(({ path }) => untrusted.some((folder) => isWithin(path, folder)));
+  if (planted) throw sandboxFailure(`${planted.path} is a link in a folder that a sandboxed server may change`);
+  const missing = sandbox.read.find((path) => !existsSync(path));
+  if (missing) throw sandboxFailure(`${missing}, in sandbox.read, does not exist`);
+  const program = findProgram(launch.command, env.PATH, launch.cwd);
+  if (!program || !existsSync(program)) {
+    throw new GatewayError("unavailable", `command not found: ${launch.command}`, {
+      reason: "command_not_found",
+      delivery: "unsent",
+    });
+  }
+  mkdirSync(home, { recursive: true, mode: 0o700 });
+  for (const path of sandbox.write) if (!existsSync(path)) mkdirSync(path, { recursive: true });
+
+  const args = sandbox.worksAtHome ? launch.args.map((argument) => anchored(argument, launch.cwd)) : launch.args;
+  const homes = [homedir(), env.HOME || homedir()].map((path) => follow(path).real);
+  const needed = neededPaths({ program, args, cwd: launch.cwd, path: env.PATH, homes, untrusted });
+  const forNetwork = sandbox.network ? ["/etc/resolv.conf", ...CA_VARIABLES.flatMap((name) => env[name] || [])] : [];
+  const system = [...SYSTEM_FOLDERS, ...(process.platform === "darwin" ? MAC_FOLDERS : []), ...forNetwork].filter(
+    (path) => existsSync(path),
+  );
+  const read = [...system, ...needed, ...sandbox.read].map((path) => follow(resolve(path)));
+  const write = sandbox.write.map(follow);
+  const realHome = follow(home).real;
+  return {
+    program,
+    args,
+    cwd: sandbox.worksAtHome ? realHome : follow(launch.cwd).real,
+    home: realHome,
+    read: read.map(({ real }) => real),
+    write: write.map(({ real }) => real),
+    links: [...read, ...write].flatMap(({ links }) => links),
+    // A link that is itself the file can be replaced by a real one. A link to a folder on the way cannot.
+    hidden: sandbox.hidden.flatMap((path) =>
+      placesOf(follow(path)).filter((place, at) => at === 0 || follow(place).real === follow(path).real),
+    ),
+    network: sandbox.network,
+  };
+}

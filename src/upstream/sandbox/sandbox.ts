@@ -1,0 +1,80 @@
+import { execFile } from "node:child_process";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import type { Config } from "../../config/load.ts";
+import { stateFolder } from "../../config/paths.ts";
+import { findProgram } from "../../config/sandbox/paths.ts";
+import type { Sandbox } from "../../config/sandbox/schema.ts";
+import type { ProcessLaunch } from "../../config/servers.ts";
+import { digest } from "../../protocol/digest.ts";
+import { GatewayError, messageOf } from "../../protocol/errors.ts";
+import type { RunContext } from "../run.ts";
+import { bubblewrapArguments } from "./bubblewrap.ts";
+import { type Plan, planSandbox, sandboxFailure } from "./plan.ts";
+import { seatbeltArguments } from "./seatbelt.ts";
+
+const PROOF_MS = 10_000;
+/** These name places outside the sandbox. */
+const OUTSIDE = /^(XDG_|DOCKER_|DISPLAY$)/;
+/** These would load the server's choice of code into the sandbox's own program, which runs outside it. */
+const LOADER = /^(LD_|DYLD_|GCONV_PATH$)/;
+
+const PLATFORMS: Record<string, { program: string; argumentsFor(plan: Plan): string[] }> = {
+  linux: { program: "bwrap", argumentsFor: bubblewrapArguments },
+  darwin: { program: "sandbox-exec", argumentsFor: seatbeltArguments },
+};
+
+/** A sandbox that is broken or only pretends must not pass for one, so each start first looks for a file from inside. */
+async function prove(wrapper: string[], canary: string): Promise<void> {
+  const [program = "", ...args] = wrapper;
+  if (!existsSync(canary)) writeFileSync(canary, "No sandboxed server may see this file.\n");
+  const look = ["/bin/sh", "-c", 'if true <"$1"; then echo seen; else echo hidden; fi 2>/dev/null', "sh", canary];
+  const { stdout } = await promisify(execFile)(program, [...args, ...look], { env: {}, timeout: PROOF_MS }).catch(
+    (error) => {
+      throw sandboxFailure(String(error.stderr).trim() || `${program} ended with ${error.signal ?? error.code}`);
+    },
+  );
+  if (stdout.trim() !== "hidden") throw sandboxFailure(`${program} does not hide files`);
+}
+
+async function wrap(
+  launch: ProcessLaunch,
+  sandbox: Sandbox,
+  context: RunContext,
+  config: Config,
+): Promise<ProcessLaunch> {
+  const platform = PLATFORMS[process.platform];
+  if (!platform) throw sandboxFailure("there is one only on Linux and macOS");
+  const program = findProgram(platform.program, config.env.PATH, "/");
+  if (!program) throw sandboxFailure(`${platform.program} is not on PATH`);
+  const homes = join(stateFolder(config.env), "sandboxes");
+  const home = join(
+    homes,
+    digest(JSON.stringify([config.file, context.settings().name, context.principal?.id])).slice(0, 32),
+  );
+  const inherited = Object.fromEntries(Object.entries(context.env).filter(([name]) => !OUTSIDE.test(name)));
+  const plan = planSandbox(launch, sandbox, { ...inherited, ...launch.env }, home);
+  const args = platform.argumentsFor(plan);
+  await prove([program, ...args], join(homes, "canary"));
+
+  const own = { HOME: plan.home, TMPDIR: process.platform === "linux" ? "/tmp" : plan.home };
+  const variables = Object.entries({ ...inherited, ...own, ...launch.env });
+  const late = variables.filter(([name]) => LOADER.test(name)).map((pair) => pair.join("="));
+  const env = Object.fromEntries(variables.filter(([name]) => !LOADER.test(name)));
+  const command = [...(late.length > 0 ? ["/usr/bin/env", ...late] : []), plan.program, ...plan.args];
+  return { kind: "process", command: program, args: [...args, "--", ...command], env, cwd: plan.cwd };
+}
+
+/** The context of a run whose program starts inside its sandbox. Throws unless that sandbox has been seen to work. */
+export async function sandboxed(
+  launch: ProcessLaunch,
+  sandbox: Sandbox,
+  context: RunContext,
+  config: Config,
+): Promise<RunContext> {
+  const wrapped = await wrap(launch, sandbox, context, config).catch((error) => {
+    throw error instanceof GatewayError ? error : sandboxFailure(messageOf(error));
+  });
+  return { ...context, env: {}, settings: () => ({ ...context.settings(), launch: wrapped }) };
+}

@@ -1,0 +1,104 @@
+import { generateKeyPairSync } from "node:crypto";
+import { expect, test } from "vitest";
+import { maskJson } from "../../src/masking/mask.ts";
+import { maskMessage } from "../../src/masking/message.ts";
+import { Json } from "../../src/protocol/json.ts";
+import { Secrets } from "../../src/secrets.ts";
+import { accept, form } from "../fixtures/both-eras.ts";
+import { Lab, PAIRINGS, until } from "../fixtures/lab.ts";
+import { report } from "../fixtures/wire-host.ts";
+
+const OWN = 'p&ss/w"rd-of-ours';
+const TOKEN = `ghp_${"x1Y2".repeat(9)}`;
+const secrets = new Secrets();
+secrets.add([OWN, "12345678"]);
+
+test.each([
+  ["plain", JSON.stringify({ a: `<${OWN}>` }), '{"a":"<***>"}'],
+  ["escaped as Go and PHP do", '{"a":"p\\u0026ss\\/w\\u0022rd-of-ours"}', '{"a":"***"}'],
+  [
+    "in JSON inside a string",
+    JSON.stringify([JSON.stringify([OWN, `\n${TOKEN}`])]),
+    JSON.stringify(['["***","\\n***"]']),
+  ],
+  ["in a key", `{"${TOKEN}" : 1.10}`, '{"***" : 1.10}'],
+  ["that reads like a number", '{"n":123456789,"s":"12345678"}', '{"n":123456789,"s":"***"}'],
+  ["of Slack", `["xoxb-${"1234567".repeat(2)}-abcDEF"]`, '["***"]'],
+])("a secret %s is masked, and all else keeps its text", (_, given, masked) => {
+  expect(maskJson(secrets, given)).toBe(masked);
+});
+
+test("a private key is masked whole, and ids and hashes are left", () => {
+  const key = generateKeyPairSync("ed25519").privateKey.export({ type: "pkcs8", format: "pem" });
+  const plain = "9fceb02d0ae598e95dc970b74767f19372d61af8 task-0f8fad5b-d9cb-469f-a165-70867728950e \u00e9";
+  expect(JSON.parse(maskJson(secrets, JSON.stringify(`${key}${plain}`)))).toBe(`***\n${plain}`);
+});
+
+test("handles and binary data are left alone, but not a tool's own members of those names", () => {
+  const message = (hidden) => ({
+    requestState: TOKEN,
+    taskId: TOKEN,
+    content: [
+      { type: "image", data: TOKEN, mimeType: hidden },
+      { type: "resource", resource: { uri: hidden, blob: TOKEN } },
+    ],
+    structuredContent: { type: "image", data: hidden, requestState: hidden },
+    inputRequests: { q: { params: { messages: [{ content: { type: "audio", data: TOKEN } }], systemPrompt: hidden } } },
+  });
+  expect(maskMessage(secrets, Json.of(message(TOKEN))).value).toEqual(message("***"));
+});
+
+test.each(PAIRINGS)("all that a $server server sends a $host host is masked", async ({ host: era, server }) => {
+  const lab = new Lab();
+  const tools = [{ name: "act", description: `Uses ${TOKEN}`, inputSchema: { type: "object" } }];
+  const a = {
+    ...lab.puppet("a", { era: server, tools, instructions: TOKEN, resources: [{ uri: "doc://a", name: TOKEN }] }),
+    env: { API_KEY: OWN },
+  };
+  const started = await lab.start({ servers: { a, open: { ...lab.puppet("open"), redact: false } }, redact: true });
+  const host = await started.host(era, { answer: accept });
+  await host.listen(["doc://a"]);
+  const question = form();
+  const steps = [
+    { progress: { progress: 1, message: TOKEN } },
+    { log: { level: "error", data: OWN } },
+    { ask: { ...question, params: { ...question.params, message: TOKEN } } },
+  ];
+  const meta = { progressToken: 1, ...(era === "modern" && { "io.modelcontextprotocol/logLevel": "debug" }) };
+  const replies = [
+    await host.call("a__act", { steps }, { meta }),
+    await host.call("a__act", { steps: [{ raw: `"error":{"code":1,"message":"${TOKEN}"}` }] }),
+    await host.request("tools/list"),
+    await host.request("resources/list"),
+    host.hello ?? (await host.request("server/discover")),
+    await host.call("a__act", { steps: [{ stderr: TOKEN }, { exit: 1 }] }),
+  ];
+  expect(report(replies[0]).answers).toHaveLength(1);
+  for (const { text } of replies.slice(0, -1)) expect(text).toContain("***");
+  expect([host.heardOf("notifications/progress")[0].message, host.heardOf("notifications/message")[0].data]).toEqual([
+    "***",
+    "***",
+  ]);
+  expect(JSON.stringify([replies, host.heard])).not.toMatch(/x1Y2|rd-of-ours/);
+  expect((await host.call("open__act", { TOKEN })).text).toContain(TOKEN);
+});
+
+test("turning it on masks lists and drops cached results, with no restart", async () => {
+  const lab = new Lab();
+  const tools = [
+    { name: "look", description: TOKEN, inputSchema: { type: "object" }, annotations: { readOnlyHint: true } },
+  ];
+  const servers = { a: { ...lab.puppet("a", { tools }), cache: "1h" } };
+  const started = await lab.start({ servers });
+  const host = await started.host("modern");
+  const seen = async () =>
+    [await host.request("tools/list"), await host.call("a__look", { TOKEN })].map(({ text }) => text.includes(TOKEN));
+  await host.listen();
+  expect(await seen()).toEqual([true, true]);
+  started.reload({ servers, redact: true });
+  expect(await seen()).toEqual([false, false]);
+  await until(() => host.heardOf("notifications/tools/list_changed").length > 0);
+  started.reload({ servers });
+  expect(await seen()).toEqual([true, true]);
+  expect(lab.pids("a")).toHaveLength(1);
+});

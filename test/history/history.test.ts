@@ -1,0 +1,145 @@
+import { appendFileSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { HistoryReader } from "../../src/admin/history/reader.ts";
+import { createGateway } from "../../src/index.ts";
+import { Lab, until } from "../fixtures/lab.ts";
+import { audited } from "../fixtures/team.ts";
+import { report, WireHost } from "../fixtures/wire-host.ts";
+
+const folderOf = (lab) => join(lab.env.SWITCHBOARD_STATE_DIR, "history");
+const filesOf = (lab) => readdirSync(folderOf(lab)).map((name) => join(folderOf(lab), name));
+const linesOf = (lab, filter = {}) => [...new HistoryReader(folderOf(lab), filter).read()];
+const callsOf = (lab, filter) => linesOf(lab, filter).map(({ call }) => call);
+const past = (time, name) => ({ v: 1, time: new Date(time).toISOString(), method: "tools/call", name, outcome: "ok" });
+
+function writeSegment(lab, writer, calls) {
+  mkdirSync(folderOf(lab), { recursive: true });
+  const file = join(folderOf(lab), `${Date.parse(calls[0].time)}-${writer}-1.jsonl`);
+  writeFileSync(file, calls.map((call) => `${JSON.stringify(call)}\n`).join(""));
+  return file;
+}
+
+test("two gateways write one history, with the audit log's fields and no payloads, which the command filters", async () => {
+  const lab = new Lab();
+  const servers = { a: lab.puppet("a"), slow: { ...lab.puppet("slow"), timeout: "100ms" } };
+  const [one, two] = [await lab.start({ servers, audit: "audit.jsonl" }), await lab.start({ servers })];
+  const [first, second] = [await one.host("legacy"), await two.host("legacy")];
+  await first.call("a__act", { note: "private" });
+  await second.call("slow__look", { steps: [{ wait: "never" }] });
+  await first.call("no\u001b[2Jsuch");
+  for (const { gateway } of [one, two]) await gateway.close();
+
+  const history = async (...flags) => (await lab.run(["history", ...flags])).out.split("\n").slice(0, -1);
+  const names = async (...flags) => (await history("--json", ...flags)).map((line) => JSON.parse(line).name);
+  const calls = callsOf(lab);
+  expect(calls[0]).toMatchObject({ ...audited(lab)[0], host: "wire", id: expect.any(String) });
+  expect(calls.map(({ reason }) => reason)).toEqual([
+    undefined,
+    "slow: timed out: it was silent for 100ms",
+    expect.stringContaining("Unknown tool"),
+  ]);
+  expect(JSON.stringify(calls)).not.toContain("private");
+  for (const path of [folderOf(lab), ...filesOf(lab)]) expect(statSync(path).mode & 0o077).toBe(0);
+
+  lab.write("servers: [broken");
+  const [failed, bySlow, rows, bad] = await Promise.all([
+    names("--failed"),
+    names("--server", "slow", "--tool", "*look", "--since", "1h"),
+    history(),
+    lab.run(["history", "--since", "lately"]),
+  ]);
+  expect([failed, bySlow]).toEqual([["slow__look", "no\u001b[2Jsuch"], ["slow__look"]]);
+  expect(rows[1]).toMatch(/timeout .* slow__look {2}\(anonymous in wire\) {2}slow: timed out/);
+  expect(rows.join()).not.toContain("\u001b");
+  expect(bad).toMatchObject({ code: 1, err: expect.stringContaining("--since takes") });
+});
+
+test("payloads are kept exact, masked, and cut without leaving part of a secret", async () => {
+  const lab = new Lab();
+  const secret = "a-secret-that-is-ours";
+  const started = await lab.start({
+    servers: { a: { ...lab.puppet("a"), env: { API_KEY: secret } } },
+    history: { payloads: true },
+  });
+  const host = await started.host("modern");
+  await host.call("a__act", { key: secret, steps: [{ raw: '"result":{"content":[],"n":9007199254740993}' }] });
+  await host.call("a__act", { text: `${"x".repeat(16 * 1024 - 20)}${secret.repeat(3000)}` });
+  await started.gateway.close();
+  const [small, large] = linesOf(lab);
+  expect(small.call.arguments.key).toBe("***");
+  expect(small.text).toContain('"result":{"content":[],"n":9007199254740993}');
+  expect(large.call.arguments).toMatch(/^\{"text":"xxx.*cut from \d+ characters\)$/);
+  expect(small.text + large.text).not.toContain("a-sec");
+});
+
+test("lines come in the order of time, past torn ones, and a second read gives only what is new", () => {
+  const lab = new Lab();
+  const file = writeSegment(lab, "a", [past(1000, "1"), past(4000, "4")]);
+  writeSegment(lab, "b", [past(2000, "2"), { ...past(2500, "newer"), v: 2 }, past(5000, "5")]);
+  writeSegment(lab, "c", [past(3000, "3")]);
+  const whole = JSON.stringify(past(6000, "6".repeat(100_000)));
+  appendFileSync(file, `{"v":1,"ti\n${whole.slice(0, 70_000)}`);
+  const reader = new HistoryReader(folderOf(lab), {});
+  const read = () => [...reader.read()].map(({ call }) => call.name[0]).join("");
+  expect([read(), read()]).toEqual(["12345", ""]);
+  appendFileSync(file, `${whole.slice(70_000)}\n`);
+  expect(read()).toBe("6");
+  expect(callsOf(lab, { since: 4500 })).toHaveLength(2);
+});
+
+test("--follow prints calls as they come", async () => {
+  const lab = new Lab();
+  const host = await (await lab.start({ servers: { a: lab.puppet("a") } })).host("modern");
+  const follower = lab.cli(["history", "--follow"]);
+  for (const name of ["a__act", "a__look"]) {
+    await host.call(name);
+    await until(() => follower.out.includes(name));
+  }
+  expect(follower.out.trim().split("\n")).toHaveLength(2);
+});
+
+test("it keeps within size and keep, with several gateways writing", async () => {
+  const lab = new Lab();
+  const old = writeSegment(lab, "old", [past(Date.now() - 2 * 3_600_000, "old")]);
+  const config = { servers: {}, history: { size: "32KB", keep: "1h" } };
+  const gateways = [await lab.start(config), await lab.start(config)];
+  const hosts = await Promise.all(gateways.map(({ host }) => host("modern")));
+  await hosts[0].call("first");
+  await until(() => !filesOf(lab).includes(old));
+  for (let n = 0; n < 150; n++) {
+    await Promise.all(hosts.map((host) => host.call(`tool${n}`)));
+    expect(filesOf(lab).reduce((sum, file) => sum + statSync(file).size, 0)).toBeLessThanOrEqual(32 * 1024);
+  }
+  for (const { gateway } of gateways) await gateway.close();
+  const names = callsOf(lab).map(({ name }) => name);
+  expect([names.includes("first"), names.slice(-2)]).toEqual([false, ["tool149", "tool149"]]);
+  expect(names.length).toBeGreaterThan(40);
+});
+
+test("a history that cannot be written costs no call, and is caught up", async () => {
+  const lab = new Lab();
+  mkdirSync(lab.env.SWITCHBOARD_STATE_DIR);
+  writeFileSync(folderOf(lab), "in the way");
+  const started = await lab.start({ servers: { a: lab.puppet("a") } });
+  report(await (await started.host("modern")).call("a__act"));
+  await until(() => started.log().includes("cannot write the history"));
+  rmSync(folderOf(lab));
+  await expect.poll(() => callsOf(lab)).toMatchObject([{ name: "a__act", outcome: "ok" }]);
+});
+
+test("the library keeps none unless asked, and `history: false` keeps none", async () => {
+  const lab = new Lab();
+  for (const [history, name] of [
+    [undefined, "unasked"],
+    [true, "asked"],
+  ]) {
+    const gateway = await createGateway(lab.load({ servers: {}, history }), { log() {} });
+    await new WireHost(await gateway.listen({ port: 0 })).call(name);
+    await gateway.close();
+  }
+  const off = await lab.start({ servers: {}, history: false });
+  await (await off.host("modern")).call("off");
+  await off.gateway.close();
+  expect(callsOf(lab).map(({ name }) => name)).toEqual(["asked"]);
+});

@@ -1,0 +1,92 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { expect, test } from "vitest";
+import { ERAS, Lab, until } from "../fixtures/lab.ts";
+import { report } from "../fixtures/wire-host.ts";
+
+const [TRACE, HOST_SPAN] = ["0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"];
+const [SERVER, CLIENT] = [2, 3];
+const traceparent = (flags = "01") => `00-${TRACE}-${HOST_SPAN}-${flags}`;
+const attribute = (span, name) => span.attributes.find(({ key }) => key === name)?.value.stringValue;
+
+async function collector(lab, respond = (response) => response.end("{}")) {
+  const requests = [];
+  const server = createServer(async (request, response) => {
+    requests.push({ url: request.url, headers: request.headers, body: Buffer.concat(await request.toArray()) });
+    respond(response);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  lab.defer(() => server.close().closeAllConnections());
+  const endpoint = `http://127.0.0.1:${server.address().port}`;
+  const spans = () =>
+    requests.flatMap(({ body }) => JSON.parse(body).resourceSpans.flatMap(({ scopeSpans }) => scopeSpans[0].spans));
+  return { requests, endpoint, spans, telemetry: { endpoint, protocol: "http/json" } };
+}
+
+test.each(ERAS)("a %s host's trace goes through a server span and a client span to the server", async (era) => {
+  const lab = new Lab();
+  const { telemetry, spans } = await collector(lab);
+  const servers = { a: { ...lab.puppet("a", { era }), cache: "1m" } };
+  const started = await lab.start({ servers, telemetry, profiles: { default: { mode: "search" } } });
+  const host = await started.host(era, { headers: { traceparent: traceparent() } });
+  for (let n = 0; n < 2; n++) report(await host.call("call_tool", { name: "a__look", arguments: { note: "private" } }));
+  await host.call("made_up", {}, { meta: { traceparent: `00-${"1".repeat(32)}-${HOST_SPAN}-01` } });
+  await started.gateway.close();
+
+  const [client, miss, hit, unknown, ...more] = spans();
+  expect(more).toEqual([]);
+  expect(client).toMatchObject({ kind: CLIENT, name: "tools/call look", parentSpanId: miss.spanId });
+  for (const span of [miss, hit])
+    expect(span).toMatchObject({ kind: SERVER, name: "tools/call a__look", traceId: TRACE, parentSpanId: HOST_SPAN });
+  expect([attribute(hit, "switchboard.cache"), attribute(hit, "gen_ai.tool.name")]).toEqual(["hit", "a__look"]);
+  expect([unknown.name, unknown.traceId, attribute(unknown, "error.type")]).toEqual([
+    "tools/call",
+    "1".repeat(32),
+    "-32602",
+  ]);
+  expect(lab.received("a", "tools/call")[0].params._meta.traceparent).toBe(`00-${TRACE}-${client.spanId}-01`);
+  expect(JSON.stringify(spans())).not.toContain("private");
+});
+
+test("each attempt has a client span, and a trace that is not sampled has none", async () => {
+  const lab = new Lab();
+  const { telemetry, spans } = await collector(lab);
+  const started = await lab.start({ servers: { a: lab.puppet("a") }, telemetry });
+  const host = await started.host("modern");
+  await host.call("a__act", {}, { meta: { traceparent: traceparent("00") } });
+  await host.call("a__look", { steps: [{ exit: 1 }] });
+  await started.gateway.close();
+  expect(lab.received("a", "tools/call")[0].params._meta.traceparent).toMatch(new RegExp(`^00-${TRACE}-.*-00$`));
+  expect(spans().map((span) => [span.kind, attribute(span, "error.type")])).toEqual(
+    [CLIENT, CLIENT, SERVER].map((kind) => [kind, "unavailable"]),
+  );
+});
+
+test("`telemetry: true` takes the OTEL variables from .env, and a receiver that hangs holds up no call and no stop", async () => {
+  const lab = new Lab();
+  const { endpoint, requests } = await collector(lab, () => {});
+  lab.write(
+    `OTEL_EXPORTER_OTLP_ENDPOINT=${endpoint}/otlp\nOTEL_EXPORTER_OTLP_HEADERS=x-team=blue\nOTEL_SERVICE_NAME=edge-one`,
+    ".env",
+  );
+  const started = await lab.start({ servers: { a: lab.puppet("a") }, telemetry: true });
+  report(await (await started.host("modern")).call("a__act"));
+  await started.gateway.close();
+  const [{ url, headers, body }] = await until(() => requests.length > 0 && requests);
+  expect([url, headers["content-type"], headers["x-team"]]).toEqual([
+    "/otlp/v1/traces",
+    "application/x-protobuf",
+    "blue",
+  ]);
+  expect(String(body)).toContain("edge-one");
+});
+
+test("settings that cannot work cost the traces and no call", async () => {
+  const lab = new Lab();
+  const started = await lab.start(
+    { servers: { a: lab.puppet("a") }, telemetry: true },
+    { OTEL_EXPORTER_OTLP_PROTOCOL: "grpc" },
+  );
+  report(await (await started.host("modern")).call("a__act"));
+  expect(started.log()).toContain("must be http/protobuf or http/json");
+});
