@@ -51,7 +51,9 @@ export function sortTools(
   listing: Listing,
 ): Record<"offered" | "withheld", Definition[]> {
   const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
-  const wanted = listing.lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !denied(id));
+  // Hosts show `a.b` as `a_b`, and that is how their users deny it.
+  const isDenied = (id: string): boolean => denied(id) || (deny.length > 0 && denied(id.replace(/[^\w-]/g, "_")));
+  const wanted = listing.lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !isDenied(id));
   const changed = new Set(unpinned(pins, listing));
   return { offered: wanted.filter((tool) => !changed.has(tool)), withheld: wanted.filter((tool) => changed.has(tool)) };
 }

@@ -1,22 +1,33 @@
 import { existsSync } from "node:fs";
-import { type Config, loadConfig, parseConfig } from "../config/load.ts";
+import { type Config, inEveryProject, loadConfig, parseConfig } from "../config/load.ts";
 import { inheritedEnv } from "../config/servers.ts";
+import { dialectOf } from "../hosts/dialects.ts";
 import { HostEditor } from "../hosts/host-editor.ts";
-import { hostEntries } from "../hosts/host-file.ts";
+import { type HostEntry, hostEntries } from "../hosts/host-file.ts";
+import { envOf } from "../hosts/layouts.ts";
 import { findHost, type HostApp } from "../hosts/locations.ts";
-import { ownEntry, reachesGateway, startsGateway, type Target } from "../hosts/own-entry.ts";
-import { reasonToKeep } from "../hosts/replaceable.ts";
+import { reachesGateway, startsGateway, type Target } from "../hosts/own-entry.ts";
+import { isApproved } from "../hosts/policies/restrictions.ts";
+import { WORKSPACE } from "../hosts/references.ts";
+import { judge, type Setting } from "../hosts/replaceable.ts";
 import { readSetAside, type SetAside, writeSetAside } from "../hosts/set-aside.ts";
 import { ownConfig, starterConfig } from "../hosts/starter.ts";
 import { writeText } from "../hosts/text-file.ts";
-import { PRODUCT } from "../product.ts";
-import { dig, isObject } from "../protocol/json.ts";
+import { probe } from "./connect/probe.ts";
+import { obstacle, register, registered, terminalVariables } from "./connect/register.ts";
 import { remoteConfig } from "./running/bridge.ts";
 import { say } from "./terminal/say.ts";
 
 interface Options extends Partial<Target> {
   dryRun?: boolean;
   replace?: boolean;
+  project?: boolean;
+}
+
+interface Plan {
+  lines: string[];
+  warnings: string[];
+  removed: SetAside[];
 }
 
 const profileIn = (url = ""): string | undefined => /\/mcp\/([^/?#]+)/.exec(url)?.[1];
@@ -28,86 +39,91 @@ function configFor(host: HostApp, file: string, { url, profile, replace, config:
     if (!replace) return undefined;
     if (given === undefined && !/^(localhost|127\.0\.0\.1|\[::1\])$/.test(new URL(url).hostname))
       throw new Error("--replace must know which servers that gateway has; name its config with --config");
-    return loadConfig(file);
+    return inEveryProject(loadConfig(file));
   }
-  const env = host.passesEnv ? process.env : inheritedEnv(process.env);
+  // These hosts run in a terminal, and pass its variables on, or those that the entry names.
+  const env = dialectOf(host.id).startsInProject ? process.env : inheritedEnv(process.env);
   const isNew = given === undefined && !replace && !existsSync(file);
   const config = isNew ? parseConfig(starterConfig(), file, env) : loadConfig(file, env);
   if (profile !== undefined && !Object.hasOwn(config.profiles, profile))
     throw new Error(`${file} has no profile ${profile}`);
-  return config;
+  return inEveryProject(config);
 }
 
-/** Adds the gateway's entry, or renews the one that is there and keeps what the user has added to it. */
-function register(editor: HostEditor, host: HostApp, target: Target): string[] {
-  const path = [host.key];
-  const servers = Object.entries(dig(editor.root, host.key) ?? {});
-  const [name, old] = servers.find(([, entry]) => startsGateway(entry)) ?? [PRODUCT.name, undefined];
-  if (!old && dig(editor.root, host.key, name) !== undefined)
-    throw new Error(`${host.file} has another server called ${name}; rename or remove it first`);
-  const fresh = ownEntry(target, process.env);
-  const env = { ...(isObject(old?.env) && old.env), ...fresh.env };
-  const entry = editor.print(path, name, { ...host.extra, ...old, ...fresh, env });
-  if (editor.has(entry)) return [];
-  if (old) editor.remove(path, name);
-  editor.add(entry);
-
-  const shown = Object.entries(fresh.env).map(([key, value]) => `${key}=${key.endsWith("KEY") ? "***" : value}`);
-  const details = [[fresh.command, ...fresh.args].join(" "), ...shown];
-  return [`  ${old ? "update" : "add   "}  ${name}`, ...details.map((line) => `          ${line}`)];
+/** Decides on each of the host's own entries, and with `replace` takes out those that the gateway stands in for. */
+function sortOut(editor: HostEditor, entries: HostEntry[], setting: Setting, replace: boolean, plan: Plan): void {
+  for (const entry of entries) {
+    if (reachesGateway(entry.value, setting.config.listen.port)) continue;
+    const { keep, warning } = judge(entry, setting);
+    if (warning) plan.warnings.push(warning);
+    if (replace && !keep) plan.removed.push(editor.remove(entry.path, entry.name));
+    if (replace) plan.lines.push(keep ? `  keep    ${entry.name}: ${keep}` : `  remove  ${entry.name}`);
+    else if (!keep) plan.lines.push(`  keep    ${entry.name}: its tools will show twice; --replace removes it`);
+  }
 }
 
-function warnings(editor: HostEditor, host: HostApp, config: Config | undefined): string[] {
+function warnings(host: HostApp, own: HostEntry, config: Config | undefined): string[] {
   const problems = config?.disabled.filter(({ problem }) => problem) ?? [];
-  const allowed = dig(editor.root, "mcp", "allowed");
   return [
     ...problems.map(
       ({ name, problem }) => `${name} will be off: ${problem}; put its variables in .env beside the config`,
     ),
-    ...(Array.isArray(allowed) && !allowed.includes(PRODUCT.name)
-      ? [`${host.title} starts only the servers in mcp.allowed; add ${PRODUCT.name} there`]
-      : []),
+    ...(host.project ? ["the entry holds this machine's paths, so it is of no use to others who share the file"] : []),
+    ...(isApproved(own, process.env) ? [] : [`${host.title} starts a project's server only once you approve it there`]),
     ...(import.meta.url.includes("/_npx/") ? ["this copy is in npx's cache, which gets cleared; install it"] : []),
   ];
 }
 
 export async function connect(hostName: string, options: Options): Promise<number> {
-  const { url, profile, replace, dryRun } = options;
-  const host = findHost(hostName, process.env);
+  const { url, profile, dryRun } = options;
+  const host = findHost(hostName, process.env, options.project ? process.cwd() : undefined);
   const file = ownConfig(options.config);
   const config = configFor(host, file, options);
   const editor = new HostEditor(host);
   const entries = hostEntries(editor.root, host.file, process.env).filter(({ value }) => !startsGateway(value));
-  const lines = register(editor, host, { config: file, url, profile });
 
-  const removed: SetAside[] = [];
-  for (const entry of entries) {
-    if (!config || reachesGateway(entry.value, config.listen.port)) continue;
-    const reason = reasonToKeep(entry, config, profile ?? profileIn(url));
-    if (replace && !reason) removed.push(editor.remove(entry.path, entry.name));
-    if (replace) lines.push(reason ? `  keep    ${entry.name}: ${reason}` : `  remove  ${entry.name}`);
-    else if (!reason) lines.push(`  keep    ${entry.name}: its tools will show twice; --replace removes it`);
-  }
-  const earlier = removed.length > 0 ? readSetAside(host.file, process.env) : [];
-  for (const line of [host.file, ...lines]) say(line);
-  for (const warning of warnings(editor, host, url ? undefined : config)) say(`warn  ${warning}`);
-  if (dryRun) {
-    say("Dry run: nothing was written.");
-    return 0;
-  }
+  // VS Code refuses to start an entry of the user's that holds the variable, in a window with no folder.
+  const workspace = host.id === "cursor" || (host.id === "vscode" && host.project) ? WORKSPACE : undefined;
+  // A project's file is often committed, so no key goes there.
+  const env = { ...process.env, ...(host.project && { SWITCHBOARD_KEY: undefined }) };
+  const variables = config && !url ? terminalVariables(config, entries) : [];
+  const slowest = Math.max(0, ...(config?.servers.map(({ timeout }) => timeout) ?? []));
+  const lines = register(editor, host, { config: file, url, profile, workspace }, { env, variables, slowest });
+  const own = registered(editor, host);
+  const key = envOf(own.value).SWITCHBOARD_KEY;
+  const hasKey = typeof key === "string" && !/^\$|^\{env:/.test(key);
+  const silence = url && (await probe(url, profile, hasKey ? { ...env, SWITCHBOARD_KEY: key } : env));
+  const blocked = obstacle(own, host);
 
-  if (!url && !existsSync(file)) {
+  const plan: Plan = { lines, warnings: warnings(host, own, url ? undefined : config), removed: [] };
+  const knowsProject = !url && Boolean(workspace || host.project || own.dialect.startsInProject);
+  if (config && !blocked)
+    sortOut(
+      editor,
+      entries,
+      { config, profile: profile ?? profileIn(url), knowsProject },
+      options.replace === true,
+      plan,
+    );
+  const earlier = plan.removed.length > 0 ? readSetAside(host.file, process.env) : [];
+  for (const line of [host.file, ...plan.lines, ...plan.warnings.map((warning) => `warn  ${warning}`)]) say(line);
+
+  const { isChanged } = editor;
+  if (!dryRun && !url && !existsSync(file)) {
     writeText(file, starterConfig());
     say(`Wrote ${file}`);
   }
-  if (!editor.isChanged) {
-    say(`${host.title} is already connected.`);
-    return 0;
+  if (!dryRun && isChanged) {
+    // Saved first, so that a crash between the two writes loses nothing. The newest of a name is the one to put back.
+    if (plan.removed.length > 0) writeSetAside(host.file, process.env, [...plan.removed, ...earlier]);
+    const backup = editor.save(Boolean(url && hasKey));
+    if (backup) say(`Backup: ${backup}`);
   }
-  // Saved first, so that a crash between the two writes loses nothing. The newest of a name is the one to put back.
-  if (removed.length > 0) writeSetAside(host.file, process.env, [...removed, ...earlier]);
-  const backup = editor.save(Boolean(url && process.env.SWITCHBOARD_KEY));
-  if (backup) say(`Backup: ${backup}`);
-  say(`Connected. Restart ${host.title} to use it.`);
-  return 0;
+  if (blocked) say(`Not in use yet: ${blocked}. Then run this again.`);
+  else if (silence)
+    say(`No gateway answers yet (${silence}). Start \`switchboard serve\`, then restart ${host.title}.`);
+  else if (!dryRun)
+    say(isChanged ? `Connected. Restart ${host.title} to use it.` : `${host.title} is already connected.`);
+  if (dryRun) say("Dry run: nothing was written.");
+  return blocked ? 1 : 0;
 }

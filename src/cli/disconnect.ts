@@ -1,19 +1,34 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { homeFolder } from "../hosts/folders.ts";
 import { HostEditor } from "../hosts/host-editor.ts";
-import { findHost } from "../hosts/locations.ts";
-import { startsGateway } from "../hosts/own-entry.ts";
+import { findHost, type HostApp } from "../hosts/locations.ts";
 import { readSetAside, type SetAside, setAsideFile, writeSetAside } from "../hosts/set-aside.ts";
 import { dig } from "../protocol/json.ts";
+import { registered } from "./connect/register.ts";
 import { say } from "./terminal/say.ts";
 
-export async function disconnect(hostName: string, { dryRun }: { dryRun?: boolean }): Promise<number> {
-  const host = findHost(hostName, process.env);
+/** A host's file may have moved since `connect`: with an upgrade, or to where a variable now says. */
+function connectedFile(host: HostApp): string {
+  const former = host.id === "gemini" && !host.project ? [join(homeFolder(process.env), ".gemini/settings.json")] : [];
+  const hasRecord = (file: string): boolean => existsSync(setAsideFile(file, process.env));
+  const hasEntry = (file: string): boolean => registered(new HostEditor({ ...host, file }), host).value !== undefined;
+  const files = [host.file, ...host.files];
+  return files.find((file) => hasRecord(file) || hasEntry(file)) ?? former.find(hasRecord) ?? host.file;
+}
+
+export async function disconnect(
+  hostName: string,
+  { dryRun, project }: { dryRun?: boolean; project?: boolean },
+): Promise<number> {
+  const found = findHost(hostName, process.env, project ? process.cwd() : undefined);
+  const host = { ...found, file: connectedFile(found) };
   const editor = new HostEditor(host);
   const setAside = readSetAside(host.file, process.env);
   say(host.file);
-  for (const [name, entry] of Object.entries(dig(editor.root, host.key) ?? {})) {
-    if (!startsGateway(entry)) continue;
-    editor.remove([host.key], name);
-    say(`  remove   ${name}`);
+  for (let own = registered(editor, host); own.value !== undefined; own = registered(editor, host)) {
+    editor.remove(own.path, own.name);
+    say(`  remove   ${own.name}`);
   }
   const displaced: SetAside[] = [];
   for (const entry of setAside) {

@@ -25,7 +25,7 @@ export async function importFrom(given: string | undefined, options: { config?: 
   // One host's broken file does not hold back the others'.
   const entries = files.flatMap((file) => {
     try {
-      return readEntries(file);
+      return readEntries(file).map((entry) => ({ ...entry, isNamed: given !== undefined }));
     } catch (error) {
       process.stderr.write(`${printable(messageOf(error))}\n`);
       exitCode = 1;
@@ -38,15 +38,24 @@ export async function importFrom(given: string | undefined, options: { config?: 
     throw new Error(`found no MCP servers in ${files.join(", ")}`);
   }
 
-  const { outcomes, envFile } = importServers(entries, config, process.env);
+  const { outcomes, envFile, rules } = importServers(entries, config, process.env);
   for (const [at, { entry, verdict, notes }] of outcomes.entries()) {
     if (entry.file !== outcomes[at - 1]?.entry.file) say(entry.file);
     say(`  ${verdict.padEnd(8)} ${entry.name}`);
     for (const note of notes) say(`           - ${note}`);
   }
   const added = outcomes.filter(({ verdict }) => verdict === "added").length;
+  for (const { tools } of rules) say(`Added a rule that asks before ${tools.join(", ")}`);
+  if (outcomes.some(({ entry, server }) => entry.dialect.passesEnv && server?.command))
+    say(
+      "Claude Code, Gemini CLI and OpenCode give a server your terminal's variables, and the gateway does not. Name those that a server needs in its `inheritEnv`, such as [AWS_*].",
+    );
   if (envFile.added.length > 0) say(`Moved to ${envFile.file}: ${envFile.added.join(", ")}`);
-  say(added === 0 ? `Nothing to add to ${config}` : `Added ${added} server${added === 1 ? "" : "s"} to ${config}`);
+  say(
+    added === 0
+      ? `${rules.length > 0 ? "No server" : "Nothing"} to add to ${config}`
+      : `Added ${added} server${added === 1 ? "" : "s"} to ${config}`,
+  );
   if (added === 0) return exitCode;
   if (isNew)
     say(
@@ -54,6 +63,8 @@ export async function importFrom(given: string | undefined, options: { config?: 
     );
   if (findConfig(options.config) !== config)
     say("In this folder, commands read the bundled config unless given --config.");
+  if (outcomes.some(({ entry, server }) => server?.projects && entry.path[0] !== "projects"))
+    say("`connect` leaves this project's own files alone, unless it is given --project.");
   say("Next: `switchboard check`, then `switchboard connect HOST --replace`.");
   return exitCode;
 }

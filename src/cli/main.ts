@@ -134,12 +134,13 @@ program
   .argument("[file]", "a host's config (default: those of all installed hosts)")
   .action(action(async () => (await import("./import.ts")).importFrom));
 
-const HOSTS = "claude-desktop, claude-code, cursor, vscode, codex or gemini";
+const HOSTS = "claude-desktop, claude-code, cursor, vscode, codex, gemini, opencode, windsurf, zed or cline";
 
 program
   .command("connect")
   .description("register the gateway with a host")
   .argument("<host>", HOSTS)
+  .option("--project", "write the config of the project in this folder, not your own")
   .option("--replace", "remove the host's own entries for servers that the gateway has")
   .option("--url <url>", "use the gateway that runs at this URL, instead of starting one")
   .option("--profile <name>", "show the host only this profile")
@@ -150,6 +151,7 @@ program
   .command("disconnect")
   .description("remove the gateway from a host, and put back what --replace removed")
   .argument("<host>", HOSTS)
+  .option("--project", "undo `connect --project` in this folder")
   .option("--dry-run", "only show what would change")
   .action(action(async () => (await import("./disconnect.ts")).disconnect));
 

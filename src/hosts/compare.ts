@@ -1,10 +1,14 @@
 // Whether a host's server is one that the gateway's config has.
+import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { adoptPasted } from "../config/pasted.ts";
 import { resolvePath } from "../config/servers.ts";
 import { type Env, expand } from "../config/variables.ts";
+import { isInside } from "../config/workspace.ts";
 import { YamlFile } from "../config/yaml-file.ts";
 import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { textsOf } from "./policies/policy.ts";
+import { matchesGlob } from "./policies/tool-rules.ts";
 import type { ImportedServer } from "./translate.ts";
 
 /** A config's servers as they are written, with their variables unfilled. */
@@ -14,15 +18,51 @@ export function writtenServers(text: string, file: string): Map<string, unknown>
   return new Map(isObject(servers) ? Object.entries(servers) : []);
 }
 
-/** The keys in which they differ. What only the gateway's entry adds, such as `cache` or `deny`, is no difference. */
-export function differences(theirs: ImportedServer, ours: unknown, folder: string, env: Env): string[] {
+/** Stands for whichever project is open. */
+const ANY_PROJECT = resolve("/${workspaceFolder}");
+
+/** The keys in which they start or reach different things, or in different projects. */
+export function launchDifferences(theirs: ImportedServer, ours: unknown, folder: string, env: Env): string[] {
   const filled = (server: unknown): JsonObject => {
-    const { value } = expand(server, env, folder);
+    const { value } = expand(server, env, folder, () => ANY_PROJECT);
     const cwd = resolvePath(folder, String(dig(value, "cwd") ?? "."));
     return { args: [], env: {}, headers: {}, ...(isObject(value) && value), cwd };
   };
   const [a, b] = [filled(theirs), filled(ours)];
-  const keys = ["command", "args", "env", "cwd", "url", "headers", ...["allow", "deny"].filter((key) => key in theirs)];
-  const isOnlyOffHere = theirs.enabled !== false && String(b.enabled) === "false";
-  return [...keys.filter((key) => !isDeepStrictEqual(a[key], b[key])), ...(isOnlyOffHere ? ["enabled"] : [])];
+  // A host that names no folder has none in mind.
+  if (theirs.cwd === undefined && b.cwd === ANY_PROJECT) a.cwd = b.cwd;
+  const isOffered = (project: string): boolean =>
+    textsOf(b.projects).some((around) => isInside(project, resolvePath(folder, around)));
+  const isNarrower = b.projects !== undefined && !(theirs.projects && textsOf(a.projects).every(isOffered));
+  const keys = ["command", "args", "env", "cwd", "url", "headers"].filter((key) => !isDeepStrictEqual(a[key], b[key]));
+  return [...keys, ...(isNarrower ? ["projects"] : [])];
+}
+
+const isOff = (server: unknown): boolean => String(dig(server, "enabled")) === "false";
+
+/** The keys in which ours allows what theirs forbids. */
+export function looserKeys(theirs: ImportedServer, ours: unknown): string[] {
+  if (isOff(ours)) return [];
+  const allow = dig(ours, "allow") === undefined ? ["*"] : textsOf(dig(ours, "allow"));
+  const isDenied = (glob: string): boolean => textsOf(dig(ours, "deny")).some((own) => matchesGlob(own, glob));
+  const isLooser = {
+    enabled: isOff(theirs),
+    allow: allow.some((glob) => theirs.allow?.some((own) => matchesGlob(own, glob)) === false),
+    deny: theirs.deny?.some((glob) => !isDenied(glob)),
+    sandbox: "sandbox" in theirs && dig(ours, "sandbox") === undefined,
+  };
+  return Object.entries(isLooser).flatMap(([key, is]) => (is ? [key] : []));
+}
+
+/** The keys in which they differ. What only the gateway's entry adds, such as `cache` or `deny`, is no difference. */
+export const differences = (theirs: ImportedServer, ours: unknown, folder: string, env: Env): string[] => [
+  ...launchDifferences(theirs, ours, folder, env),
+  ...looserKeys(theirs, ours),
+  ...(isOff(ours) && !isOff(theirs) ? ["enabled"] : []),
+];
+
+/** What goes before the tools' names of a server as it is written. */
+export function prefixOf(name: string, server: unknown): string {
+  const prefix = String(dig(server, "prefix") ?? name);
+  return dig(server, "prefix") !== undefined && prefix === "false" ? "" : prefix;
 }

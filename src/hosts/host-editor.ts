@@ -22,7 +22,7 @@ export class HostEditor {
   #text: string;
   #root: unknown;
 
-  constructor({ file, key }: HostApp) {
+  constructor({ file, key }: Pick<HostApp, "file" | "key">) {
     this.file = file;
     this.#syntax = file.endsWith(".toml") ? toml : jsonc;
     this.#original = readText(file);

@@ -3,9 +3,9 @@
 import type { Env } from "../config/variables.ts";
 import { YamlFile } from "../config/yaml-file.ts";
 import { dig, isObject } from "../protocol/json.ts";
-import { type Dialect, detectDialect } from "./dialects.ts";
+import { type Dialect, detectDialect, dialectOf } from "./dialects.ts";
 import { jsonc } from "./jsonc.ts";
-import { type Scope, scopeOf } from "./locations.ts";
+import { type Scope, scopeOf, userFiles } from "./locations.ts";
 import { toml } from "./toml.ts";
 
 /** A server as a host's file has it. */
@@ -19,6 +19,8 @@ export interface HostEntry {
   root: unknown;
   scope: Scope;
   dialect: Dialect;
+  /** The user named its file, which approves of it. */
+  isNamed?: boolean;
 }
 
 const SERVER_MAPS = [
@@ -66,6 +68,7 @@ export function hostEntries(root: unknown, file: string, env: Env): HostEntry[] 
   const mayBeSnippet = found.length === 0 && scopeOf(file, env).kind !== "user" && !/settings\.json$/.test(file);
   const entries = mayBeSnippet ? within([]).filter(({ value }) => looksLikeServer(value)) : found;
   const values = entries.map(({ value }) => value);
-  const dialect = detectDialect(file, root, values);
+  const owner = userFiles(env).get(file);
+  const dialect = owner ? dialectOf(owner) : detectDialect(file, root, values);
   return entries.map((entry) => ({ ...entry, dialect }));
 }

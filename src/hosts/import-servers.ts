@@ -4,22 +4,18 @@ import { configSchema } from "../config/schema.ts";
 import { type Env, expand } from "../config/variables.ts";
 import { YamlFile } from "../config/yaml-file.ts";
 import { dig } from "../protocol/json.ts";
+import { addRules, hasRule } from "./add-rules.ts";
 import { addServers } from "./add-servers.ts";
-import { differences, writtenServers } from "./compare.ts";
+import { writtenServers } from "./compare.ts";
+import { Draft, type Outcome } from "./draft.ts";
 import { EnvFile } from "./env-file.ts";
 import type { HostEntry } from "./host-file.ts";
-import { moveSecrets, secretsLeft } from "./move-secrets.ts";
 import { reachesGateway, startsGateway } from "./own-entry.ts";
-import { ownVariable } from "./references.ts";
+import type { ImportedRule } from "./policies/tool-rules.ts";
+import { variablesIn } from "./references.ts";
 import { EMPTY_CONFIG } from "./starter.ts";
 import { readText, writeText } from "./text-file.ts";
-import { type ImportedServer, translate } from "./translate.ts";
-
-export interface Outcome {
-  entry: HostEntry;
-  verdict: "added" | "same" | "differs" | "skipped";
-  notes: string[];
-}
+import { translate } from "./translate.ts";
 
 function listenPort(text: string, file: string, env: Env): unknown {
   const { value } = expand(dig(new YamlFile(file, text).value, "listen", "port"), env, dirname(file));
@@ -31,49 +27,35 @@ export function importServers(
   entries: HostEntry[],
   file: string,
   environment: Env,
-): { outcomes: Outcome[]; envFile: EnvFile } {
+): { outcomes: Outcome[]; envFile: EnvFile; rules: ImportedRule[] } {
   const folder = dirname(file);
   const text = readText(file) ?? EMPTY_CONFIG;
   const envFile = new EnvFile(folder, environment);
-  const known = writtenServers(text, file);
   const port = listenPort(text, file, envFile.env);
   const translations = entries.map((entry) => ({ entry, ...translate(entry, folder, environment) }));
   // A secret under a name that another server refers to would be sent to that server too.
-  const referring = text + JSON.stringify(translations.map(({ server }) => server));
-  const inUse = new Set(referring.match(/(?<=\$\{(?:env:)?)(?<!\$\$\{)\w+/g));
-  const added = new Map<string, ImportedServer>();
+  const inUse = new Set(variablesIn(text + JSON.stringify(translations.map(({ server }) => server))));
+  const draft = new Draft(writtenServers(text, file), folder, envFile, inUse);
 
-  const outcomes = translations.map(({ entry, ...found }): Outcome => {
-    const { name, value } = entry;
-    if (startsGateway(value) || reachesGateway(value, port))
-      return { entry, verdict: "skipped", notes: ["it is the gateway itself"] };
-    if (!found.server) return { entry, verdict: "skipped", notes: [found.problem] };
-    if (known.has(name)) {
-      const keys = differences(found.server, known.get(name), folder, envFile.env);
-      const note = `the config's ${name} has another ${keys.join(", ")}; to have both, rename that one and import again`;
-      return keys.length === 0 ? { entry, verdict: "same", notes: [] } : { entry, verdict: "differs", notes: [note] };
-    }
-    const server = moveSecrets(found.server, found.private, (key, secret) => {
-      const variable = envFile.store(ownVariable(name, key), secret, inUse);
-      if (variable === undefined) found.notes.push(`${key} stays in the config, as .env cannot hold its characters`);
-      return variable;
-    });
-    known.set(name, server);
-    added.set(name, server);
-    return {
-      entry,
-      verdict: "added",
-      notes: [...found.notes, ...secretsLeft(server), ...(server.enabled === false ? ["off, as it was"] : [])],
-    };
-  });
-  if (added.size === 0) return { outcomes, envFile };
+  // The user's own servers get their names first.
+  const outcomes = translations
+    .toSorted((a, b) => Number(Boolean(a.server?.projects)) - Number(Boolean(b.server?.projects)))
+    .map(({ entry, ...found }): Outcome => {
+      if (startsGateway(entry.value) || reachesGateway(entry.value, port))
+        return { entry, verdict: "skipped", notes: ["it is the gateway itself"] };
+      return found.server ? draft.take(entry, found) : { entry, verdict: "skipped", notes: [found.problem] };
+    })
+    .sort((a, b) => entries.indexOf(a.entry) - entries.indexOf(b.entry));
+  const distinct = new Map(draft.rules.map((rule) => [JSON.stringify(rule), rule]));
+  const rules = [...distinct.values()].filter((rule) => !hasRule(text, file, rule));
+  if (draft.added.size === 0 && rules.length === 0) return { outcomes, envFile, rules };
 
-  const result = addServers(text, file, added);
+  const result = addRules(draft.added.size > 0 ? addServers(text, file, draft.added) : text, file, rules);
   for (const { name, problem } of parseConfig(result, file, envFile.env).disabled) {
-    const outcome = outcomes.find(({ entry, verdict }) => entry.name === name && verdict === "added");
+    const outcome = outcomes.find((its) => its.name === name && its.verdict === "added");
     if (problem) outcome?.notes.push(`off for now: ${problem}`);
   }
   envFile.save();
   writeText(file, result);
-  return { outcomes, envFile };
+  return { outcomes, envFile, rules };
 }

@@ -5,7 +5,8 @@ import { dig } from "../protocol/json.ts";
 import { ADDED_HEADING } from "./env-file.ts";
 import { type Fields, mapValues } from "./fields.ts";
 import type { HostEntry } from "./host-file.ts";
-import { escapeReferences } from "./references.ts";
+import { type ImportedOAuth, oauthSettings } from "./oauth.ts";
+import { escapeReferences, WORKSPACE } from "./references.ts";
 import { readText } from "./text-file.ts";
 
 export interface ImportedLaunch {
@@ -16,7 +17,7 @@ export interface ImportedLaunch {
   url?: string;
   transport?: string;
   headers?: Record<string, string>;
-  oauth?: { clientId?: string; clientSecret?: string; scope?: string; callbackPort?: string };
+  oauth?: ImportedOAuth;
 }
 
 export interface Reading {
@@ -24,6 +25,8 @@ export interface Reading {
   fields: Fields;
   rewrite(text: string): string;
   notes: Set<string>;
+  /** What the server could do in its host, and cannot in the gateway. */
+  gaps: string[];
   /** The names in `env` whose values came from an `envFile`, and so belong in no config. */
   private: Set<string>;
   /** The folder of the gateway's config. */
@@ -33,14 +36,19 @@ export interface Reading {
 /** Absolute on some platform, or starting from the home folder or a variable. */
 const isAnchored = (path: string): boolean => win32.isAbsolute(path) || /^(~|\$\{)/.test(path);
 
-const looksRelative = (word: string): boolean =>
+export const looksRelative = (word: string): boolean =>
   /(^|=)\.\.?([\\/]|$)/.test(word) ||
   (!isAnchored(word) && /^[^-@:][^:]*\.([cm]?[jt]s|py|sh|rb|php|jar|dll|json|ya?ml|toml|db|sqlite3?)$/.test(word));
 
 function fromEnvFile(reading: Reading): Record<string, string> {
   const given = reading.fields.text("envFile");
   if (given === undefined) return {};
-  const file = resolve(reading.entry.scope.folder, reading.rewrite(given));
+  const path = reading.rewrite(given);
+  if (path.includes(WORKSPACE)) {
+    reading.gaps.push("its envFile is another in each project");
+    return {};
+  }
+  const file = resolve(reading.entry.scope.folder, path);
   const text = readText(file);
   // What `import` has added there belongs to other servers.
   const values = parseEnv(text?.split(ADDED_HEADING)[0] ?? "");
@@ -56,18 +64,25 @@ function fromEnvFile(reading: Reading): Record<string, string> {
 
 /** The gateway would start it in the config's folder, which changes what its relative paths mean. */
 function workingFolder(
-  { entry: { scope }, fields, rewrite, notes, folder }: Reading,
+  { entry: { scope, dialect }, fields, rewrite, notes, folder }: Reading,
   words: string[],
 ): string | undefined {
   const given = rewrite(fields.text("cwd") ?? "");
   if (isAnchored(given)) return given;
+  if (scope.kind === "user" && dialect.startsInProject)
+    return /^\.?\/?$/.test(given) ? WORKSPACE : `${WORKSPACE}/${given.replace(/^\.\//, "")}`;
   const [command = ""] = words;
   const hasRelativePaths = words.some(looksRelative) || (/[\\/]/.test(command) && !isAnchored(command));
   if (!given && !hasRelativePaths && scope.kind !== "project") return undefined;
   const cwd = given ? resolve(scope.folder, given) : scope.folder;
-  if (scope.kind !== "project") notes.add(`its relative paths now start from ${cwd}; change \`cwd\` if that is wrong`);
+  if (scope.kind === "project") return escapeReferences(cwd);
+  notes.add(`its relative paths now start from ${cwd}; change \`cwd\` if that is wrong`);
   return cwd === folder ? undefined : cwd;
 }
+
+/** Codex's `env_vars` holds names, or tables with a `name`. */
+export const variableNames = (list: unknown): string[] =>
+  [list ?? []].flat().map((item) => String(dig(item, "name") ?? item));
 
 export function processLaunch(reading: Reading): ImportedLaunch | undefined {
   const { fields, rewrite, notes } = reading;
@@ -78,21 +93,10 @@ export function processLaunch(reading: Reading): ImportedLaunch | undefined {
   const words = [program[0].trim(), ...program.slice(1), ...(fields.list("args") ?? [])].map(rewrite);
   const [command = "", ...args] = words;
   if (args.length === 0 && / -/.test(command)) notes.add("`command` seems to hold arguments; move them to `args`");
-  const passedOn = Object.fromEntries((fields.list("env_vars") ?? []).map((name) => [name, `\${${name}:-}`]));
+  const passedOn = Object.fromEntries(variableNames(fields.take("env_vars")).map((name) => [name, `\${${name}:-}`]));
   const own = mapValues(fields.map("env", "environment"), rewrite);
   const env = { ...passedOn, ...fromEnvFile(reading), ...own };
   return { command, args, env, cwd: workingFolder(reading, [...words, ...Object.values(own)]) };
-}
-
-function oauthSettings({ fields, rewrite }: Reading): ImportedLaunch["oauth"] {
-  const given = fields.take("oauth", "auth");
-  const text = (value: unknown): string | undefined => (value ? rewrite([value].flat().join(" ")) : undefined);
-  return {
-    clientId: text(dig(given, "clientId") ?? dig(given, "client_id") ?? dig(given, "CLIENT_ID")),
-    clientSecret: text(dig(given, "clientSecret") ?? dig(given, "client_secret") ?? dig(given, "CLIENT_SECRET")),
-    scope: text(dig(given, "scope") ?? dig(given, "scopes") ?? fields.take("scopes")),
-    callbackPort: text(dig(given, "callbackPort")),
-  };
 }
 
 const TRANSPORTS: [RegExp, string][] = [

@@ -1,5 +1,5 @@
 // Finds the secrets that an entry spells out, and puts variables in their place.
-import { KNOWN_TOKEN, SECRET_NAME } from "../config/secret-patterns.ts";
+import { KNOWN_TOKEN, loginsIn, SECRET_NAME, secretsInArgument, secretsInText } from "../config/secret-patterns.ts";
 import { mapValues } from "./fields.ts";
 import type { ImportedServer } from "./translate.ts";
 
@@ -8,33 +8,69 @@ type Keep = (key: string, secret: string) => string | undefined;
 
 const TOKEN = new RegExp(`${KNOWN_TOKEN.source}|\\bBearer [\\w.~+/-]{8}`);
 const NO_SECRET = /^(true|false|\d{0,3})$|^(~|\.{1,2})?\/[\w. -]+\/|^\.{1,2}\/|^\w:\\|^\w+:\/\//i;
-/** In arguments a name is weaker evidence: `--auth oauth`, `--no-auth ./folder`. */
-const SHORTEST_ARGUMENT = 8;
+/** In arguments a name is weaker evidence: `--auth oauth`, `--max-tokens 4096`. */
+const PLAIN_WORD = /^([a-z]{1,7}|\d{1,7}|[-@].*)$/s;
+/** A flag that speaks of a secret and holds none, such as `--key-name`. */
+const ABOUT_A_SECRET = /^--?[\w-]*([-_](name|file|path|dir|type|mode|method|env|var)|keyspace|keywords?|author)(=|$)/i;
+const REFERENCES = /(\$?\$\{(?:[^{}]|\{[^{}]*\})+\})/;
 
 const hasReference = (text: string): boolean => /(?<!\$)\$\{[^{}]+\}/.test(text);
 
-const isInUrl = (text: string): boolean =>
-  /:\/\/[^\s/:@]*:[^\s/]+@/.test(text) ||
-  [...text.matchAll(/[?&]([\w.-]+)=([^&#\s]+)/g)].some(
-    ([, key = "", value = ""]) => SECRET_NAME.test(key) && !NO_SECRET.test(value),
-  );
-
-const isSecret = (text: string, key = ""): boolean =>
-  (SECRET_NAME.test(key) && !NO_SECRET.test(text)) || TOKEN.test(text) || /\bpassword=/i.test(text) || isInUrl(text);
-
-function isSecretArgument(text: string, at: number, all: string[]): boolean {
-  // `--token=X`, docker's `-e TOKEN=X`, mcp-remote's `--header "X-Key: X"`, or else `--token X`.
-  const [, key = /^--(?!no-)([\w-]+)$/.exec(all[at - 1] ?? "")?.[1] ?? "", value = text] =
-    /^-*([\w-]+)(?:=|: *(?!\/\/))(?!=*$)(.*)$/s.exec(text) ?? [];
-  const couldBeOne = value.length >= SHORTEST_ARGUMENT && !/^[-@]/.test(value);
-  return !text.includes("${") && isSecret(value, couldBeOne ? key.split(/[-_]/).at(-1) : "");
+/** The secrets among `found` that are worth moving out of `text`, longest first. */
+function movable(found: string[], text: string, flag = ""): string[] {
+  const passwords = loginsIn(text).map(({ password }) => password);
+  const isPassword = (secret: string): boolean =>
+    passwords.includes(secret) || /passw|^(-u|--user)$/i.test(flag) || /passw/i.test(text.split(secret)[0] ?? "");
+  const literal = text.split(REFERENCES).filter((_, at) => at % 2 === 0);
+  // Where a value may end early or late, it ends before the next `name=`. A token moves without its `Bearer`.
+  const runsOn = (secret: string): boolean =>
+    found.some((short) => secret.startsWith(short) && /^[&;]\s*[\w .-]+=/.test(secret.slice(short.length)));
+  return found
+    .filter((secret) => passwords.includes(secret) || !NO_SECRET.test(secret))
+    .filter((secret) => isPassword(secret) || !PLAIN_WORD.test(secret))
+    .filter((secret) => !runsOn(secret) && !found.includes(/^[\w-]+ +(\S+)$/.exec(secret)?.[1] ?? ""))
+    .filter((secret) => literal.some((part) => part.includes(secret)))
+    .sort((a, b) => b.length - a.length);
 }
 
-/** What identifies a server, its command line or URL, stays as it was written. So a secret there is only pointed out. */
+function inArgument(text: string, before = ""): string[] {
+  const isAbout = ABOUT_A_SECRET.test(text) || ABOUT_A_SECRET.test(before);
+  const found = isAbout ? secretsInText(text.replace(ABOUT_A_SECRET, "")) : secretsInArgument(text, before);
+  return movable(found, text, before);
+}
+
+const inUrl = (url: string): string[] => movable(secretsInText(url), url);
+
+const isSecret = (text: string, key: string): boolean =>
+  (SECRET_NAME.test(key) && !NO_SECRET.test(text)) || TOKEN.test(text) || inUrl(text).length > 0;
+
+/** The secrets that are still spelt out in a server's arguments or URL. */
 export function secretsLeft({ args = [], url = "" }: ImportedServer): string[] {
-  const places = args.flatMap((text, at) => (isSecretArgument(text, at, args) ? [`argument ${at + 1}`] : []));
-  if (!hasReference(url) && isSecret(url)) places.push("its URL");
+  const places = args.flatMap((text, at) => (inArgument(text, args[at - 1]).length > 0 ? [`argument ${at + 1}`] : []));
+  if (inUrl(url).length > 0) places.push("its URL");
   return places.map((place) => `${place} seems to hold a secret; put that in .env, and \${NAME} in its place`);
+}
+
+/** Replaces only the secrets, so that the rest of a command line or URL can still be read. */
+function replaceIn(text: string, secrets: string[], flag: string, keep: Keep): string {
+  const replace = (part: string, secret: string): string => {
+    // A password such as `postgres` may also be the scheme and the user.
+    const [before, after] = part.includes(`:${secret}@`) ? [":", "@"] : ["", ""];
+    const pieces = part.split(before + secret + after);
+    // `$${…}` would be an escape.
+    if (pieces.length === 1 || pieces.slice(0, -1).some((piece) => `${piece}${before}`.endsWith("$"))) return part;
+    const named = /([\w-]+)["']?\s*[=: ]\s*["']?(\w+ )?$/.exec(pieces[0]?.slice(-100) || `${flag} `)?.[1] ?? "";
+    const name = keep(before ? "PASSWORD" : SECRET_NAME.test(named) ? named : "SECRET", secret);
+    return name === undefined ? part : pieces.join(`${before}\${${name}}${after}`);
+  };
+  return secrets.reduce(
+    (result, secret) =>
+      result
+        .split(REFERENCES)
+        .map((part, at) => (at % 2 === 0 ? replace(part, secret) : part))
+        .join(""),
+    text,
+  );
 }
 
 export function moveSecrets(server: ImportedServer, isPrivate: Set<string>, keep: Keep): ImportedServer {
@@ -47,9 +83,13 @@ export function moveSecrets(server: ImportedServer, isPrivate: Set<string>, keep
   const moveAll = (values: Record<string, string>): Record<string, string> =>
     mapValues(values, (text, key) => (isPrivate.has(key) || isSecret(text, key) ? move(text, key) : text));
 
-  const { env, headers, oauth } = server;
+  const { args, url, env, headers, oauth } = server;
   return {
     ...server,
+    ...(args && {
+      args: args.map((text, at) => replaceIn(text, inArgument(text, args[at - 1]), args[at - 1] ?? "", keep)),
+    }),
+    ...(url && { url: replaceIn(url, inUrl(url), "", keep) }),
     ...(env && { env: moveAll(env) }),
     ...(headers && { headers: moveAll(headers) }),
     ...(oauth?.clientSecret && { oauth: { ...oauth, clientSecret: move(oauth.clientSecret, "CLIENT_SECRET") } }),

@@ -14,19 +14,31 @@ export interface Target {
   config: string;
   url?: string;
   profile?: string;
+  /** A variable that the host fills in with its project. */
+  workspace?: string;
 }
 
-export function ownEntry({ config, url, profile }: Target, env: Env): { command: string; args: string[]; env: Env } {
+export function ownEntry(
+  { config, url, profile, workspace }: Target,
+  env: Env,
+): { command: string; args: string[]; env: Env } {
   const names = [...RECORDED, ...(url ? ["SWITCHBOARD_KEY"] : [])].filter((name) => env[name]);
   return {
     command: process.execPath,
-    args: [MAIN, "stdio", ...(url ? ["--url", url] : ["--config", config]), ...(profile ? ["--profile", profile] : [])],
+    args: [
+      MAIN,
+      "stdio",
+      ...(url ? ["--url", url] : ["--config", config]),
+      ...(profile ? ["--profile", profile] : []),
+      ...(workspace && !url ? ["--workspace", workspace] : []),
+    ],
     env: Object.fromEntries(names.map((name) => [name, env[name]])),
   };
 }
 
 const wordsOf = (entry: unknown): string[] =>
   ["command", "command.path", "command.args", "args", "url", "serverUrl", "httpUrl"]
+    .flatMap((path) => [path, `transport.${path}`])
     .flatMap((path) => dig(entry, ...path.split(".")))
     .filter((word) => typeof word === "string");
 

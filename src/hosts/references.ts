@@ -16,6 +16,8 @@ const REFERENCE = new RegExp(
   "g",
 );
 
+export const WORKSPACE = "${workspaceFolder}";
+
 const upperSnake = (text: string): string =>
   text
     .replace(/([a-z])([A-Z])/g, "$1_$2")
@@ -64,6 +66,7 @@ export function referenceRewriter(entry: HostEntry, home: string, notes: Set<str
   const rewrite = (whole: string, inside: string): string => {
     const place = places.get(inside);
     if (place !== undefined) return escapeReferences(place);
+    if (places.has(inside) && inside !== "workspaceFolderBasename") return WORKSPACE;
     const [, kind, rest = ""] = /^(?:(env|file|input):(?!-))?(.*)$/s.exec(inside) ?? [];
     if (kind === "input") return inputVariable(entry, rest);
     if (kind === "file")
@@ -87,3 +90,8 @@ export function referenceRewriter(entry: HostEntry, home: string, notes: Set<str
     });
   };
 }
+
+/** The names of the variables that a config's text refers to. */
+export const variablesIn = (text: string): string[] => [
+  ...new Set(text.match(/(?<=\$\{(?:env:)?)(?<!\$\$\{(?:env:)?)\w+(?=\}|:-)/g)),
+];

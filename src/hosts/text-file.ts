@@ -4,16 +4,19 @@ import {
   existsSync,
   lstatSync,
   mkdirSync,
+  readdirSync,
   readFileSync,
   readlinkSync,
   realpathSync,
+  rmSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import writeAtomically from "write-file-atomic";
 import { messageOf } from "../protocol/errors.ts";
 
 export const OWNER_ONLY = 0o600;
+const KEPT_BACKUPS = 3;
 
 /** Undefined if there is no such file. Other encodings are refused, as writing them back would garble them. */
 export function readText(file: string): string | undefined {
@@ -41,10 +44,14 @@ export function writeText(file: string, content: string | Buffer, mode?: number)
   writeAtomically.sync(target, content, { tmpfileCreated, ...(mode !== undefined && { mode }) });
 }
 
-/** Copies a file to a new name beside it, and gives that name. */
+/** Copies a file to a new name beside it, and gives that name. Older copies go, as they may hold keys. */
 export function backUp(file: string): string {
   const backup = `${file}.switchboard-${new Date().toISOString().replace(/[-:.]/g, "")}.bak`;
   writeText(backup, readFileSync(file), OWNER_ONLY);
+  const isOwn = (name: string): boolean =>
+    name.replace(/\.switchboard-\d{8}T\d{9}Z\.bak$/, "/") === `${basename(file)}/`;
+  const older = readdirSync(dirname(file)).filter((name) => isOwn(name) && name !== basename(backup));
+  for (const name of older.sort().slice(0, 1 - KEPT_BACKUPS)) rmSync(join(dirname(file), name), { force: true });
   return backup;
 }
 

@@ -7,12 +7,16 @@ import type { Env } from "../config/variables.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import { Fields } from "./fields.ts";
+import { homeFolder } from "./folders.ts";
 import type { HostEntry } from "./host-file.ts";
 import { type ImportedLaunch, processLaunch, type Reading, remoteLaunch } from "./launch.ts";
-import { homeFolder } from "./locations.ts";
-import { referenceRewriter } from "./references.ts";
+import { isApproved, type Restrictions, restrictionsOf } from "./policies/restrictions.ts";
+import { type Ask, allowedByBoth } from "./policies/tool-rules.ts";
+import { escapeReferences, referenceRewriter } from "./references.ts";
+import { hostSandbox } from "./sandbox.ts";
 
 export interface ImportedServer extends ImportedLaunch {
+  projects?: string[];
   enabled?: false;
   allow?: string[];
   deny?: string[];
@@ -20,17 +24,41 @@ export interface ImportedServer extends ImportedLaunch {
   startTimeout?: string;
 }
 
-export type Translation =
-  { server: ImportedServer; notes: string[]; private: Set<string> } | { server?: undefined; problem: string };
+export interface Translated {
+  server: ImportedServer;
+  /** The calls that the host asks about. */
+  asks: Ask[];
+  notes: string[];
+  private: Set<string>;
+  /** Why the gateway cannot take the place of the host's entry. */
+  stays?: string;
+  /** It is off only because its host asks before running a project's server, and there is no sign of a yes. */
+  isUnapproved: boolean;
+}
+
+export type Translation = Translated | { server?: undefined; problem: string };
+
+/** Hosts' words for the tools to offer, and for those to hide. */
+const ALLOW_KEYS = ["includeTools", "enabled_tools", "enabledTools", "allowedTools", "allowed_tools"];
+const DENY_KEYS = ["excludeTools", "disabledTools", "disabled_tools", "deniedTools", "blockedTools", "disallowedTools"];
+/** A server loses nothing without these: they label it, or spare the user a question. */
+const DISPENSABLE =
+  /^(autoApprove|alwaysAllow|alwaysLoad|trust|description|title|icon|gallery|version|dev|watchPaths|required|metadata|catalog|id|supports_parallel_tool_calls|\$.*|_.*|\/\/.*|comments?)$/;
 
 /** Hosts that count `timeout` in seconds stop at an hour, so anything more is milliseconds. */
 const MOST_SECONDS = 3600;
 
-function timeouts({ fields, entry, notes }: Reading): Pick<ImportedServer, "timeout" | "startTimeout"> {
+/** People write a huge number for "never", and a timer holds 24 days. */
+const inWords = (ms: number): string => formatDuration(Math.min(Math.round(ms), 24 * 86_400_000));
+
+function timeouts(
+  { fields, entry, notes }: Reading,
+  usual: number | undefined,
+): Pick<ImportedServer, "timeout" | "startTimeout"> {
   const duration = (unit: number, ...keys: string[]): string | undefined => {
     const ms = Math.round(Number(fields.take(...keys) ?? 0) * unit);
     if (Number.isNaN(ms)) notes.add(`not carried over: ${keys[0]}, which is not a number`);
-    return ms > 0 ? formatDuration(ms) : undefined;
+    return ms > 0 ? inWords(ms) : undefined;
   };
   fields.lift("timeout");
   const bare = Number(dig(entry.value, "timeout"));
@@ -38,30 +66,34 @@ function timeouts({ fields, entry, notes }: Reading): Pick<ImportedServer, "time
   if (bare > 0 && unit === 0)
     notes.add(`timeout ${bare} has no clear unit; add \`timeout: ${bare}s\` or \`${bare}ms\``);
   return {
-    timeout: duration(unit, "timeout") ?? duration(1000, "tool_timeout_sec") ?? duration(1, "execution", "request"),
+    timeout:
+      duration(unit, "timeout") ??
+      duration(1000, "tool_timeout_sec") ??
+      duration(1, "execution", "request") ??
+      (usual ? inWords(usual) : undefined),
     startTimeout:
       duration(1000, "startup_timeout_sec") ?? duration(1, "startup_timeout_ms", "connectionTimeout", "startup"),
   };
 }
 
-function isEnabled({ fields, entry: { name, root, path } }: Reading): boolean {
-  const lists = (...keys: string[]): boolean | undefined => {
-    const names = dig(root, ...keys);
-    return Array.isArray(names) ? names.includes(name) : undefined;
-  };
-  const flags = [String(fields.take("enabled")) === "false", String(fields.take("disabled")) === "true"];
-  const isListedOff =
-    lists("mcp", "excluded") || lists("mcp", "allowed") === false || lists(...path.slice(0, -1), "disabledMcpServers");
-  return !flags.includes(true) && !isListedOff;
+function isSwitchedOff({ fields }: Reading): boolean {
+  const switches = [
+    ["enabled", "false"],
+    ["isActive", "false"],
+    ["disabled", "true"],
+  ];
+  return switches.map(([key = "", off]) => String(fields.take(key)) === off).includes(true);
 }
 
-/** OpenCode turns tools off at the top of its file, by globs on `<server>_<tool>`. */
-function deniedAtTop({ name, root }: HostEntry): string[] {
-  return Object.entries(dig(root, "tools") ?? {}).flatMap(([glob, isOn]) => {
-    if (isOn !== false) return [];
-    if (glob === `${name}*`) return ["*"];
-    return glob.startsWith(`${name}_`) ? [glob.slice(name.length + 1)] : [];
-  });
+function toolFilters({ fields, entry }: Reading, host: Restrictions): Pick<ImportedServer, "allow" | "deny"> {
+  // A list of `tools` is GitHub Copilot's. Codex's table of that name, and its default, are read with its policy.
+  const lists = [...ALLOW_KEYS, ...(Array.isArray(dig(entry.value, "tools")) ? ["tools"] : [])];
+  if (entry.dialect.id === "codex") for (const key of ["tools", "default_tools_approval_mode"]) fields.take(key);
+  // Gemini CLI ignores what follows a name in parentheses.
+  const names = (key: string): string[] | undefined => fields.list(key)?.map((name) => name.replace(/\(.*/s, ""));
+  const allow = lists.map(names).reduce(allowedByBoth, host.allow);
+  const deny = new Set([...DENY_KEYS.flatMap((key) => names(key) ?? []), ...host.deny]);
+  return { allow: allow?.includes("*") ? undefined : allow, deny: [...deny] };
 }
 
 /** Leaves out what says nothing. An empty `allow` does say something. */
@@ -73,26 +105,52 @@ function tidy<Settings extends object>(settings: Settings): Partial<Settings> {
   return Object.fromEntries(entries);
 }
 
-function read(reading: Reading): ImportedServer {
-  const { fields, entry } = reading;
+function check(server: ImportedServer): void {
+  // One bad entry would keep the whole config from loading. A URL can be judged only once its variables are filled.
+  const { error } = serverSchema.safeParse(server.url?.includes("${") ? { ...server, url: "http://host" } : server);
+  const [mistake] = schemaMistakes(error?.issues ?? []);
+  if (mistake) throw new Error(`${mistake.path.join(".")}: ${mistake.message}`);
+}
+
+function read(reading: Reading, env: Env): Translated {
+  const { fields, entry, notes, gaps } = reading;
   fields.lift("transport");
   const type = fields.text("type", "transportType", "transport");
   const launch =
     (type === "stdio" ? processLaunch(reading) : undefined) ?? remoteLaunch(reading, type) ?? processLaunch(reading);
   if (!launch) throw new Error("it has no command or URL; an extension or a hub may provide it");
   for (const label of ["name", "source"]) fields.take(label);
-  const server = tidy({
-    ...launch,
-    enabled: isEnabled(reading) ? undefined : (false as const),
-    allow: fields.list("includeTools", "enabled_tools"),
-    deny: [...(fields.list("excludeTools", "disabledTools", "disabled_tools") ?? []), ...deniedAtTop(entry)],
-    ...timeouts(reading),
-  });
-  // One bad entry would keep the whole config from loading. A URL can be judged only once its variables are filled.
-  const { error } = serverSchema.safeParse(server.url?.includes("${") ? { ...server, url: "http://host" } : server);
-  const [mistake] = schemaMistakes(error?.issues ?? []);
-  if (mistake) throw new Error(`${mistake.path.join(".")}: ${mistake.message}`);
-  return server;
+  const host = restrictionsOf(entry, env);
+  const { looser: unsandboxed, ...sandbox } = hostSandbox(reading);
+  const settings = { ...toolFilters(reading, host), ...timeouts(reading, host.timeout), ...sandbox };
+  const wasOff = isSwitchedOff(reading);
+
+  const { unread } = fields;
+  if (unread.length > 0) notes.add(`not carried over: ${unread.join(", ")}`);
+  const needed = unread.filter((key) => !DISPENSABLE.test(key));
+  if (needed.length > 0) gaps.push(`the gateway has no ${needed.join(", ")}`);
+  const filter = needed.find((key) => /tool|permission|sandbox/i.test(key));
+  const looser = unsandboxed ?? host.looser ?? (filter && `${filter} may restrict it`);
+  const isUnapproved = !isApproved(entry, env);
+  const reasons = [
+    wasOff && "off, as it was",
+    host.off && `off, as the host's ${host.off} has it`,
+    looser && "off, so that it gets no more than the host allowed",
+    isUnapproved && "off, as there is no sign that you approved it in its host; to run it, set `enabled: true`",
+  ];
+  const off = reasons.find((reason) => reason);
+  const isProjects = entry.scope.kind === "project" && (!entry.isNamed || entry.path[0] === "projects");
+  const projects = isProjects ? [escapeReferences(entry.scope.folder)] : undefined;
+  const server = tidy({ ...launch, projects, enabled: off ? (false as const) : undefined, ...settings });
+  check(server);
+  return {
+    server,
+    asks: host.asks,
+    notes: [...notes, ...host.notes, ...(off ? [off] : [])],
+    private: reading.private,
+    stays: looser ?? host.stricter ?? gaps[0],
+    isUnapproved: isUnapproved && !wasOff && !host.off && !looser,
+  };
 }
 
 /** `folder` is that of the gateway's config. Secrets are still in the result. */
@@ -100,12 +158,9 @@ export function translate(entry: HostEntry, folder: string, env: Env): Translati
   if (!isObject(entry.value) || entry.name === "") return { problem: "it is not a named server's settings" };
   const notes = new Set<string>();
   const rewrite = referenceRewriter(entry, homeFolder(env), notes);
-  const reading: Reading = { entry, fields: new Fields(entry.value), rewrite, notes, private: new Set(), folder };
+  const fields = new Fields(entry.value);
   try {
-    const server = read(reading);
-    const { unread } = reading.fields;
-    if (unread.length > 0) notes.add(`not carried over: ${unread.join(", ")}`);
-    return { server, notes: [...notes], private: reading.private };
+    return read({ entry, fields, rewrite, notes, gaps: [], private: new Set(), folder }, env);
   } catch (error) {
     return { problem: messageOf(error) };
   }

@@ -8,14 +8,20 @@ import { BUNDLED_CONFIG, USER_CONFIG } from "../../config/paths.ts";
 import type { Era } from "../../protocol/eras.ts";
 
 /** A config whose only server is the gateway at `url`. Its key is `SWITCHBOARD_KEY`, which `folder`'s .env may set. */
-export function remoteConfig(url: string, profile: string | undefined, era: Era, folder = process.cwd()): Config {
+export function remoteConfig(
+  url: string,
+  profile: string | undefined,
+  era: Era,
+  folder = process.cwd(),
+  environment = process.env,
+): Config {
   if (!/^https?:\/\//.test(url) || !URL.canParse(url))
     throw new Error("--url must be a URL such as http://127.0.0.1:7447/mcp");
   const endpoint = new URL(url);
   if (endpoint.pathname === "/") endpoint.pathname = "/mcp";
   if (profile !== undefined)
     endpoint.pathname = `${endpoint.pathname.replace(/\/$/, "")}/${encodeURIComponent(profile)}`;
-  const { env } = parseConfig("servers: {}", BUNDLED_CONFIG, process.env, folder);
+  const { env } = parseConfig("servers: {}", BUNDLED_CONFIG, environment, folder);
   const headers = env.SWITCHBOARD_KEY ? { Authorization: "Bearer ${SWITCHBOARD_KEY}" } : {};
   // The running gateway has the timeouts and limits that count.
   const gateway = { url: endpoint.href, transport: "http", headers, era, prefix: false, roots: "host", timeout: "1d" };

@@ -1,0 +1,37 @@
+// Asks a running gateway for its lists, as the host's bridge will.
+import { dirname, join } from "node:path";
+import { USER_CONFIG } from "../../config/paths.ts";
+import type { Env } from "../../config/variables.ts";
+import { remoteConfig } from "../running/bridge.ts";
+import { withGateway } from "../running/lifetime.ts";
+import { liveListing } from "../running/live-listing.ts";
+
+const PATIENCE_MS = 15_000;
+
+/** Throws if the gateway at `url` turns the host away. If none answers there, which may change, it says why. */
+export async function probe(url: string, profile: string | undefined, env: Env): Promise<string | undefined> {
+  let silence: string | undefined;
+  const config = remoteConfig(url, profile, "modern", dirname(USER_CONFIG), env);
+  await withGateway(
+    config,
+    async (bridge) => {
+      for (const upstream of bridge.upstreams) {
+        const found = await liveListing(bridge, upstream, PATIENCE_MS);
+        if (found.listing) continue;
+        const { httpStatus, reason, message } = found.problem;
+        if (httpStatus === 401 || reason === "login_needed") {
+          const why = config.env.SWITCHBOARD_KEY
+            ? "refuses the key in SWITCHBOARD_KEY"
+            : `needs a key; set SWITCHBOARD_KEY, which with --project must be in ${join(dirname(USER_CONFIG), ".env")}`;
+          throw new Error(`not connected: the gateway ${why}`);
+        }
+        if (httpStatus !== undefined && httpStatus < 500)
+          throw new Error(`not connected: ${message}; check --url, --profile and the key's profile`);
+        silence = message;
+      }
+      return 0;
+    },
+    () => {},
+  );
+  return silence;
+}
