@@ -111,6 +111,6 @@ export class Draft {
     if (found.stays) notes.push(`it stays with the host: ${found.stays}`);
     if (verdict !== "differs")
       this.rules.push(...found.asks.map((ask) => askRule(prefixOf(name, this.#get(name)), ask)));
-    return { entry, verdict, notes, name, server: verdict === "added" ? this.added.get(name) : undefined };
+    return { entry, verdict, notes, name, server: this.added.get(name) };
   }
 }

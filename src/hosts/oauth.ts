@@ -9,6 +9,9 @@ export interface ImportedOAuth {
   scope?: string;
   callbackPort?: string;
   redirectUri?: string;
+  issuer?: string;
+  authorizationUrl?: string;
+  tokenUrl?: string;
 }
 
 const LOOPBACK = /^http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(\/|$)/;
@@ -37,8 +40,11 @@ export function oauthSettings({ fields, rewrite, entry, notes }: Reading): Impor
     scope: text(own.take("scope", "scopes") ?? fields.take("scopes")),
     callbackPort: redirectUri ? undefined : port,
     redirectUri,
+    issuer: text(own.take("issuer")),
+    authorizationUrl: text(own.take("authorizationUrl")),
+    tokenUrl: text(own.take("tokenUrl")),
   };
-  if (clientId && !redirectUri)
+  if ((clientId || named) && !redirectUri)
     notes.add("if `login` is refused, set `oauth.redirectUri` to a loopback address that its client is registered for");
   own.take("enabled");
   if (own.unread.length > 0) notes.add(`not carried over: ${own.unread.map((key) => `oauth.${key}`).join(", ")}`);

@@ -25,8 +25,8 @@ describe("a host's format is known by its content", () => {
     });
     expect(lab.servers).toEqual({
       a: { url: "${BASE:-https://a.test}/mcp", transport: "http", timeout: "1500ms", oauth: { clientId: "me" } },
-      b: { command: "b", cwd: "/srv/shop" },
-      c: { command: "c", cwd: "/srv/shop", enabled: false },
+      b: { command: "b", cwd: "/srv/shop", projects: ["/srv/shop"], timeout: "30m" },
+      c: { command: "c", cwd: "/srv/shop", projects: ["/srv/shop"], timeout: "30m", enabled: false },
     });
   });
 
@@ -34,6 +34,20 @@ describe("a host's format is known by its content", () => {
     const oauth = { clientId: "me", callbackPort: 8123 };
     const { lab } = importing({ mcpServers: { a: { type: "http", url: "https://a.test/mcp", oauth } } });
     expect(lab.launch("a").oauth).toMatchObject(oauth);
+  });
+
+  test.each([
+    [".mcp.json", { callbackPort: 8123 }, "http://localhost:8123/callback"],
+    ["opencode.json", {}, "http://127.0.0.1:19876/mcp/oauth/callback"],
+    [".vscode/mcp.json", {}, "http://127.0.0.1:33418/"],
+    [".gemini/settings.json", { redirectUri: "http://localhost:7777/back" }, "http://localhost:7777/back"],
+    [".cursor/mcp.json", { redirectUri: "cursor://back" }, undefined],
+  ])("an OAuth client of %s keeps the redirect that it was registered for", (file, given, redirectUri) => {
+    const lab = new Mover();
+    const a = { url: "https://a.test/mcp", oauth: { clientId: "me", ...given } };
+    const report = lab.import(file, { mcpServers: { a } });
+    expect(lab.launch("a").oauth).toEqual({ clientId: "me", redirectUri });
+    expect(report.a.includes("oauth.redirectUri")).toBe(!redirectUri);
   });
 
   test("VS Code's prompts become each server's own variables, also from its settings file", () => {
@@ -83,7 +97,7 @@ describe("a host's format is known by its content", () => {
     });
     expect(lab.servers).toEqual({
       a: { url: "https://a.test/%C3%A9", transport: "http", headers: { Authorization: "Bearer ${T}" }, timeout: "2s" },
-      b: { command: "b", env: { D: "${APPDATA}\\b" }, enabled: false, allow: ["get"], deny: ["put"] },
+      b: { command: "b", env: { D: "${APPDATA}\\b" }, enabled: false, allow: ["get"], deny: ["put"], timeout: "10m" },
     });
   });
 
@@ -105,7 +119,7 @@ startup_timeout_sec = 30
     const headers = { "X-One": "1", "X-Two": "${TWO}", Authorization: "Bearer ${T}" };
     expect(lab.servers).toEqual({
       "a.b": { url: "https://a.test/mcp", headers, timeout: "1500ms" },
-      c: { command: "c", env: { LANG: "${LANG:-}" }, enabled: false, allow: [], startTimeout: "30s" },
+      c: { command: "c", env: { LANG: "${LANG:-}" }, enabled: false, allow: [], startTimeout: "30s", timeout: "5m" },
     });
   });
 

@@ -19,16 +19,25 @@ describe("secrets", () => {
     expect(lab.launch("remote")).toMatchObject(remote);
   });
 
-  test("in arguments and URLs stay, and are pointed out without being shown", () => {
+  test("in arguments and URLs move too, and what surrounds them stays", () => {
     const lab = new Mover();
-    const args = ["--api-key", "hush-flag", "--token=hush-equals", "-e", "DB_PASSWORD=hush-docker", "--auth", "oauth"];
-    args.push("--header", "Authorization: Bearer hush-bridge", "--key-name", "production", "pg://me:hush@db");
-    const servers = { local: { command: "run", args }, remote: { url: "https://r.test/mcp?v=2&apiKey=hush-query" } };
+    const args = [
+      ["--api-key", "hush-flag", "--token=hush-equals", "-e", "DB_PASSWORD=hush", "-u", "me:hush"],
+      ["--header", "Authorization: Bearer hush-bridge", "--dsn", "pg://me:hush@db/x", "me:hush@tcp(db)/x"],
+      ['{"apiKey":"hush-json","v":2}', "Server=db;Password=hush;Database=x", `ghp_${"hush".repeat(5)}`],
+    ].flat();
+    const plain = ["--auth", "oauth", "--key-name", "production", "--max-tokens", "4096", "--token-file", "/etc/a/t"];
+    const servers = {
+      local: { command: "run", args: [...args, ...plain] },
+      remote: { url: "https://r.test/mcp?apiKey=hush%2Fquery&v=2" },
+    };
     const report = lab.import("host.json", hostWith(servers));
-    expect(lab.servers).toEqual(servers);
-    expect(report.local.match(/(?<=argument )\d+/g)).toEqual(["2", "3", "5", "9", "12"]);
-    expect(report.remote).toContain("its URL seems to hold a secret");
-    expect(JSON.stringify(report)).not.toContain("hush");
+    expect(lab.read("gateway.yaml") + JSON.stringify(report)).not.toContain("hush");
+    expect(lab.servers.local.args.slice(args.length)).toEqual(plain);
+    expect(lab.servers.local.args).toContain("pg://me:${LOCAL_PASSWORD}@db/x");
+    expect(lab.servers.remote.url).toBe("https://r.test/mcp?apiKey=${REMOTE_API_KEY}&v=2");
+    for (const name of ["local", "remote"]) expect(lab.launch(name)).toMatchObject(servers[name]);
+    expect(lab.import("host.json", hostWith(servers))).toEqual({ local: "same", remote: "same" });
   });
 
   test("survive any characters", () => {
@@ -75,10 +84,16 @@ describe("paths", () => {
     expect(lab.read("gateway.yaml")).not.toContain("hush");
   });
 
-  test("in the user's own file have no workspace, which is reported", () => {
+  test("in the user's own file follow the project, as its host's did", () => {
     const lab = new Mover();
-    const report = lab.import(".cursor/mcp.json", hostWith({ a: { command: "a", args: ["${workspaceFolder}"] } }));
-    expect(report.a).toMatch(/only the host knows.*WORKSPACE_FOLDER is not set/);
+    lab.import(".cursor/mcp.json", hostWith({ a: { command: "a", args: ["${workspaceFolder}"] } }));
+    lab.import(".codex/config.toml", '[mcp_servers]\nb.command = "b"\nc = { command = "c", cwd = "./tools" }\n');
+    const launch = (name) => lab.launch(name, { SWITCHBOARD_WORKSPACE: "/srv/shop" });
+    expect([launch("a").args, launch("b").cwd, launch("c").cwd]).toEqual([
+      ["/srv/shop"],
+      "/srv/shop",
+      "/srv/shop/tools",
+    ]);
   });
 
   test("to the gateway's own .env give a server none of the others' secrets", () => {

@@ -32,10 +32,22 @@ export class Mover extends Lab {
     return this.load(undefined, env).servers.find((server) => server.name === name)?.launch;
   }
 
+  /** Imports a file as `import` does one that it has found by itself. */
+  discover(name, content, extraEnv) {
+    return this.import(name, content, extraEnv, false);
+  }
+
+  get rules() {
+    return parse(this.read("gateway.yaml")).rules;
+  }
+
   /** Imports in this process, and gives each server's verdict and notes by its name. */
-  import(name, content, extraEnv) {
+  import(name, content, extraEnv, isNamed = true) {
     const [file, env] = [this.put(name, content), { ...this.env, ...extraEnv }];
-    const entries = hostEntries(parseAnySyntax(readText(file), file), file, env);
+    const entries = hostEntries(parseAnySyntax(readText(file), file), file, env).map((entry) => ({
+      ...entry,
+      isNamed,
+    }));
     const { outcomes } = importServers(entries, this.configFile, env);
     return Object.fromEntries(
       outcomes.map(({ entry, verdict, notes }) => [entry.name, [verdict, ...notes].join("; ")]),
