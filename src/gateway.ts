@@ -49,6 +49,8 @@ export interface SwitchboardOptions {
   onlyHost?: StdioHost;
   /** Whether history is kept where the config does not say. Default: true. */
   keepsHistory?: boolean;
+  /** Set so that a slow starter is not listed from its saved catalog. */
+  waitsForLiveLists?: boolean;
 }
 
 /** After the deadline, the failures of the calls that it cut short get this long to reach their hosts. */
@@ -108,7 +110,7 @@ export class Switchboard implements Core {
   private constructor(
     given: Config,
     parts: Pick<Switchboard, "secrets" | "log" | "store">,
-    { onlyHost, keepsHistory = true }: SwitchboardOptions,
+    { onlyHost, waitsForLiveLists, keepsHistory = true }: SwitchboardOptions,
   ) {
     const config = runnable(given, onlyHost !== undefined);
     this.secrets = parts.secrets;
@@ -142,6 +144,7 @@ export class Switchboard implements Core {
       configFile: config.file,
       stateFolder: stateFolder(config.env),
       onlyHost,
+      waitsForLiveLists,
       deadline: new Cancellation(),
       closedAt: new Map(),
       open: this.#open,

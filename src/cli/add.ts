@@ -35,7 +35,7 @@ function addTo(draft: ConfigDraft, name: string, given: ImportedServer): void {
     return variable;
   });
   draft.text = addServers(draft.text, file, new Map([[name, server]]));
-  draft.save();
+  draft.save(name);
   say(`Added ${name} to ${file}`);
   if (server.cwd) say(`It runs in ${server.cwd}`);
   if (envFile.added.length > 0) say(`Saved in ${envFile.file}: ${envFile.added.join(", ")}`);

@@ -35,7 +35,11 @@ async function connectAgent(
   url: string | undefined,
 ): Promise<{ client: Client; close(): Promise<void> }> {
   const own = url ? remoteConfig(url, undefined, "legacy") : config;
-  const gateway = await Switchboard.start(own, { log: url ? () => {} : commandLog, onlyHost: new StdioHost() });
+  const gateway = await Switchboard.start(own, {
+    log: url ? () => {} : commandLog,
+    onlyHost: new StdioHost(),
+    waitsForLiveLists: Boolean(url),
+  });
   const client = new Client({ ...PRODUCT, name: "switchboard-agent" }, { capabilities: TERMINAL_CAPABILITIES });
   const close = async (): Promise<void> => {
     await client.close();

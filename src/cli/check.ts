@@ -1,5 +1,5 @@
 import { sortTools } from "../catalog/catalog.ts";
-import { type Config, inEveryProject, loadConfig } from "../config/load.ts";
+import { type Config, loadForServers } from "../config/load.ts";
 import { checkExposure } from "../edge/http/guard.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -57,7 +57,7 @@ function chosen(config: Config, names: string[]): Config {
 }
 
 export function check(names: string[], options: { config?: string; timeout: number }): Promise<number> {
-  const loaded = chosen(inEveryProject(loadConfig(options.config)), names);
+  const loaded = chosen(loadForServers(options.config, names), names);
   const config: Config = { ...loaded, audit: undefined, log: { level: "warn", payloads: false } };
   const warnings = new Set(refusedByServe(config));
   const collect = (line: string): void => {

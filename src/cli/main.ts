@@ -58,6 +58,7 @@ program
   .option("--json", "print their full definitions")
   .option("--profile <name>", "show only this profile")
   .option("--url <url>", "use the gateway that runs at this URL")
+  .option("--timeout <seconds>", "how long to wait for a server", seconds, 20)
   .action(action(async () => (await import("./tools.ts")).tools));
 
 program

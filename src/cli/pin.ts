@@ -1,4 +1,4 @@
-import { inEveryProject, loadConfig } from "../config/load.ts";
+import { loadForServers } from "../config/load.ts";
 import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { writeText } from "../hosts/text-file.ts";
 import { dig } from "../protocol/json.ts";
@@ -24,7 +24,7 @@ function changes(before: PinnedTools | undefined, after: PinnedTools): string[] 
 }
 
 export function pin(names: string[], options: { config?: string; check?: boolean }): Promise<number> {
-  const config = inEveryProject(loadConfig(options.config));
+  const config = loadForServers(options.config, names);
   const unknown = names.find((name) => !config.servers.some((server) => server.name === name));
   if (unknown !== undefined) throw new Error(`there is no enabled server ${unknown} in ${config.file}`);
   const isChosen = ({ name }: { name: string }): boolean => names.length === 0 || names.includes(name);

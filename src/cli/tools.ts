@@ -1,7 +1,11 @@
+import { waitFor } from "../async/cancellation.ts";
 import { localRequest } from "../edge/local.ts";
+import type { Switchboard } from "../gateway.ts";
+import type { Caller } from "../protocol/call.ts";
 import { Json } from "../protocol/json.ts";
 import { type TargetOptions, withTarget } from "./running/target.ts";
 import { printable } from "./terminal/printable.ts";
+import { progress } from "./terminal/progress.ts";
 
 function table(tools: Json[]): string {
   const width = Math.max(...tools.map(({ value }) => String(value.name).length));
@@ -13,8 +17,21 @@ function table(tools: Json[]): string {
   return rows.map((row) => `${row}\n`).join("");
 }
 
-export function tools(options: TargetOptions & { json?: boolean }): Promise<number> {
+/** Waits for the servers that are starting. A lazy one with a saved catalog is not started. */
+async function liveLists(gateway: Switchboard, caller: Caller, patienceMs: number): Promise<void> {
+  const waiting = new Set(gateway.upstreams.map(({ name }) => name));
+  const line = progress(waiting);
+  const starts = gateway.upstreams.map(async (upstream) => {
+    await upstream.starting(caller);
+    waiting.delete(upstream.name);
+  });
+  await waitFor(Promise.all(starts), patienceMs);
+  line.stop();
+}
+
+export function tools(options: TargetOptions & { json?: boolean; timeout: number }): Promise<number> {
   return withTarget(options, async (gateway, caller) => {
+    if (gateway.views.knows(caller.profile)) await liveLists(gateway, caller, options.timeout * 1000);
     const { body, failure } = await localRequest(gateway, "tools/list", Json.empty, caller);
     if (failure) throw failure;
     const listed = body.array("tools").filter((tool) => tool !== undefined);
@@ -22,7 +39,7 @@ export function tools(options: TargetOptions & { json?: boolean }): Promise<numb
     if (listed.length === 0) gateway.log.warn(`there are no tools; the config is ${gateway.config.file}`);
     for (const upstream of gateway.upstreams) {
       if (upstream.status().state === "starting")
-        upstream.log.warn("is still starting; `switchboard check` waits for it");
+        upstream.log.warn("is still starting, and is left out; --timeout waits longer");
     }
     return 0;
   });

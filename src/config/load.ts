@@ -4,7 +4,9 @@ import { parse as parseEnv } from "dotenv";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Reason } from "../protocol/reasons.ts";
+import { catalogKey } from "./catalog-key.ts";
 import { inheritable } from "./child-env.ts";
+import { CommandVariables, type VariableOptions } from "./command-variables.ts";
 import { encodeFixedArguments } from "./fixed-arguments.ts";
 import { readLock } from "./lock.ts";
 import { type Mistake, referenceMistakes, schemaMistakes } from "./mistakes.ts";
@@ -13,6 +15,7 @@ import { adoptPasted } from "./pasted.ts";
 import { BUNDLED_CONFIG, findConfig, stateFolder } from "./paths.ts";
 import { placeRules, ruleMistakes } from "./rules.ts";
 import type { Rule } from "./rules-schema.ts";
+import type { Outcome } from "./run-command.ts";
 import { confine } from "./sandbox/confine.ts";
 import { type ConfigEntries, configSchema } from "./schema.ts";
 import { readScripts } from "./scripts.ts";
@@ -39,6 +42,8 @@ export interface Config extends Omit<ConfigEntries, "servers"> {
   /** The process's environment over `.env`. */
   env: Env;
   secrets: string[];
+  /** What the commands of `variables` gave, for a reload to use again. */
+  commandOutcomes: Map<string, Outcome>;
   /** Every file that went into this config, whether or not it exists. */
   inputs: string[];
 }
@@ -52,14 +57,15 @@ function read(file: string): string {
 }
 
 /** Reads and checks a config: the given file, else `./gateway.yaml`, else the user's, else the bundled one. */
-export function loadConfig(path?: string, environment: Env = process.env): Config {
+export function loadConfig(path?: string, environment: Env = process.env, options?: VariableOptions): Config {
   const file = findConfig(path);
   // In a clone, the bundled file is also the one that people edit and name with --config.
-  return parseConfig(read(file), file, environment, path === undefined ? folderOf(file) : dirname(file));
+  return parseConfig(read(file), file, environment, path === undefined ? folderOf(file) : dirname(file), options);
 }
 
 /** Reads a config again, from where it came. */
-export const reloadConfig = ({ file, folder }: Config): Config => parseConfig(read(file), file, process.env, folder);
+export const reloadConfig = ({ file, folder }: Config, options?: VariableOptions): Config =>
+  parseConfig(read(file), file, process.env, folder, options);
 
 /** A config with the servers of every project, for commands that look after servers instead of offering them. */
 export const inEveryProject = (config: Config): Config => ({
@@ -67,6 +73,10 @@ export const inEveryProject = (config: Config): Config => ({
   servers: [...config.servers, ...config.otherProjects],
   otherProjects: [],
 });
+
+/** Loads a config for such a command. Of `variables`, it runs what the named servers need, or with no names what any does. */
+export const loadForServers = (path: string | undefined, names: string[]): Config =>
+  inEveryProject(loadConfig(path, process.env, { isNeeded: (name) => names.length === 0 || names.includes(name) }));
 
 const folderOf = (file: string): string => (file === BUNDLED_CONFIG ? process.cwd() : dirname(file));
 
@@ -88,18 +98,25 @@ export function configEnv(path?: string): Env {
   return withEnvFile(process.env, path === undefined ? folderOf(file) : dirname(file));
 }
 
-export function parseConfig(text: string, file: string, environment: Env, folder = folderOf(file)): Config {
+export function parseConfig(
+  text: string,
+  file: string,
+  environment: Env,
+  folder = folderOf(file),
+  options: VariableOptions = {},
+): Config {
   const envFile = join(folder, ".env");
   const env = withEnvFile(environment, folder);
   const source = new YamlFile(file, text);
   const warnings: string[] = [];
-  const { value, problems, filled, templates, files } = expand(adoptPasted(source, warnings), env, folder, () =>
-    workspaceFolder(env),
-  );
+  const written = adoptPasted(source, warnings);
+  const commands = new CommandVariables(written, env, folder, options);
+  const workspace = (): string => workspaceFolder(env);
+  const { value, problems, filled, templates, files } = expand(written, env, folder, workspace, commands.lookUp);
   const fail = (mistakes: Mistake[]): never => {
     throw new ConfigError(mistakes.map(({ path, message }) => source.say(path, message)).join("\n"));
   };
-  const elsewhere = problems.filter(({ path }) => path[0] !== "servers");
+  const elsewhere = problems.filter(({ path }) => path[0] !== "servers" && path[0] !== "variables");
   if (elsewhere.length > 0) fail(elsewhere);
 
   const disabled = takeOutUnfilled(dig(value, "servers"), problems, source);
@@ -129,6 +146,8 @@ export function parseConfig(text: string, file: string, environment: Env, folder
       });
     else disabled.push({ name });
   }
+  for (const server of servers)
+    server.catalogKey = catalogKey(server, dig(written, "servers", server.name), filled, (name) => commands.has(name));
   const audit = entries.audit && resolvePath(folder, entries.audit);
   const ownFiles = [file, envFile, lockFile, stateFolder(env), ...files, ...(audit ? [audit] : [])];
   const escapes = confine(servers, entries.servers, { folder, env, ownFiles, commands: [] });
@@ -141,12 +160,13 @@ export function parseConfig(text: string, file: string, environment: Env, folder
     folder,
     servers: servers.filter(isHere),
     otherProjects: servers.filter((server) => !isHere(server)),
-    disabled,
+    disabled: disabled.filter(({ name }) => !commands.skipped.has(name)),
     rules: placeRules(entries.rules, source),
     warnings,
     env,
     audit,
     secrets,
+    commandOutcomes: commands.outcomes,
     lockFile,
     inputs: [file, envFile, lockFile, ...files, ...localDocuments(servers)],
   };

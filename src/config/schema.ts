@@ -7,6 +7,7 @@ import { httpUrl } from "./remote-schema.ts";
 import { rulesSchema } from "./rules-schema.ts";
 import { serverSchema } from "./server-schema.ts";
 import { delay, flag, globs, integer, size, strings } from "./units.ts";
+import { variablesSchema } from "./variables-schema.ts";
 
 const listenSchema = z.strictObject({
   host: z.string().min(1).default("127.0.0.1").describe("The address to listen on."),
@@ -70,6 +71,7 @@ export const configSchema = z.strictObject({
   servers: z
     .record(z.string().min(1), serverSchema, { error: "expected a map of servers by name" })
     .describe("The servers, by name. `mcpServers` means the same."),
+  variables: variablesSchema,
   listen: listenSchema.prefault({}).describe("Where `serve` listens."),
   profiles: z
     .record(z.string().min(1), profileSchema)

@@ -42,7 +42,8 @@ export function findSecrets(
   env: Env,
 ): string[] {
   const callers = [...Object.values(entries.auth?.keys ?? {}), ...Object.values(entries.auth?.jwt?.subjects ?? {})];
-  const isSecret = ({ name, path, text }: Expansion["filled"][number]): boolean =>
+  const isSecret = ({ name, path, text, isFromCommand }: Expansion["filled"][number]): boolean =>
+    isFromCommand ||
     name.startsWith("file:") ||
     SECRET_NAME.test(name) ||
     path[2] === "headers" ||

@@ -50,6 +50,8 @@ export interface ServerSettings extends Omit<ServerEntry, LaunchKeys | "enabled"
   pins?: PinnedTools;
   /** A digest of the settings that a running server cannot change. */
   fingerprint: string;
+  /** What its saved catalog is good for. Default: the fingerprint. */
+  catalogKey?: string;
 }
 
 const BUILTIN_VARIABLES = { weather: /^(WTTR|OPEN_METEO|OPENWEATHER)_/, search: /^(SERPER|SEARXNG|WIKIPEDIA)_/ };

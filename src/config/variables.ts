@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { resolve, sep } from "node:path";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Reason } from "../protocol/reasons.ts";
+import type { Outcome } from "./run-command.ts";
 import { isScriptContent } from "./scripts.ts";
 import type { Path } from "./yaml-file.ts";
 
@@ -29,7 +30,7 @@ export interface Expansion {
   /** References that could not be filled. */
   problems: { path: Path; message: string; reason?: Reason }[];
   /** What each reference was filled with. */
-  filled: { path: Path; name: string; text: string }[];
+  filled: { path: Path; name: string; text: string; isFromCommand: boolean }[];
   /** The values that hold a `${caller:NAME}`. */
   templates: { path: Path; template: Template }[];
   /** The files that `${file:PATH}` names. */
@@ -37,7 +38,13 @@ export interface Expansion {
 }
 
 /** Expands `${VAR}`, `${VAR:-default}` and `${file:PATH}` in every string. `$${…}` stays as `${…}`. */
-export function expand(input: unknown, env: Env, folder: string, workspace?: () => string): Expansion {
+export function expand(
+  input: unknown,
+  env: Env,
+  folder: string,
+  workspace?: () => string,
+  fromCommand?: (name: string, path: Path) => Outcome | undefined,
+): Expansion {
   const found: Omit<Expansion, "value"> = { problems: [], filled: [], templates: [], files: [] };
 
   const lookUp = (name: string): string | undefined => {
@@ -60,15 +67,27 @@ export function expand(input: unknown, env: Env, folder: string, workspace?: () 
       const caller = name.slice("caller:".length);
       return [/^[^{}]+$/.test(caller) ? { caller } : reference];
     }
-    const text = lookUp(name) || HOSTS_OWN.get(inside) || (inside === "workspaceFolder" ? workspace?.() : undefined);
+    const given = lookUp(name);
+    const outcome = given ? undefined : fromCommand?.(name.replace(/^env:/, ""), path);
+    const printed = outcome && "text" in outcome ? outcome.text : undefined;
+    const text =
+      given || printed || HOSTS_OWN.get(inside) || (inside === "workspaceFolder" ? workspace?.() : undefined);
     if (typeof text === "string" && text !== "") {
-      found.filled.push({ path, name, text });
+      found.filled.push({ path, name, text, isFromCommand: printed !== undefined });
       return [text];
     }
     if (fallback.length > 0) return fillAll(fallback.join(":-"), path);
     // Hosts pass this on as text, for the program to fill in, as mcp-remote does. A secret then stays out of `ps`.
     const isArgument = path[0] === "servers" && path[2] === "args";
     if (isArgument && dig(input, "servers", String(path[1]), "env", name) != null) return [reference];
+    if (outcome && "problem" in outcome) {
+      found.problems.push({
+        path,
+        message: `${name} is not set: ${outcome.problem}`,
+        reason: "variable_command_failed",
+      });
+      return [reference];
+    }
     found.problems.push(
       name.startsWith("file:")
         ? { path, message: `${name} is empty or cannot be read`, reason: "file_unreadable" }

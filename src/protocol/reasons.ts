@@ -2,6 +2,7 @@
 export type Reason =
   // The config
   | "variable_unset"
+  | "variable_command_failed"
   | "file_unreadable"
   | "no_caller_variables"
   // A program

@@ -26,6 +26,8 @@ export interface InstanceOptions extends Omit<RunContext, "output" | "publish" |
   resetAt: number;
   /** What to show until the server has listed. */
   listing: Listing | undefined;
+  /** What to show if it is slow to start. */
+  savedListing(): Listing | undefined;
   /** How long it may stay unused, if not for ever. */
   idleTimeout(): number | undefined;
   /** Whether several principals may call it. */
@@ -41,6 +43,8 @@ export type Inspection = { listing: Listing } | { listing?: undefined; problem: 
 
 /** Hosts wait this long from a server's launch for its lists. Some list only once. */
 const LAUNCH_WAIT_MS = 5000;
+/** After this much of that wait, a saved catalog ends it. */
+const SLOW_START_MS = 2000;
 const UNKNOWN_HINTS: ListHints = { ttlMs: 0, isPrivate: false };
 
 /** One process of a server or one connection to it, over all its restarts. */
@@ -133,7 +137,7 @@ export class Instance implements Lease {
     started.then(() => this.checkIdle());
     if (isFirstAttempt) this.launchedAt = performance.now();
     if (this.listing || !isFirstAttempt) return started;
-    this.#launching ??= waitFor(started, LAUNCH_WAIT_MS).then(() => {
+    this.#launching ??= this.#firstLists(started).then(() => {
       this.#launching = undefined;
     });
     return started;
@@ -241,6 +245,15 @@ export class Instance implements Lease {
     this.stop();
     await deadline.race(this.#supervisor.ended(false));
     await this.#supervisor.ended(true);
+  }
+
+  async #firstLists(started: Promise<void>): Promise<void> {
+    await waitFor(started, SLOW_START_MS);
+    const saved = this.state === "starting" && !this.listing ? this.#options.savedListing() : undefined;
+    if (!saved) return void (await waitFor(started, LAUNCH_WAIT_MS - SLOW_START_MS));
+    this.#options.log.info("is slow to start, so it is listed from its saved catalog");
+    this.listing = saved;
+    this.#options.listed(saved, true);
   }
 
   #answered(reply: Reply, run: Run): Reply {

@@ -32,6 +32,8 @@ export interface UpstreamOptions {
   stateFolder: string;
   /** The gateway's only host, under the `stdio` command. Every instance is then that host's own. */
   onlyHost: Host | undefined;
+  /** Set by a command that reports what servers offer now: a slow starter is then not listed from its saved catalog. */
+  waitsForLiveLists?: boolean;
   /** Fires when shutdown will wait for calls no longer. */
   deadline: Cancellation;
   /** By server, when an instance was last closed. Its successor must not serve its cached results as fresh. */
@@ -292,6 +294,8 @@ export class Upstream implements Source {
       owner,
       reach: (host) => options.reach(this, host),
       listing,
+      savedListing: () =>
+        key === "" && !options.waitsForLiveLists ? this.#saved.read(options.limits().nesting) : undefined,
       resetAt: options.closedAt.get(this.name) ?? 0,
       knownListings: () => this.instances.flatMap((one) => one.listing ?? []),
       listed: (fresh, isChanged) => {
@@ -328,6 +332,8 @@ export class Upstream implements Source {
   }
 
   #save(): void {
-    if (this.settings.start === "lazy" && this.#listed) this.#saved.write(this.#listed);
+    if (!this.#listed) return;
+    if (this.settings.start === "lazy") this.#saved.write(this.#listed);
+    else this.#saved.writeSoon(this.#listed);
   }
 }

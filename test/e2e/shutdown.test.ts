@@ -37,7 +37,8 @@ test.skipIf(!ps)(
     const hosts = [await gateway.host("legacy"), await gateway.host("modern")];
     const streams = await Promise.all(hosts.map((host) => host.listen()));
     const held = hosts.map((host) => host.call("a__act", hold));
-    await until(() => lab.received("a", "tools/call").length === 2 && family(gateway.pid).length === 4);
+    // The fifth is the watchdog.
+    await until(() => lab.received("a", "tools/call").length === 2 && family(gateway.pid).length === 5);
     const processes = family(gateway.pid).map(({ pid }) => pid);
 
     gateway.kill("SIGTERM");

@@ -33,6 +33,7 @@ export function likelyFix(
   const remote = launch?.kind === "remote" ? launch : undefined;
   const fixes: Record<Reason, string | undefined> = {
     variable_unset: "set the variable in the environment, or in .env beside the config",
+    variable_command_failed: "run its command by hand; a running gateway tries it again on SIGHUP",
     file_unreadable: "create that file, or correct its path",
     no_caller_variables: "give a key or a JWT subject these under `variables`",
     command_not_found: program.includes(" ")

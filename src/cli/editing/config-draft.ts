@@ -40,10 +40,10 @@ export class ConfigDraft {
     return new Set([...(this.text.match(/(?<=\$\{(?:env:)?)(?<!\$\$\{)\w+/g) ?? []), ...this.namesAt("variables")]);
   }
 
-  /** Writes both files, or neither if the config would not load. */
-  save(): void {
+  /** Writes both files, or neither if the config would not load. Only the `added` server's `variables` are run for that. */
+  save(added?: string): void {
     try {
-      parseConfig(this.text, this.file, this.envFile.env, dirname(this.file));
+      parseConfig(this.text, this.file, this.envFile.env, dirname(this.file), { isNeeded: (name) => name === added });
     } catch (cause) {
       throw new Error(`Nothing was changed, as the config would not load:\n${messageOf(cause)}`, { cause });
     }

@@ -1,4 +1,4 @@
-import { type Config, inEveryProject, loadConfig } from "../../config/load.ts";
+import { type Config, loadForServers } from "../../config/load.ts";
 import { stateFolder } from "../../config/paths.ts";
 import { inheritedEnv, type ServerSettings } from "../../config/servers.ts";
 import { Cookies } from "../../net/cookies.ts";
@@ -20,7 +20,7 @@ export async function withServer(
   configFile: string | undefined,
   run: (server: OAuthServer, settings: ServerSettings) => Promise<void>,
 ): Promise<number> {
-  const config = inEveryProject(loadConfig(configFile));
+  const config = loadForServers(configFile, [name]);
   const secrets = new Secrets();
   secrets.add(config.secrets);
   try {

@@ -37,7 +37,7 @@ export async function withGateway(
 ): Promise<number> {
   const host = new StdioHost("local");
   host.open();
-  const gateway = await Switchboard.start(config, { log, onlyHost: host });
+  const gateway = await Switchboard.start(config, { log, onlyHost: host, waitsForLiveLists: true });
   const interrupted = new Promise<number>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const)
       process.on(signal, () => resolve(128 + constants.signals[signal]));

@@ -1,11 +1,44 @@
 import { unwatchFile, watchFile } from "node:fs";
+import { commandKey } from "../../config/command-variables.ts";
 import { type Config, reloadConfig } from "../../config/load.ts";
+import { type Outcome, runCommand, type VariableCommand } from "../../config/run-command.ts";
 import type { Switchboard } from "../../gateway.ts";
 import { messageOf } from "../../protocol/errors.ts";
 
 const POLL_MS = 250;
 /** An editor may save in several steps. */
 const SETTLE_MS = 100;
+
+/**
+ * Reads the config again. Commands of `variables` that are new or `stale` run in the background, and then it is read once
+ * more. `use` gets it in the turn in which it was read, so that a slow reload never undoes a later one.
+ */
+async function readAgain(
+  running: Config,
+  outcomes: Map<string, Outcome>,
+  stale: Set<string>,
+  use: (config: Config) => void,
+): Promise<void> {
+  for (;;) {
+    const wanted: VariableCommand[] = [];
+    const run = (command: VariableCommand): Outcome => {
+      const known = stale.has(commandKey(command)) ? undefined : outcomes.get(commandKey(command));
+      if (!known) wanted.push(command);
+      return known ?? { problem: "its command has not run yet" };
+    };
+    try {
+      const config = reloadConfig(running, { run });
+      if (wanted.length === 0) return use(config);
+    } catch (error) {
+      if (wanted.length === 0) throw error;
+    }
+    // One at a time, as each may ask for a password.
+    for (const command of wanted) {
+      outcomes.set(commandKey(command), await runCommand(command));
+      stale.delete(commandKey(command));
+    }
+  }
+}
 
 /**
  * Reloads on SIGHUP, and when the config, `.env` or a secret's file changes. Polling `stat` sees what
@@ -27,16 +60,19 @@ export function reloadOnChange(gateway: Switchboard): void {
     }
     watched = inputs;
   };
-  const reload = (): void => {
+  const outcomes = new Map(gateway.config.commandOutcomes);
+  const use = (config: Config): void => {
     if (gateway.drain.isDraining) return;
-    try {
-      gateway.reload(reloadConfig(gateway.config));
-      watch(gateway.config);
-      gateway.log.info("reloaded the config");
-    } catch (error) {
-      gateway.log.error(`${messageOf(error)} (the running config is unchanged)`);
-    }
+    gateway.reload(config);
+    watch(gateway.config);
+    gateway.log.info("reloaded the config");
+  };
+  const reload = (stale = new Set<string>()): void => {
+    if (gateway.drain.isDraining) return;
+    readAgain(gateway.config, outcomes, stale, use).catch((error) =>
+      gateway.log.error(`${messageOf(error)} (the running config is unchanged)`),
+    );
   };
   watch(gateway.config);
-  process.on("SIGHUP", reload);
+  process.on("SIGHUP", () => reload(new Set(outcomes.keys())));
 }

@@ -13,6 +13,7 @@ import { createListing, type Listing, NO_LISTS } from "./listing.ts";
 
 const FORMAT_VERSION = 1;
 const RETRY_MS = 2000;
+const SOON_MS = 250;
 
 const savedSchema = z.object({
   version: z.literal(FORMAT_VERSION),
@@ -26,18 +27,22 @@ const savedSchema = z.object({
   lists: z.record(z.enum(LIST_KINDS), z.array(z.string())),
 });
 
-/** A lazy server's lists on disk, so that they can be shown without starting it. */
+/** A server's lists on disk, so that they can be shown while it is slow to start, or lazy and not started. */
 export class SavedCatalog {
   #file: string;
+  #key: string;
+  /** Earlier versions saved every catalog under this. */
   #fingerprint: string;
   #log: Log;
   /** Of the listing that is on disk. */
   #digest: string | undefined;
   #unsaved: Listing | undefined;
+  #soon: { listing: Listing; timer: NodeJS.Timeout } | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(stateFolder: string, configFile: string, { name, fingerprint }: ServerSettings, log: Log) {
+  constructor(stateFolder: string, configFile: string, { name, fingerprint, catalogKey }: ServerSettings, log: Log) {
     this.#file = join(stateFolder, "catalogs", `${digest(`${configFile}\n${name}`).slice(0, 32)}.json`);
+    this.#key = catalogKey ?? fingerprint;
     this.#fingerprint = fingerprint;
     this.#log = log;
   }
@@ -46,14 +51,14 @@ export class SavedCatalog {
   read(nesting: number): Listing | undefined {
     try {
       const saved = savedSchema.parse(JSON.parse(readFileSync(this.#file, "utf8")));
-      if (saved.fingerprint !== this.#fingerprint) return undefined;
+      if (saved.fingerprint !== this.#key && saved.fingerprint !== this.#fingerprint) return undefined;
       const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
       const lists = { ...NO_LISTS };
       for (const kind of LIST_KINDS) {
         lists[kind] = saved.lists[kind].map((text) => define(kind, new Json(text, JSON.parse(text)), origin));
       }
       const listing = createListing(saved.greeting, lists);
-      this.#digest = listing.digest;
+      if (saved.fingerprint === this.#key) this.#digest = listing.digest;
       return listing;
     } catch {
       return undefined;
@@ -64,7 +69,8 @@ export class SavedCatalog {
   write(listing: Listing): void {
     const hasWarned = this.#unsaved !== undefined;
     clearTimeout(this.#retry);
-    this.#unsaved = undefined;
+    clearTimeout(this.#soon?.timer);
+    this.#unsaved = this.#soon = undefined;
     if (listing.digest === this.#digest) return;
     try {
       this.#store(listing);
@@ -76,15 +82,34 @@ export class SavedCatalog {
     }
   }
 
+  /** For a server that starts anyway. Its first list must not wait for the disk, and a read-only one is no trouble. */
+  writeSoon(listing: Listing): void {
+    this.#soon = { listing, timer: this.#soon?.timer ?? setTimeout(() => this.#flush(), SOON_MS).unref() };
+  }
+
+  #flush(): void {
+    const { listing, timer } = this.#soon ?? {};
+    clearTimeout(timer);
+    this.#soon = undefined;
+    if (!listing || listing.digest === this.#digest) return;
+    try {
+      this.#store(listing);
+      this.#digest = listing.digest;
+    } catch (error) {
+      this.#log.debug(`cannot save its catalog: ${messageOf(error)}`);
+    }
+  }
+
   /** Tries once more, and then leaves the file to the server's next settings. */
   close(): void {
+    this.#flush();
     if (this.#unsaved) this.write(this.#unsaved);
     clearTimeout(this.#retry);
   }
 
   #store({ greeting, lists }: Listing): void {
     const texts = Object.fromEntries(LIST_KINDS.map((kind) => [kind, lists[kind].map(({ json }) => json.text)]));
-    const saved = { version: FORMAT_VERSION, fingerprint: this.#fingerprint, greeting, lists: texts };
+    const saved = { version: FORMAT_VERSION, fingerprint: this.#key, greeting, lists: texts };
     // A catalog that a power cut damages is only listed again, which is not worth waiting for the disk.
     replaceFile(this.#file, JSON.stringify(saved), { flush: false });
   }

@@ -1,6 +1,7 @@
 import { type ChildProcess, execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { waitFor } from "../../async/cancellation.ts";
+import { watch } from "./watchdog.ts";
 
 const run = promisify(execFile);
 // Together less than the 2 s that the SDK's hosts leave the gateway between their own SIGTERM and SIGKILL.
@@ -58,6 +59,11 @@ async function descendants(root: number): Promise<number[]> {
   return [...family].slice(1);
 }
 
+/** Has a child and all under it ended if the gateway dies first. On Windows, Node's job object ends the child alone. */
+export function tieToGateway(child: ChildProcess): void {
+  if (USES_GROUPS && child.pid !== undefined) child.once("exit", watch([-child.pid]));
+}
+
 /** Ends whatever a child that has exited left in its group. */
 export function endRemains({ pid }: ChildProcess): void {
   if (USES_GROUPS && pid !== undefined) signal([-pid], "SIGKILL");
@@ -68,6 +74,8 @@ export async function endTree(child: ChildProcess, exited: Promise<unknown>): Pr
   const { pid } = child;
   if (pid === undefined) return;
   const tree = USES_GROUPS ? [-pid, ...(await descendants(pid))] : [];
+  // A host may kill the gateway in the middle of this.
+  const unwatch = watch(tree);
   child.stdin?.end();
   await waitFor(exited, GRACE_AFTER_EOF_MS);
   if (!USES_GROUPS && child.exitCode === null) await outputOf("taskkill", ["/pid", String(pid), "/t", "/f"]);
@@ -78,5 +86,6 @@ export async function endTree(child: ChildProcess, exited: Promise<unknown>): Pr
     living = signal(living, 0);
   }
   signal(living, "SIGKILL");
+  unwatch();
   await waitFor(exited, GRACE_AFTER_SIGTERM_MS);
 }

@@ -7,7 +7,7 @@ import { GatewayError } from "../../protocol/errors.ts";
 import { splitLines } from "../../protocol/lines.ts";
 import type { Reason } from "../../protocol/reasons.ts";
 import { serverInput } from "./input.ts";
-import { endRemains, endTree, USES_GROUPS } from "./process-tree.ts";
+import { endRemains, endTree, tieToGateway, USES_GROUPS } from "./process-tree.ts";
 import {
   incomingReservation,
   mostResultBytes,
@@ -85,6 +85,8 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
       events.failed(id, new GatewayError("unavailable", why, { reason: "exited", delivery: "unsent" }));
     events.lost(new GatewayError("unavailable", why, { reason: "exited", delivery: "unknown" }));
   });
+  // After the listener above, so that its group is watched until it has been ended.
+  tieToGateway(child);
   const input = serverInput(child.stdin, "lines", options, events);
 
   return {

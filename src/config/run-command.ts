@@ -1,0 +1,86 @@
+// Runs the command of one of `variables`. Its stdin is closed, as under `stdio` ours carries the host's messages.
+import { once } from "node:events";
+import { stripVTControlCharacters } from "node:util";
+import spawn from "cross-spawn";
+import type { Env } from "./variables.ts";
+
+export interface VariableCommand {
+  words: string[];
+  cwd: string;
+  env: Env;
+}
+
+export type Outcome = { text: string } | { problem: string };
+
+interface Ending {
+  error?: NodeJS.ErrnoException | null;
+  status: number | null;
+  signal: string | null;
+  stdout: string | null;
+  stderr: string | null;
+}
+
+const TIMEOUT_MS = 60_000;
+const MOST_BYTES = 2 ** 20;
+const FAILURES: Record<string, string> = {
+  ENOENT: "was not found",
+  EACCES: "is not executable",
+  ETIMEDOUT: `did not end within ${TIMEOUT_MS / 1000} s`,
+  ENOBUFS: "printed more than 1MB",
+};
+
+/** A problem quotes the last line of stderr, and nothing of stdout, which may hold the secret. */
+function outcomeOf(program: string, { error, status, signal, stdout, stderr }: Ending): Outcome {
+  const text = stdout?.trim() ?? "";
+  if (!error && status === 0 && text !== "") return { text };
+  const ending = signal ? `was ended by ${signal}` : status === 0 ? "printed nothing" : `exited with code ${status}`;
+  const why = error ? (FAILURES[error.code ?? ""] ?? `cannot be run (${error.code})`) : ending;
+  const last =
+    stripVTControlCharacters(stderr ?? "")
+      .trim()
+      .split(/\r?\n/)
+      .at(-1) ?? "";
+  const said = (text ? last.replaceAll(text, "***") : last).slice(0, 300);
+  return { problem: `its command ${program} ${why}${said && `: ${said}`}` };
+}
+
+export function runCommandSync({ words: [program = "", ...args], cwd, env }: VariableCommand): Outcome {
+  const limits = { timeout: TIMEOUT_MS, killSignal: "SIGKILL", maxBuffer: MOST_BYTES } as const;
+  return outcomeOf(
+    program,
+    spawn.sync(program, args, {
+      cwd,
+      env,
+      stdio: ["ignore", "pipe", "pipe"],
+      windowsHide: true,
+      encoding: "utf8",
+      ...limits,
+    }),
+  );
+}
+
+/** For a gateway that is serving, whose calls must not wait for a password prompt. */
+export async function runCommand({ words: [program = "", ...args], cwd, env }: VariableCommand): Promise<Outcome> {
+  const child = spawn(program, args, { cwd, env, stdio: ["ignore", "pipe", "pipe"], windowsHide: true });
+  const giveUp = (code: string): boolean => child.emit("error", Object.assign(new Error(code), { code }));
+  const printed = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"] as const) {
+    child[name]?.setEncoding("utf8").on("data", (text: string) => {
+      printed[name] += text;
+      if (printed[name].length > MOST_BYTES) giveUp("ENOBUFS");
+    });
+  }
+  const timer = setTimeout(() => giveUp("ETIMEDOUT"), TIMEOUT_MS);
+  const kill = (): boolean => child.kill("SIGKILL");
+  process.on("exit", kill);
+  child.on("error", () => {});
+  const ending = await once(child, "close").then(
+    ([status, signal]) => ({ status, signal }),
+    (error) => ({ error, status: null, signal: null }),
+  );
+  clearTimeout(timer);
+  process.off("exit", kill);
+  kill();
+  for (const stream of [child.stdout, child.stderr]) stream?.destroy();
+  return outcomeOf(program, { ...ending, ...printed });
+}
