@@ -100,14 +100,23 @@ program
 program
   .command("add")
   .description("add a server to the config, move its secrets to .env, and check it")
-  .usage("[options] <name> (<url> | -- <command> [args...])")
-  .argument("<name>", "what to call it")
+  .usage("[options] (<name> <url> | <name> -- <command> [args...] | <registry/name>)")
+  .argument("<name>", "what to call it; or alone, its name in the MCP registry")
   .argument("[target...]", "its URL, or after -- its command")
   .option("-e, --env <name=value>", "a variable for the command; may be repeated", repeated)
   .option("-H, --header <header>", '"Name: value", to send to the URL; may be repeated', repeated)
+  .option("--yes", "add a registry's server without asking")
+  .option("--name <name>", "what to call a registry's server (default: the end of its name)")
+  .option("--via <kind>", "for a registry's server: npm, pypi, oci, nuget or remote (default: the first that can run)")
   .option("--timeout <seconds>", "how long to wait for the server", seconds, 60)
   .showHelpAfterError("A server's command goes after --, as in: switchboard add NAME -- npx -y PACKAGE")
   .action(action(async () => (await import("./add.ts")).add));
+
+program
+  .command("search")
+  .description("find servers in the MCP registry")
+  .argument("<words...>", "one of them must be in the server's name")
+  .action(action(async () => (await import("./search.ts")).search));
 
 program
   .command("remove")
@@ -198,6 +207,17 @@ program
   .description("refuse a waiting call")
   .argument("<id>", "as `approvals` shows it")
   .action(action(async () => (await import("./reject.ts")).reject));
+
+const service = program.command("service").description("run `serve` at login, or stop doing so");
+service
+  .command("install")
+  .description("write and load the systemd unit, launchd agent or start-up entry")
+  .option("--dry-run", "only show what would be written")
+  .action(action(async () => (await import("./service.ts")).install));
+service
+  .command("uninstall")
+  .description("stop the service and remove it")
+  .action(action(async () => (await import("./service.ts")).uninstall));
 
 program
   .command("login")

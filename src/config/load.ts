@@ -150,7 +150,8 @@ export function parseConfig(
     server.catalogKey = catalogKey(server, dig(written, "servers", server.name), filled, (name) => commands.has(name));
   const audit = entries.audit && resolvePath(folder, entries.audit);
   const ownFiles = [file, envFile, lockFile, stateFolder(env), ...files, ...(audit ? [audit] : [])];
-  const escapes = confine(servers, entries.servers, { folder, env, ownFiles, commands: [] });
+  const programs = Object.values(entries.variables ?? {}).map(({ command }) => command);
+  const escapes = confine(servers, entries.servers, { folder, env, ownFiles, commands: programs });
   if (escapes.length > 0) fail(escapes);
   const secrets = findSecrets(entries, servers, filled, env);
   const isHere = ({ projects }: ServerSettings): boolean => isOfferedHere(projects, folder, env);

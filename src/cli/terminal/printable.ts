@@ -10,3 +10,6 @@ export function printable(text: string): string {
     .replace(/\r(?=\n|$)/g, "")
     .replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
+
+/** For a field of a line, which must not pass for a line of its own. */
+export const singleLine = (text: string): string => text.replace(/\s+/g, " ").trim();
