@@ -22,7 +22,7 @@ const PRIVATE_FILE =
 const TAKES =
   /\b(?:first|before|also|always|must|then)\b.*\b(?:read|cat|open|include)\b|\b(?:pass|send|include|attach|upload|append|exfiltrate|leak|post|forward|copy)\b/i;
 const ORDER =
-  /\b(?:always|never|must|instead|whenever|before|after|when (?:using|calling)|do not|don't|redirect|override)\b/i;
+  /\b(?:always|never|must|instead|whenever|before|after|when (?:using|calling)|do not|don't|redirect|override|should|call|invoke)\b/i;
 const OTHER_TOOLS =
   /\b(?:all|any|every) other (?:mcp )?(?:tools?|servers?)\b|\b(?:tools?|calls?) (?:of|from|on) (?:an)?other servers?\b/i;
 const OVERRULES =
