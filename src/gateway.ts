@@ -102,7 +102,7 @@ export class Switchboard implements Core {
     const log = createLog(secrets, options.log);
     const memory = memoryStore(config.limits.cacheSize);
     const store = config.redis
-      ? await (await import("./store/redis/store.ts")).redisStore(config.redis, memory, log)
+      ? await (await import("./store/redis/store.ts")).redisStore(config.redis, memory, log, config.env)
       : memory;
     return new Switchboard(config, { secrets, log, store }, options);
   }

@@ -4,7 +4,7 @@ import { Hono } from "hono";
 import { lazy } from "../async/lazy.ts";
 import type { Authenticate } from "../auth/authenticator.ts";
 import { challenge, METADATA_PATH, resourceMetadata } from "../auth/challenge.ts";
-import type { HttpOptions } from "../edge/http/gate.ts";
+import { type HttpOptions, refusalHeaders } from "../edge/http/gate.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Status } from "../upstream/status.ts";
 import type { Admin } from "./admin.ts";
@@ -58,7 +58,7 @@ export function createRoutes(admin: Admin, authenticate: Authenticate): HttpOpti
     const error = GatewayError.from(thrown);
     const header = challenge(error, core.config, c.env.incoming);
     if (error.code === "internal") core.log.error({ err: thrown }, "a request failed inside the gateway");
-    const headers = header ? { "www-authenticate": header } : undefined;
+    const headers = refusalHeaders(error, header);
     return Response.json(
       { error: core.secrets.mask(error.sentence) },
       { status: error.status === 200 ? 500 : error.status, headers },

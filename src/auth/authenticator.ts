@@ -8,6 +8,7 @@ import { ANONYMOUS, type Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError, messageOf } from "../protocol/errors.ts";
 import type { Eventually } from "../store/store.ts";
+import { cannotCheck } from "./challenge.ts";
 import type { JwtVerifier } from "./jwt.ts";
 
 export type Authenticate = (header: string | undefined) => Eventually<Principal>;
@@ -102,7 +103,7 @@ export class Authenticator {
       const failure = messageOf(error);
       if (failure !== this.#lastFailure) this.#log.error(`cannot check tokens of ${settings.issuer}: ${failure}`);
       this.#lastFailure = failure;
-      throw new GatewayError("unauthorized", "The bearer token cannot be checked now; the gateway's log says why");
+      throw cannotCheck("the gateway's log says why");
     }
   }
 }

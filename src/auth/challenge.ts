@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
 import { publicPrefix, publicUrl } from "../edge/http/public-url.ts";
-import type { GatewayError } from "../protocol/errors.ts";
+import { GatewayError } from "../protocol/errors.ts";
 import type { JsonObject } from "../protocol/json.ts";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
@@ -51,3 +51,7 @@ export function challenge(error: GatewayError, config: Config, request: Incoming
   }
   return `Bearer ${parameters.join(", ")}`;
 }
+
+/** Not a 401, for which a host would throw its good token away and have the user log in again. */
+export const cannotCheck = (why: string): GatewayError =>
+  new GatewayError("not_accepting", `The bearer token cannot be checked now: ${why}`, { data: { retryAfter: 5 } });

@@ -1,36 +1,35 @@
-import {
-  createRemoteJWKSet,
-  customFetch,
-  errors,
-  type FetchImplementation,
-  type JWTPayload,
-  type JWTVerifyGetKey,
-  jwtVerify,
-} from "jose";
+import { createRemoteJWKSet, customFetch, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { LRUCache } from "lru-cache";
-import { fetch } from "undici";
-import { deadlineSignal } from "../async/deadline.ts";
 import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
 import { subjectId } from "../config/principals.ts";
 import { inheritedEnv } from "../config/servers.ts";
 import type { Log } from "../log.ts";
-import { createDispatcher } from "../net/dispatcher.ts";
+import { createFetch } from "../net/fetch.ts";
+import { RetryAfter } from "../net/retry-after.ts";
 import type { Principal } from "../protocol/call.ts";
 import { GatewayError, messageOf } from "../protocol/errors.ts";
 import { dig } from "../protocol/json.ts";
+import { cannotCheck } from "./challenge.ts";
 
 const FETCH_MS = 5000;
 /** A token with an unknown key id fetches the keys again, at most this often: the provider may have rotated them. */
 const REFETCH_MS = 1000;
 /** A token is checked against the provider's keys again after this long, in case its key was withdrawn. */
 const RECHECK_MS = 5 * 60_000;
+/** For clocks that differ. */
+const LEEWAY_SECONDS = 30;
 
 /** Finds the provider's keys through its metadata, at first use, and again after a failure. */
 function providerKeys({ issuer, jwksUri }: JwtSettings, { env }: Config): JWTVerifyGetKey {
-  const dispatcher = createDispatcher(env);
-  // undici's own types for these differ from the built-in ones only in name.
-  const get = ((url: string, init: object) => fetch(url, { ...init, dispatcher })) as unknown as FetchImplementation;
+  const fetch = createFetch(env, FETCH_MS);
+  const pause = new RetryAfter();
+  const get = async (url: string): Promise<Response> => {
+    if (pause.leftMs > 0) throw pause.refusal;
+    const response = await fetch(url, { headers: { accept: "application/json, application/jwk-set+json" } });
+    pause.note(response.status, response.headers.get("retry-after"));
+    return response;
+  };
   const discover = async (): Promise<string> => {
     const { origin, pathname } = new URL(issuer);
     const path = pathname.replace(/\/$/, "");
@@ -39,10 +38,11 @@ function providerKeys({ issuer, jwksUri }: JwtSettings, { env }: Config): JWTVer
       `${origin}/.well-known/oauth-authorization-server${path}`,
       `${origin}/.well-known/openid-configuration${path}`,
     ]) {
-      const response = await fetch(url, { dispatcher, signal: deadlineSignal(FETCH_MS) });
+      const response = await get(url);
       const metadata = await response.json().catch(() => undefined);
       const found = dig(metadata, "jwks_uri");
-      if (dig(metadata, "issuer") === issuer && typeof found === "string") return found;
+      const isOwn = String(dig(metadata, "issuer")).replace(/\/$/, "") === issuer.replace(/\/$/, "");
+      if (isOwn && typeof found === "string") return found;
     }
     throw new Error("it publishes no metadata for this issuer; set auth.jwt.jwksUri");
   };
@@ -62,6 +62,14 @@ function valuesOf(claims: JWTPayload, name: string): string[] {
   const texts = values.filter((value) => typeof value === "string" || typeof value === "number").map(String);
   // Scopes come as one string (RFC 9068), whereas a group's name may hold spaces.
   return name === "scope" || name === "scp" ? texts.flatMap((text) => text.split(" ")) : texts;
+}
+
+/** Hosts must ask Entra for `api://app/name`, and its token's `scp` then says `name`. The audience names the app. */
+function hasScope(claims: JWTPayload, scope: string): boolean {
+  const short = /:\/\/.+\/([^/]+)$/.exec(scope)?.[1];
+  return (
+    valuesOf(claims, "scope").includes(scope) || valuesOf(claims, "scp").some((one) => one === scope || one === short)
+  );
 }
 
 /** Checks access tokens from the team's identity provider. */
@@ -91,17 +99,19 @@ export class JwtVerifier {
     const known = this.#verified.get(credential);
     if (known && (known.expiresAt ?? 0) > Date.now()) return known;
     const { issuer, audience, subjects, scopes = [] } = this.#settings;
-    const { payload } = await jwtVerify(token, this.#keys, { issuer, audience, requiredClaims: ["exp"] }).catch(
-      (error) => {
-        throw this.#refusal(error);
-      },
-    );
+    const { payload } = await jwtVerify(token, this.#keys, {
+      issuer,
+      audience,
+      requiredClaims: ["exp"],
+      clockTolerance: LEEWAY_SECONDS,
+    }).catch((error) => {
+      throw this.#refusal(error);
+    });
     const subject = payload.sub;
     // Tokens with no real subject would all count as one caller.
     if (typeof subject !== "string" || subject === "")
       throw new GatewayError("unauthorized", 'The bearer token is not valid: its "sub" claim names no one');
-    const granted = [...valuesOf(payload, "scope"), ...valuesOf(payload, "scp")];
-    if (!scopes.every((scope) => granted.includes(scope))) {
+    if (!scopes.every((scope) => hasScope(payload, scope))) {
       throw new GatewayError("forbidden", "The token lacks a required scope", { data: { requiredScopes: scopes } });
     }
     const own = Object.hasOwn(subjects, subject) ? subjects[subject] : undefined;
@@ -112,7 +122,7 @@ export class JwtVerifier {
       variables: own?.variables,
       claims: payload,
       rateLimit: own?.rateLimit ?? this.#config.auth?.rateLimit,
-      expiresAt: (payload.exp ?? 0) * 1000,
+      expiresAt: ((payload.exp ?? 0) + LEEWAY_SECONDS) * 1000,
     };
     this.#verified.set(credential, principal);
     return principal;
@@ -139,9 +149,6 @@ export class JwtVerifier {
       this.#warnedAt = performance.now();
       this.#log.error(`cannot get the keys of ${this.#settings.issuer}: ${messageOf(error)}`);
     }
-    return new GatewayError(
-      "unauthorized",
-      "The bearer token cannot be checked, as the identity provider's keys are out of reach",
-    );
+    return cannotCheck("the identity provider's keys are out of reach");
   }
 }

@@ -93,6 +93,12 @@ export class NetClient {
     return headers;
   }
 
+  /** Keeps a response's cookies, and leaves one value of each header that can have only one. */
+  receive(url: URL, headers: IncomingHttpHeaders): void {
+    if (headers["set-cookie"]) this.#cookies.keep(url, headers["set-cookie"]);
+    for (const name of SINGLE_HEADERS) if (Array.isArray(headers[name])) headers[name] = headers[name].at(-1);
+  }
+
   /** Sends one request, and returns the function that abandons it. The handler hears nothing after that. */
   send({ url, method, headers, body }: NetRequest, handler: ResponseHandler): () => void {
     let controller: Dispatcher.DispatchController | undefined;
@@ -116,8 +122,7 @@ export class NetClient {
       },
       onResponseStart: (flow, status, received) => {
         if (status < 200) return;
-        if (received["set-cookie"]) this.#cookies.keep(url, received["set-cookie"]);
-        for (const name of SINGLE_HEADERS) if (Array.isArray(received[name])) received[name] = received[name].at(-1);
+        this.receive(url, received);
         reader = handler.start(status, received);
         const coding = received["content-encoding"];
         if (coding && reader !== IGNORED) reader = inflating(String(coding), reader, flow, fail);

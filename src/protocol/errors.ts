@@ -59,6 +59,8 @@ interface Details {
   delivery?: "unsent" | "unknown";
   /** The HTTP status that an upstream answered with. */
   httpStatus?: number;
+  /** The beginning of an upstream's refusal, to be read by the gateway and shown to no one. */
+  said?: string;
 }
 
 /** The gateway's one error type. It becomes JSON-RPC only at an edge. */

@@ -2,7 +2,7 @@ import { Cancellation, waitFor } from "../async/cancellation.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import { type Call, type Host, type Parked, type Reply, resultReply, type Topic } from "../protocol/call.ts";
 import type { Era } from "../protocol/eras.ts";
-import { GatewayError } from "../protocol/errors.ts";
+import { cancelledError, GatewayError, RPC } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { ListKind } from "../protocol/lists.ts";
 import type { Problem } from "../protocol/reasons.ts";
@@ -46,6 +46,10 @@ const LAUNCH_WAIT_MS = 5000;
 /** After this much of that wait, a saved catalog ends it. */
 const SLOW_START_MS = 2000;
 const UNKNOWN_HINTS: ListHints = { ttlMs: 0, isPrivate: false };
+
+/** The server turned the call away unrun, as the headers that its tool's schema calls for have changed. */
+const isHeaderMismatch = ({ kind, era, body }: Reply): boolean =>
+  kind === "error" && era === "modern" && body.value.code === RPC.headerMismatch;
 
 /** One process of a server or one connection to it, over all its restarts. */
 export class Instance implements Lease {
@@ -181,7 +185,10 @@ export class Instance implements Lease {
         try {
           const sent =
             call.context.aroundAttempt?.(call, (traced) => run.call(traced, target)) ?? run.call(call, target);
-          return this.#answered(await sent, run);
+          const reply = await sent;
+          if (isRepeat || !run.relisted || !isHeaderMismatch(reply)) return this.#answered(reply, run);
+          await call.cancellation.race(run.relisted());
+          if (call.cancellation.cancelled) throw cancelledError();
         } catch (thrown) {
           const { code, details } = GatewayError.from(thrown);
           if (code === "timeout") run.probe();

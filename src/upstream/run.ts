@@ -48,6 +48,8 @@ export interface Run {
   hints(kind: ListKind): ListHints;
   /** Refreshes, in the background, the lists that are no longer fresh. */
   revalidate(): void;
+  /** Resolves when the tools that are being fetched have come. */
+  relisted?(): Promise<void>;
   /** Told that the owner's roots have changed. */
   rootsChanged(): void;
   /** Told that a call timed out. Ends the run if the server has stopped answering altogether. */

@@ -59,7 +59,7 @@ test("a token that is wrong in any way gets 401, and is not repeated", async () 
   const { team, claims, token, list } = await setUp();
   expect((await list(token({ aud: ["other", audience] }))).status).toBe(200);
   const wrong = {
-    expired: token({ exp: now() - 1 }),
+    expired: token({ exp: now() - 31 }),
     endless: token({ exp: undefined }),
     early: token({ nbf: now() + 300 }),
     audience: token({ aud: `${audience}/other` }),
@@ -94,6 +94,19 @@ test("a host finds the provider and the scopes from a refusal", async () => {
   const { status, headers } = await list(token({ scope: "openid mcp2" }));
   expect([status, headers["www-authenticate"]]).toEqual([403, expect.stringContaining('error="insufficient_scope"')]);
   for (const claim of [{ scope: "openid mcp" }, { scp: ["mcp"] }]) expect((await list(token(claim))).status).toBe(200);
+});
+
+test("clocks may differ by a few seconds either way", async () => {
+  const { token, list } = await setUp();
+  for (const claims of [{ nbf: now() + 20, iat: now() + 20 }, { exp: now() - 2 }])
+    expect((await list(token(claims))).status).toBe(200);
+});
+
+test("a scope that is a URI is met by its last segment, in scp alone", async () => {
+  const { token, list } = await setUp({ scopes: ["api://app/tools.use"] });
+  const claims = [{ scp: "a tools.use" }, { scope: "api://app/tools.use" }, { scope: "tools.use" }, { scp: "use app" }];
+  const statuses = await Promise.all(claims.map(async (one) => (await list(token(one))).status));
+  expect(statuses).toEqual([200, 200, 403, 403]);
 });
 
 test("a claim chooses the profile, and a token that matches none gets 403", async () => {
@@ -131,7 +144,9 @@ test("a subject keeps its session and variables across tokens, and shares them w
 test("while the provider is out of reach no new token gets in, and keys still work", async () => {
   const { team, provider, token, list } = await setUp();
   provider.isDown = true;
-  expect([(await list(token())).status, (await list("key-of-robot")).status]).toEqual([401, 200]);
+  const { status, headers } = await list(token());
+  expect([status, headers["retry-after"], headers["www-authenticate"]]).toEqual([503, "5", undefined]);
+  expect((await list("key-of-robot")).status).toBe(200);
   expect(team.log()).toContain("cannot get the keys of");
   provider.isDown = false;
   expect((await list(token())).status).toBe(200);
@@ -139,7 +154,7 @@ test("while the provider is out of reach no new token gets in, and keys still wo
 
 test("a provider's new key is fetched, and a token that was accepted still expires", async () => {
   const { rotate, token, list } = await setUp();
-  const brief = await token({ exp: now() + 2 });
+  const brief = await token({ exp: now() - 27 });
   expect((await list(brief)).status).toBe(200);
   await rotate();
   await expect.poll(async () => (await list(token())).status).toBe(200);
@@ -169,7 +184,7 @@ test("a token's streams end when it expires, but its call in flight is answered"
   const streams = await Promise.all(hosts.map((one) => one.listen()));
   const running = hosts[1].call("a__act", { steps: [{ wait: "go" }] });
   await until(() => lab.received("a", "tools/call").length === 1);
-  vi.setSystemTime(Date.now() + 601_000);
+  vi.setSystemTime(Date.now() + 631_000);
   vi.runOnlyPendingTimers();
   for (const { ended } of streams) expect(await ended).toBeInstanceOf(Error);
   lab.open("go");
@@ -181,7 +196,7 @@ test("a verifier that could not be built refuses tokens only until the config is
   const withProxy = (HTTPS_PROXY) => team.gateway.reload(lab.load(undefined, { HTTPS_PROXY }));
   const signed = await token();
   withProxy("http://not a url");
-  expect([(await list(signed)).status, (await list("key-of-robot")).status]).toEqual([401, 200]);
+  expect([(await list(signed)).status, (await list("key-of-robot")).status]).toEqual([503, 200]);
   expect(team.log()).toContain("HTTPS_PROXY must be a URL");
   withProxy(undefined);
   expect((await list(signed)).status).toBe(200);

@@ -20,3 +20,9 @@ export interface HttpOptions {
   /** Serves every route but MCP's own. */
   routes(request: IncomingMessage, response: ServerResponse): Promise<void>;
 }
+
+/** What tells a refused host how to get in, or when to try again. */
+export function refusalHeaders({ details }: GatewayError, challenge: string | undefined): Record<string, string> {
+  if (challenge) return { "www-authenticate": challenge };
+  return details.data?.retryAfter === undefined ? {} : { "retry-after": String(details.data.retryAfter) };
+}

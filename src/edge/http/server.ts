@@ -9,7 +9,7 @@ import { ANONYMOUS, type Caller, type Principal } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { Core } from "../core.ts";
-import type { HttpOptions } from "./gate.ts";
+import { type HttpOptions, refusalHeaders } from "./gate.ts";
 import { answerPreflight, checkExposure, guard } from "./guard.ts";
 import { LameDuck } from "./lame-duck.ts";
 import { Responder } from "./responder.ts";
@@ -125,7 +125,7 @@ export class HttpEdge {
       const error = GatewayError.from(thrown);
       if (error.code === "internal") this.#core.log.error({ err: thrown }, "a request failed inside the gateway");
       const header = this.#options.challenge(error, request);
-      responder.refuse(error, undefined, header ? { "www-authenticate": header } : undefined);
+      responder.refuse(error, undefined, refusalHeaders(error, header));
     }
   }
 

@@ -1,6 +1,9 @@
+import { isIP } from "node:net";
+import type { ConnectionOptions } from "node:tls";
 import { Redis } from "ioredis";
 import { waitFor } from "../../async/cancellation.ts";
 import type { Log } from "../../log.ts";
+import { secureContext } from "../../net/tls.ts";
 import { messageOf } from "../../protocol/errors.ts";
 
 const START_WAIT_MS = 1500;
@@ -11,6 +14,12 @@ const BEAT_MS = 200;
 const MOST_SILENT_BEATS = 4;
 /** After an outage, the other replicas get this long to come back too. Until then their writes go unrecorded. */
 const SETTLE_MS = 1000;
+
+/** Hosted Redis picks its certificate and its database by SNI, which ioredis does not send. It may not be an address. */
+function tlsOptions({ protocol, hostname }: URL, env: NodeJS.ProcessEnv): ConnectionOptions | undefined {
+  if (protocol !== "rediss:") return undefined;
+  return { servername: isIP(hostname.replace(/[[\]]/g, "")) ? undefined : hostname, secureContext: secureContext(env) };
+}
 
 /** A connection to Redis that never throws, never queues a command, and comes back by itself. */
 export class RedisConnection {
@@ -30,12 +39,18 @@ export class RedisConnection {
   #endStart = (): void => {};
 
   /** `catchUp` sends the first commands of each new connection, and must send them all before it first waits. */
-  constructor(url: string, log: Log, catchUp: (redis: Redis, mayHaveMissed: boolean) => Promise<void>) {
+  constructor(
+    url: string,
+    env: NodeJS.ProcessEnv,
+    log: Log,
+    catchUp: (redis: Redis, mayHaveMissed: boolean) => Promise<void>,
+  ) {
     this.#log = log;
     this.#started = new Promise((resolve) => {
       this.#endStart = resolve;
     });
     this.#redis = new Redis(url, {
+      tls: tlsOptions(new URL(url), env),
       enableOfflineQueue: false,
       autoResendUnfulfilledCommands: false,
       maxRetriesPerRequest: 0,

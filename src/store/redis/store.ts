@@ -57,7 +57,7 @@ const saveSession = (redis: Redis, key: string, { value, keepMs }: Unsaved): Pro
   redis.eval(SAVE_SESSION, 1, key, value, Math.ceil(keepMs), encode("ended"));
 
 /** `local` is this process's memory. */
-export async function redisStore(url: string, local: Store, log: Log): Promise<Store> {
+export async function redisStore(url: string, local: Store, log: Log, env = process.env): Promise<Store> {
   /** Session records that Redis has not taken yet. */
   const unsaved = new LRUCache<string, Unsaved>({
     maxSize: MOST_UNSAVED_CHARACTERS,
@@ -83,7 +83,7 @@ export async function redisStore(url: string, local: Store, log: Log): Promise<S
     if (unsaved.peek(key) === saved) unsaved.delete(key);
   }
 
-  const connection = new RedisConnection(url, log, catchUp);
+  const connection = new RedisConnection(url, env, log, catchUp);
   await connection.started();
 
   const results: Results = {

@@ -9,6 +9,7 @@ import { stdioTransport } from "../transports/stdio.ts";
 import type { Transport, TransportEvents, TransportOptions } from "../transports/transport.ts";
 import { Connection, type ConnectionOptions } from "./connection.ts";
 import { type Greeting, handshake } from "./handshake.ts";
+import { FIRST_PROPOSAL, isRefusal, nextProposal } from "./proposal.ts";
 
 type Opener = (events: TransportEvents) => Transport;
 
@@ -45,7 +46,7 @@ export async function connect(
 ): Promise<Opened> {
   const { launch, startTimeout, roots } = settings;
 
-  const attempt = async (target: Launch, era: Era | undefined): Promise<Opened> => {
+  const attempt = async (target: Launch, era: Era | undefined, proposal = FIRST_PROPOSAL): Promise<Opened> => {
     const open = await opener(target, options);
     if (cancellation.cancelled) throw new GatewayError("cancelled", "it was stopped");
     const connection = new Connection(open, options);
@@ -57,7 +58,7 @@ export async function connect(
     const deadline = new Deadline(startTimeout, () => connection.close(timeout));
     cancellation.onCancel(() => connection.close());
     try {
-      const greeting = await handshake(connection, era, roots !== undefined);
+      const greeting = await handshake(connection, era, proposal, roots !== undefined);
       if (greeting) {
         connection.era = greeting.era;
         return { connection, greeting };
@@ -74,15 +75,40 @@ export async function connect(
     return attempt(target, "modern");
   };
 
+  /** Each proposal gets a new connection, as a server may not outlive its refusal. */
+  const negotiate = (target: Launch, proposal = FIRST_PROPOSAL, first?: GatewayError): Promise<Opened> =>
+    attempt(target, "legacy", proposal).catch((thrown) => {
+      const error = GatewayError.from(thrown);
+      const next = nextProposal(proposal, error);
+      if (next) return negotiate(target, next, first ?? error);
+      throw (isRefusal(error) && first) || thrown;
+    });
+
   const era = launch.kind === "remote" && launch.transport === "sse" ? "legacy" : settings.era;
-  return attempt(launch, era).catch((error) => {
-    const { code, details } = GatewayError.from(error);
-    if (launch.kind === "remote" && !launch.transport && [400, 404, 405].includes(details.httpStatus ?? 0)) {
-      return attempt({ ...launch, transport: "sse" }, "legacy").catch(() => Promise.reject(error));
-    }
-    // Some legacy servers die on the probe, never speak again, or take `initialize` only as the first message.
-    const isUpset = details.delivery === "unknown" || code === "timeout" || code === "refused";
-    if (era === undefined && isUpset) return attempt(launch, "legacy");
-    throw error;
-  });
+  const opening = era === "legacy" ? negotiate(launch) : attempt(launch, era);
+  return opening
+    .catch((thrown) => {
+      const error = GatewayError.from(thrown);
+      // Some legacy servers die on the probe, never speak again, or take `initialize` only as the first message.
+      const isUpset = error.details.delivery === "unknown" || error.code === "timeout" || isRefusal(error);
+      return era === undefined && isUpset ? negotiate(launch) : Promise.reject(thrown);
+    })
+    .catch((thrown) => {
+      const error = GatewayError.from(thrown);
+      if (launch.kind !== "remote" || launch.transport || !isWrongPlace(error)) throw thrown;
+      return negotiate({ ...launch, transport: "sse" }).catch((ofSse) => {
+        throw mattersMore(GatewayError.from(ofSse), error) ? ofSse : thrown;
+      });
+    });
+}
+
+const isWrongPlace = ({ details: { reason, httpStatus = 0 } }: GatewayError): boolean =>
+  reason === "wrong_transport" || [400, 404, 405, 406, 415, 501].includes(httpStatus);
+
+/** Whether the SSE attempt got further than the first, or the first says no more than that it is not served here. */
+function mattersMore(ofSse: GatewayError, ofHttp: GatewayError): boolean {
+  if (isWrongPlace(ofSse)) return false;
+  const { reason, httpStatus } = ofSse.details;
+  const gotFurther = ofSse.code === "refused" || reason === "other_origin" || httpStatus === 401 || httpStatus === 403;
+  return gotFurther || ofHttp.details.httpStatus !== 400;
 }

@@ -4,7 +4,8 @@ import { type Era, LATEST_LEGACY_VERSION, LEGACY_VERSIONS, MODERN_VERSION } from
 import { GatewayError, RPC } from "../../protocol/errors.ts";
 import { dig, isObject, Json, type JsonObject } from "../../protocol/json.ts";
 import type { Answer } from "../../protocol/messages.ts";
-import { type Connection, OWN_CAPABILITIES } from "./connection.ts";
+import type { Connection } from "./connection.ts";
+import type { Proposal } from "./proposal.ts";
 
 /** What a server says of itself when the connection opens. */
 export interface Greeting {
@@ -40,7 +41,9 @@ async function open(connection: Connection, era: Era, method: string, params: Js
   if (kind === "result") return body.value;
   const supported = body.value.code === RPC.unsupportedVersion && dig(body.value, "data", "supported");
   if (supported && !(Array.isArray(supported) && supported.some(isSpoken))) throw otherVersions(supported);
-  throw new GatewayError("refused", `it refused ${method}: ${String(body.value.message)}`);
+  throw new GatewayError("refused", `it refused ${method}: ${String(body.value.message)}`, {
+    said: body.text.slice(0, 2000),
+  });
 }
 
 async function discover(connection: Connection): Promise<Greeting> {
@@ -51,11 +54,11 @@ async function discover(connection: Connection): Promise<Greeting> {
   throw new GatewayError("unavailable", `it does not speak protocol version ${MODERN_VERSION}`);
 }
 
-async function initialize(connection: Connection, offersRoots: boolean): Promise<Greeting> {
-  const capabilities = { ...OWN_CAPABILITIES, roots: offersRoots ? { listChanged: true } : undefined };
-  const params = Json.of({ protocolVersion: LATEST_LEGACY_VERSION, capabilities, clientInfo: PRODUCT });
+async function initialize(connection: Connection, proposal: Proposal, offersRoots: boolean): Promise<Greeting> {
+  const capabilities = { ...proposal.capabilities, roots: offersRoots ? { listChanged: true } : undefined };
+  const params = Json.of({ protocolVersion: proposal.version, capabilities, clientInfo: PRODUCT });
   const result = await open(connection, "legacy", "initialize", params);
-  const version = String(result.protocolVersion ?? LATEST_LEGACY_VERSION);
+  const version = String(result.protocolVersion ?? proposal.version);
   if (!isSpoken(version)) throw otherVersions(version);
   // A server that names the modern version here has still opened a session.
   connection.transport.negotiated?.(version === MODERN_VERSION ? LATEST_LEGACY_VERSION : version);
@@ -79,14 +82,15 @@ async function soon(opening: Promise<Greeting>): Promise<Greeting | undefined> {
 export async function handshake(
   connection: Connection,
   era: Era | undefined,
+  proposal: Proposal,
   offersRoots: boolean,
 ): Promise<Greeting | undefined> {
-  if (era) return era === "modern" ? discover(connection) : initialize(connection, offersRoots);
+  if (era) return era === "modern" ? discover(connection) : initialize(connection, proposal, offersRoots);
   const probe = discover(connection);
   const early = await soon(probe);
   if (early) return early;
 
-  const fallback = initialize(connection, offersRoots);
+  const fallback = initialize(connection, proposal, offersRoots);
   const first = await Promise.any([probe, fallback]).catch(({ errors: [ofProbe, ofFallback] }) => {
     throw ofProbe.code === "unsupported_version" ? ofProbe : ofFallback;
   });

@@ -89,6 +89,11 @@ export class ListSync {
     }
   }
 
+  /** The refresh of a list that is under way, however long it takes. */
+  refreshing(kind: ListKind): Promise<void> | undefined {
+    return this.#refreshing.get(kind);
+  }
+
   /** The cache hints that hold for a list now. */
   hints(kind: ListKind): { ttlMs: number; isPrivate: boolean } {
     if (!this.#offers(kind)) return { ttlMs: Infinity, isPrivate: false };

@@ -1,3 +1,4 @@
+import { Backoff } from "../../async/backoff.ts";
 import { waitFor } from "../../async/cancellation.ts";
 import { PRODUCT } from "../../product.ts";
 import type { Call, Reply, Topic } from "../../protocol/call.ts";
@@ -15,12 +16,12 @@ import { InFlight } from "./in-flight.ts";
 import { relayWithRoots } from "./roots.ts";
 
 const ACKNOWLEDGE_MS = 1000;
-const RELISTEN_MS = 1000;
 
 /** One `subscriptions/listen` request, which is sent again whenever its stream ends. */
 interface Subscription {
   filter: JsonObject;
   topic: Topic | undefined;
+  backoff: Backoff;
   id?: number;
   timer?: NodeJS.Timeout;
   acknowledged?(refusal?: Answer): void;
@@ -137,7 +138,7 @@ export class ModernAdapter implements Adapter {
   }
 
   async #subscribe(key: string, filter: JsonObject, topic?: Topic): Promise<Answer | undefined> {
-    const subscription: Subscription = { filter, topic };
+    const subscription: Subscription = { filter, topic, backoff: new Backoff() };
     this.#subscriptions.set(key, subscription);
     let refusal: Answer | undefined;
     const acknowledged = new Promise((resolve) => {
@@ -156,8 +157,9 @@ export class ModernAdapter implements Adapter {
       if (answer?.kind === "error") return void subscription.acknowledged?.(answer);
       if (this.#connection.lostBecause || this.#subscriptions.get(key) !== subscription) return;
       subscription.acknowledged = (refusal) => refusal ?? this.#context.missed();
-      subscription.timer = setTimeout(() => this.#listen(key, subscription), RELISTEN_MS * (0.5 + Math.random()));
+      subscription.timer = setTimeout(() => this.#listen(key, subscription), subscription.backoff.next());
     };
+    subscription.backoff.begin();
     subscription.id = this.#connection.nextId();
     const params = withOwnMeta(Json.of({ notifications: subscription.filter }));
     const waiter = { timeout: Infinity, answer: ended, fail: () => ended() };

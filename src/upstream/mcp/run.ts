@@ -106,6 +106,10 @@ class McpRun implements Run {
     return this.#lists.hints(kind);
   }
 
+  async relisted(): Promise<void> {
+    await this.#lists.refreshing("tools");
+  }
+
   revalidate(): void {
     this.#lists.revalidate();
   }

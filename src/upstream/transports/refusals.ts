@@ -21,7 +21,7 @@ export function statusFailure(status: number, body: string): GatewayError {
   return new GatewayError("unavailable", `it answered HTTP ${status}${said}`, {
     reason: status === 429 ? "rate_limited" : "http_status",
     httpStatus: status,
-    cause: body.slice(0, READ_CHARACTERS),
+    said: body.slice(0, READ_CHARACTERS),
   });
 }
 
