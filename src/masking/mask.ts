@@ -8,13 +8,16 @@ const HIDING_ESCAPE = /\\[u/\\]/;
 
 export const maskText = (secrets: Secrets, text: string): string => secrets.mask(text).replace(TOKEN_FORMATS, "***");
 
-/** False for most messages, after one quick pass over their text. */
-export const mayHoldSecret = (secrets: Secrets, json: string): boolean =>
-  HIDING_ESCAPE.test(json) || maskText(secrets, json) !== json;
+/**
+ * Masks JSON as plain text, in one quick pass. That finds every secret unless the text has such escapes, and then it
+ * gives nothing. Text that it has changed may no longer be JSON, as where a secret reads like a number.
+ */
+export const maskUnparsed = (secrets: Secrets, json: string): string | undefined =>
+  HIDING_ESCAPE.test(json) ? undefined : maskText(secrets, json);
 
 /** Masks inside each string and key. All else keeps its text, so the JSON stays valid and its numbers exact. */
 export const maskStrings = (secrets: Secrets, json: string): string =>
   mapStrings(json, (text) => maskText(secrets, text));
 
 export const maskJson = (secrets: Secrets, json: string): string =>
-  mayHoldSecret(secrets, json) ? maskStrings(secrets, json) : json;
+  maskUnparsed(secrets, json) === json ? json : maskStrings(secrets, json);

@@ -2,9 +2,10 @@
 import { isObject, Json } from "../protocol/json.ts";
 import { elements } from "../protocol/raw-json.ts";
 import type { Secrets } from "../secrets.ts";
-import { maskStrings, mayHoldSecret } from "./mask.ts";
+import { maskStrings, maskUnparsed } from "./mask.ts";
 
 const HANDLES = ["requestState", "taskId", "elicitationId"];
+const MAY_KEEP = new RegExp(`"(?:data|blob|inputRequests|${HANDLES.join("|")})"`);
 /** The members under which the protocol's own objects stand. Under any other, `data` and `blob` are a tool's own words. */
 const NESTED = ["content", "contents", "messages", "resource", "result", "params"];
 
@@ -34,9 +35,19 @@ function maskObject(secrets: Secrets, json: Json, isTop: boolean): string {
   return `{${members}}`;
 }
 
+function parsed(text: string): Json | undefined {
+  try {
+    return new Json(text, JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
 /** A result, an error, or the `params` of a notice or question. */
 export function maskMessage(secrets: Secrets, message: Json): Json {
-  if (!mayHoldSecret(secrets, message.text)) return message;
-  const text = maskObject(secrets, message, true);
-  return text === message.text ? message : new Json(text);
+  const quick = maskUnparsed(secrets, message.text);
+  if (quick === message.text) return message;
+  // Walking the structure costs several passes more, and matters only where something must be kept.
+  if (MAY_KEEP.test(message.text)) return new Json(maskObject(secrets, message, true));
+  return (quick && parsed(quick)) || new Json(maskStrings(secrets, message.text));
 }

@@ -5,12 +5,29 @@ import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import * as calls from "./calls.mjs";
 import { rules } from "./rules.mjs";
+import { history, redaction, sandbox } from "./safeguards.mjs";
 import * as scale from "./scale.mjs";
 import { HUB, stop } from "./subjects.mjs";
 
 const { small, hits, team, http, large, latency } = calls;
 const { catalog, start, idle, hosts, soak } = scale;
-const BENCHMARKS = { small, hits, team, rules, http, large, latency, catalog, start, idle, hosts, soak };
+const BENCHMARKS = {
+  small,
+  hits,
+  team,
+  rules,
+  history,
+  redaction,
+  sandbox,
+  http,
+  large,
+  latency,
+  catalog,
+  start,
+  idle,
+  hosts,
+  soak,
+};
 const WITH_HUB = ["small", "start", "idle"];
 const ISOLATED = [
   "--net",

@@ -1,9 +1,9 @@
 // What history, redaction and the sandbox cost.
 import { spawnSync } from "node:child_process";
-import { echo, modernHost, openSocket } from "./hosts.mjs";
 import { maskMessage } from "../../dist/src/masking/message.js";
 import { Json } from "../../dist/src/protocol/json.js";
 import { Secrets } from "../../dist/src/secrets.js";
+import { echo, modernHost, openSocket } from "./hosts.mjs";
 import { alternate, median, row } from "./measure.mjs";
 import { echoServer, startGateway, stop } from "./subjects.mjs";
 
@@ -12,15 +12,28 @@ export async function history() {
     const subject = await startGateway({ servers: { a: echoServer() }, history: setting });
     return { subject, host: modernHost(subject.url) };
   };
-  const figures = await alternate({ off: await start(false), on: await start(true), payloads: await start({ payloads: true }) });
+  const figures = await alternate({
+    off: await start(false),
+    on: await start(true),
+    payloads: await start({ payloads: true }),
+  });
   const more = (label) => (figures.of(label) - figures.of("off")).toFixed(1);
-  row("History, for each small call", `${more("on")} µs of CPU more than ${figures.of("off").toFixed(0)}; with payloads ${more("payloads")}`);
+  row(
+    "History, for each small call",
+    `${more("on")} µs of CPU more than ${figures.of("off").toFixed(0)}; with payloads ${more("payloads")}`,
+  );
 }
 
 export function redaction() {
   const secrets = new Secrets();
   secrets.add(Array.from({ length: 100 }, (_, n) => `secret-${n}-0123456789abcdef`));
-  const rows = (note) => Array.from({ length: 10_000 }, (_, id) => ({ id, title: `Issue ${id} in the gateway`, url: `https://example.com/issues/${id}`, note: id === 5000 ? note : "" }));
+  const rows = (note) =>
+    Array.from({ length: 10_000 }, (_, id) => ({
+      id,
+      title: `Issue ${id} in the gateway`,
+      url: `https://example.com/issues/${id}`,
+      note: id === 5000 ? note : "",
+    }));
   const cost = (note) => {
     const message = Json.of({ content: [{ type: "text", text: JSON.stringify(rows(note)) }] });
     const times = Array.from({ length: 41 }, () => {
@@ -31,7 +44,10 @@ export function redaction() {
     });
     return ((median(times) * 2 ** 20) / message.text.length).toFixed(1);
   };
-  row("Redaction of JSON as text, with 100 secrets", `${cost("")} ms of CPU for each MB; ${cost("secret-7-0123456789abcdef")} if it holds one`);
+  row(
+    "Redaction of JSON as text, with 100 secrets",
+    `${cost("")} ms of CPU for each MB; ${cost("secret-7-0123456789abcdef")} if it holds one`,
+  );
 }
 
 export async function sandbox() {
@@ -40,11 +56,14 @@ export async function sandbox() {
   for (const isOn of [false, true]) {
     // An isolated server starts for each new key's first call, in a gateway that is already warm.
     const keys = Object.fromEntries(Array.from({ length: 15 }, (_, n) => [`k${n}`, { key: `key-${n}-0123456789` }]));
-    const gateway = await startGateway({ servers: { a: { ...echoServer(), isolation: "client", sandbox: isOn } }, auth: { keys } });
+    const gateway = await startGateway({
+      servers: { a: { ...echoServer(), isolation: "client", sandbox: isOn } },
+      auth: { keys },
+    });
     const socket = await openSocket(gateway.url);
     for (const { key } of Object.values(keys)) {
       const startedAt = performance.now();
-      await echo(modernHost(gateway.url, `authorization: Bearer ${key}\r\n`), socket, "a__echo", "call.");
+      await echo(modernHost(gateway.url, key), socket, "a__echo", "call.");
       times[isOn].push(performance.now() - startedAt);
     }
     socket.close();

@@ -26,6 +26,7 @@ test.each([
   ["of Slack", `["xoxb-${"1234567".repeat(2)}-abcDEF"]`, '["***"]'],
 ])("a secret %s is masked, and all else keeps its text", (_, given, masked) => {
   expect(maskJson(secrets, given)).toBe(masked);
+  expect(maskMessage(secrets, new Json(`{"x":${given}}`)).text).toBe(`{"x":${masked}}`);
 });
 
 test("a private key is masked whole, and ids and hashes are left", () => {
