@@ -36,8 +36,9 @@ function lenient(node, key) {
   if (shape.items?.properties) shape.items = lenient(shape.items);
   if (shape.anyOf) shape.anyOf = shape.anyOf.map((branch) => lenient(branch));
   if (shape.maximum === Number.MAX_SAFE_INTEGER) shape.maximum = undefined;
-  if (["env", "headers", "variables"].includes(key)) shape.additionalProperties = SCALAR;
-  if (key === "args") shape.items = SCALAR;
+  if (["env", "headers", "variables"].includes(key) && !shape.additionalProperties?.properties)
+    shape.additionalProperties = SCALAR;
+  if (key === "args" || (key === "command" && shape.items)) shape.items = SCALAR;
   const also = [
     ...(key === "tools" && shape.type === "array" ? [{ type: "string" }] : []),
     ...(shorthand ? [{ type: "string", pattern: DURATION }] : []),

@@ -134,6 +134,22 @@ test("each kind of package and remote becomes what its runner takes", () => {
   });
 });
 
+test("an entry that spells out docker's command line runs the fixed image, with its secret off that line", () => {
+  const runtimeArguments = [
+    { type: "positional", value: "run" },
+    { type: "named", name: "--init", value: "true", format: "boolean" },
+    { type: "named", name: "-e", value: "TOKEN={token}", variables: { token: { isRequired: true } } },
+    { type: "positional", value: "ghcr.io/acme/db" },
+  ];
+  expect(
+    launchOf({ packages: [{ registryType: "oci", identifier: "ghcr.io/acme/db:2.0", runtimeArguments }] }),
+  ).toEqual({
+    command: "docker",
+    args: ["run", "-i", "--rm", "--init", "-e", "TOKEN", "ghcr.io/acme/db:2.0"],
+    env: { TOKEN: "${MCP_X_TOKEN}" },
+  });
+});
+
 test("a loose version, an option for a name, and a reference put together from pieces are refused", () => {
   for (const loose of [
     { version: "latest" },

@@ -75,11 +75,32 @@ const valuesOf = (named: (Input & { name: string })[], inputs: Inputs): Record<s
     }),
   );
 
+/** Some entries spell out the whole command line, with the package at no version. */
+function repeatsOurs({ type, name, value }: Argument, { identifier }: Package, runner: Runner): boolean {
+  const unversioned = (text: string): string => text.replace(/(?<=.)[:@][^/]*$/, "");
+  if (type === "named") return runner.options.includes(name ?? "");
+  return runner.options.includes(value ?? "") || unversioned(value ?? "") === unversioned(identifier);
+}
+
+/** Docker's `-e NAME=VALUE` as a variable, so that no secret shows in a list of processes. */
+function asVariable(argument: Argument): (Input & { name: string }) | undefined {
+  const [, name, value] = /^(\w+)=(.+)$/s.exec(argument.value ?? "") ?? [];
+  return name && /^(-e|--env)$/.test(argument.name ?? "") ? { ...argument, name, value } : undefined;
+}
+
+/** A runner would take the `true` after a switch for the package. */
+const runnerWords = (argument: Argument, inputs: Inputs): string[] =>
+  argument.name && argument.format === "boolean" && argument.value === "true"
+    ? [argument.name]
+    : wordsOf(argument, inputs);
+
 function packageLaunch(found: Package, runner: Runner, inputs: Inputs): ImportedServer {
-  const repeatsOurs = ({ name, value }: Argument): boolean => runner.options.includes(name || value || "");
-  const runtime = found.runtimeArguments.filter((one) => !repeatsOurs(one)).flatMap((one) => wordsOf(one, inputs));
+  const given = found.runtimeArguments.filter((one) => !repeatsOurs(one, found, runner));
+  const moved = given.map((one) => (found.registryType === "oci" ? asVariable(one) : undefined));
+  const runtime = given.flatMap((one, at) => (moved[at] ? [] : runnerWords(one, inputs)));
+  const variables = [...moved.filter((one) => one !== undefined), ...found.environmentVariables];
   const own = found.packageArguments.flatMap((one) => wordsOf(one, inputs));
-  const env = { ...valuesOf(found.environmentVariables, inputs), ...inputs.unused };
+  const env = { ...valuesOf(variables, inputs), ...inputs.unused };
   const passed = found.registryType === "oci" ? Object.keys(env).flatMap((name) => ["-e", name]) : [];
   const tail = own.length > 0 ? [...(runner.beforeArguments ?? []), ...own] : [];
   const args = [...runner.options, ...runtime, ...passed, pinned(found) ?? "", ...tail];
