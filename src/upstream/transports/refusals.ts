@@ -19,7 +19,12 @@ export function statusFailure(status: number, body: string): GatewayError {
   const excerpt = isPage(body) ? "" : body.replace(/\s+/g, " ").trim();
   const said = excerpt && excerpt.length <= 500 ? `: ${excerpt}` : "";
   return new GatewayError("unavailable", `it answered HTTP ${status}${said}`, {
-    reason: status === 429 ? "rate_limited" : "http_status",
+    // nginx asks for a client certificate in a page, and not in the handshake.
+    reason: /No required SSL certificate/.test(body)
+      ? "certificate_needed"
+      : status === 429
+        ? "rate_limited"
+        : "http_status",
     httpStatus: status,
     said: body.slice(0, READ_CHARACTERS),
   });
