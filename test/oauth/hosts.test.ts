@@ -1,34 +1,8 @@
 import { Client, StreamableHTTPClientTransport, UnauthorizedError } from "@modelcontextprotocol/client";
 import { expect, test } from "vitest";
+import { hostMemory } from "../fixtures/host-memory.ts";
 import { signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
 import { Lab } from "../fixtures/lab.ts";
-
-/** What a host keeps for the SDK. It knows nothing of the provider. */
-function hostMemory() {
-  const kept = {};
-  const redirectUrl = "http://127.0.0.1/callback";
-  const keep = (key) => (value) => {
-    kept[key] = value;
-  };
-  return {
-    kept,
-    redirectUrl,
-    clientMetadata: {
-      redirect_uris: [redirectUrl],
-      grant_types: ["authorization_code", "refresh_token"],
-      token_endpoint_auth_method: "none",
-    },
-    clientInformation: () => kept.client,
-    saveClientInformation: keep("client"),
-    tokens: () => kept.tokens,
-    saveTokens: keep("tokens"),
-    codeVerifier: () => kept.verifier,
-    saveCodeVerifier: keep("verifier"),
-    discoveryState: () => kept.discovery,
-    saveDiscoveryState: keep("discovery"),
-    redirectToAuthorization: keep("address"),
-  };
-}
 
 test("the SDK's client finds the provider from the gateway's refusal, and calls its profile's tool with the token", async () => {
   const lab = new Lab();
