@@ -9,7 +9,8 @@ import { Deadline } from "./async/deadline.ts";
 import { lazy } from "./async/lazy.ts";
 import { WaitGroup } from "./async/wait-group.ts";
 import { Authenticator, type CheckToken } from "./auth/authenticator.ts";
-import { challenge, OAUTH_ROUTES } from "./auth/challenge.ts";
+import { challenge, LOGIN_ROUTES, OAUTH_ROUTES } from "./auth/challenge.ts";
+import type { Logins } from "./auth/sign-in/logins/logins.ts";
 import type { OwnTools } from "./catalog/own-tools.ts";
 import { searchModeTools } from "./catalog/search/source.ts";
 import type { Views } from "./catalog/views.ts";
@@ -19,6 +20,7 @@ import { maxResultOf } from "./config/code-schema.ts";
 import type { Config } from "./config/load.ts";
 import { stateFolder } from "./config/paths.ts";
 import type { Profile } from "./config/schema.ts";
+import { isPerCaller } from "./config/sign-in.ts";
 import type { Core } from "./edge/core.ts";
 import { Drain } from "./edge/drain.ts";
 import type { HttpEdge } from "./edge/http/server.ts";
@@ -88,7 +90,9 @@ export class Switchboard implements Core {
     this.#results = (await import("./pipeline/results/results.ts")).results(this, this.#loadScripts);
     return this.#results;
   });
-  #signIn = lazy(async () => (await import("./auth/sign-in/sign-in.ts")).createSignIn(this));
+  #signIn = lazy(async () => (await import("./auth/sign-in/sign-in.ts")).createSignIn(this, () => this.#origin));
+  #origin = "";
+  #logins = async (): Promise<Logins> => (await this.#signIn()).logins();
   #loadCheck = async (): Promise<CheckToken> => (await this.#signIn()).checkToken;
   /** Calls may still wait after a reload has removed the rule that asked. */
   #hasAsked = false;
@@ -148,6 +152,7 @@ export class Switchboard implements Core {
       deadline: new Cancellation(),
       closedAt: new Map(),
       open: this.#open,
+      openLogins: async (upstream, changed) => (await this.#logins()).open(upstream, changed),
       reach: (source, host) => guardHost(this, source, host),
       listsChanged: () => {
         this.views.invalidate();
@@ -196,11 +201,14 @@ export class Switchboard implements Core {
       gate,
       challenge: (error, request) => challenge(error, this.config, request),
       routes: async (request, response) => {
+        if (LOGIN_ROUTES.test(request.url ?? "") && this.config.servers.some(isPerCaller))
+          return (await this.#logins()).routes(request, response);
         const isSigningIn = this.config.auth?.signIn && OAUTH_ROUTES.test(request.url ?? "");
         return (isSigningIn ? (await this.#signIn()).routes : adminRoutes)(request, response);
       },
     });
     const origin = await edge.listen(port);
+    this.#origin ||= origin;
     this.#http.push(edge);
     return `${origin}/mcp`;
   }
@@ -227,6 +235,10 @@ export class Switchboard implements Core {
     this.#authenticator &&= new Authenticator(config, this.log, this.#loadCheck, this.#authenticator);
     for (const edge of this.#http) edge.reload();
     this.subscribers.reloaded();
+    if (old.config.servers.some(isPerCaller)) {
+      const forgotten = this.#logins().then((logins) => logins.reloaded(old.config));
+      this.#replaced.track(forgotten.catch((err) => this.log.error({ err }, "cannot end the logins of removed keys")));
+    }
     for (const upstream of old.upstreams)
       if (!this.upstreams.includes(upstream)) this.#replaced.track(upstream.close());
     const fixed = ({ listen, redis, limits }: Config): Record<string, unknown> => ({

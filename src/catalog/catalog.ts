@@ -77,6 +77,12 @@ function warn({ source: { settings, log }, listing }: Member, withheld: Definiti
 
 function toolsOf({ source, listing }: Member): Section {
   const { settings } = source;
+  const [first] = listing.lists.tools;
+  // The server's settings speak of its own tools.
+  if (first?.isLoginPrompt)
+    return [
+      entryOf(source, first, first.id, { repeatable: true, tool: { definition: first, list: listing.lists.tools } }),
+    ];
   const { offered, withheld } = sortTools(settings, listing);
   warn({ source, listing }, withheld);
   return offered.map((listed) => {

@@ -18,7 +18,7 @@ function filter({ allow, deny = [], readOnly, servers }: Profile, section: Secti
   const [allowed, denied] = [allow && coverage(allow, true), coverage(deny, false)];
   const shows = (entry: Entry): boolean =>
     (servers?.includes(entry.source.name) ?? true) &&
-    (!allowed || allowed(entry)) &&
+    (!allowed || entry.definition.isLoginPrompt === true || allowed(entry)) &&
     !denied(entry) &&
     (!readOnly || !entry.target.tool || entry.definition.readOnly === true);
   return section.filter(shows);

@@ -1,7 +1,6 @@
 import type { ServerSettings } from "../config/servers.ts";
-import { challengeOf } from "../upstream/oauth/challenge.ts";
 import { discover, SET_PROVIDER } from "../upstream/oauth/discovery.ts";
-import { knock, knockInSession } from "../upstream/oauth/knock.ts";
+import { firstRefusal, isRefused } from "../upstream/oauth/knock.ts";
 import { begin } from "../upstream/oauth/provider.ts";
 import { changeLogin } from "../upstream/oauth/saved-login.ts";
 import type { OAuthServer } from "../upstream/oauth/server.ts";
@@ -13,23 +12,13 @@ import { say } from "./terminal/say.ts";
 /** Throws unless the gateway would use a login for this server. */
 function checkUsesLogin({ launch }: OAuthServer, { callerVariables }: ServerSettings): void {
   if (launch.transport === "ws") throw new Error("a WebSocket server takes its token from `headers`");
+  if (launch.oauth?.perCaller) throw new Error("each caller logs in for themselves, with its log_in tool");
+  if (launch.oauth?.grant === "client_credentials") throw new Error("it logs in by itself, with its client's secret");
   if (callerVariables.length > 0) throw new Error("it is reached with each caller's own variables, never with a login");
   if (new Headers(launch.headers).has("authorization") || new URL(launch.url).username)
     throw new Error(
       "it already has a credential in `headers` or `url`, which a login would not replace; remove that first",
     );
-}
-
-/** The server's answer to a stranger. Some challenge only a later request. */
-async function firstRefusal(server: OAuthServer): Promise<Response> {
-  const response = await knock(server);
-  if (response.status === 401 || challengeOf(response).resourceMetadata) return response;
-  const later = await knockInSession(server).catch(() => response);
-  return later.status === 401 ? later : response;
-}
-
-async function isRefused(server: OAuthServer, token: string | undefined): Promise<boolean> {
-  return (await knock(server, token)).status === 401 && (await knockInSession(server, token)).status === 401;
 }
 
 async function signIn(server: OAuthServer, show: (url: URL) => void): Promise<void> {

@@ -7,6 +7,7 @@ import { say } from "./terminal/say.ts";
 
 export function logout(name: string, options: { config?: string }): Promise<number> {
   return withServer(name, options.config, async (server) => {
+    if (server.launch.oauth?.perCaller) throw new Error("each caller's login ends with their key, or at the provider");
     forgetChallenge(server);
     const login = await removeLogin(server);
     say(login ? `Logged out of ${name}.` : `There is no login for ${name}.`);

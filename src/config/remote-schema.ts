@@ -1,6 +1,6 @@
 // A remote server's TLS and OAuth settings.
 import { z } from "zod";
-import { integer, scalar } from "./units.ts";
+import { flag, integer, scalar } from "./units.ts";
 
 export const httpUrl = z.url({ protocol: /^https?$/, error: "expected a URL that starts with https:// or http://" });
 
@@ -20,6 +20,11 @@ const OWN_PARAMS = /^(response_type|client_id|redirect_uri|state|code_challenge(
 export const oauthSchema = z.strictObject({
   clientId: z.string().optional().describe("A pre-registered client; without it, `login` registers one."),
   clientSecret: z.string().optional().describe("The pre-registered client's secret."),
+  grant: z
+    .enum(["authorization_code", "client_credentials"])
+    .optional()
+    .describe("`client_credentials` logs in with `clientId` and `clientSecret` alone, and needs no browser."),
+  perCaller: flag.optional().describe("Gives each key a login of its own, begun with the server's `log_in` tool."),
   scope: z.string().optional().describe("Scopes to ask for, in place of those that the server names."),
   callbackPort: integer(1, 65_535).optional().describe("The loopback port of the redirect URI."),
   redirectUri: z

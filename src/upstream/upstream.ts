@@ -1,8 +1,10 @@
 import type { Logger } from "pino";
 import type { Cancellation } from "../async/cancellation.ts";
+import { lazy } from "../async/lazy.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import type { Limits } from "../config/schema.ts";
 import { launchFor, type RemoteLaunch, type ServerSettings } from "../config/servers.ts";
+import { isPerCaller } from "../config/sign-in.ts";
 import type { Log } from "../log.ts";
 import { Cookies } from "../net/cookies.ts";
 import { RetryAfter } from "../net/retry-after.ts";
@@ -11,6 +13,7 @@ import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { ListKind } from "../protocol/lists.ts";
 import type { Secrets } from "../secrets.ts";
+import type { CallerLogins, OpenCallerLogins } from "./caller-logins.ts";
 import { DedicatedInstances, takesRoom } from "./dedicated.ts";
 import { type Inspection, Instance } from "./instance.ts";
 import type { Listing } from "./lists/listing.ts";
@@ -39,6 +42,7 @@ export interface UpstreamOptions {
   /** By server, when an instance was last closed. Its successor must not serve its cached results as fresh. */
   closedAt: Map<string, number>;
   open: OpenRun;
+  openLogins: OpenCallerLogins;
   /** A host as this source may address it outside a call. */
   reach(source: Source, host: Host): Host;
   listsChanged(): void;
@@ -56,7 +60,7 @@ export class Upstream implements Source {
   settings: ServerSettings;
   readonly env: Record<string, string>;
   readonly log: Log;
-  /** The instance for everyone; absent if the server takes callers' variables. */
+  /** The instance for everyone; absent if the server takes callers' variables or logins. */
   readonly shared: Instance | undefined;
   #options: UpstreamOptions;
   #dedicated = new DedicatedInstances((instance) => this.#closeInstance(instance));
@@ -65,6 +69,7 @@ export class Upstream implements Source {
   /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
   #listed: Listing | undefined;
   #saved: SavedCatalog;
+  #logins: CallerLogins | undefined;
   /** Those of instances that have gone, so that the count never falls. */
   #pastRestarts = 0;
   #isClosed = false;
@@ -76,7 +81,7 @@ export class Upstream implements Source {
     this.#options = options;
     this.log = options.log.child({ server: settings.name });
     this.#saved = new SavedCatalog(options.stateFolder, options.configFile, settings, this.log);
-    if (settings.callerVariables.length > 0) return;
+    if (settings.callerVariables.length > 0 || isPerCaller(settings)) return;
     const saved = settings.start === "lazy" ? this.#saved.read(options.limits().nesting) : undefined;
     this.shared = this.#create("", undefined, options.onlyHost, saved ?? previous);
     if (!saved) this.shared.launch();
@@ -120,14 +125,19 @@ export class Upstream implements Source {
   }
 
   listingFor(caller: Caller): Listing | undefined {
-    return this.#listedBy(caller)?.listing;
+    return this.#promptFor(caller.principal)?.listing ?? this.#listedBy(caller)?.listing;
   }
 
   hints(caller: Caller, kind: ListKind): ListHints | undefined {
-    return this.#listedBy(caller)?.hints(kind);
+    return this.#promptFor(caller.principal) ? { ttlMs: 0, isPrivate: true } : this.#listedBy(caller)?.hints(kind);
   }
 
   settle(caller: Caller): Promise<void> | undefined {
+    if (!isPerCaller(this.settings) || this.#logins?.idOf(caller.principal)) return this.#settleInstance(caller);
+    return this.#learnLogin(caller.principal).then(() => this.#settleInstance(caller));
+  }
+
+  #settleInstance(caller: Caller): Promise<void> | undefined {
     const instance = this.#listedBy(caller) ?? this.#createFor(caller.principal);
     const mustList = instance?.state === "stopped" && !instance.listing && this.variesByCaller && !this.#isClosed;
     if (mustList && this.#dedicated.makeRoom(this.#options.limits().instances)) instance.launch();
@@ -142,9 +152,14 @@ export class Upstream implements Source {
 
   /** Connects, lazy or not, as the first of these principals that has the server's variables. */
   async inspect(principals: Principal[], patienceMs: number): Promise<Inspection> {
+    if (isPerCaller(this.settings)) await Promise.all(principals.map((one) => this.#learnLogin(one)));
     const principal = principals.find((one) => this.#credentialKey(one) !== undefined);
     const instance = principal && (this.#listedBy({ principal }) ?? this.#createFor(principal));
     if (instance) return instance.inspect(patienceMs);
+    if (principals.some((one) => this.#promptFor(one)))
+      return {
+        problem: { message: "no caller has logged in yet; each does with its log_in tool", reason: "login_needed" },
+      };
     const message = `no caller has the variables ${this.settings.callerVariables.join(", ")}`;
     return { problem: { message, reason: "no_caller_variables" } };
   }
@@ -156,8 +171,10 @@ export class Upstream implements Source {
       new GatewayError(code, why, { server: this.name });
     if (this.#isClosed)
       throw new GatewayError("unavailable", "it has been stopped", { server: this.name, delivery: "unsent" });
+    const prompt = this.#promptFor(principal);
+    if (prompt) return prompt.lease;
     const credential = this.#credentialKey(principal);
-    if (credential === undefined) throw refusal("refused", "this caller lacks a variable that it needs");
+    if (credential === undefined) throw refusal("refused", "this caller lacks a variable or login that it needs");
     if (this.#isIsolated && !host) {
       throw refusal(
         "refused",
@@ -221,6 +238,7 @@ export class Upstream implements Source {
   /** Stops every instance once its leases are released. */
   async close(): Promise<void> {
     this.#isClosed = true;
+    this.#logins?.close();
     this.#dedicated.remove(() => true);
     if (this.shared) this.#closeInstance(this.shared);
     await this.#closing.idle();
@@ -242,7 +260,35 @@ export class Upstream implements Source {
     return this.#dedicated.add(key, this.#create(key, principal, undefined, undefined));
   }
 
+  #loadLogins = lazy(async () => {
+    this.#logins = await this.#options.openLogins(this, (ended) => {
+      if (ended) this.#dedicated.remove((_, key) => key.includes(ended));
+      this.#options.listsChanged();
+    });
+    if (this.#isClosed) this.#logins.close();
+    return this.#logins;
+  });
+
+  #learnLogin(principal: Principal): Promise<void> {
+    return this.#loadLogins().then(
+      (logins) => logins.learn(principal),
+      (error) => this.log.error({ err: error }, "cannot look for callers' logins"),
+    );
+  }
+
+  #promptFor(principal: Principal): ReturnType<CallerLogins["promptFor"]> {
+    return this.#logins && this.#variablesKey(principal) ? this.#logins.promptFor(principal) : undefined;
+  }
+
+  /** A new login gets a new instance, and with it its own session, cookies and cached results. */
   #credentialKey(principal: Principal): string | undefined {
+    const key = this.#variablesKey(principal);
+    if (!key || !isPerCaller(this.settings)) return key;
+    const login = this.#logins?.idOf(principal);
+    return login && key + login;
+  }
+
+  #variablesKey(principal: Principal): string | undefined {
     if (this.shared) return "";
     const known = this.#credentialKeys.get(principal);
     if (known) return known;
@@ -268,6 +314,7 @@ export class Upstream implements Source {
     const options = this.#options;
     const launch = launchFor(this.settings, principal?.variables);
     const cookies = new Cookies();
+    const tokens = principal && this.#logins?.tokensOf(principal);
     const instance: Instance = new Instance({
       key: `${this.settings.fingerprint.slice(0, 32)}${key}`,
       open: options.open,
@@ -285,8 +332,8 @@ export class Upstream implements Source {
       retryAfter: new RetryAfter(),
       // A login is the gateway's own credential, which a caller with variables must never fall back to.
       oauth:
-        launch.kind === "remote" && !this.settings.callerVariables.length
-          ? this.#oauth(launch, cookies, () => instance)
+        launch.kind === "remote" && (tokens || !this.settings.callerVariables.length)
+          ? { ...this.#oauth(launch, cookies, () => instance), tokens }
           : undefined,
       log: this.log,
       secrets: options.secrets,

@@ -44,7 +44,9 @@ describe.skipIf(!openssl)("a client whose id is a URL", () => {
     const env = { NODE_EXTRA_CA_CERTS: cert };
     const auth = { signIn: true, ...keysFor(["ann"]) };
     gateway = await lab.start({ servers: {}, listen: { publicUrl: "https://mcp.example.com" }, auth }, env);
-    const routes = signInRoutes(new Site(gateway.gateway), (url) => publicDispatcher(url, env, () => true));
+    const routes = signInRoutes(new Site(gateway.gateway, () => gateway.origin), (url) =>
+      publicDispatcher(url, env, () => true),
+    );
     ({ origin: trusting } = await listen(lab, getRequestListener(routes.fetch, { overrideGlobalObjects: false })));
   });
   afterAll(() => lab.close());

@@ -8,7 +8,7 @@ import { digest } from "../../protocol/digest.ts";
 import { savedSigningKey } from "./signing-key.ts";
 
 /** A JWT's `typ`. Each kind has keys of its own, so none passes for another. */
-type Kind = "at+jwt" | "refresh" | "code" | "client" | "link";
+type Kind = "at+jwt" | "refresh" | "code" | "client";
 
 interface Signing {
   /** The gateway's public URL. */
@@ -40,6 +40,15 @@ export class Keyring {
   /** Whose key this is. A pasted one often ends in a space. */
   holderOf(key: string): Principal | undefined {
     return this.#byCredential.get(digest(key.trim()));
+  }
+
+  named(name: string): Principal | undefined {
+    return this.#byId.get(`key:${name}`);
+  }
+
+  /** Whether this is one of the keys, or a token that stands for one. */
+  has({ id, credential }: Principal): boolean {
+    return this.#byId.get(id)?.credential === credential;
   }
 
   /** A key for one purpose, which says nothing of the secret or of any other. */

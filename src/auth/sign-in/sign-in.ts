@@ -1,21 +1,25 @@
 import { getRequestListener } from "@hono/node-server";
+import { lazy } from "../../async/lazy.ts";
 import type { Core } from "../../edge/core.ts";
 import type { HttpOptions } from "../../edge/http/gate.ts";
 import type { CheckToken } from "../authenticator.ts";
 import { accessTokens } from "./access.ts";
+import type { Logins } from "./logins/logins.ts";
 import { signInRoutes } from "./routes.ts";
 import { Site } from "./site.ts";
 
 export interface SignIn {
   routes: HttpOptions["routes"];
   checkToken: CheckToken;
+  logins(): Promise<Logins>;
 }
 
-/** It outlives reloads, and always acts by the running config. */
-export function createSignIn(core: Core): SignIn {
-  const site = new Site(core);
+/** It outlives reloads, and always acts by the running config. `origin` is where the gateway listens. */
+export function createSignIn(core: Core, origin: () => string): SignIn {
+  const site = new Site(core, origin);
   return {
     routes: getRequestListener(signInRoutes(site).fetch, { overrideGlobalObjects: false }),
     checkToken: accessTokens(site),
+    logins: lazy(async () => (await import("./logins/logins.ts")).createLogins(site)),
   };
 }

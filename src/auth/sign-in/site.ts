@@ -49,12 +49,19 @@ export class Site {
   readonly core: Core;
   readonly records: Records;
   #keyring: Keyring | undefined;
+  #origin: () => string;
   #throttle = new Throttle();
   #warnedAt = new Map<string, number>();
 
-  constructor(core: Core) {
+  constructor(core: Core, origin: () => string) {
+    this.#origin = origin;
     this.core = core;
     this.records = core.store.records ?? fileRecords(join(stateFolder(core.config.env), "records"));
+  }
+
+  /** The gateway's address for a link, which no request is there to tell. */
+  get url(): string {
+    return this.core.config.listen.publicUrl ?? this.#origin();
   }
 
   /** That of the running config. */

@@ -16,6 +16,8 @@ export interface Definition {
   idempotent?: boolean;
   /** Only its MCP App may call it, so models are not told of it. */
   appOnly?: boolean;
+  /** It stands in for a server that the caller must first log in to, and is not that server's own. */
+  isLoginPrompt?: boolean;
   mirrored?: MirroredParam[];
   /** The JSON Schema of what it gives, where that is known but not listed. Scripts are shown its shape. */
   returns?: unknown;

@@ -4,9 +4,10 @@ import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import { authorize, loginEnded } from "./authorize.ts";
 import { type Challenge, saveChallenge } from "./challenge.ts";
+import { ClientCredentials } from "./client-credentials.ts";
 import { replaceTokens } from "./refresh.ts";
 import { type Login, loginFile, readLogin, type Tokens } from "./saved-login.ts";
-import { commandFor, type OAuthServer } from "./server.ts";
+import { commandFor, type OAuthServer, type TokenSource } from "./server.ts";
 
 const POLL_MS = 500;
 /** After the provider has failed, an expired token is sent as it is for this long. The server may still take it. */
@@ -40,8 +41,13 @@ function stampOf(file: string): string {
 
 const isExpired = ({ expiresAt = Infinity }: Tokens): boolean => expiresAt <= Date.now();
 
+export function tokensFor(server: OAuthServer): TokenSource {
+  if (server.launch.oauth?.grant === "client_credentials") server.tokens ??= new ClientCredentials(server);
+  return server.tokens ?? new Bearer(server);
+}
+
 /** The token for one connection's requests. It follows the login on disk, which other processes change. */
-export class Bearer {
+class Bearer implements TokenSource {
   #server: OAuthServer;
   #file: string;
   #login: Login | undefined;

@@ -1,6 +1,7 @@
 // Requests that do nothing, sent to a server for the status and the challenge that they get.
 import { PRODUCT } from "../../product.ts";
 import { LATEST_LEGACY_VERSION } from "../../protocol/eras.ts";
+import { challengeOf } from "./challenge.ts";
 import { fetchFor, type OAuthServer } from "./server.ts";
 
 const OPENING = { protocolVersion: LATEST_LEGACY_VERSION, capabilities: {}, clientInfo: PRODUCT };
@@ -29,11 +30,23 @@ export async function knock(server: OAuthServer, token?: string): Promise<Respon
 }
 
 /** Goes as far as listing the tools, for a server that treats a ping outside a session differently. */
-export async function knockInSession(server: OAuthServer, token?: string): Promise<Response> {
+async function knockInSession(server: OAuthServer, token?: string): Promise<Response> {
   const opened = await send(server, post("initialize", OPENING), token);
   if (!opened.ok) return opened;
   const session = opened.headers.get("mcp-session-id");
   const listed = await send(server, post("tools/list"), token, session);
   if (session) await send(server, { method: "DELETE" }, token, session).catch(() => {});
   return listed;
+}
+
+/** The server's answer to a stranger. Some challenge only a later request. */
+export async function firstRefusal(server: OAuthServer): Promise<Response> {
+  const response = await knock(server);
+  if (response.status === 401 || challengeOf(response).resourceMetadata) return response;
+  const later = await knockInSession(server).catch(() => response);
+  return later.status === 401 ? later : response;
+}
+
+export async function isRefused(server: OAuthServer, token: string | undefined): Promise<boolean> {
+  return (await knock(server, token)).status === 401 && (await knockInSession(server, token)).status === 401;
 }

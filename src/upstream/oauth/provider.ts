@@ -7,11 +7,18 @@ import { hideSecrets, type Login, loginSchema, readLogin } from "./saved-login.t
 import { checkAddress, commandFor, fetchFor, type OAuthServer } from "./server.ts";
 import { requestTokens, TokenRefusal } from "./tokens.ts";
 
+/** What must be kept while the user is at the provider. It is plain data, so another replica can finish. */
+export interface Pending {
+  login: Login & { provider: Provider };
+  codeVerifier: string;
+  redirectUri: string;
+}
+
 export interface Attempt {
   /** Where the user signs in. */
   url: URL;
   state: string;
-  /** Takes the query of the address that the browser was sent back to. */
+  pending: Pending;
   finish(answer: URLSearchParams): Promise<Login>;
 }
 
@@ -24,7 +31,7 @@ async function register(server: OAuthServer, offer: Offer, url: string, redirect
   const { token_endpoint_auth_methods_supported: methods = ["none"], grant_types_supported: grants } = offer.provider;
   const body = JSON.stringify({
     client_name: "Switchboard",
-    application_type: "native",
+    application_type: server.caller && redirect.startsWith("https:") ? "web" : "native",
     redirect_uris: [redirect],
     response_types: ["code"],
     grant_types: ["authorization_code", "refresh_token"].filter((type) => grants?.includes(type) ?? true),
@@ -58,7 +65,7 @@ async function clientFor(server: OAuthServer, offer: Offer, redirect: string): P
       `oauth.clientId belongs to ${issuer}, but the server now names ${provider.issuer}; if that is right, run ${commandFor(server, "logout")} first`,
     );
   }
-  const advice = `register a client with the redirect URI ${redirect}, and set oauth.clientId and oauth.redirectUri`;
+  const advice = `register a client with the redirect URI ${redirect}, and set oauth.clientId${server.caller ? "" : " and oauth.redirectUri"}`;
   if (!provider.registration_endpoint)
     throw new Error(`${provider.issuer} does not register clients itself; ${advice}`);
   return register(server, offer, provider.registration_endpoint, redirect).catch((cause) => {
@@ -99,15 +106,20 @@ export async function begin(server: OAuthServer, offer: Offer, redirectUri: stri
     else url.searchParams.set(name, value);
   }
 
-  const finish = async (answer: URLSearchParams): Promise<Login> => {
-    const { iss, code, error = "it sent no code", error_description: why } = Object.fromEntries(answer);
-    checkIssuer(server, provider, iss);
-    if (!code) throw new Error(`${issuer} refused the login: ${why ? `${error} (${why})` : error}`);
-    const grant = { grant_type: "authorization_code", code, code_verifier: codeVerifier, redirect_uri: redirectUri };
-    const tokens = await requestTokens(server, login, grant).catch((cause) => {
-      throw new Error(`${issuer} gave no token: ${messageOf(cause)}`, { cause });
-    });
-    return { ...login, scope: url.searchParams.get("scope") ?? undefined, id: randomUUID(), tokens };
-  };
-  return { url, state, finish };
+  const pending = { login: { ...login, scope: url.searchParams.get("scope") ?? undefined }, codeVerifier, redirectUri };
+  return { url, state, pending, finish: (answer) => finishLogin(server, pending, answer) };
+}
+
+/** Takes the query of the address that the browser was sent back to. */
+export async function finishLogin(server: OAuthServer, pending: Pending, answer: URLSearchParams): Promise<Login> {
+  const { login, codeVerifier, redirectUri } = pending;
+  const { issuer } = login.provider;
+  const { iss, code, error = "it sent no code", error_description: why } = Object.fromEntries(answer);
+  checkIssuer(server, login.provider, iss);
+  if (!code) throw new Error(`${issuer} refused the login: ${why ? `${error} (${why})` : error}`);
+  const grant = { grant_type: "authorization_code", code, code_verifier: codeVerifier, redirect_uri: redirectUri };
+  const tokens = await requestTokens(server, login, grant).catch((cause) => {
+    throw new Error(`${issuer} gave no token: ${messageOf(cause)}`, { cause });
+  });
+  return { ...login, id: randomUUID(), tokens };
 }

@@ -20,7 +20,7 @@ function scopeToRepeat({ launch }: OAuthServer, { scope = launch.oauth?.scope, t
 }
 
 /** Gives nothing if the provider has ended this login for certain. Any other failure throws, and costs no login. */
-async function refresh(server: OAuthServer, login: Login, refreshToken: string): Promise<Tokens | undefined> {
+export async function refresh(server: OAuthServer, login: Login, refreshToken: string): Promise<Tokens | undefined> {
   const { issuer } = login.provider;
   const grant = { grant_type: "refresh_token", refresh_token: refreshToken };
   const scope = scopeToRepeat(server, login);

@@ -50,8 +50,12 @@ export type Login = z.output<typeof loginSchema>;
 export type Tokens = NonNullable<Login["tokens"]>;
 
 /** Named after the URL too, so that a server which moves is never sent the old address's token. */
-export const loginFile = ({ stateFolder, name, launch }: OAuthServer): string =>
-  join(stateFolder, "logins", `${digest(`${name}\n${new URL(launch.url).href}`).slice(0, 32)}.json`);
+export const loginFile = ({ stateFolder, name, launch, caller }: OAuthServer): string =>
+  join(
+    stateFolder,
+    "logins",
+    `${digest(`${name}\n${new URL(launch.url).href}${caller ? `\n${caller}` : ""}`).slice(0, 32)}.json`,
+  );
 
 export function hideSecrets(server: OAuthServer, { client, tokens }: Pick<Login, "client" | "tokens">): void {
   const secrets = [client.client_secret, tokens?.access, tokens?.refresh].flatMap((secret) => secret || []);

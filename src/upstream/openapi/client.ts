@@ -6,7 +6,8 @@ import { Cookies } from "../../net/cookies.ts";
 import { type Bounds, exchange, type NetResponse } from "../../net/exchange.ts";
 import { MOST_REDIRECTS, redirectTarget } from "../../net/redirect.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { Bearer } from "../oauth/bearer.ts";
+import { tokensFor } from "../oauth/bearer.ts";
+import type { TokenSource } from "../oauth/server.ts";
 import type { TransportOptions } from "../transports/transport.ts";
 import { type Configured, isRead } from "./api.ts";
 import { FixedQuery } from "./fixed-query.ts";
@@ -37,7 +38,7 @@ export class ApiClient {
   #launch: RemoteLaunch;
   #options: TransportOptions;
   #clients = new Map<string, NetClient>();
-  #bearer: Bearer | undefined;
+  #bearer: TokenSource | undefined;
 
   constructor(launch: RemoteLaunch, options: TransportOptions) {
     const url = new URL(launch.url);
@@ -47,7 +48,7 @@ export class ApiClient {
     this.#headers = { ...basicLogin(url), ...Object.fromEntries(headers) };
     this.#launch = launch;
     this.#options = options;
-    if (launch.oauth && options.oauth && !this.#headers.authorization) this.#bearer = new Bearer(options.oauth);
+    if (launch.oauth && options.oauth && !this.#headers.authorization) this.#bearer = tokensFor(options.oauth);
     const cookie = this.#headers.cookie?.split(";").map((pair) => pair.replace(/=.*/, "").trim()) ?? [];
     this.configured = { header: Object.keys(this.#headers), query: this.query.names, cookie };
   }

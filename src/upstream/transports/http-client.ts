@@ -6,8 +6,9 @@ import { networkReason } from "../../net/reasons.ts";
 import { MOST_REDIRECTS, redirectFailure, redirectTarget } from "../../net/redirect.ts";
 import { RetryAfter } from "../../net/retry-after.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { Bearer } from "../oauth/bearer.ts";
+import { tokensFor } from "../oauth/bearer.ts";
 import { parseChallenge } from "../oauth/challenge.ts";
+import type { TokenSource } from "../oauth/server.ts";
 import { readText } from "./bodies.ts";
 import { namesLostSession, statusFailure } from "./refusals.ts";
 import type { TransportOptions } from "./transport.ts";
@@ -46,7 +47,7 @@ export class HttpClient {
   readonly headers: Record<string, string>;
   readonly pause: RetryAfter;
   #options: TransportOptions;
-  #bearer: Bearer | undefined;
+  #bearer: TokenSource | undefined;
 
   constructor(launch: RemoteLaunch, options: TransportOptions) {
     this.url = new URL(launch.url);
@@ -61,7 +62,7 @@ export class HttpClient {
       this.headers.authorization ??= `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}`;
     this.url.username = this.url.password = "";
     if (options.oauth && !this.headers.authorization && launch.transport !== "ws")
-      this.#bearer = new Bearer(options.oauth);
+      this.#bearer = tokensFor(options.oauth);
   }
 
   /** Sends a request, and returns the function that abandons it. The handler hears nothing after that. */

@@ -1,0 +1,78 @@
+// Each key's login at each server with `oauth.perCaller`.
+import type { Config } from "../../../config/load.ts";
+import { stateFolder } from "../../../config/paths.ts";
+import { keyPrincipals } from "../../../config/principals.ts";
+import { inheritedEnv, launchFor, type ServerSettings } from "../../../config/servers.ts";
+import { isPerCaller } from "../../../config/sign-in.ts";
+import { Cookies } from "../../../net/cookies.ts";
+import type { Principal } from "../../../protocol/call.ts";
+import { messageOf } from "../../../protocol/errors.ts";
+import { hideSecrets, type Login } from "../../../upstream/oauth/saved-login.ts";
+import type { OAuthServer } from "../../../upstream/oauth/server.ts";
+import { revoke } from "../../../upstream/oauth/tokens.ts";
+import { Keyring } from "../keyring.ts";
+import type { Site } from "../site.ts";
+import { Vault } from "./vault.ts";
+
+/** From its last refresh. */
+const KEEP_MS = 365 * 24 * 3_600_000;
+
+/** One key at one server. */
+export interface Account {
+  holder: Principal;
+  server: OAuthServer;
+  vault: Vault<Login>;
+}
+
+/** Nothing unless the server has logins by caller. */
+export function accountAt(
+  site: Site,
+  settings: ServerSettings,
+  holder: Principal,
+  keyring = site.keyring,
+): Account | undefined {
+  const { name } = settings;
+  const launch = launchFor(settings, holder.variables);
+  if (launch.kind !== "remote" || !isPerCaller(settings)) return undefined;
+  const { secrets, log, upstreams } = site.core;
+  const { env } = keyring.config;
+  // With the URL in it, a server that moves is never sent the old address's token.
+  const identity = ["login", name, new URL(launch.url).href, holder.id, holder.credential];
+  return {
+    holder,
+    vault: new Vault(site.records, keyring, identity, KEEP_MS),
+    server: {
+      name,
+      launch,
+      secrets,
+      caller: holder.id,
+      stateFolder: stateFolder(env),
+      env: inheritedEnv(env),
+      cookies: new Cookies(),
+      log: upstreams.find((upstream) => upstream.name === name)?.log ?? log,
+    },
+  };
+}
+
+/** Its generation in the store moves whenever someone's login at this server begins or ends. */
+export const loginsTopic = (server: string): string => `\nlogins ${server}`;
+
+/** Deletes the logins of keys that `before` had and the running config has not, and asks their providers to end them. */
+export async function forgetRemovedKeys(site: Site, before: Config): Promise<void> {
+  const keyring = new Keyring(before);
+  const removed = keyPrincipals(before.auth).filter((one) => !site.keyring.has(one));
+  const forget = async (settings: ServerSettings, holder: Principal): Promise<void> => {
+    const account = accountAt(site, settings, holder, keyring);
+    const login = await account?.vault.put(undefined);
+    if (!account || !login?.tokens) return;
+    hideSecrets(account.server, login);
+    await revoke(account.server, login, login.tokens);
+  };
+  for (const settings of before.servers) {
+    for (const holder of removed) {
+      await forget(settings, holder).catch((error) =>
+        site.core.log.warn({ server: settings.name, caller: holder.id }, `cannot end its login: ${messageOf(error)}`),
+      );
+    }
+  }
+}

@@ -1,0 +1,201 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { startRedis } from "../fixtures/cluster.ts";
+import { startIdentityProvider } from "../fixtures/identity-provider.ts";
+import { Lab, until } from "../fixtures/lab.ts";
+import { findProgram } from "../fixtures/programs.ts";
+import { as, keysFor, whyFailed } from "../fixtures/team.ts";
+import { report } from "../fixtures/wire-host.ts";
+import { followLink, linkIn, restEntry, startAccountServer } from "./accounts.ts";
+import { appAt, typeKey } from "./app.ts";
+
+const redisServer = findProgram("redis-server");
+const CHANGED = "notifications/tools/list_changed";
+const whoami = async (host) => report(await host.call("docs__whoami"));
+
+async function setUp(changes = () => ({})) {
+  const lab = new Lab();
+  const provider = await startIdentityProvider(lab);
+  const server = await startAccountServer(lab, provider);
+  const config = {
+    servers: { docs: { url: server.url, oauth: { perCaller: true } } },
+    auth: keysFor(["ann", "bob"]),
+    ...(await changes(lab, server)),
+  };
+  const gateway = await lab.start(config);
+  const hosts = { ann: await gateway.host("legacy", as("ann")), bob: await gateway.host("modern", as("bob")) };
+  const linkFor = async (name) => linkIn(await hosts[name].call("docs__log_in"));
+  async function logIn(name, account = name, link = undefined) {
+    provider.account = account;
+    expect((await (await followLink(link ?? (await linkFor(name)), name)).finish()).status).toBe(200);
+  }
+  return { lab, provider, server, config, gateway, hosts, linkFor, logIn };
+}
+
+test("each key has its own token, list, cookies and cached results, over a restart and a new login too", async () => {
+  const { lab, server, gateway, hosts, linkFor, logIn } = await setUp((_, { url }) => ({
+    servers: { docs: { url, oauth: { perCaller: true }, cache: "1h" } },
+    auth: { signIn: true, ...keysFor(["ann", "bob"]) },
+  }));
+  const spareLink = await linkFor("ann");
+  for (const [name, host] of Object.entries(hosts)) {
+    expect(await host.names()).toEqual(["docs__log_in"]);
+    await host.listen();
+    const before = host.heardOf(CHANGED).length;
+    await logIn(name);
+    await until(() => host.heardOf(CHANGED).length > before);
+    expect(await host.names()).toEqual(["docs__whoami", "docs__write", `docs__${name}`]);
+    expect(await whoami(host)).toEqual({ account: name, cookie: `user=${name}` });
+  }
+  const { access_token: key } = await (await appAt(gateway.origin)).signIn("bob");
+  expect((await whoami(await gateway.host("modern", { key }))).account).toBe("bob");
+  await logIn("ann", "other", spareLink);
+  expect(await whoami(hosts.ann)).toEqual({ account: "other", cookie: "user=other" });
+
+  await gateway.gateway.close();
+  server.expire();
+  const restarted = await lab.start();
+  expect((await whoami(await restarted.host("modern", as("bob")))).account).toBe("bob");
+  const records = join(lab.folder, "state/records");
+  const kept = readdirSync(records).map((name) => readFileSync(join(records, name), "utf8"));
+  for (const token of server.seen) expect(kept + gateway.log() + restarted.log()).not.toContain(token);
+});
+
+test("a link takes only its caller's key, for ten minutes, and ends only in the browser that began it", async () => {
+  const { provider, hosts, linkFor } = await setUp();
+  const link = await linkFor("ann");
+  const refused = await typeKey(link, "bob");
+  expect([refused.status, refused.headers.get("set-cookie")]).toEqual([403, null]);
+  expect((await typeKey(link.replace("for=ann", "for=bob"), "bob")).status).toBe(400);
+
+  const [own, others] = [await followLink(link, "ann"), await followLink(await linkFor("bob"), "bob")];
+  const swapped = `${own.cookie.split("=")[0]}=${others.cookie.split("=")[1]}`;
+  for (const cookie of ["", others.cookie, swapped]) expect((await own.finish(undefined, { cookie })).status).toBe(400);
+  others.back.searchParams.set("iss", "https://other.example");
+  expect(await (await others.finish()).text()).toContain("another issuer");
+  expect(provider.grants).toEqual([]);
+  expect([(await own.finish()).status, (await own.finish()).status]).toEqual([200, 400]);
+
+  provider.declines = true;
+  expect(await (await (await followLink(await linkFor("bob"), "bob")).finish()).text()).toContain("access_denied");
+  expect(await hosts.bob.names()).toEqual(["docs__log_in"]);
+  onTestFinished(() => void vi.useRealTimers());
+  vi.setSystemTime(Date.now() + 601_000);
+  expect(await (await fetch(link)).text()).toContain("has expired");
+});
+
+test("a missing scope gives a link, an outage costs no login, and a dead login brings log_in back", async () => {
+  const { provider, server, hosts, logIn } = await setUp();
+  await logIn("bob");
+  await logIn("bob", "bob", linkIn(await hosts.bob.call("docs__write")));
+  expect(report(await hosts.bob.call("docs__write")).account).toBe("bob");
+
+  server.expire();
+  provider.beforeToken = (response) => response.writeHead(500).end();
+  expect(whyFailed(await hosts.bob.call("docs__whoami"))).toContain("cannot refresh");
+  provider.beforeToken = undefined;
+  expect((await whoami(hosts.bob)).account).toBe("bob");
+
+  server.expire();
+  await provider.endLogins();
+  expect(whyFailed(await hosts.bob.call("docs__whoami"))).toContain("log_in");
+  expect(await hosts.bob.names()).toEqual(["docs__log_in"]);
+  await logIn("bob");
+  expect((await whoami(hosts.bob)).account).toBe("bob");
+});
+
+test("a login outlives a reload, and does not come back with its key", async () => {
+  const { lab, config, gateway, hosts, logIn } = await setUp();
+  await logIn("ann");
+  await logIn("bob");
+  await whoami(hosts.bob);
+  gateway.reload({ ...config, auth: keysFor(["ann"]) });
+  await until(() => readdirSync(join(lab.folder, "state/records")).length === 1);
+  gateway.reload(config);
+  expect(await hosts.bob.names()).toEqual(["docs__log_in"]);
+  expect((await whoami(hosts.ann)).account).toBe("ann");
+  gateway.reload({ ...config, auth: keysFor(["ann"], () => as("successor")) });
+  expect(await (await gateway.host("modern", as("successor"))).names()).toEqual(["docs__log_in"]);
+});
+
+test("log_in shows whatever readOnly, allow and pins say, but not past a profile's servers or deny", async () => {
+  const { lab, config, gateway, hosts, logIn } = await setUp((_, { url }) => ({
+    servers: { docs: { url, oauth: { perCaller: true }, allow: ["w*"], cache: "1h" } },
+    profiles: {
+      narrow: { readOnly: true, allow: ["docs__who*"] },
+      none: { servers: [] },
+      denied: { deny: ["docs__*"] },
+    },
+  }));
+  const namesIn = async (profile, name) => (await gateway.host("modern", { ...as(name), profile })).names();
+  await logIn("ann");
+  expect((await lab.run(["pin"])).code).toBe(0);
+  expect(readFileSync(join(lab.folder, "gateway.lock"), "utf8")).not.toContain("log_in");
+  gateway.reload(config);
+  expect(await Promise.all(["narrow", "none", "denied"].map((one) => namesIn(one, "bob")))).toEqual([
+    ["docs__log_in"],
+    [],
+    [],
+  ]);
+  expect(await namesIn("narrow", "ann")).toEqual(["docs__whoami"]);
+  expect(linkIn(await hosts.bob.call("docs__log_in"))).toContain("for=bob");
+});
+
+test("a REST API is called as each caller too", async () => {
+  const { server, hosts, logIn } = await setUp((lab, server) => ({
+    servers: { docs: restEntry(lab, server, { perCaller: true, scope: "tools offline_access" }) },
+  }));
+  await logIn("ann");
+  await logIn("bob");
+  for (const name of ["ann", "bob", "ann"]) {
+    expect((await whoami(hosts[name])).account).toBe(name);
+    server.expire();
+  }
+});
+
+test.each([
+  [{ oauth: { perCaller: true } }, /needs auth.keys/, {}],
+  [{ oauth: { perCaller: true }, cache: { ttl: "1m", shared: true } }, /excludes cache.shared/],
+  [{ oauth: { perCaller: true }, tools: { a: { cache: { ttl: "1m", shared: true } } } }, /excludes cache.shared/],
+  [{ oauth: { perCaller: true }, headers: { Authorization: "Bearer x" } }, /credential in headers/],
+  [{ oauth: { grant: "client_credentials", clientId: "a" } }, /needs clientId and clientSecret/],
+  [{ oauth: { grant: "client_credentials", perCaller: true } }, /excludes perCaller/],
+])("%j is a config error", (entry, why, rest = { auth: keysFor(["ann"]) }) => {
+  expect(() => new Lab().load({ servers: { docs: { url: "http://127.0.0.1:1/mcp", ...entry } }, ...rest })).toThrow(
+    why,
+  );
+});
+
+test.skipIf(!redisServer)("replicas share a login, encrypted, and use a single-use refresh token once", async () => {
+  let redis: Awaited<ReturnType<typeof startRedis>>;
+  const { provider, server, config, gateway, hosts, linkFor } = await setUp(async (lab) => {
+    redis = await startRedis(lab, redisServer);
+    return { redis: redis.url, secret: "shared by the replicas", listen: { publicUrl: "http://127.0.0.1:1" } };
+  });
+  const [second, third] = [await new Lab().start(config), await new Lab().start(config)];
+  const all = [hosts.ann, await second.host("modern", as("ann")), await third.host("legacy", as("ann"))];
+  expect(await all[2].names()).toEqual(["docs__log_in"]);
+  await all[2].listen();
+  const before = all[2].heardOf(CHANGED).length;
+  const link = (await linkFor("ann")).replace("http://127.0.0.1:1", second.origin);
+  expect((await (await followLink(link, "ann")).finish(gateway.origin)).status).toBe(200);
+  await until(() => all[2].heardOf(CHANGED).length > before);
+
+  const accounts = () => Promise.all([...all, ...all].map(async (host) => (await whoami(host)).account));
+  for (const refreshes of [0, 1, 2]) {
+    expect(await accounts()).toEqual(Array(6).fill("ada"));
+    expect(provider.refreshes()).toBe(refreshes);
+    server.expire();
+  }
+  const stored = await redis.ask("mget", ...(await redis.ask("keys", "switchboard:record:*")));
+  expect(stored.map((one) => JSON.parse(Buffer.from(one.split(".")[0], "base64url")).enc)).toEqual(["A256GCM"]);
+
+  // Redis takes no writes just as the provider spends the refresh token.
+  provider.beforeToken = () => redis.ask("config", "set", "min-replicas-to-write", "1");
+  expect((await whoami(all[0])).account).toBe("ada");
+  provider.beforeToken = undefined;
+  await redis.ask("config", "set", "min-replicas-to-write", "0");
+  expect(await accounts()).toEqual(Array(6).fill("ada"));
+  expect(provider.refreshes()).toBe(3);
+});
