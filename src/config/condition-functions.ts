@@ -20,3 +20,10 @@ export function hostOf(url: string): string {
     throw new Error("host needs a plain URL, such as https://host/");
   return new URL(url).hostname.toLowerCase().replace(/\.$/, "");
 }
+
+/** A text's length in code points. The library's own `size` makes an array of them, however long the text is. */
+export function sizeOf(text: string): number {
+  let size = 0;
+  for (let at = 0; at < text.length; at += (text.codePointAt(at) ?? 0) > 0xffff ? 2 : 1) size++;
+  return size;
+}

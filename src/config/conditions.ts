@@ -2,7 +2,8 @@
 import { createRequire } from "node:module";
 import type * as Cel from "@bufbuild/cel";
 import type { RE2JS } from "@bufbuild/re2";
-import { hostOf, isUnder } from "./condition-functions.ts";
+import { hostOf, isUnder, sizeOf } from "./condition-functions.ts";
+import { shortcutFor } from "./condition-shortcut.ts";
 
 /** Objects are `Map`s: the library would take a plain object with `$typeName` for a protobuf message. */
 export type Value = string | number | bigint | boolean | null | Value[] | Map<string, Value>;
@@ -12,7 +13,7 @@ export type Facts = Record<"args" | "tool" | "caller", Map<string, Value>>;
 /** Throws if it has no answer for these facts. */
 export type Condition = (facts: Facts) => boolean;
 
-type Expr = ReturnType<typeof Cel.parse>["expr"];
+export type Expr = ReturnType<typeof Cel.parse>["expr"];
 
 interface Library {
   cel: typeof Cel;
@@ -34,11 +35,15 @@ function loadLibrary(): Library {
   const require = createRequire(import.meta.url);
   const cel: typeof Cel = require("@bufbuild/cel");
   const re2: typeof RE2JS = require("@bufbuild/re2").RE2JS;
-  const { STRING, BOOL, DYN } = cel.CelScalar;
+  const { STRING, BOOL, DYN, INT } = cel.CelScalar;
   const funcs = [
     ...require("@bufbuild/cel/ext").strings,
     cel.celFunc("under", [STRING, STRING], BOOL, isUnder),
     cel.celFunc("host", [STRING], STRING, hostOf),
+    cel.celFunc("size", [STRING], INT, (text) => BigInt(sizeOf(text))),
+    cel.celMethod("size", STRING, [], INT, function () {
+      return BigInt(sizeOf(this));
+    }),
     // The library takes a member that is `null` for absent, whereas a server may take it to mean "clear this".
     cel.celFunc("@in", [STRING, cel.mapType(DYN, DYN)], BOOL, (key, map) => map.get(key) !== undefined),
     cel.celFunc("@has", [DYN, STRING], BOOL, (owner, key) => cel.isCelMap(owner) && owner.get(key) !== undefined),
@@ -104,7 +109,14 @@ export function compileCondition(text: string): Condition {
   const parsed = cel.parse(text);
   prepare(parsed.expr, [], library);
   const evaluate = cel.plan(env, parsed);
+  const shortcut = shortcutFor(parsed.expr, patterns);
   return (facts) => {
+    try {
+      const answer = shortcut?.(facts);
+      if (typeof answer === "boolean") return answer;
+    } catch {
+      // The library decides: in CEL, one side of `||` or `&&` may outweigh the other's failure.
+    }
     const result = evaluate(facts);
     if (typeof result === "boolean") return result;
     // The library gives an error as a value.

@@ -1,5 +1,5 @@
 import { modernHost, openSocket } from "./hosts.mjs";
-import { alternate, row } from "./measure.mjs";
+import { alternate, load, row } from "./measure.mjs";
 import { echoServer, startGateway } from "./subjects.mjs";
 
 /** Each reads the arguments and none matches, so every call pays for all ten. */
@@ -24,10 +24,13 @@ export async function rules() {
   const reply = await modernHost(guarded.url)(socket, "tools/call", { name: "a__echo", arguments: { text: "" } });
   socket.close();
   if (!reply.includes("denies this call")) throw new Error("the last rule was not applied");
-  const figures = await alternate({
+  const subjects = {
     plain: { subject: plain, host: modernHost(plain.url) },
     guarded: { subject: guarded, host: modernHost(guarded.url) },
-  });
+  };
+  // On a busy machine, the timed warm-up makes too few calls for the compiler to finish with the CEL library.
+  for (const subject of Object.values(subjects)) await load({ ...subject, calls: 30_000 });
+  const figures = await alternate(subjects);
   const micros = `${figures.of("guarded").toFixed(0)} µs against ${figures.of("plain").toFixed(0)}`;
   row(
     "Small calls with ten rules that read the arguments",

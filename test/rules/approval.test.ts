@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { describe, expect, test } from "vitest";
 import { startRedis } from "../fixtures/cluster.ts";
 import { Lab, PAIRINGS, until } from "../fixtures/lab.ts";
@@ -208,4 +209,17 @@ test.skipIf(!REDIS)("replicas share approvals, each good once, and give none whi
   await one.request("tools/call", late);
   expect(textOf(await two.call("a__act", { n: 4 }))).toContain("Redis");
   expect(ran(lab)).toEqual([{ n: 1 }, { n: 2 }]);
+});
+
+test("the SDK's modern client shows the question, and its retry runs the call", async () => {
+  const lab = new Lab();
+  const { url } = await lab.start({ servers: { a: lab.puppet("a") }, rules: ASK });
+  const options = { capabilities: { elicitation: { form: {} } }, versionNegotiation: { mode: { pin: "2026-07-28" } } };
+  const client = new Client({ name: "test", version: "1" }, options);
+  const asked = [];
+  client.setRequestHandler("elicitation/create", ({ params }) => asked.push(params.message) && ACCEPT);
+  await client.connect(new StreamableHTTPClientTransport(new URL(url)));
+  lab.defer(() => client.close());
+  await client.callTool({ name: "a__act", arguments: { n: 1 } });
+  expect([asked, ran(lab)]).toEqual([['Allow this call of a__act?\n\n{"n": 1}'], [{ n: 1 }]]);
 });

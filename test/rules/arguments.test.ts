@@ -67,9 +67,55 @@ test("decoders that take the first key, take the last or ignore case all read wh
   expect(Math.min(tally.passed, tally.refused)).toBeGreaterThan(500);
 });
 
+test("a condition's shortcut gives the library's answer", () => {
+  const leaf = fc.constantFrom(
+    ...["args.a", "args.b", "args.a.b", "args", "size(args.a)", "args.b.size()", "host(args.a)"],
+    ...['"a"', '"/a"', '""', "1", "-1", "1.5", "9007199254740993", "true", "null", '["a", 1]'],
+  );
+  const { condition } = fc.letrec((tie) => ({
+    condition: fc.oneof(
+      { maxDepth: 2 },
+      fc.tuple(leaf, fc.constantFrom("==", "!=", "<", "<=", ">", ">=", "in"), leaf).map((parts) => parts.join(" ")),
+      fc
+        .tuple(fc.constantFrom("startsWith", "endsWith", "contains", "matches"), fc.constantFrom('"a"', "args.b"))
+        .map(([method, operand]) => `args.a.${method}(${operand})`),
+      fc.constantFrom("has(args.a)", "has(args.a.b)", 'under(args.a, "/a")', "args.b"),
+      tie("condition").map((inner) => `!(${inner})`),
+      fc
+        .tuple(tie("condition"), fc.constantFrom(") && (", ") || ("), tie("condition"))
+        .map((all) => `(${all.join("")})`),
+    ),
+  }));
+  const VALUES = ['"a"', '"/a/b"', '"http://a"', '"😀"', "1", "1.5", "9007199254740993", "true", "false", "null"];
+  const value = fc.constantFrom(...VALUES, '["a"]', '{"b":1}', '{"B":1}');
+  const args = fc
+    .tuple(fc.constantFrom("a", "a", "a", "A", "c"), value, value)
+    .map(([k, a, b]) => `{"${k}":${a},"b":${b}}`);
+  const outcome = (compiled, text) => {
+    try {
+      return compiled({ args: readArguments(text, undefined) });
+    } catch {
+      return "fails";
+    }
+  };
+  const seen = new Set();
+  const property = fc.property(condition, fc.array(args, { minLength: 10 }), (when, texts) => {
+    // No shortcut knows `dyn`, which changes no value.
+    const [quick, slow] = [when, `dyn(${when})`].map(compileCondition);
+    for (const text of texts) {
+      expect(outcome(quick, text)).toBe(outcome(slow, text));
+      seen.add(outcome(slow, text));
+    }
+  });
+  fc.assert(property, { seed: 20_261_229, numRuns: 300 });
+  expect(seen.size).toBe(3);
+});
+
 test("a condition reads JSON as it is, and fails rather than guess", () => {
   expect(holds("args.id == 9007199254740992", '{"id":9007199254740993}')).toBe(false);
   expect(holds("args.n == 3 && args.n > 2", '{"n":3e0}')).toBe(true);
+  expect(holds("size(args.a) == 3 && args.a.size() == 3", '{"a":"a😀é"}')).toBe(true);
+  expect(() => holds("true", `{"a":[${"1,".repeat(500_000)}1]}`)).toThrow("over 500,000");
   expect(holds("has(args.force)", "{}")).toBe(false);
   expect(holds('has(args.force) && "a" in args.b', '{"force":null,"b":{"a":null}}')).toBe(true);
   expect(holds('args.a == "x"', '{"a":{"$typeName":"google.protobuf.StringValue","value":"x"}}')).toBe(false);

@@ -3,7 +3,10 @@
 import type { Value } from "../../config/conditions.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { foldKey, quote } from "../../protocol/json.ts";
-import { build } from "../../protocol/raw-json.ts";
+import { build, countValues } from "../../protocol/raw-json.ts";
+
+/** Read for a rule, values take several times the memory that was reserved for their message. */
+const MOST_VALUES = 500_000;
 
 export const unclear = (why: string): GatewayError => new GatewayError("denied", `Not called: ${why}.`);
 
@@ -17,18 +20,21 @@ const fold = (key: string): string =>
 
 /** An object of the arguments. No two of its keys differ only in letter case. */
 export class Members extends Map<string, Value> {
-  #spellings = new Map<string, string>();
+  /** The keys that folding changes, by their folded form. Most objects have none. */
+  #spellings: Map<string, string> | undefined;
 
   /** The key that a decoder which ignores case would take for `name`. */
   spellingOf(name: string): string | undefined {
-    return this.#spellings.get(fold(name));
+    const folded = fold(name);
+    return this.has(folded) ? folded : this.#spellings?.get(folded);
   }
 
   add(key: string, value: Value): void {
-    const { size } = this.#spellings;
-    if (this.#spellings.set(fold(key), key).size === size)
+    const folded = fold(key);
+    if (this.has(folded) || this.#spellings?.has(folded))
       throw unclear(`the arguments hold the key ${shortKey(key)} twice, in the same or another letter case`);
     this.set(key, value);
+    if (folded !== key) this.#spellings = (this.#spellings ?? new Map()).set(folded, key);
   }
 
   /** To a rule, `force` must not look absent where the server would find `Force`. */
@@ -61,6 +67,8 @@ export const readValue = (text: string): Value => build<Value>(text, { scalar, a
 
 /** The arguments in `text` with the `fixed` ones, which are JSON texts. Throws if decoders could differ on them. */
 export function readArguments(text: string, fixed: Record<string, string> | undefined): Members {
+  if (text.length > MOST_VALUES && countValues(text) > MOST_VALUES)
+    throw unclear(`rules cannot judge arguments of over ${MOST_VALUES.toLocaleString("en")} keys and values`);
   const args = readValue(text);
   if (!(args instanceof Members)) throw unclear("the arguments must be an object");
   for (const [name, value] of Object.entries(fixed ?? {})) {

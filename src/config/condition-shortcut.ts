@@ -1,0 +1,96 @@
+// Answers the commonest conditions without the CEL library's search for an overload at every step, which made
+// ten rules cost half as much again as the call itself. Whatever is unusual or wrong is left to the library.
+import { hostOf, isUnder, sizeOf } from "./condition-functions.ts";
+import type { Expr, Facts, Value } from "./conditions.ts";
+
+/** Gives nothing, or throws, where the library must decide. */
+export type Shortcut = (facts: Facts) => Value | undefined;
+
+type Operand = Value | undefined;
+type Operation = (a: Operand, b: Operand) => Operand;
+type Patterns = ReadonlyMap<string, { test(text: string): boolean }>;
+
+const onTexts =
+  (run: (a: string, b: string) => Operand): Operation =>
+  (a, b) =>
+    typeof a === "string" && typeof b === "string" ? run(a, b) : undefined;
+
+const onNumbers =
+  (run: (a: number, b: number) => boolean): Operation =>
+  (a, b) =>
+    typeof a === "number" && typeof b === "number" ? run(a, b) : undefined;
+
+const areAlike = (a: Operand, b: Operand): boolean => a !== undefined && typeof a === typeof b && typeof a !== "object";
+
+const hasKey: Operation = (map, key) =>
+  map instanceof Map && typeof key === "string" ? map.get(key) !== undefined : undefined;
+
+/** By name and number of operands. A method's name starts with a dot, and its target is the first operand. */
+const operations = (patterns: Patterns): Record<string, Operation> => ({
+  "!_ 1": (a) => (typeof a === "boolean" ? !a : undefined),
+  "_==_ 2": (a, b) => (areAlike(a, b) ? a === b : undefined),
+  "_!=_ 2": (a, b) => (areAlike(a, b) ? a !== b : undefined),
+  "_<_ 2": onNumbers((a, b) => a < b),
+  "_<=_ 2": onNumbers((a, b) => a <= b),
+  "_>_ 2": onNumbers((a, b) => a > b),
+  "_>=_ 2": onNumbers((a, b) => a >= b),
+  "@has 2": hasKey,
+  "@in 2": (a, b) => (typeof a === "string" && Array.isArray(b) ? b.includes(a) : hasKey(b, a)),
+  "size 1": (a) => (typeof a === "string" ? sizeOf(a) : undefined),
+  ".size 1": (a) => (typeof a === "string" ? sizeOf(a) : undefined),
+  "host 1": (a) => (typeof a === "string" ? hostOf(a) : undefined),
+  "under 2": onTexts(isUnder),
+  ".startsWith 2": onTexts((a, b) => a.startsWith(b)),
+  ".endsWith 2": onTexts((a, b) => a.endsWith(b)),
+  ".contains 2": onTexts((a, b) => a.includes(b)),
+  ".matches 2": onTexts((a, b) => patterns.get(b)?.test(a)),
+});
+
+function constantOf({ exprKind: node }: Expr): Operand {
+  if (node.case === "listExpr") {
+    const items = node.value.elements.map(constantOf);
+    return items.every((item) => item !== undefined) ? items : undefined;
+  }
+  const constant = node.case === "constExpr" ? node.value.constantKind : undefined;
+  if (constant?.case === "int64Value")
+    return Number.isSafeInteger(Number(constant.value)) ? Number(constant.value) : undefined;
+  const isPlain =
+    constant?.case === "stringValue" || constant?.case === "boolValue" || constant?.case === "doubleValue";
+  return isPlain ? constant.value : undefined;
+}
+
+/** `&&` and `||`, where `decisive` on the left settles the whole. */
+const logical =
+  (decisive: boolean, left: Shortcut, right: Shortcut): Shortcut =>
+  (facts) => {
+    const first = left(facts);
+    const answer = first === !decisive ? right(facts) : first;
+    return typeof answer === "boolean" ? answer : undefined;
+  };
+
+/** Gives nothing for an expression that uses more of CEL than is known here. */
+export function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcut | undefined {
+  const constant = expr && constantOf(expr);
+  if (constant !== undefined) return () => constant;
+  const node = expr?.exprKind;
+  if (node?.case === "identExpr") {
+    const { name } = node.value;
+    return name === "args" || name === "tool" || name === "caller" ? (facts) => facts[name] : undefined;
+  }
+  if (node?.case === "selectExpr") {
+    const [owner, { field }] = [shortcutFor(node.value.operand, patterns), node.value];
+    if (!owner) return undefined;
+    return (facts) => {
+      const map = owner(facts);
+      return map instanceof Map ? map.get(field) : undefined;
+    };
+  }
+  if (node?.case !== "callExpr") return undefined;
+  const { function: name, target, args } = node.value;
+  const operands = [...(target ? [target] : []), ...args].map((operand) => shortcutFor(operand, patterns));
+  if (!operands.every((operand) => operand !== undefined)) return undefined;
+  if (name === "_&&_" || name === "_||_") return operands.reduce((all, next) => logical(name === "_||_", all, next));
+  const [first, second] = operands;
+  const operation = operations(patterns)[`${target ? "." : ""}${name} ${operands.length}`];
+  return operation && first && ((facts) => operation(first(facts), second?.(facts)));
+}
