@@ -7,7 +7,7 @@ const USAGE = /^\s*(usage\b|(options|commands|flags|arguments|positionals):\s*$)
 const ERROR = /^\S*(Error|Exception)\b|\b(error|fatal|panic)\s*[:\]]|\b(ERROR|FATAL)\b|^Error\b/;
 const COMPLAINT =
   /\b(error|fatal|missing|required|invalid|unknown|unrecogni[sz]ed|cannot|failed|must|not (found|set))\b/i;
-const TRACE = /^\s+at |^\s+File "|^Traceback \(|^Node\.js v|^\s*[}\]^~]+,?$|^npm (warn|notice) /;
+const TRACE = /^\s+at |^\s+File "|^Traceback \(|^Node\.js v|^\s*[}\]^~]+,?$|^\s*[-=*]{5,}$|^npm (warn|notice) /;
 
 export const startsUsage = (line: string): boolean => USAGE.test(line);
 
@@ -28,17 +28,25 @@ function causeIn(lines: string[]): string[] {
   if (errors.length === 0) return lines;
   // What is indented under an error is its fields, which would push it out of sight.
   const last = lines.filter((line) => /^\S/.test(line)).slice(-3);
-  const [firstAt = 0] = errors.map((error) => lines.lastIndexOf(error));
-  const explains = (at: number): boolean => errors.includes(lines[at - 1] ?? "") && /[:{]$/.test(lines[at - 1] ?? "");
-  return lines.filter((line, at) => errors.includes(line) || explains(at) || (at > firstAt && last.includes(line)));
+  const firstAt = lines.lastIndexOf(errors[0] ?? "");
+  const explains = (line: string, at: number): boolean => {
+    const previous = lines[at - 1] ?? "";
+    return (at === firstAt - 1 && COMPLAINT.test(line)) || (errors.includes(previous) && /[:{]$/.test(previous));
+  };
+  return lines.filter(
+    (line, at) => errors.includes(line) || explains(line, at) || (at > firstAt && last.includes(line)),
+  );
 }
 
 /** Most programs say what is wrong above their usage text, and some below it. */
 function besideUsage(above: string[], [heading = "", ...rest]: string[]): string[] {
-  const sentences = rest.filter((line) => /^\S/.test(line) && !/^-|:$/.test(line));
-  const complaints = sentences.filter((line) => ERROR.test(line) || (line === rest.at(-1) && COMPLAINT.test(line)));
-  const cause = [...causeIn(above), ...complaints];
-  return cause.length > 0 ? cause : [heading, ...sentences.slice(-1)];
+  const sentences = rest.filter((line) => /^\S/.test(line) && !/^-(?!\S*: )|:$/.test(line));
+  // A usage text's own sentences have such words too, but seldom first.
+  const complains = (line: string): boolean =>
+    ERROR.test(line) || line.search(COMPLAINT) === 0 || (line === rest.at(-1) && COMPLAINT.test(line));
+  const below = sentences.filter(complains);
+  if (below.length > 0) return [...causeIn(above.filter((line) => ERROR.test(line) || COMPLAINT.test(line))), ...below];
+  return above.length > 0 ? causeIn(above) : [heading, ...sentences.slice(-1)];
 }
 
 /** On one line. `lines` are in the order printed. */

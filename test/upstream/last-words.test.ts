@@ -8,6 +8,12 @@ const options = (count) =>
 test.each([
   ["above a long usage text", `\x1b[31mNo token was given\x1b[0m\nUsage: x\n${options(300)}`, "No token was given"],
   ["below a usage text", `usage: x [-h]\n${options(9)}\nx: error: --db is required`, "x: error: --db is required"],
+  [
+    "amid a usage text",
+    "------\n  Launcher\n  Usage: x\n------\nUnknown transport: y\nThere are:\n- z",
+    "Unknown transport: y",
+  ],
+  ["just before an error", "hello\nCannot open /a\nError: no folder", "Cannot open /a | Error: no folder"],
   ["that is only a usage text", `Usage: x FOLDER\n${options(9)}`, "Usage: x FOLDER"],
   [
     "in Node's report of a throw",
