@@ -58,7 +58,7 @@ export interface SwitchboardOptions {
 /** After the deadline, the failures of the calls that it cut short get this long to reach their hosts. */
 const LAST_REPLIES_MS = 1000;
 const NO_SHARED_SECRET =
-  "redis is set without secret: a task or question that one replica hands out is refused by the others; give them all the same secret";
+  "redis is set without secret: a task, question or token that one replica hands out is refused by the others; give them all the same secret";
 
 const loadSandbox = lazy(() => import("./upstream/sandbox/sandbox.ts"));
 const loadStoredScripts = lazy(() => import("./code/stored.ts"));

@@ -21,7 +21,7 @@ import { type ConfigEntries, configSchema } from "./schema.ts";
 import { readScripts } from "./scripts.ts";
 import { findSecrets } from "./secrets.ts";
 import { resolvePath, resolveServer, type ServerSettings } from "./servers.ts";
-import { signInMistakes } from "./sign-in.ts";
+import { signInMistakes, signInWarnings } from "./sign-in.ts";
 import { type Env, type Expansion, expand } from "./variables.ts";
 import { isOfferedHere, workspaceFolder } from "./workspace.ts";
 import { ConfigError, YamlFile } from "./yaml-file.ts";
@@ -129,6 +129,7 @@ export function parseConfig(
   );
   dangling.push(...signInMistakes(entries, value));
   if (dangling.length > 0) fail(dangling);
+  warnings.push(...signInWarnings(entries));
   const unsound = ruleMistakes(entries.rules);
   if (unsound.length > 0) fail(unsound);
 

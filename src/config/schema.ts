@@ -87,7 +87,13 @@ export const configSchema = z.strictObject({
     .url({ protocol: /^rediss?$/, error: "expected a URL that starts with redis:// or rediss://" })
     .optional()
     .describe("The Redis that replicas share."),
-  secret: z.string().min(16).optional().describe("Signs the handles that hosts carry. Default: new at each start."),
+  secret: z
+    .string()
+    .min(16)
+    .optional()
+    .describe(
+      "Signs the handles and tokens that hosts carry, and encrypts callers' logins. Default: new at each start for handles, else a key in the state folder.",
+    ),
   limits: limitsSchema.prefault({}).describe("Bounds on size, number and time."),
   log: logSchema.prefault({}).describe("What goes to stderr."),
   agent: agentSchema.prefault({}).describe("Settings for `switchboard agent`."),

@@ -73,7 +73,7 @@ export const serverSchema = z
       .default({})
       .describe("HTTP headers to send to `url`."),
     tls: tlsSchema.optional().describe("Certificates for reaching `url`."),
-    oauth: oauthSchema.optional().describe("Settings for `switchboard login`."),
+    oauth: oauthSchema.optional().describe("How the gateway logs in to it."),
     scripts: scriptsSchema,
     era: z.enum(["legacy", "modern"]).optional().describe("The protocol era to speak. Default: detected."),
     enabled: flag.default(true).describe("`false` leaves the server out."),

@@ -13,6 +13,14 @@ export const isPerCaller = ({ launch }: ServerSettings): boolean =>
 export const takesKeysOnPages = ({ auth, servers }: Config): boolean =>
   auth?.signIn === true || servers.some(isPerCaller);
 
+export function signInWarnings({ auth, servers, listen: { publicUrl = "" } }: ConfigEntries): string[] {
+  const hasPages = auth?.signIn || Object.values(servers).some(({ oauth }) => oauth?.perCaller);
+  const isExposed = /^http:\/\/(?!(localhost|127(\.\d+){3}|\[::1\])([:/]|$))/i.test(publicUrl);
+  return hasPages && isExposed
+    ? ["listen.publicUrl is not https, so keys typed at its pages can be overheard, and hosts may refuse to sign in"]
+    : [];
+}
+
 function oauthProblem({ oauth = {}, url = "", transport, headers, cache, tools }: ServerEntry): string | undefined {
   const isService = oauth.grant === "client_credentials";
   if (!isService && !oauth.perCaller) return undefined;

@@ -16,6 +16,7 @@ let app: Awaited<ReturnType<typeof appAt>>;
 beforeAll(async () => {
   gateway = await lab.start({
     servers: { a: lab.puppet("a") },
+    listen: { allowedOrigins: ["https://web.example"] },
     profiles: { reading: { readOnly: true }, all: {} },
     auth: { signIn: true, ...keysFor(["ann", "bob"], (name) => KEYS[name]) },
   });
@@ -163,6 +164,16 @@ test("the form is refused from another page, with a parameter twice, or past its
     const response = await fetch(`${gateway.origin}/oauth/register`, { method: "POST", body });
     expect([response.status, (await response.json()).error]).toEqual([400, "invalid_client_metadata"]);
   }
+});
+
+test("an allowed origin may read the metadata and the token endpoint, but not the page", async () => {
+  const headers = { origin: "https://web.example" };
+  const responses = [
+    await fetch(`${gateway.origin}/.well-known/oauth-authorization-server`, { headers }),
+    await fetch(`${gateway.origin}/oauth/token`, { method: "POST", headers }),
+    await fetch(app.address(), { headers }),
+  ];
+  expect(responses.map((one) => one.headers.has("access-control-allow-origin"))).toEqual([true, true, false]);
 });
 
 test("a stranger who registers and opens the page leaves nothing in the state folder", async () => {

@@ -115,6 +115,11 @@ export class Site {
       outgoing.setHeader("referrer-policy", "same-origin");
       await next();
     });
+    // Only a browser's own navigation has business at a page (RFC 9700, 2.6).
+    app.use("/oauth/:page{(?:authorize|login|callback)}", async ({ env: { outgoing } }, next) => {
+      outgoing.removeHeader("access-control-allow-origin");
+      await next();
+    });
     app.onError((error) => refusalPage(this.refusalOf(error)));
     app.notFound((c) => c.json(new Refusal("invalid_request", "There is no such address.").fields, 404));
     return app;
