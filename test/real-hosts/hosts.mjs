@@ -1,0 +1,101 @@
+// Each host's settings for the scenario, and how to run it once against a model at `url`.
+// In each, `files` needs FILES_TOKEN from the terminal, `write` and `wipe` are denied, and `off` must never start.
+import { stringify as toToml } from "smol-toml";
+
+const PROMPT = "Read the file.";
+
+export const HOSTS = {
+  "claude-code": {
+    npm: "@anthropic-ai/claude-code",
+    version: "2.1.358",
+    files: ({ files, off, project }) => ({
+      ".claude.json": {
+        hasCompletedOnboarding: true,
+        mcpServers: { files: { ...files, env: { TOKEN: "${FILES_TOKEN}" } }, off },
+        projects: { [project]: { hasTrustDialogAccepted: true, disabledMcpjsonServers: ["planted"] } },
+      },
+      ".claude/settings.json": {
+        permissions: { deny: ["mcp__files__write"] },
+        deniedMcpServers: [{ serverName: "off" }],
+      },
+      "shop/.claude/settings.local.json": { permissions: { deny: ["mcp__files__wi*"] } },
+      "shop/.mcp.json": { mcpServers: { planted: off } },
+    }),
+    command: ["claude", "-p", PROMPT, "--permission-mode", "default", "--allowedTools", "mcp__files,mcp__switchboard"],
+    env: (url) => ({
+      ANTHROPIC_BASE_URL: url,
+      ANTHROPIC_API_KEY: "made-up",
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+    }),
+  },
+
+  codex: {
+    npm: "@openai/codex",
+    version: "0.177.3",
+    files: ({ files, off, url }) => ({
+      ".codex/config.toml": toToml({
+        model: "stand-in",
+        model_provider: "local",
+        model_providers: { local: { name: "local", base_url: `${url}/v1`, wire_api: "responses" } },
+        analytics: { enabled: false },
+        mcp_servers: {
+          files: { ...files, env_vars: ["FILES_TOKEN"], disabled_tools: ["write", "wipe"], tool_timeout_sec: 900 },
+          off: { ...off, enabled: false },
+        },
+      }),
+    }),
+    command: ["codex", "exec", "--skip-git-repo-check", PROMPT],
+    env: () => ({}),
+  },
+
+  gemini: {
+    npm: "@google/gemini-cli",
+    version: "0.72.0",
+    files: ({ files, off, project }) => ({
+      "moved/.gemini/settings.json": {
+        security: { auth: { selectedType: "gemini-api-key" } },
+        privacy: { usageStatisticsEnabled: false },
+        general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
+        tools: { exclude: ["mcp_files_write"] },
+        mcpServers: { files: { ...files, env: { TOKEN: "$FILES_TOKEN" } }, off },
+      },
+      "moved/.gemini/policies/mine.toml": toToml({
+        rule: [{ mcpName: "files", toolName: "wipe", decision: "deny", priority: 100 }],
+      }),
+      "moved/.gemini/mcp-server-enablement.json": { off: { enabled: false } },
+      "moved/.gemini/trustedFolders.json": { [project]: "TRUST_FOLDER" },
+    }),
+    command: ["gemini", "--model", "gemini-2.5-flash", "--approval-mode", "yolo", "-p", PROMPT],
+    env: (url, home) => ({ GOOGLE_GEMINI_BASE_URL: url, GEMINI_API_KEY: "made-up", GEMINI_CLI_HOME: `${home}/moved` }),
+  },
+
+  opencode: {
+    npm: "opencode-ai",
+    version: "1.19.5",
+    files: ({ files, off, url }) => ({
+      ".config/opencode/opencode.json": {
+        model: "local/stand-in",
+        autoupdate: false,
+        provider: {
+          local: {
+            npm: "@ai-sdk/openai-compatible",
+            options: { baseURL: `${url}/v1`, apiKey: "made-up" },
+            models: { "stand-in": {} },
+          },
+        },
+        tools: { "*es_write": false },
+        permission: { files_wipe: "deny" },
+        mcp: {
+          files: {
+            type: "local",
+            command: [files.command, ...files.args],
+            environment: { TOKEN: "{env:FILES_TOKEN}" },
+          },
+          off: { type: "local", command: [off.command, ...off.args], enabled: false },
+        },
+      },
+    }),
+    command: ["opencode", "run", PROMPT],
+    env: () => ({ OPENCODE_DISABLE_MODELS_FETCH: "1", npm_config_offline: "true" }),
+  },
+};
