@@ -40,6 +40,13 @@ export function launchDifferences(theirs: ImportedServer, ours: unknown, folder:
 
 const isOff = (server: unknown): boolean => String(dig(server, "enabled")) === "false";
 
+function isAsTight(ours: unknown, theirs: unknown): boolean {
+  const mayWrite = (path: string): boolean => textsOf(dig(theirs, "write")).some((folder) => isInside(path, folder));
+  const hasNetwork = (sandbox: unknown): boolean => String(dig(sandbox, "network")) === "true";
+  const isOn = isObject(ours) || String(ours) === "true";
+  return isOn && textsOf(dig(ours, "write")).every(mayWrite) && (hasNetwork(theirs) || !hasNetwork(ours));
+}
+
 /** The keys in which ours allows what theirs forbids. */
 export function looserKeys(theirs: ImportedServer, ours: unknown): string[] {
   if (isOff(ours)) return [];
@@ -49,7 +56,7 @@ export function looserKeys(theirs: ImportedServer, ours: unknown): string[] {
     enabled: isOff(theirs),
     allow: allow.some((glob) => theirs.allow?.some((own) => matchesGlob(own, glob)) === false),
     deny: theirs.deny?.some((glob) => !isDenied(glob)),
-    sandbox: "sandbox" in theirs && dig(ours, "sandbox") === undefined,
+    sandbox: theirs.sandbox !== undefined && !isAsTight(dig(ours, "sandbox"), theirs.sandbox),
   };
   return Object.entries(isLooser).flatMap(([key, is]) => (is ? [key] : []));
 }

@@ -26,6 +26,7 @@ function combine(first: ImportedServer, second: ImportedServer): ImportedServer 
   const deny = [...new Set([...(first.deny ?? []), ...(second.deny ?? [])])];
   const changes = {
     cwd: first.cwd ?? second.cwd,
+    sandbox: first.sandbox ?? second.sandbox,
     enabled: first.enabled ?? second.enabled,
     allow: allowedByBoth(first.allow, second.allow),
     deny: deny.length > 0 ? deny : undefined,

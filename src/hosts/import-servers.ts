@@ -3,6 +3,7 @@ import { parseConfig } from "../config/load.ts";
 import { configSchema } from "../config/schema.ts";
 import { type Env, expand } from "../config/variables.ts";
 import { YamlFile } from "../config/yaml-file.ts";
+import { messageOf } from "../protocol/errors.ts";
 import { dig } from "../protocol/json.ts";
 import { addRules, hasRule } from "./add-rules.ts";
 import { addServers } from "./add-servers.ts";
@@ -15,11 +16,28 @@ import type { ImportedRule } from "./policies/tool-rules.ts";
 import { variablesIn } from "./references.ts";
 import { EMPTY_CONFIG } from "./starter.ts";
 import { readText, writeText } from "./text-file.ts";
-import { translate } from "./translate.ts";
+import { type ImportedServer, translate } from "./translate.ts";
 
 function listenPort(text: string, file: string, env: Env): unknown {
   const { value } = expand(dig(new YamlFile(file, text).value, "listen", "port"), env, dirname(file));
   return value ?? configSchema.parse({ servers: {} }).listen.port;
+}
+
+type Servers = Map<string, ImportedServer>;
+
+/** A host lets a sandbox write where ours may not, such as to a project that holds the config. Gives each with the reason. */
+function unsafeSandboxes(added: Servers, load: (servers: Servers) => unknown): [string, string][] {
+  const writers = [...added].filter(([, server]) => server.enabled !== false && dig(server, "sandbox", "write"));
+  const others = [...added].filter(([name]) => !writers.some(([writer]) => writer === name));
+  return writers.flatMap(([name, server]): [string, string][] => {
+    try {
+      load(new Map([...others, [name, server]]));
+      return [];
+    } catch (error) {
+      // A mistake elsewhere in the config comes up again when all of it is loaded.
+      return [[name, messageOf(error).replace(/^.*?:\d+(:\d+)?: /gm, "")]];
+    }
+  });
 }
 
 /** Adds hosts' servers to the config in `file`. Nothing is written unless the result loads. */
@@ -50,6 +68,11 @@ export function importServers(
   const rules = [...distinct.values()].filter((rule) => !hasRule(text, file, rule));
   if (draft.added.size === 0 && rules.length === 0) return { outcomes, envFile, rules };
 
+  const load = (servers: Servers): unknown => parseConfig(addServers(text, file, servers), file, envFile.env);
+  for (const [name, why] of unsafeSandboxes(draft.added, load)) {
+    draft.added.set(name, { ...draft.added.get(name), enabled: false });
+    outcomes.find((outcome) => outcome.name === name)?.notes.push(`off, and it stays with the host: ${why}`);
+  }
   const result = addRules(draft.added.size > 0 ? addServers(text, file, draft.added) : text, file, rules);
   for (const { name, problem } of parseConfig(result, file, envFile.env).disabled) {
     const outcome = outcomes.find((its) => its.name === name && its.verdict === "added");

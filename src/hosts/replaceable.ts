@@ -1,6 +1,7 @@
 // Whether the gateway can take the place of a host's own entry.
 import { existsSync, readFileSync } from "node:fs";
 import type { Config } from "../config/load.ts";
+import { findProgram } from "../config/sandbox/paths.ts";
 import { duration } from "../config/units.ts";
 import { dig } from "../protocol/json.ts";
 import { hasRule } from "./add-rules.ts";
@@ -32,6 +33,9 @@ function needsProject({ projects, cwd, ...rest }: ImportedServer): boolean {
   return cwd === WORKSPACE ? words.some(looksRelative) : cwd?.includes(WORKSPACE) === true;
 }
 
+const lacksSandbox = ({ env, folder }: Config): boolean =>
+  process.platform === "linux" && findProgram("bwrap", env.PATH, folder) === undefined;
+
 function judgeTwin(found: Translated, twin: string, ours: unknown, text: string, setting: Setting): Verdict {
   const { config, profile = "default", knowsProject } = setting;
   const { server } = found;
@@ -46,6 +50,7 @@ function judgeTwin(found: Translated, twin: string, ours: unknown, text: string,
     differing.length > 0 && `the gateway's ${twin} has another ${differing.join(", ")}`,
     found.isUnapproved && isOff && "it is off in the gateway",
     problem && `the gateway cannot start it: ${problem}`,
+    server.sandbox && lacksSandbox(config) && "its sandbox needs bwrap; install bubblewrap",
     config.profiles[profile]?.servers?.includes(twin) === false && `the profile ${profile} does not show it`,
     !knowsProject && needsProject(server) && "it needs the project, which the gateway cannot know",
   ].find((reason) => typeof reason === "string");

@@ -13,11 +13,12 @@ import { type ImportedLaunch, processLaunch, type Reading, remoteLaunch } from "
 import { isApproved, type Restrictions, restrictionsOf } from "./policies/restrictions.ts";
 import { type Ask, allowedByBoth } from "./policies/tool-rules.ts";
 import { escapeReferences, referenceRewriter } from "./references.ts";
-import { hostSandbox } from "./sandbox.ts";
+import { hostSandbox, type ImportedSandbox } from "./sandbox.ts";
 
 export interface ImportedServer extends ImportedLaunch {
   projects?: string[];
   enabled?: false;
+  sandbox?: ImportedSandbox | true;
   allow?: string[];
   deny?: string[];
   timeout?: string;
@@ -121,8 +122,8 @@ function read(reading: Reading, env: Env): Translated {
   if (!launch) throw new Error("it has no command or URL; an extension or a hub may provide it");
   for (const label of ["name", "source"]) fields.take(label);
   const host = restrictionsOf(entry, env);
-  const { looser: unsandboxed, ...sandbox } = hostSandbox(reading);
-  const settings = { ...toolFilters(reading, host), ...timeouts(reading, host.timeout), ...sandbox };
+  const { sandbox, unkept } = hostSandbox(reading, launch, homeFolder(env));
+  const settings = { ...toolFilters(reading, host), ...timeouts(reading, host.timeout), sandbox };
   const wasOff = isSwitchedOff(reading);
 
   const { unread } = fields;
@@ -130,7 +131,7 @@ function read(reading: Reading, env: Env): Translated {
   const needed = unread.filter((key) => !DISPENSABLE.test(key));
   if (needed.length > 0) gaps.push(`the gateway has no ${needed.join(", ")}`);
   const filter = needed.find((key) => /tool|permission|sandbox/i.test(key));
-  const looser = unsandboxed ?? host.looser ?? (filter && `${filter} may restrict it`);
+  const looser = unkept ?? host.looser ?? (filter && `${filter} may restrict it`);
   const isUnapproved = !isApproved(entry, env);
   const reasons = [
     wasOff && "off, as it was",

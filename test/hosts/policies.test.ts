@@ -168,7 +168,7 @@ test("a filter in an entry is kept, or else the server stays off", () => {
 test("Codex's approval modes become rules that ask before just those calls", async () => {
   const lab = new Mover();
   const { command, args } = lab.puppet("a", {
-    tools: ["act", { name: "look", annotations: { readOnlyHint: true } }, "free"],
+    tools: ["act", { name: "look", inputSchema: { type: "object" }, annotations: { readOnlyHint: true } }, "free"],
   });
   const table = `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}`;
   lab.write("limits: { approvalWait: 1ms }\n");
@@ -207,4 +207,26 @@ test("hosts' files are found where their variables and packages put them", () =>
   ].map((name) => lab.put(name, {}));
   const env = Object.fromEntries(Object.entries(variables).map(([name, path]) => [name, lab.path(path)]));
   expect(installedConfigs({ ...lab.env, ...env }, lab.folder)).toEqual(files);
+});
+
+test("VS Code's sandbox is carried over where ours can be as strict, and otherwise the server stays off", () => {
+  const lab = new Mover();
+  const boxed = (sandbox, command = "x") => ({ command, sandboxEnabled: true, sandbox });
+  const writes = (...allowWrite) => ({ filesystem: { allowWrite } });
+  const entries = {
+    kept: boxed({ ...writes("${workspaceFolder}/out"), network: { allowedDomains: ["*"] } }),
+    unboxed: { command: "x", sandbox: writes("/") },
+    domains: boxed({ network: { allowedDomains: ["api.test"] } }),
+    exception: boxed(writes("~/keys")),
+    config: boxed(writes(lab.configFile)),
+    download: boxed({}, "npx"),
+  };
+  const sandbox = { filesystem: { denyRead: ["${userHome}/keys/private"], allowWrite: ["/ignored"] } };
+  const report = lab.import("shop/.vscode/mcp.json", { servers: entries, sandbox });
+  expect(lab.servers.kept.sandbox).toEqual({ read: [lab.path("shop")], write: [lab.path("shop/out")], network: true });
+  expect(lab.servers.domains.sandbox).toEqual({ read: [lab.path("shop")] });
+  expect(running(lab)).toEqual(["kept", "unboxed"]);
+  const causes = { domains: "some domains", exception: "keys/private", config: "own files", download: "`network`" };
+  for (const [name, cause] of Object.entries(causes))
+    expect(report[name].split("stays with the host")[1]).toContain(cause);
 });

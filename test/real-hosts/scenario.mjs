@@ -100,7 +100,11 @@ async function converse(stage, wanted) {
 
 const files = puppet(
   "files",
-  ["read", "write", "wipe"].map((name) => ({ name, inputSchema: { type: "object" }, annotations: { readOnlyHint: true } })),
+  ["read", "write", "wipe"].map((name) => ({
+    name,
+    inputSchema: { type: "object" },
+    annotations: { readOnlyHint: true },
+  })),
 );
 mkdirSync(project);
 for (const [path, content] of Object.entries(host.files({ files, off: puppet("off"), project, url }))) {
