@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { type Config, inEveryProject, loadConfig, parseConfig } from "../config/load.ts";
+import { type Config, inEveryProject, loadConfig, loadForServers, parseConfig } from "../config/load.ts";
 import { inheritedEnv } from "../config/servers.ts";
 import { dialectOf } from "../hosts/dialects.ts";
 import { HostEditor } from "../hosts/host-editor.ts";
@@ -39,12 +39,12 @@ function configFor(host: HostApp, file: string, { url, profile, replace, config:
     if (!replace) return undefined;
     if (given === undefined && !/^(localhost|127\.0\.0\.1|\[::1\])$/.test(new URL(url).hostname))
       throw new Error("--replace must know which servers that gateway has; name its config with --config");
-    return inEveryProject(loadConfig(file));
+    return loadForServers(file, []);
   }
   // These hosts run in a terminal, and pass its variables on, or those that the entry names.
   const env = dialectOf(host.id).startsInProject ? process.env : inheritedEnv(process.env);
   const isNew = given === undefined && !replace && !existsSync(file);
-  const config = isNew ? parseConfig(starterConfig(), file, env) : loadConfig(file, env);
+  const config = isNew ? parseConfig(starterConfig(), file, env) : loadConfig(file, env, { isNeeded: () => true });
   if (profile !== undefined && !Object.hasOwn(config.profiles, profile))
     throw new Error(`${file} has no profile ${profile}`);
   return inEveryProject(config);

@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { parseConfig } from "../config/load.ts";
+import { type Config, parseConfig } from "../config/load.ts";
 import { configSchema } from "../config/schema.ts";
 import { type Env, expand } from "../config/variables.ts";
 import { YamlFile } from "../config/yaml-file.ts";
@@ -68,13 +68,15 @@ export function importServers(
   const rules = [...distinct.values()].filter((rule) => !hasRule(text, file, rule));
   if (draft.added.size === 0 && rules.length === 0) return { outcomes, envFile, rules };
 
-  const load = (servers: Servers): unknown => parseConfig(addServers(text, file, servers), file, envFile.env);
+  // No command of `variables` is run, as one may ask for a password.
+  const parse = (config: string): Config => parseConfig(config, file, envFile.env, folder, { isNeeded: () => false });
+  const load = (servers: Servers): Config => parse(addServers(text, file, servers));
   for (const [name, why] of unsafeSandboxes(draft.added, load)) {
     draft.added.set(name, { ...draft.added.get(name), enabled: false });
     outcomes.find((outcome) => outcome.name === name)?.notes.push(`off, and it stays with the host: ${why}`);
   }
   const result = addRules(draft.added.size > 0 ? addServers(text, file, draft.added) : text, file, rules);
-  for (const { name, problem } of parseConfig(result, file, envFile.env).disabled) {
+  for (const { name, problem } of parse(result).disabled) {
     const outcome = outcomes.find((its) => its.name === name && its.verdict === "added");
     if (problem) outcome?.notes.push(`off for now: ${problem}`);
   }
