@@ -3,6 +3,7 @@ import type { Readable, Writable } from "node:stream";
 import type { Logger } from "pino";
 import { Admin } from "./admin/admin.ts";
 import { Records } from "./admin/records.ts";
+import { Reloads } from "./admin/reloads.ts";
 import type { Traces } from "./admin/traces/traces.ts";
 import { Cancellation, waitFor } from "./async/cancellation.ts";
 import { Deadline } from "./async/deadline.ts";
@@ -77,6 +78,7 @@ export class Switchboard implements Core {
   readonly store: Store;
   readonly pipeline: Pipeline;
   readonly records: Records;
+  readonly reloads: Reloads;
   #runtime: Runtime;
   #options: UpstreamOptions;
   #http: HttpEdge[] = [];
@@ -121,6 +123,7 @@ export class Switchboard implements Core {
     this.log = parts.log;
     this.store = parts.store;
     this.records = new Records(this, keepsHistory);
+    this.reloads = new Reloads(this, config);
     this.pipeline = createPipeline(this, {
       first: [
         optionalStage(
@@ -241,15 +244,7 @@ export class Switchboard implements Core {
     }
     for (const upstream of old.upstreams)
       if (!this.upstreams.includes(upstream)) this.#replaced.track(upstream.close());
-    const fixed = ({ listen, redis, limits }: Config): Record<string, unknown> => ({
-      "listen.host": listen.host,
-      "listen.port": listen.port,
-      redis,
-      "limits.cacheSize": limits.cacheSize,
-    });
-    for (const [key, value] of Object.entries(fixed(config))) {
-      if (value !== fixed(old.config)[key]) this.log.warn(`the change to ${key} needs a restart of the gateway`);
-    }
+    this.reloads.applied(config);
   }
 
   /** Refuses new calls, lets those in flight finish for up to `limits.drainTimeout`, and ends every server. */

@@ -20,25 +20,31 @@ const quiet = (startsAt: number): Interval => ({
  * the start, since people open the page to see what has just gone wrong.
  */
 export class Activity {
-  #calls: CallReport[] = [];
+  #calls: (CallReport & { serial: number })[] = [];
   #intervals: Interval[] = [];
   #serial = 0;
 
-  record: Observer = ({ principal, method, server, name, asked, outcome, endedAt, ms, cache }) => {
+  record: Observer = (record) => {
+    const { id, parent, principal, host, method, server, name, asked, outcome, reason, endedAt, ms, cache } = record;
     const serial = ++this.#serial;
     // A slice of a string keeps the whole alive, and what a host sends can be megabytes long.
     const subject = name ?? (asked && asked.length > 200 ? structuredClone(asked) : asked);
     const known = outcome === "unknown_method" ? "unknown method" : method;
     this.#calls[serial % KEPT_CALLS] = {
       serial,
+      id,
+      parent,
       endedAt,
       principal,
+      host: host && host.length > 80 ? structuredClone(host) : host,
       method: known,
       server,
       subject,
       outcome,
+      reason: reason && structuredClone(reason),
       ms,
       cache,
+      approvedBy: record.approvedBy,
     };
 
     const interval = this.#intervalAt(endedAt);

@@ -5,10 +5,14 @@ import type { HttpOptions } from "../edge/http/gate.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { Activity } from "./activity.ts";
 import { Counters } from "./metrics/counters.ts";
+import type { Records } from "./records.ts";
+import type { Reloads } from "./reloads.ts";
+
+type Administered = Core & { readonly records: Records; readonly reloads: Reloads };
 
 /** What administration reports on, which must be gathered from the start. */
 export class Admin {
-  readonly core: Core;
+  readonly core: Administered;
   /** Opens the dashboard. It is new at each start, and `serve` prints it in a link. */
   readonly token: string;
   readonly counters: Counters;
@@ -16,7 +20,7 @@ export class Admin {
   /** The servers that the gateway started with. */
   readonly original: WeakSet<Upstream>;
 
-  constructor(core: Core, token: string) {
+  constructor(core: Administered, token: string) {
     this.core = core;
     this.token = token;
     this.counters = new Counters(core);

@@ -1,26 +1,16 @@
 import type { IncomingMessage } from "node:http";
-import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
-import { Cancellation } from "../async/cancellation.ts";
-import { readPosted } from "../edge/http/body.ts";
-import { localRequest } from "../edge/local.ts";
-import type { Caller, Principal } from "../protocol/call.ts";
+import type { Principal } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import type { Admin } from "./admin.ts";
+import type { App } from "./app.ts";
 import { approvalRoutes } from "./approvals.ts";
-import type { ReplyReport } from "./reports.ts";
+import { callRoutes } from "./calls.ts";
 import { stateReport } from "./state.ts";
-
-export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
+import { toolRoutes } from "./tools.ts";
 
 const OUTPUT_LINES = 200;
-
-const callerOf = (principal: Principal, profile: string | undefined): Caller => ({
-  principal,
-  profile: profile || undefined,
-  host: { id: principal.id },
-});
 
 /**
  * The admin API. `admit` says who is asking, or throws.
@@ -45,14 +35,19 @@ export function api(admin: Admin, admit: (request: IncomingMessage) => Promise<P
   app.get("/state", (c) => c.json(stateReport(admin, c.var.principal)));
 
   app.route("/", approvalRoutes(core));
+  app.route("/", callRoutes(admin));
+  app.route("/", toolRoutes(core));
 
   app.get("/output", (c) => c.json(serverOf(c.req.query("server")).output().slice(-OUTPUT_LINES)));
 
   app.post("/restart", (c) => {
     const upstream = serverOf(c.req.query("server"));
-    upstream.log.info(`restarting, as ${c.var.principal.id} asked`);
+    const wasStopped = upstream.status().state === "stopped";
     upstream.restart();
-    return c.json({});
+    // A server that starts for each caller has nothing to start until one comes.
+    const did = upstream.status().state === "stopped" ? "nothing" : wasStopped ? "start" : "restart";
+    if (did !== "nothing") upstream.log.info(`${did}ing, as ${c.var.principal.id} asked`);
+    return c.json({ did });
   });
 
   app.post("/clear-cache", async (c) => {
@@ -60,38 +55,6 @@ export function api(admin: Admin, admit: (request: IncomingMessage) => Promise<P
     upstream.log.info(`clearing its cache, as ${c.var.principal.id} asked`);
     await core.store.advance(upstream.name);
     return c.json({});
-  });
-
-  app.get("/tools", (c) => {
-    const caller = callerOf(c.var.principal, c.req.query("profile"));
-    // The page hears of the lists that this starts with its next state.
-    core.views.settled(caller);
-    const view = core.views.for(caller);
-    return c.json(
-      [...view.tools.values()].map((entry) => ({
-        name: entry.name,
-        server: entry.source.name,
-        isCached: entry.cache !== undefined,
-        definition: view.describe(entry).value,
-      })),
-    );
-  });
-
-  // The body is a JSON-RPC request, so that it is read under the same limits as a host's.
-  app.post("/call", async (c) => {
-    const caller = callerOf(c.var.principal, c.req.query("profile"));
-    const cancellation = new Cancellation();
-    c.env.outgoing.on("close", () => c.env.outgoing.writableEnded || cancellation.cancel());
-    const { message, reservation } = await readPosted(c.env.incoming, caller.principal.id, core.config.limits);
-    if (cancellation.cancelled) reservation?.release();
-    else c.env.outgoing.on("close", () => reservation?.release());
-    if (!Array.isArray(message) && message.kind === "invalid") throw message.error;
-    if (Array.isArray(message) || message.kind !== "request" || message.method !== "tools/call")
-      throw new GatewayError("invalid_request", "The body must be one tools/call request");
-    const startedAt = performance.now();
-    const { kind, body, cache } = await localRequest(core, message.method, message.params, caller, cancellation);
-    const ms = performance.now() - startedAt;
-    return c.json({ kind, text: body.text, ms, cache: cache?.outcome } satisfies ReplyReport);
   });
   return app;
 }

@@ -1,7 +1,7 @@
 import { type Handler, Hono } from "hono";
 import type { Core } from "../edge/core.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import type { App } from "./api.ts";
+import type { App } from "./app.ts";
 
 export type { PendingApproval } from "../pipeline/rules/approvals.ts";
 

@@ -13,20 +13,65 @@ export interface ServerReport {
   problem?: string;
   /** The kind of that problem, for programs. */
   reason?: string;
+  problemAt?: number;
 }
 
 export interface CallReport {
-  /** Counts up from 1. */
-  serial: number;
+  id: string;
+  /** The id of the call that made this one. */
+  parent: string | undefined;
   endedAt: number;
   principal: string;
+  /** The name that the host gave for itself. */
+  host: string | undefined;
   method: string;
   server: string | undefined;
   /** The tool or prompt, or else the name or URI that was asked for. */
   subject: string | undefined;
   outcome: string;
+  /** The gateway's own sentence on a failure. */
+  reason: string | undefined;
   ms: number;
   cache: string | undefined;
+  approvedBy: string | undefined;
+}
+
+/** A call that has not ended. `ms` is how long it has run. */
+export type RunningReport = Pick<CallReport, "id" | "parent" | "principal" | "method" | "server" | "subject" | "ms">;
+
+export interface HistoryReport {
+  /** Newest first. */
+  calls: CallReport[];
+  /** Those that match and have not ended, newest first. */
+  running: RunningReport[];
+  /** The `before` of the next page, if there is one. */
+  next: string | undefined;
+  /** The gateway's clock when the read began, for a later `since`. */
+  readAt: number;
+}
+
+/** A past call's payloads as their JSON text, if history has them. One that was cut is a JSON string. */
+export interface PayloadReport {
+  arguments?: string;
+  result?: string;
+}
+
+export interface ApprovalReport {
+  id: string;
+  tool: string;
+  /** JSON text, masked and escaped. */
+  arguments: string;
+  caller: string;
+  message?: string;
+  askedAt: number;
+}
+
+/** How the saved config differs from the one that runs. */
+export interface ReloadReport {
+  /** Why the last reload changed nothing. */
+  failure: { message: string; at: number } | undefined;
+  /** Keys whose change takes effect only at the next start. */
+  needsRestart: string[];
 }
 
 /** The calls that ended in one span of time. */
@@ -44,8 +89,15 @@ export interface Interval {
 export interface StateReport {
   version: string;
   needsKey: boolean;
+  /** Who is asking. */
+  principal: string;
+  reload: ReloadReport;
+  /** What history keeps. With `none`, only the last calls are known, from memory. */
+  history: "none" | "calls" | "payloads";
   /** An empty name stands for `/mcp`. */
   profiles: string[];
+  /** Each profile's mode, in the same order. */
+  modes: string[];
   /** Changes whenever the tools may have. */
   catalog: string;
   servers: ServerReport[];
@@ -60,6 +112,10 @@ export interface ToolReport {
   name: string;
   server: string;
   isCached: boolean;
+  /** Whether it is the gateway's own, such as `search_tools`. */
+  isOwn: boolean;
+  /** The definition as its original JSON text. */
+  text: string;
   /** As hosts see it. Only its outline is checked: the schemas can hold anything. */
   definition: {
     title?: string;
@@ -76,4 +132,12 @@ export interface ReplyReport {
   text: string;
   ms: number;
   cache: string | undefined;
+}
+
+/** A call that was started from the page. */
+export interface TrialReport {
+  id: string;
+  progress?: { progress: number; total?: number; message?: string };
+  /** Given once, when the call has ended. */
+  reply?: ReplyReport;
 }

@@ -8,7 +8,7 @@ import { type HttpOptions, refusalHeaders } from "../edge/http/gate.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Status } from "../upstream/status.ts";
 import type { Admin } from "./admin.ts";
-import type { App } from "./api.ts";
+import type { App } from "./app.ts";
 
 const loadDashboard = lazy(() => import("./dashboard/app.ts"));
 const loadMetrics = lazy(() => import("./metrics/exposition.ts"));
@@ -18,7 +18,8 @@ function readiness({ core: { drain, upstreams }, original }: Admin): string {
   if (drain.isDraining) return "draining";
   // A server that a reload is starting must not make a load balancer drop every replica at once.
   if (upstreams.some((upstream) => original.has(upstream) && upstream.status().isLaunching)) return "starting";
-  const works = ({ isPerCaller, state }: Status): boolean => isPerCaller || state === "ready" || state === "stopped";
+  // A server that turns calls away still counts: only a call can show that it is back, and none comes to a dropped replica.
+  const works = ({ isPerCaller, state, running }: Status): boolean => isPerCaller || running > 0 || state === "stopped";
   return upstreams.length === 0 || upstreams.some((upstream) => works(upstream.status())) ? "ready" : "no server is up";
 }
 

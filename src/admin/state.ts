@@ -4,6 +4,7 @@ import { PRODUCT } from "../product.ts";
 import type { Principal } from "../protocol/call.ts";
 import { INTERVAL_MS } from "./activity.ts";
 import type { Admin } from "./admin.ts";
+import { recentCalls } from "./calls.ts";
 import { type ServerOverview, summarize } from "./overview.ts";
 import type { ServerReport, StateReport } from "./reports.ts";
 
@@ -26,11 +27,14 @@ const report = ({ name, state, kind, listing, tools, running, restarts, problem 
   restarts,
   problem: problem?.message,
   reason: problem?.reason,
+  problemAt: problem?.at,
 });
 
 /** All that the page shows live. */
-export function stateReport({ core, activity }: Admin, principal: Principal): StateReport {
-  const { config, secrets } = core;
+export function stateReport(admin: Admin, principal: Principal): StateReport {
+  const { core, activity } = admin;
+  const { config, records, reloads } = core;
+  const profiles = ["", ...Object.keys(config.profiles).filter((name) => name !== "default")];
   const leftOut = config.disabled.map(
     ({ name, problem, reason }): ServerReport => ({
       name,
@@ -42,10 +46,14 @@ export function stateReport({ core, activity }: Admin, principal: Principal): St
   return {
     version: PRODUCT.version,
     needsKey: config.auth !== undefined,
-    profiles: ["", ...Object.keys(config.profiles).filter((name) => name !== "default")],
+    principal: principal.id,
+    reload: reloads.report,
+    history: records.history ? (records.history.settings.payloads ? "payloads" : "calls") : "none",
+    profiles,
+    modes: profiles.map((name) => config.profiles[name || "default"]?.mode ?? "list"),
     catalog: identify(core.views.for({ principal })),
     servers: [...core.upstreams.map(summarize).map(report), ...leftOut],
-    calls: activity.calls.map((call) => ({ ...call, subject: call.subject && secrets.mask(call.subject) })),
+    calls: recentCalls(admin),
     intervals: activity.intervals,
     intervalMs: INTERVAL_MS,
   };

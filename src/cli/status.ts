@@ -26,6 +26,10 @@ export async function status(options: { config?: string; json?: boolean }): Prom
       const width = Math.max(...answer.servers.map(({ name }) => name.length));
       for (const server of answer.servers) say(`  ${server.name.padEnd(width)}  ${describe(server)}`);
       if (answer.servers.length === 0) say("  no servers");
+      // A gateway of an earlier version reports neither.
+      const { failure, needsRestart = [] } = answer.reload ?? {};
+      if (failure) say(`  The saved config is not in use: ${failure.message}`);
+      if (needsRestart.length > 0) say(`  Restart it to apply ${needsRestart.join(", ")}`);
     }
   }
   return answers.length > 0 ? 0 : 1;

@@ -16,9 +16,10 @@ export function localRequest(
   caller = LOCAL_CALLER,
   cancellation = new Cancellation(),
   capabilities: JsonObject = {},
+  notify: StageCall["notify"] = () => {},
 ): Promise<Reply> {
   const { handle } = core.pipeline;
   const client = { era: "modern", capabilities } as const;
-  const call: StageCall = { method, params, caller, client, context: new Context(handle), cancellation, notify() {} };
+  const call: StageCall = { method, params, caller, client, context: new Context(handle), cancellation, notify };
   return serve(core, call, async () => toModern(await handle(call), call, false));
 }

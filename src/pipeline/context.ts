@@ -34,6 +34,7 @@ let lastSerial = 0;
 /** What is learned of one request as it passes the stages. It lasts from the edge to the reply. */
 export class Context implements CallContext {
   readonly parent: Context | undefined;
+  readonly serial = ++lastSerial;
   readonly startedAt = performance.now();
   /** Set by the `route` stage. */
   route: Route | undefined;
@@ -43,6 +44,8 @@ export class Context implements CallContext {
   renews: Route | undefined;
   /** Whether the caller's rate limit has been charged for it, or for the request that it goes on with. */
   isCounted = false;
+  /** Whether the cache lacked its answer. A call that then fails has no reply to say so. */
+  isCacheMiss = false;
   /** The principal who approved it, if a rule asked. */
   approvedBy: string | undefined;
   /** The inner call that stands in for this request. */
@@ -50,7 +53,6 @@ export class Context implements CallContext {
   aroundAttempt: CallContext["aroundAttempt"];
   #handle: Handler;
   #depth: number;
-  #serial = ++lastSerial;
 
   constructor(handle: Handler, parent?: Context, depth = 0) {
     this.#handle = handle;
@@ -59,7 +61,7 @@ export class Context implements CallContext {
   }
 
   get id(): string {
-    return ID_PREFIX + this.#serial;
+    return ID_PREFIX + this.serial;
   }
 
   get isInner(): boolean {

@@ -1,3 +1,4 @@
+import type { CallMap } from "../async/call-map.ts";
 import type { Reply } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { isObject } from "../protocol/json.ts";
@@ -43,7 +44,7 @@ export function report(
     reason: failure && secrets.mask(failure.sentence).slice(0, LONGEST_REASON),
     endedAt: Date.now(),
     ms: performance.now() - context.startedAt,
-    cache: reply?.cache?.outcome,
+    cache: reply?.cache?.outcome ?? (context.isCacheMiss ? "miss" : undefined),
     approvedBy: context.approvedBy,
   };
   for (const observer of observers) observer(record, { call, reply, failure });
@@ -53,17 +54,20 @@ export function report(
   else log.debug(record, "call");
 }
 
-/** Reports each call, on every exit. */
-export function observe(services: Services): Stage {
+/** Keeps each call in `running` while it lasts, and reports it on every exit. */
+export function observe(services: Services, running: CallMap<number, StageCall>): Stage {
   return (next) => async (call) => {
     if (LIST_BY_METHOD.has(call.method)) return next(call);
     let reply: Reply;
+    running.set(call.context.serial, call);
     try {
       reply = await next(call);
     } catch (thrown) {
       const error = GatewayError.from(thrown);
       report(services, call, error);
       throw error;
+    } finally {
+      running.delete(call.context.serial);
     }
     report(services, call, reply);
     return reply;

@@ -1,3 +1,4 @@
+import { CallMap } from "../async/call-map.ts";
 import type { Host } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { cache } from "./cache/cache.ts";
@@ -14,6 +15,8 @@ import type { Services } from "./stage.ts";
 export interface Pipeline {
   /** Takes a call through every stage to its source. */
   handle: Handler;
+  /** The calls that have not ended, without those that an inner call stands in for. */
+  running(): StageCall[];
   /** Reports a request that failed between a question and its retry, where no stage sees it. */
   reportUnanswered(call: StageCall, error: GatewayError): void;
   /** Ends the parked calls of a host that has gone. */
@@ -37,10 +40,11 @@ function relay(services: Services): Handler {
 
 export function createPipeline(services: Services, optional: OptionalStages): Pipeline {
   const continuations = new Continuations(services);
+  const running = new CallMap<number, StageCall>();
   // Every call takes these stages, in this order.
   const stages = [
     ...optional.first,
-    observe(services),
+    observe(services, running),
     list(services),
     continuations.stage,
     route(services),
@@ -51,6 +55,7 @@ export function createPipeline(services: Services, optional: OptionalStages): Pi
   ];
   return {
     handle: stages.reduceRight((next, stage) => stage(next), relay(services)),
+    running: () => running.values().filter(({ context }) => !context.standIn),
     reportUnanswered: (call, error) => report(services, effectiveCall(call), error),
     release: (host) => continuations.release(host),
   };

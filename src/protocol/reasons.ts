@@ -38,4 +38,6 @@ export interface Problem {
   message: string;
   reason?: Reason;
   httpStatus?: number;
+  /** When a running gateway last met it, on the wall clock. */
+  at?: number;
 }

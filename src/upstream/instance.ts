@@ -14,7 +14,7 @@ import { Output } from "./output.ts";
 import type { OpenRun, Run, RunContext } from "./run.ts";
 import { CallShare } from "./share.ts";
 import type { Lease, ListHints, Target } from "./source.ts";
-import type { InstanceStatus, State } from "./status.ts";
+import { type InstanceStatus, isServerFault, type State } from "./status.ts";
 import { Supervisor } from "./supervisor.ts";
 import { Watches } from "./watches.ts";
 
@@ -119,8 +119,8 @@ export class Instance implements Lease {
   }
 
   status(): InstanceStatus {
-    const { state, problem, restarts } = this.#supervisor;
-    return { state, problem, restarts, listing: this.listing };
+    const { state, problem, restarts, isFailingCalls } = this.#supervisor;
+    return { state: state === "ready" && isFailingCalls ? "failed" : state, problem, restarts, listing: this.listing };
   }
 
   hints(kind: ListKind): ListHints {
@@ -190,8 +190,11 @@ export class Instance implements Lease {
           await call.cancellation.race(run.relisted());
           if (call.cancellation.cancelled) throw cancelledError();
         } catch (thrown) {
-          const { code, details } = GatewayError.from(thrown);
+          const error = GatewayError.from(thrown);
+          const { code, details } = error;
           if (code === "timeout") run.probe();
+          if (this.isRemote && run === this.#supervisor.usable && isServerFault(error))
+            this.#supervisor.callFailed(error);
           const isSafe = details.delivery === "unsent" || (details.delivery === "unknown" && target.repeatable);
           if (isRepeat || !isSafe || call.states) throw thrown;
         }
@@ -220,8 +223,8 @@ export class Instance implements Lease {
 
   /** Replaces the process or connection. Calls in flight finish on the old one. */
   restart(): void {
+    if (this.state !== "stopped") this.#supervisor.restarts++;
     this.stop();
-    this.#supervisor.restarts++;
     this.launch();
   }
 
@@ -264,7 +267,7 @@ export class Instance implements Lease {
   }
 
   #answered(reply: Reply, run: Run): Reply {
-    this.#supervisor.succeeded();
+    this.#supervisor.answered(reply.kind === "result");
     const { parked } = reply;
     if (!parked) return reply;
     const resume: Parked["resume"] = async (retry) => {

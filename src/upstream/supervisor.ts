@@ -31,7 +31,10 @@ export class Supervisor {
   run: Run | undefined;
   /** Why it last failed. */
   problem: Problem | undefined;
+  /** Attempts to start it again, whether or not they succeed. */
   restarts = 0;
+  /** Whether it has turned away the last call, though it is connected. Calls are still sent. */
+  isFailingCalls = false;
   /** Runs that are out of use, but whose calls have not all ended. */
   #draining = new Set<Run>();
   #hooks: Hooks;
@@ -56,6 +59,7 @@ export class Supervisor {
     if (this.#attempt) return this.#attempt.done;
     clearTimeout(this.#backoff);
     if (this.state === "stopped") this.state = "starting";
+    else this.restarts++;
     const cancellation = new Cancellation();
     const done = this.#hooks.open(cancellation).then(
       (run) => (cancellation.cancelled ? run.close() : this.#adopt(run)),
@@ -85,9 +89,22 @@ export class Supervisor {
     throw new GatewayError("unavailable", why, { reason: this.problem?.reason });
   }
 
-  /** A call succeeded, so earlier failures no longer count. */
-  succeeded(): void {
+  /** A call was answered, so earlier failures no longer count. */
+  answered(isResult: boolean): void {
     this.#failures = 0;
+    if (!this.isFailingCalls || !isResult) return;
+    this.isFailingCalls = false;
+    this.#hooks.log.info("it takes calls again");
+  }
+
+  /** A call failed by the server's fault, on a run that goes on. */
+  callFailed(error: GatewayError): void {
+    const problem = this.#hooks.explain(error);
+    // Not by the message, as a server may put a new request id in each.
+    const isKnown =
+      this.isFailingCalls && problem.reason === this.problem?.reason && problem.httpStatus === this.problem?.httpStatus;
+    this.#note(problem, isKnown);
+    this.isFailingCalls = true;
   }
 
   /** Stops the server once its calls have ended. It can be started again. */
@@ -97,6 +114,7 @@ export class Supervisor {
     this.#closing.track(this.#attempt?.done);
     this.#attempt = undefined;
     this.#failures = 0;
+    this.isFailingCalls = false;
     this.#drop();
     this.#enter("stopped");
   }
@@ -109,7 +127,6 @@ export class Supervisor {
 
   #adopt(run: Run): void {
     this.#attempt = undefined;
-    if (this.state !== "starting") this.restarts++;
     this.run = run;
     this.#enter("ready");
     this.#hooks.changed(run);
@@ -133,15 +150,17 @@ export class Supervisor {
   #fail(error: GatewayError, kind: keyof typeof MOST_FAILURES): void {
     this.#attempt = undefined;
     const problem = this.#hooks.explain(error);
-    // A server that stays down says so once, not at every attempt.
-    this.#hooks.log[this.#failures > 0 && problem.message === this.problem?.message ? "debug" : "error"](
-      { reason: problem.reason, httpStatus: problem.httpStatus },
-      problem.message,
-    );
-    this.problem = problem;
+    this.#note(problem, this.#failures > 0 && problem.message === this.problem?.message);
     const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, LONGEST_BACKOFF_MS);
     this.#backoff = setTimeout(() => this.start(), backoff * (0.5 + Math.random() / 2));
     this.#enter(this.#failures < MOST_FAILURES[kind] ? "restarting" : "failed");
+  }
+
+  /** A server that stays down says so once, not at every attempt. */
+  #note(problem: Problem, isKnown: boolean): void {
+    const { reason, httpStatus, message } = problem;
+    this.#hooks.log[isKnown ? "debug" : "error"]({ reason, httpStatus }, message);
+    this.problem = { ...problem, at: Date.now() };
   }
 
   #enter(state: State): void {

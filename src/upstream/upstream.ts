@@ -113,7 +113,7 @@ export class Upstream implements Source {
       listing: ranked[0]?.listing,
       problem: ranked.find(({ problem }) => problem)?.problem,
       restarts: all.reduce((sum, { restarts }) => sum + restarts, this.#pastRestarts),
-      running: all.filter(({ state }) => state === "ready").length,
+      running: this.instances.filter(({ state }) => state === "ready").length,
       isPerCaller: !this.shared,
       isLaunching: this.shared?.isLaunching ?? false,
     };

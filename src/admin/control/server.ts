@@ -8,7 +8,8 @@ import { ANONYMOUS, type Principal } from "../../protocol/call.ts";
 import { digest } from "../../protocol/digest.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Admin } from "../admin.ts";
-import { type App, api } from "../api.ts";
+import { api } from "../api.ts";
+import type { App } from "../app.ts";
 
 /** The gateway's own user, at a command. */
 const TERMINAL: Principal = { ...ANONYMOUS, id: "terminal", admin: true };

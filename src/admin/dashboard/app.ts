@@ -5,7 +5,8 @@ import type { Authenticate } from "../../auth/authenticator.ts";
 import { PACKAGE_ROOT } from "../../product.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Admin } from "../admin.ts";
-import { type App, api } from "../api.ts";
+import { api } from "../api.ts";
+import type { App } from "../app.ts";
 import { admit } from "./access.ts";
 
 /** With Trusted Types required and no policy allowed, the browser itself refuses to turn text into markup. */

@@ -69,9 +69,7 @@ export function reloadOnChange(gateway: Switchboard): void {
   };
   const reload = (stale = new Set<string>()): void => {
     if (gateway.drain.isDraining) return;
-    readAgain(gateway.config, outcomes, stale, use).catch((error) =>
-      gateway.log.error(`${messageOf(error)} (the running config is unchanged)`),
-    );
+    readAgain(gateway.config, outcomes, stale, use).catch((error) => gateway.reloads.failed(messageOf(error)));
   };
   watch(gateway.config);
   process.on("SIGHUP", () => reload(new Set(outcomes.keys())));

@@ -76,6 +76,7 @@ export function cache(services: Services): Stage {
       return inOwnTurn(stored.text, () => hitReply(stored, rule.ttl));
     }
 
+    call.context.isCacheMiss = true;
     const keepMs = rule.ttl + rule.staleIfError;
     const fetch: Handler = async (own) => {
       const [askedAt, resetAt] = [Date.now(), lease.resetAt];

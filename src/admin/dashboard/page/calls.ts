@@ -35,8 +35,7 @@ export function showCalls({ calls }: StateReport): void {
   if (isPaused) return;
   rows = new Map(
     calls.map((call) => {
-      // Serials start again when the gateway does.
-      const key = `${call.serial} ${call.endedAt}`;
+      const key = call.id;
       return [key, rows.get(key) ?? row(call)];
     }),
   );
