@@ -203,6 +203,12 @@ test("a server with no metadata at all is logged in to at the usual paths", asyn
   expect(await (await start()).call()).toBe("done");
 });
 
+test("a server may name its provider's metadata in place of the provider", async () => {
+  const { site, logIn } = await setUp();
+  site.documents[RESOURCE].authorization_servers = [site.origin + PROVIDER];
+  expect((await logIn()).client_id).toBe("new");
+});
+
 test("params cannot replace what makes a login safe", () => {
   const oauth = { params: { code_challenge_method: "plain" } };
   expect(() => new Lab().load({ servers: { s: { url: "https://mcp.example.com", oauth } } })).toThrow("cannot set");

@@ -93,6 +93,11 @@ const refusals = {
       send(200, error(id, -32602, "No", { supported: ["2024-11-05"] }), JSON_TYPE),
     { protocolVersion: "2024-11-05", capabilities: expect.objectContaining({ sampling: { tools: {} } }) },
   ],
+  "a version, with 200 and a null id": [
+    ({ params, send }) =>
+      params.protocolVersion > "2025-06-18" && send(200, error(null, -32600, "Only 2025-06-18"), JSON_TYPE),
+    { protocolVersion: "2025-06-18", capabilities: expect.anything() },
+  ],
   "new versions, naming none": [
     ({ params, send }) => params.protocolVersion > "2025-03-26" && send(400, "Unsupported protocol version"),
     { protocolVersion: "2025-03-26", capabilities: expect.anything() },

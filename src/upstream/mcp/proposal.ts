@@ -16,7 +16,7 @@ export const FIRST_PROPOSAL: Proposal = { version: LATEST_LEGACY_VERSION, capabi
 
 /** Whether the server may have refused what was proposed. Any other 500 is a server that is down. */
 export function isRefusal({ code, details: { httpStatus, said = "" } }: GatewayError): boolean {
-  if (code === "refused" || httpStatus === 400 || httpStatus === 422) return true;
+  if (code === "refused" || [200, 400, 422].includes(httpStatus ?? 0)) return true;
   return (
     httpStatus === 500 && /protocol.?version|capabilit|elicitation|sampling|unrecognized|unknown field/i.test(said)
   );

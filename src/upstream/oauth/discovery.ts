@@ -150,7 +150,9 @@ export async function discover(server: OAuthServer, refusal: Response): Promise<
     if (!oauth.tokenUrl) throw error;
   });
   const named = oauth.issuer ?? described?.authorization_servers?.find((one) => URL.canParse(one));
-  const issuer = named ?? new URL(url).origin;
+  // Some servers name the provider's metadata in place of the provider.
+  const issuer =
+    named?.replace(/\/\.well-known\/(openid-configuration|oauth-authorization-server)/, "") ?? new URL(url).origin;
   const found = await (oauth.tokenUrl ? configuredProvider(server, oauth.tokenUrl) : publishedProvider(server, issuer));
   if (!found && !named && refusal.status !== 401 && !oauth.clientId) return undefined;
   const provider = found ?? usualProvider(server, issuer);

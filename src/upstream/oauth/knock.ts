@@ -1,4 +1,5 @@
 // Requests that do nothing, sent to a server for the status and the challenge that they get.
+import { networkReason } from "../../net/reasons.ts";
 import { PRODUCT } from "../../product.ts";
 import { LATEST_LEGACY_VERSION } from "../../protocol/eras.ts";
 import { challengeOf } from "./challenge.ts";
@@ -41,7 +42,12 @@ async function knockInSession(server: OAuthServer, token?: string): Promise<Resp
 
 /** The server's answer to a stranger. Some challenge only a later request. */
 export async function firstRefusal(server: OAuthServer): Promise<Response> {
-  const response = await knock(server);
+  const response = await knock(server).catch((error) => {
+    // A server behind a sign-in page sends strangers there, and the config then says all that is needed.
+    if (server.launch.oauth?.tokenUrl && networkReason(error) === "redirected")
+      return new Response(null, { status: 401 });
+    throw error;
+  });
   if (response.status === 401 || challengeOf(response).resourceMetadata) return response;
   const later = await knockInSession(server).catch(() => response);
   return later.status === 401 ? later : response;

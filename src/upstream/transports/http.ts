@@ -65,7 +65,7 @@ export class HttpTransport implements Transport {
       if (status < 300 && isEventStream(type)) return this.#readStream(stream);
       return readText(this.#options, (body) => {
         this.#requests.delete(id);
-        if (status >= 300 || (status !== 200 && !body.includes('"jsonrpc"')))
+        if (!isAnswer(status, body))
           return this.#refused(id, status, body, era === "legacy" && method !== "initialize");
         this.#events.message(body, id);
         this.#events.failed(id, NO_ANSWER);
@@ -169,7 +169,7 @@ export class HttpTransport implements Transport {
   }
 
   #refused(id: number, status: number, body: string, inSession: boolean): void {
-    const lost = inSession && status >= 400 && lostSession(status, body, "mcp-session-id" in this.#session);
+    const lost = inSession && lostSession(status, body, "mcp-session-id" in this.#session);
     if (lost) this.#events.lost(lost);
     const message = parseMessage(body);
     const isOwnError = !Array.isArray(message) && message.kind === "error" && message.id === String(id);
@@ -183,6 +183,13 @@ export class HttpTransport implements Transport {
     this.#requests.delete(id);
     this.#events.failed(id, error);
   }
+}
+
+/** An error with a null id is a refusal of the request as a whole, even where it comes with 200. */
+function isAnswer(status: number, body: string): boolean {
+  if (status !== 200) return status < 300 && body.includes('"jsonrpc"');
+  const message = body.length < 2000 && body.includes('"error"') && parseMessage(body);
+  return !message || Array.isArray(message) || message.kind !== "error" || message.id !== "null";
 }
 
 const NO_ANSWER = new GatewayError("unavailable", "it ended its response without an answer", {

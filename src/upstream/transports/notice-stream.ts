@@ -66,7 +66,8 @@ export class NoticeStream {
         const isUnreached = cause.details.delivery === "unsent";
         this.#hasGap ||= isUnreached;
         if (isUnreached && ++this.#unreached >= MOST_UNREACHED) this.#checkSession();
-        if (this.#hasOpened || cause.details.reason !== "redirected") this.#reopen();
+        // A redirect or a challenge at the first try says that this stream is not to be had.
+        if (this.#hasOpened || cause.details.httpStatus === undefined) this.#reopen();
       };
       this.#abandonGet = this.#client.request({ method: "GET", headers, isAside: true }, { start, error });
     });
