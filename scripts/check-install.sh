@@ -16,14 +16,28 @@ lists_bundled_tools() {
   echo "installed $1: lists the bundled tools"
 }
 
+# The worker's file and the engine lie elsewhere than in a clone.
+runs_a_script() {
+  local answer
+  echo '{ servers: { team: { scripts: { sum: { code: "return (args.n as number) + 1" } } } }, profiles: { default: { mode: code } } }' >"$scratch/code.yaml"
+  answer=$(cd "$scratch/empty" && SWITCHBOARD_STATE_DIR="$scratch/state" "$2" call --config "$scratch/code.yaml" run_code '{"code":"return 2 * await tools.team__sum({ n: 20 })"}')
+  [ "$answer" = 42 ] || {
+    echo "installed $1, a script answers: $answer" >&2
+    return 1
+  }
+  echo "installed $1: runs a script"
+}
+
 tarball="$scratch/$(cd "$root" && npm pack --silent --pack-destination "$scratch" | tail -n 1)"
 npm install --silent --global --prefix "$scratch/global" "$tarball"
 lists_bundled_tools "globally from the tarball" "$scratch/global/bin/switchboard"
+runs_a_script "globally from the tarball" "$scratch/global/bin/switchboard"
 
 mkdir "$scratch/project"
 cd "$scratch/project"
 echo '{}' >package.json
 npm install --silent "git+file://$root"
 lists_bundled_tools "from a git URL" "$scratch/project/node_modules/.bin/switchboard"
+runs_a_script "from a git URL" "$scratch/project/node_modules/.bin/switchboard"
 node --input-type=module -e 'import { createGateway, loadConfig } from "mcp-switchboard"; await (await createGateway(loadConfig())).close();'
 echo "the library starts and stops"

@@ -13,17 +13,13 @@ import { hostWarnings, likelyFix } from "./check/advice.ts";
 import { poisonWarnings } from "./check/poison.ts";
 import { ruleWarnings } from "./check/rules.ts";
 import { schemaWarnings } from "./check/schemas.ts";
+import { profileCost, tokens } from "./check/tokens.ts";
 import { withGateway } from "./running/lifetime.ts";
 import { liveListing } from "./running/live-listing.ts";
 import { printable } from "./terminal/printable.ts";
 import { progress } from "./terminal/progress.ts";
 
-/** A fair average for JSON and English over common tokenizers. */
-const BYTES_PER_TOKEN = 4;
-
 const count = (n: number, noun: string): string => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-const tokens = (text: string): string =>
-  `about ${count(Math.round(Buffer.byteLength(text) / BYTES_PER_TOKEN), "token")}`;
 
 function summary({ settings }: Upstream, listing: Listing): string {
   const { offered } = sortTools(settings, listing);
@@ -102,10 +98,11 @@ export function check(names: string[], options: { config?: string; timeout: numb
       const profiles = [undefined, ...Object.keys(config.profiles).filter((name) => name !== "default")];
       // With only some servers started, a profile's totals would be wrong.
       for (const profile of names.length === 0 ? profiles : []) {
-        const list = gateway.views.for({ ...LOCAL_CALLER, profile }).list("tools", "modern");
+        const view = gateway.views.for({ ...LOCAL_CALLER, profile });
+        const list = view.list("tools", "modern");
         const names = new Json(`{"tools":${list}}`).array("tools").map((tool) => String(tool?.value.name));
         const path = profile === undefined ? "/mcp" : `/mcp/${profile}`;
-        say(`${path} lists ${count(names.length, "tool")}, ${tokens(list)}`);
+        say(`${path} lists ${count(names.length, "tool")}, ${profileCost(view, list)}`);
         for (const warning of hostWarnings(names)) warnings.add(`${path}: ${warning}`);
       }
       for (const warning of ruleWarnings(loaded, gateway.upstreams)) warnings.add(warning);

@@ -64,7 +64,15 @@ const READ_RESULT = {
   annotations: READS,
 };
 
-const loadListing = lazy(() => import("./search-reply.ts"));
+/** All that a profile with these tools lists in code mode. */
+export const codeModeDefinitions = (tools: ReadonlyMap<string, Entry>): object[] => [
+  { ...SEARCH_TOOLS, description: describeSearch(tools) },
+  RUN_CODE,
+  RUN_READ_ONLY_CODE,
+  READ_RESULT,
+];
+
+const loadSearchReply = lazy(() => import("./search-reply.ts"));
 
 /** A reload replaces `views`, so it is read for each call. */
 export function codeModeTools(
@@ -73,7 +81,7 @@ export function codeModeTools(
 ): OwnTools {
   async function search({ caller }: Call, input: Json): Promise<Reply> {
     const { query, limit } = searchInput(input, MOST_RESULTS);
-    const [{ searchReply }] = await Promise.all([loadListing(), gateway.views.settled(caller)]);
+    const [{ searchReply }] = await Promise.all([loadSearchReply(), gateway.views.settled(caller)]);
     return resultReply(resultOf([textBlock(await searchReply(gateway.views.for(caller), query, limit))]));
   }
 

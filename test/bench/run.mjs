@@ -1,9 +1,10 @@
-// Usage: npm run bench [-- NAME…]. Prints the figures of docs/performance.md. Linux only, as it reads /proc.
+// Usage: npm run bench [-- NAME… TOOLS.json TASKS.json]. Prints the figures of docs/performance.md. Linux only, as it reads /proc.
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import * as calls from "./calls.mjs";
+import { context } from "./context.mjs";
 import { rules } from "./rules.mjs";
 import { history, redaction, sandbox } from "./safeguards.mjs";
 import * as scale from "./scale.mjs";
@@ -27,6 +28,7 @@ const BENCHMARKS = {
   idle,
   hosts,
   soak,
+  context,
 };
 const WITH_HUB = ["small", "start", "idle"];
 const ISOLATED = [
@@ -38,7 +40,9 @@ const ISOLATED = [
   "sh",
 ];
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const files = process.argv.slice(2).filter((argument) => argument.endsWith(".json"));
+const chosen = process.argv.slice(2).filter((argument) => !files.includes(argument));
+const names = chosen.length > 0 ? chosen : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown || process.platform !== "linux") {
   console.error(
@@ -65,7 +69,7 @@ if (!HUB && names.some((name) => WITH_HUB.includes(name))) {
 
 console.log(`Node ${process.version}, ${cpus().length} cores of ${cpus()[0].model}\n\n| Work | Result |\n|---|---|`);
 for (const name of names) {
-  await BENCHMARKS[name]();
+  await BENCHMARKS[name](files);
   await stop();
 }
 process.exit();

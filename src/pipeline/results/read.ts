@@ -7,6 +7,8 @@ import { RESULT_META } from "./shorten.ts";
 
 /** What a reply needs for the sentence that says how to go on. */
 const REMARK_BYTES = 128;
+/** Hosts cut at round numbers of their own, as the agent does at 20,000, and a page must reach the model whole. */
+const FULLEST_PAGE = 0.95;
 const SURROUNDING_BYTES = 120;
 const MOST_PLACES = 20;
 const LONGEST_FIND = 400;
@@ -26,7 +28,7 @@ function reply({ id, bytes }: Reading, text: string, remark: string, next?: numb
 export function page(reading: Reading): Json {
   const { bytes, offset, limit } = reading;
   const start = characterStart(bytes, offset);
-  const end = characterStart(bytes, start + limit - REMARK_BYTES);
+  const end = characterStart(bytes, start + Math.floor(limit * FULLEST_PAGE) - REMARK_BYTES);
   const next = end < bytes.length ? end : undefined;
   const remark = `Bytes ${start} to ${end} of ${bytes.length}. ${next ? `Go on with offset ${next}.` : "That is the end."}`;
   return reply(reading, bytes.toString("utf8", start, end), remark, next);

@@ -1,6 +1,6 @@
 // Makes a large result fit in `maxResult`.
 import { Json, quote } from "../../protocol/json.ts";
-import { canonical, elements, oneLine } from "../../protocol/raw-json.ts";
+import { canonical, elements, nestsDeeperThan, oneLine } from "../../protocol/raw-json.ts";
 import { blocksOf, isRemark, remarkBlock, saidIn, textBlock, textOf } from "../../protocol/results.ts";
 import { isTooHeavy } from "../../protocol/weight.ts";
 import { cut } from "./bytes.ts";
@@ -9,6 +9,9 @@ import { outline } from "./outline.ts";
 export const RESULT_META = "switchboard/result";
 /** The model pays for a preview in every later request, so it is short however high the limit. */
 const LONGEST_PREVIEW = 4096;
+
+/** `canonical` recurses, and nothing has bounded how deep a result nests. */
+const DEEPEST_COMPARED = 256;
 
 const bytesOf = (text = ""): number => Buffer.byteLength(text);
 
@@ -23,6 +26,9 @@ function parsed(text: string): unknown {
 const structuredIn = (result: Json): string | undefined =>
   result.value.structuredContent === undefined ? undefined : result.members.get("structuredContent");
 
+const isEqual = (a: string, b: string): boolean =>
+  ![a, b].some((json) => nestsDeeperThan(json, DEEPEST_COMPARED)) && canonical(a) === canonical(b);
+
 /** Whether `structuredContent` says what the text does. SDKs wrap what is no object under `result` or `content`. */
 function repeats(result: Json, text: string, isJson: boolean): boolean {
   const wrapper = result.object("structuredContent")?.members;
@@ -30,7 +36,7 @@ function repeats(result: Json, text: string, isJson: boolean): boolean {
   return [structuredIn(result), wrapped].some(
     (json) =>
       json !== undefined &&
-      (json === text || (json[0] === '"' ? JSON.parse(json) === text : isJson && canonical(json) === canonical(text))),
+      (json === text || (json[0] === '"' ? JSON.parse(json) === text : isJson && isEqual(json, text))),
   );
 }
 
