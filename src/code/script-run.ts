@@ -63,6 +63,10 @@ export class ScriptRun {
     this.#script = thread.run(program, (message) => this.#hear(message), isOutermost ? limits : undefined);
   }
 
+  get hasEnded(): boolean {
+    return this.#outcome !== undefined;
+  }
+
   /** Waits, for the first request or a retry, until there is an answer or a question. */
   serve(call: Call): Promise<Reply> {
     this.#call = call;

@@ -20,6 +20,7 @@ export interface Script extends Program {
 interface Nest {
   thread: Thread;
   depth: number;
+  run: ScriptRun;
 }
 
 const DEEPEST_STORED_SCRIPT = 4;
@@ -41,22 +42,23 @@ export class Scripts {
   async run(call: Call, { uses, readOnlyHold, started, ...program }: Script): Promise<Reply> {
     if (program.code.length > LONGEST_CODE)
       throw new GatewayError("refused", "The script is longer than 1MB. Let it fetch its data with tools.");
-    const outer = call.context.parent && this.#nests.get(call.context.parent);
-    const depth = (outer?.depth ?? 0) + (uses ? 1 : 0);
+    const nest = call.context.parent && this.#nests.get(call.context.parent);
+    // An inner script shares the outer one's thread, and with it the limits, unless that has ended meanwhile.
+    const outer = nest?.run.hasEnded ? undefined : nest;
+    const depth = (nest?.depth ?? 0) + (uses ? 1 : 0);
     if (depth > DEEPEST_STORED_SCRIPT)
       throw new GatewayError("limit", `stored scripts nest more than ${DEEPEST_STORED_SCRIPT} deep`);
-    // An inner script shares the outer one's thread, and with it the limits. That thread is gone if this was cancelled.
     if (call.cancellation.cancelled) throw cancelledError();
     const owner = call.caller.principal.id;
     const thread = outer?.thread ?? (await this.#threads.acquire(owner, call.cancellation));
     const { limits } = this.#gateway.config;
-    const run = new ScriptRun(call, program, {
+    const run: ScriptRun = new ScriptRun(call, program, {
       thread,
       limits,
       isOutermost: !outer,
       caller: uses ? { ...call.caller, uses } : call.caller,
       readOnlyHold: call.readOnlyHold ?? readOnlyHold,
-      serves: ({ context }) => this.#nests.set(context, { thread, depth }),
+      serves: ({ context }) => this.#nests.set(context, { thread, depth, run }),
     });
     if (!outer) {
       const overdue = (): void => void thread.end({ failure: "it went past limits.callDuration" });

@@ -79,6 +79,8 @@ export class Thread {
 
   /** Told that its outermost script has ended. An idle thread keeps no process alive. */
   rest(): void {
+    // A cached stored script goes on while another caller waits for it, but nothing would watch its time.
+    if (this.#listeners.size > 0) this.isReusable = false;
     clearTimeout(this.#watchdog);
     this.#worker.unref();
   }

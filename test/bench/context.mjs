@@ -15,7 +15,7 @@ import { echoServer, residentKb, startGateway } from "./subjects.mjs";
 const PROFILES = { code: { mode: "code" } };
 const thousands = (number) => Math.round(number).toLocaleString("en");
 
-/** A host of one profile, with `request(method, params)` and `call(name, args)`. */
+/** A host of one profile, with `request(method, params)` and `call(name, args)`. It takes one at a time. */
 async function connect(url) {
   const [host, socket] = [modernHost(url), await openSocket(url)];
   // The socket counts a byte for each character.
@@ -56,7 +56,8 @@ async function play(host, question, steps) {
   let context = estimateTokenCount(JSON.stringify(offers) + question);
   let tokens = context;
   const answer = await steps(async (...calls) => {
-    const results = await Promise.all(calls.map(([name, args]) => host.call(name, args)));
+    const results = [];
+    for (const [name, args] of calls) results.push(await host.call(name, args));
     for (const result of results) assert.ok(!result.isError, resultText(result));
     context += estimateTokenCount(JSON.stringify(calls) + results.map(resultText).join("\n"));
     tokens += context;

@@ -87,6 +87,7 @@ test.each([
   ["await fetch('x')", /only standard JavaScript/],
   ["await new Promise(() => {})", /nothing can settle/],
   ["const down = () => down() + 1; down()", /stack/],
+  ["for (let text = 'x'; ; ) text += text", /limits.scriptMemory/],
   ["await tools.a__act('text')", /must be one object/],
   ["await tools.a__hidden()", /Unknown tool: a__hidden; find the exact name with search_tools/],
   ["await tools.run_code({ code: '' })", /Unknown tool: run_code/],

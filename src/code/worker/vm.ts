@@ -101,6 +101,9 @@ export class Vm {
       } else if (/out of memory|malloc|allocat/i.test(String(thrown))) return void this.#events.outOfMemory();
       else this.#outcome = failure(String(thrown), String(Object(thrown).stack));
     }
+    // Doubling a string reaches the engine's longest before it takes any memory.
+    if (this.#outcome && "failure" in this.#outcome && this.#outcome.failure === "InternalError: string too long")
+      return void this.#events.outOfMemory();
     if (this.#outcome || this.#openCalls === 0) this.#events.end(this.#outcome ?? STUCK);
   }
 
