@@ -12,6 +12,7 @@ import { say } from "./terminal/say.ts";
 
 interface Options extends RegistryOptions {
   name?: string;
+  openapi?: string;
   timeout: number;
 }
 
@@ -53,6 +54,10 @@ async function proposalFor(
   config: string,
   options: Options,
 ): Promise<[string, Proposal]> {
+  if (options.openapi !== undefined) {
+    const { apiServer } = await import("./add/openapi.ts");
+    return [named, { server: apiServer(words, options, dirname(config)), values: {}, prefix: "" }];
+  }
   if (words.length > 0 || !/^[\w.-]+\/[\w.-]+$/.test(named)) {
     if (options.name || options.via) throw new Error("--name and --via are for a server of the registry");
     return [named, { server: describedServer(words, options, dirname(config)), values: {}, prefix: "" }];
@@ -78,6 +83,10 @@ export async function add(named: string, words: string[], options: Options): Pro
   if (findConfig(options.config) !== config)
     say("In this folder, commands read the bundled config unless given --config.");
   const exitCode = await check([name], { config, timeout: options.timeout });
+  if (options.openapi !== undefined) {
+    const { apiAdvice } = await import("./add/openapi.ts");
+    for (const line of await apiAdvice(name, config, options.timeout * 1000)) say(line);
+  }
   if (exitCode === 1)
     say(`It is kept. Mend it and run \`switchboard check ${name}\`, or \`switchboard remove ${name}\`.`);
   return exitCode;

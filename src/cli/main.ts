@@ -100,9 +100,12 @@ program
 program
   .command("add")
   .description("add a server to the config, move its secrets to .env, and check it")
-  .usage("[options] (<name> <url> | <name> -- <command> [args...] | <registry/name>)")
+  .usage(
+    "[options] (<name> <url> | <name> -- <command> [args...] | <name> [url] --openapi <document> | <registry/name>)",
+  )
   .argument("<name>", "what to call it; or alone, its name in the MCP registry")
   .argument("[target...]", "its URL, or after -- its command")
+  .option("--openapi <document>", "a REST API's OpenAPI document, as a file or URL")
   .option("-e, --env <name=value>", "a variable for the command; may be repeated", repeated)
   .option("-H, --header <header>", '"Name: value", to send to the URL; may be repeated', repeated)
   .option("--yes", "add a registry's server without asking")

@@ -15,6 +15,7 @@ export interface ImportedLaunch {
   env?: Record<string, string>;
   cwd?: string;
   url?: string;
+  openapi?: string;
   transport?: string;
   headers?: Record<string, string>;
   oauth?: ImportedOAuth;

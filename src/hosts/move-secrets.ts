@@ -45,9 +45,10 @@ const isSecret = (text: string, key: string): boolean =>
   (SECRET_NAME.test(key) && !NO_SECRET.test(text)) || TOKEN.test(text) || inUrl(text).length > 0;
 
 /** The secrets that are still spelt out in a server's arguments or URL. */
-export function secretsLeft({ args = [], url = "" }: ImportedServer): string[] {
+export function secretsLeft({ args = [], url = "", openapi = "" }: ImportedServer): string[] {
   const places = args.flatMap((text, at) => (inArgument(text, args[at - 1]).length > 0 ? [`argument ${at + 1}`] : []));
   if (inUrl(url).length > 0) places.push("its URL");
+  if (inUrl(openapi).length > 0) places.push("its document's URL");
   return places.map((place) => `${place} seems to hold a secret; put that in .env, and \${NAME} in its place`);
 }
 

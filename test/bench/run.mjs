@@ -1,10 +1,11 @@
-// Usage: npm run bench [-- NAME… TOOLS.json TASKS.json]. Prints the figures of docs/performance.md. Linux only, as it reads /proc.
+// Usage: npm run bench [-- NAME… TOOLS.json TASKS.json | openapi DOCUMENT.json]. Prints the figures of docs/performance.md. Linux only, as it reads /proc.
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import * as calls from "./calls.mjs";
 import { context } from "./context.mjs";
+import { openapi } from "./openapi.mjs";
 import { rules } from "./rules.mjs";
 import { history, redaction, sandbox } from "./safeguards.mjs";
 import * as scale from "./scale.mjs";
@@ -29,6 +30,7 @@ const BENCHMARKS = {
   hosts,
   soak,
   context,
+  openapi,
 };
 const WITH_HUB = ["small", "start", "idle"];
 const ISOLATED = [

@@ -18,9 +18,9 @@ import {
 } from "./subjects.mjs";
 
 /** Lets the benchmark ask the gateway what it holds after a full collection. */
-const WITH_PROBE = ["--expose-gc", "--import", fileURLToPath(new URL("heap-probe.mjs", import.meta.url))];
+export const WITH_PROBE = ["--expose-gc", "--import", fileURLToPath(new URL("heap-probe.mjs", import.meta.url))];
 
-async function heldKb(gateway) {
+export async function heldKb(gateway) {
   const answer = said(gateway.stdout, /(?<=held )\d+(?=\n)/);
   gateway.kill("SIGUSR2");
   return Number(await answer) / 1024;

@@ -18,7 +18,8 @@ export const NO_LISTS: Lists = { tools: [], prompts: [], resources: [], resource
 const digests = new WeakMap<Definition[], string>();
 
 function digestOf(list: Definition[]): string {
-  const known = digests.get(list) ?? digest(list.map(({ json }) => json.text).join());
+  const known =
+    digests.get(list) ?? digest(list.map(({ json, returns }) => json.text + (JSON.stringify(returns) ?? "")).join());
   digests.set(list, known);
   return known;
 }

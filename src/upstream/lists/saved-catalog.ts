@@ -25,6 +25,8 @@ const savedSchema = z.object({
   }),
   /** Each entry as JSON text, so that it stays as its server wrote it. */
   lists: z.record(z.enum(LIST_KINDS), z.array(z.string())),
+  /** By tool, the shape of its result, where that is known but not listed. */
+  returns: z.record(z.string(), z.unknown()).default({}),
 });
 
 /** A server's lists on disk, so that they can be shown while it is slow to start, or lazy and not started. */
@@ -57,6 +59,7 @@ export class SavedCatalog {
       for (const kind of LIST_KINDS) {
         lists[kind] = saved.lists[kind].map((text) => define(kind, new Json(text, JSON.parse(text)), origin));
       }
+      for (const tool of lists.tools) if (Object.hasOwn(saved.returns, tool.id)) tool.returns = saved.returns[tool.id];
       const listing = createListing(saved.greeting, lists);
       if (saved.fingerprint === this.#key) this.#digest = listing.digest;
       return listing;
@@ -109,7 +112,8 @@ export class SavedCatalog {
 
   #store({ greeting, lists }: Listing): void {
     const texts = Object.fromEntries(LIST_KINDS.map((kind) => [kind, lists[kind].map(({ json }) => json.text)]));
-    const saved = { version: FORMAT_VERSION, fingerprint: this.#key, greeting, lists: texts };
+    const returns = Object.fromEntries(lists.tools.map((tool) => [tool.id, tool.returns]));
+    const saved = { version: FORMAT_VERSION, fingerprint: this.#key, greeting, lists: texts, returns };
     // A catalog that a power cut damages is only listed again, which is not worth waiting for the disk.
     replaceFile(this.#file, JSON.stringify(saved), { flush: false });
   }

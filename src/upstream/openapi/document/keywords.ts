@@ -66,7 +66,8 @@ export function plainKeywords(schema: JsonObject): JsonObject {
   for (const key in schema) if (KEPT.get(key)?.(schema[key])) kept[key] = schema[key];
   if (Array.isArray(kept.enum)) {
     // YAML reads `enum: [1, true]` as other types than the strings that were meant.
-    const values = type === "string" ? kept.enum.map((value) => (value === null ? value : String(value))) : kept.enum;
+    const values =
+      schema.type === "string" ? kept.enum.map((value) => (value === null ? value : String(value))) : kept.enum;
     kept.enum = [...new Set(isNullable(schema) ? [...values, null] : values)];
   }
   for (const [bound, exclusive] of [

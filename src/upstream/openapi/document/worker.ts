@@ -1,5 +1,5 @@
-// Reads one document, apart from the thread that serves calls. All that it parsed ends with it.
-import { parentPort, workerData } from "node:worker_threads";
+// Answers each document with its API. One that cannot be read ends the worker, with the cause as its error.
+import { parentPort } from "node:worker_threads";
 import { readApi } from "./read-api.ts";
 
-parentPort?.postMessage(readApi(workerData));
+parentPort?.on("message", (source) => parentPort?.postMessage(readApi(source)));

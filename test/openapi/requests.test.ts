@@ -1,0 +1,122 @@
+import { expect, test } from "vitest";
+import { members } from "../../src/protocol/raw-json.ts";
+import { buildRequest } from "../../src/upstream/openapi/request/request.ts";
+import { bodyOf, documentOf, NOTHING_CONFIGURED, read, STRING } from "./site.ts";
+
+function request(path, operation, given, { configured = NOTHING_CONFIGURED, ...rest } = {}) {
+  const [tool] = read(documentOf({ [path]: { post: operation } }, rest)).tools;
+  const text = typeof given === "string" ? given : JSON.stringify(given);
+  return buildRequest(tool.operation, members(text), new URL("http://127.0.0.1/v1/"), configured);
+}
+const one = (place, more, c) =>
+  request(place === "path" ? "/{c}" : "/", { parameters: [{ name: "c", in: place, ...more }] }, { c });
+const sent = (type, schema, body, encoding) =>
+  request("/", { requestBody: bodyOf(type, schema, encoding) }, { body }).payload;
+const VALUES = ["a b", ["x", "y,z"], { R: 1, G: 2 }];
+
+test.each([
+  ["path", "simple", false, ["a%20b", "x,y%2Cz", "R,1,G,2"]],
+  ["path", "simple", true, ["a%20b", "x,y%2Cz", "R=1,G=2"]],
+  ["path", "label", false, [".a%20b", ".x,y%2Cz", ".R,1,G,2"]],
+  ["path", "label", true, [".a%20b", ".x.y%2Cz", ".R=1.G=2"]],
+  ["path", "matrix", false, [";c=a%20b", ";c=x,y%2Cz", ";c=R,1,G,2"]],
+  ["path", "matrix", true, [";c=a%20b", ";c=x;c=y%2Cz", ";R=1;G=2"]],
+  ["query", "form", false, ["?c=a%20b", "?c=x,y%2Cz", "?c=R,1,G,2"]],
+  ["query", "form", true, ["?c=a%20b", "?c=x&c=y%2Cz", "?R=1&G=2"]],
+  ["query", "spaceDelimited", false, ["?c=a%20b", "?c=x%20y%2Cz", "?c=R%201%20G%202"]],
+  ["query", "pipeDelimited", false, ["?c=a%20b", "?c=x%7Cy%2Cz", "?c=R%7C1%7CG%7C2"]],
+  ["query", "deepObject", true, ["?c=a%20b", "?c%5B0%5D=x&c%5B1%5D=y%2Cz", "?c%5BR%5D=1&c%5BG%5D=2"]],
+  ["header", "simple", false, ["a b", "x,y,z", "R,1,G,2"]],
+  ["header", "simple", true, ["a b", "x,y,z", "R=1,G=2"]],
+  ["cookie", "form", false, ["c=a%20b", "c=x,y%2Cz", "c=R,1,G,2"]],
+  ["cookie", "form", true, ["c=a%20b", "c=x; c=y%2Cz", "R=1; G=2"]],
+])("a %s parameter in the style %s, with explode %s", (place, style, explode, expected) => {
+  const spelt = VALUES.map((value) => one(place, { style, explode }, value));
+  expect(spelt.map(({ url, headers }) => headers.c ?? headers.cookie ?? url.href.split("/v1/")[1])).toEqual(expected);
+});
+
+test("allowReserved and JSON content are honoured, and neither starts another parameter", () => {
+  expect(one("query", { allowReserved: true }, "a/b:c&d#e%2F%").url.search).toBe("?c=a/b:c%26d%23e%2F%25");
+  expect(one("query", { content: { "application/json": {} } }, { a: "&" }).url.searchParams.get("c")).toBe('{"a":"&"}');
+});
+
+test("Swagger 2's collection formats are spelt as it says", () => {
+  const parameters = ["csv", "ssv", "tsv", "pipes", "multi"].map((name) => ({
+    name,
+    in: "query",
+    type: "array",
+    collectionFormat: name,
+  }));
+  const given = Object.fromEntries(parameters.map(({ name }) => [name, [1, 2]]));
+  expect(request("/", { parameters }, given, { openapi: undefined, swagger: "2.0" }).url.search).toBe(
+    "?csv=1,2&ssv=1%202&tsv=1%092&pipes=1%7C2&multi=1&multi=2",
+  );
+});
+
+test("a big integer keeps its digits in a path, a query, a header and a form", () => {
+  const N = "9007199254740993";
+  const parameters = [
+    { name: "q", in: "query" },
+    { name: "h", in: "header" },
+  ];
+  const requestBody = bodyOf("application/x-www-form-urlencoded", {});
+  const { url, headers, payload } = request(
+    "/{p}",
+    { parameters, requestBody },
+    `{"p":${N},"q":[${N}],"h":${N},"body":{"n":${N}}}`,
+  );
+  expect([url.pathname, url.search, headers.h, String(payload.bytes)]).toEqual([`/v1/${N}`, `?q=${N}`, N, `n=${N}`]);
+});
+
+test("no value leaves its path segment", () => {
+  for (const c of ["", ".", "..", [".."], []]) expect(() => one("path", {}, c)).toThrow(/^c cannot be/);
+  expect(() => one("path", { style: "label" }, ".")).toThrow(/cannot be/);
+  expect(() => request("/{a}{b}", {}, { a: ".", b: "." })).toThrow(/cannot be/);
+  expect(one("path", {}, "../%2e\\?#").url.pathname).toBe("/v1/..%2F%252e%5C%3F%23");
+  const multi = { "x-multi-segment": true };
+  expect(one("path", multi, "heads/a b").url.pathname).toBe("/v1/heads/a%20b");
+  for (const c of ["a/../b", "./a", "a/.."]) expect(() => one("path", multi, c)).toThrow(/cannot be/);
+});
+
+test("no value adds a header, or replaces a configured query", () => {
+  expect(() => one("header", {}, "a\r\nHost: b")).toThrow(/line breaks/);
+  const configured = { ...NOTHING_CONFIGURED, query: ["key"] };
+  expect(() => request("/", { parameters: [{ name: "c", in: "query" }] }, { c: { key: 1 } }, { configured })).toThrow(
+    /key is set by/,
+  );
+});
+
+test("null leaves out an optional argument, and a required one is asked for by name", () => {
+  expect(one("query", {}, null).url.search).toBe("");
+  expect(() => request("/{a}/{b}", {}, { a: null })).toThrow("Missing arguments: a, b");
+});
+
+test("a form nests with brackets", () => {
+  const body = { a: { b: [{ c: "x&y" }] }, tags: [1, 2], expand: ["z"], none: null };
+  const { bytes } = sent("application/x-www-form-urlencoded", {}, body, {
+    expand: { style: "deepObject", explode: true },
+  });
+  expect(decodeURIComponent(bytes)).toBe("a[b][0][c]=x&y&tags=1&tags=2&expand[0]=z");
+});
+
+test("a multipart body carries files, text and JSON", async () => {
+  const file = { ...STRING, format: "binary" };
+  const schema = { properties: { file, more: { type: "array", items: file } } };
+  const body = { file: "a b.png:AP8=", more: ["aGk=", "aG8="], note: "é", meta: { n: 1 } };
+  const { bytes, mediaType } = sent("multipart/form-data", schema, body, { file: { contentType: "image/png" } });
+  const form = await new Response(bytes, { headers: { "content-type": mediaType } }).formData();
+  expect(form.get("file")).toMatchObject({ name: "a b.png", type: "image/png" });
+  expect([...new Uint8Array(await form.get("file").arrayBuffer())]).toEqual([0, 255]);
+  expect(await Promise.all(form.getAll("more").map((part) => part.text()))).toEqual(["hi", "ho"]);
+  expect([form.get("note"), form.get("meta")]).toEqual(["é", '{"n":1}']);
+});
+
+test("text goes as it is, and an upload is base64 and never a path or a URL", () => {
+  expect(sent("text/csv", STRING, "a,é")).toEqual({ mediaType: "text/csv", bytes: Buffer.from("a,é") });
+  expect(sent("image/*", undefined, "AP8=")).toEqual({
+    mediaType: "application/octet-stream",
+    bytes: Buffer.of(0, 255),
+  });
+  for (const body of ["/home/me/a.png", "http://127.0.0.1/a"])
+    expect(() => sent("image/png", undefined, body)).toThrow(/base64/);
+});
