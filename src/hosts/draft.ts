@@ -53,15 +53,23 @@ export class Draft {
     return this.added.get(name) ?? this.#written.get(name);
   }
 
+  /** Not knowing of an approval in one host takes back none that was given elsewhere. */
+  #asCompared(name: string, { server, isUnapproved }: Translated): ImportedServer {
+    const isOn = String(dig(this.#get(name), "enabled")) !== "false";
+    return isUnapproved && isOn ? { ...server, enabled: undefined } : server;
+  }
+
   /** Many projects have a `db`. One whose name is taken by another's is named after its project too. */
-  #nameFor({ name, scope }: HostEntry, server: ImportedServer): string {
+  #nameFor({ name, scope }: HostEntry, found: Translated): string {
+    const { server } = found;
     if (!server.projects) return name;
     const stem = `${name}-${basename(scope.folder).replace(/[^\w-]+/g, "-")}`;
     for (let n = 0; ; n++) {
       const candidate = [name, stem][n] ?? `${stem}-${n}`;
       const ours = this.#get(candidate);
       if (ours === undefined || String(dig(ours, "projects")) === String(server.projects)) return candidate;
-      if (differences(server, ours, this.#folder, this.#envFile.env).length === 0) return candidate;
+      if (differences(this.#asCompared(candidate, found), ours, this.#folder, this.#envFile.env).length === 0)
+        return candidate;
     }
   }
 
@@ -76,9 +84,7 @@ export class Draft {
   }
 
   #compare(name: string, found: Translated): Pick<Outcome, "verdict" | "notes"> {
-    // Not knowing of an approval in one host takes back none that was given elsewhere.
-    const isApprovedElsewhere = found.isUnapproved && String(dig(this.#get(name), "enabled")) !== "false";
-    const server = isApprovedElsewhere ? { ...found.server, enabled: undefined } : found.server;
+    const server = this.#asCompared(name, found);
     const [folder, { env }] = [this.#folder, this.#envFile];
     const [earlier, notes] = [this.added.get(name), [] as string[]];
     const moved = server.cwd === WORKSPACE ? { cwd: WORKSPACE, ...earlier } : earlier;
@@ -103,7 +109,7 @@ export class Draft {
   }
 
   take(entry: HostEntry, found: Translated): Outcome {
-    const name = this.#nameFor(entry, found.server);
+    const name = this.#nameFor(entry, found);
     const { verdict, notes }: Pick<Outcome, "verdict" | "notes"> =
       this.#get(name) === undefined
         ? { verdict: "added", notes: this.#addNew(name, found) }

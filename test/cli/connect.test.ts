@@ -27,6 +27,8 @@ test("a running gateway that refuses the key is not connected, and under --url a
     lab.run(["connect", "claude-code", "--url", url, "--replace"], { SWITCHBOARD_KEY });
 
   expect(await connect("wrong")).toMatchObject({ code: 1, out: "", err: expect.stringContaining("refuses the key") });
+  const stray = await lab.run(["connect", "claude-code", "--url", url, "--profile", "none"], { SWITCHBOARD_KEY: key });
+  expect(stray).toMatchObject({ code: 1, err: expect.stringContaining("not connected") });
   expect(lab.read(".claude.json")).toBe(before);
   expect((await connect(key)).out).toMatch(/remove +a\n +keep +db: it needs the project[\s\S]*Connected/);
 });

@@ -108,9 +108,11 @@ test("--url renews the gateway's entry as a bridge, with its key, which is never
   const lab = new Mover();
   const hub = { command: "switchboard", args: ["stdio"], env: { MINE: "1" } };
   const file = lab.put(findHost("vscode", lab.env).file, `// mine\n${JSON.stringify({ servers: { hub } })}`);
-  const url = "http://127.0.0.1:1/mcp";
+  const { url, gateway } = await lab.start({ servers: {} });
+  await gateway.close();
   const { out } = await lab.run(["connect", "vscode", "--url", url], { SWITCHBOARD_KEY: "hush-hush" });
-  expect(out).not.toContain("hush");
+  expect(out).not.toMatch(/hush|Connected/);
+  expect(out).toContain("No gateway answers yet");
   const { servers } = parseJsonc(text(file));
   expect(Object.keys(servers)).toEqual(["hub"]);
   expect(servers.hub).toMatchObject({ type: "stdio", env: { MINE: "1", SWITCHBOARD_KEY: "hush-hush" } });

@@ -123,6 +123,7 @@ test("a project's servers run only where Codex or Gemini CLI trusts it, and othe
   lab.import("bad/.vscode/mcp.json", { servers: servers("named") });
   expect(running(lab)).toEqual(["codex-good", "gemini-good", "named"]);
   expect(lab.servers.named.projects).toBeUndefined();
+  expect(lab.discover("bad/.vscode/mcp.json", { servers: servers("named") })).toEqual({ named: "same" });
 });
 
 test("OpenCode's last matching permission decides, whatever its glob begins with", () => {
