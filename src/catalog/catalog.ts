@@ -45,14 +45,16 @@ function entryOf(source: Source, definition: Definition, name: string, target: O
   };
 }
 
+/** Hosts show `a.b` as `a_b`, and that is how their users deny it. */
+const asHostsSpell = (id: string): string => id.replace(/[^\w-]/g, "_");
+
 /** Of the tools that a server's `allow` and `deny` let through, those that its pins offer and those they withhold. */
 export function sortTools(
   { allow, deny = [], pins }: SourceSettings,
   listing: Listing,
 ): Record<"offered" | "withheld", Definition[]> {
   const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
-  // Hosts show `a.b` as `a_b`, and that is how their users deny it.
-  const isDenied = (id: string): boolean => denied(id) || (deny.length > 0 && denied(id.replace(/[^\w-]/g, "_")));
+  const isDenied = (id: string): boolean => denied(id) || (deny.length > 0 && denied(asHostsSpell(id)));
   const wanted = listing.lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !isDenied(id));
   const changed = new Set(unpinned(pins, listing));
   return { offered: wanted.filter((tool) => !changed.has(tool)), withheld: wanted.filter((tool) => changed.has(tool)) };
@@ -61,10 +63,14 @@ export function sortTools(
 /** A misspelt name in a server's settings would otherwise leave a tool offered, or cached, without a word. */
 function strays({ allow = [], deny = [], tools }: SourceSettings, { lists }: Listing): string[] {
   const ids = lists.tools.map(({ id }) => id);
-  const unmatched = (key: string, globs: string[]): string[] =>
-    globs.filter((glob) => !ids.some(matcher([glob]))).map((glob) => `${key}: ${glob}`);
+  const unmatched = (key: string, globs: string[], names = ids): string[] =>
+    globs.filter((glob) => !names.some(matcher([glob]))).map((glob) => `${key}: ${glob}`);
   const unknown = Object.keys(tools).filter((id) => !ids.includes(id));
-  return [...unmatched("allow", allow), ...unmatched("deny", deny), ...unknown.map((id) => `tools: ${id}`)];
+  return [
+    ...unmatched("allow", allow),
+    ...unmatched("deny", deny, [...ids, ...ids.map(asHostsSpell)]),
+    ...unknown.map((id) => `tools: ${id}`),
+  ];
 }
 
 function warn({ source: { settings, log }, listing }: Member, withheld: Definition[]): void {
