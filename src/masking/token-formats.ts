@@ -12,14 +12,15 @@ const FORMATS = [
   /hooks\.slack\.com\/services\/[\w/]{20,}/,
   // AWS and Google
   /A[KS]IA[A-Z2-7]{16}\b/,
-  /AIza[\w-]{35}/,
+  // Not deep in base64, where these four letters turn up by chance
+  /AIza(?<![A-Za-z0-9+/]{44})[\w-]{35}/,
   /ya29\.[\w-]{30,}/,
-  // Anthropic, OpenAI and Hugging Face
-  /sk-(?:ant|proj|svcacct|admin)-[\w-]{20,}/,
-  /sk-[A-Za-z0-9]{40,}/,
+  // Anthropic, OpenAI and Hugging Face. After a vowel, `sk` ends a word, as in `task-` and a commit's hash
+  /sk-(?<![aeiou]sk-)(?:ant|proj|svcacct|admin)-[\w-]{20,}/,
+  /sk-(?<![aeiou]sk-)[A-Za-z0-9]{40,}/,
   /hf_[A-Za-z]{34}/,
   // Stripe, npm, PyPI and SendGrid
-  /[sr]k_(?:live|test)_[A-Za-z0-9]{16,}/,
+  /[sr]k_(?<![aeiou].k_)(?:live|test)_[A-Za-z0-9]{16,}/,
   /npm_[A-Za-z0-9]{36}/,
   /pypi-AgE[\w-]{50,}/,
   /SG\.[\w-]{22}\.[\w-]{43}/,

@@ -1,5 +1,6 @@
 import { Cancellation, waitFor } from "../async/cancellation.ts";
 import { WaitGroup } from "../async/wait-group.ts";
+import { maskText } from "../masking/mask.ts";
 import { type Call, type Host, type Parked, type Reply, resultReply, type Topic } from "../protocol/call.ts";
 import type { Era } from "../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../protocol/errors.ts";
@@ -83,7 +84,7 @@ export class Instance implements Lease {
     this.listing = options.listing && this.#shown(options.listing);
     this.resetAt = options.resetAt;
     this.isRemote = options.settings().launch.kind === "remote";
-    this.output = new Output(options.log, options.secrets);
+    this.output = new Output(options.log, (text) => this.#masked(text));
     this.#supervisor = new Supervisor({
       log: options.log,
       open: (cancellation) => this.#open(cancellation),
@@ -348,6 +349,11 @@ export class Instance implements Lease {
 
   #withOutput(message: string): string {
     const ending = this.output.ending();
-    return this.#options.secrets.mask(ending ? `${message}; its last output: ${ending}` : message);
+    return this.#masked(ending ? `${message}; its last output: ${ending}` : message);
+  }
+
+  #masked(text: string): string {
+    const { secrets, settings } = this.#options;
+    return settings().redact ? maskText(secrets, text) : secrets.mask(text);
   }
 }

@@ -1,6 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
 import type { Log } from "../log.ts";
-import type { Secrets } from "../secrets.ts";
 import { lastWords, startsUsage } from "./last-words.ts";
 
 const KEPT_LINES = 200;
@@ -11,7 +10,7 @@ const LINES_PER_SECOND = 200;
 /** What a server prints outside the protocol: logged under its name, and the end of it kept for reports. */
 export class Output {
   #log: Log;
-  #secrets: Secrets;
+  #mask: (text: string) => string;
   #lines: string[] = [];
   /** The first lines since the start, where a long usage text leaves its cause. */
   #opening: string[] = [];
@@ -19,16 +18,16 @@ export class Output {
   #second = 0;
   #inSecond = 0;
 
-  constructor(log: Log, secrets: Secrets) {
+  constructor(log: Log, mask: (text: string) => string) {
     this.#log = log;
-    this.#secrets = secrets;
+    this.#mask = mask;
   }
 
   add(raw: string): void {
     const plain = stripVTControlCharacters(raw.slice(0, 8 * LONGEST_LINE)).trimEnd();
     if (plain === "") return;
     // Masked before it is cut, so that no cut leaves half a secret.
-    const line = this.#secrets.mask(plain).slice(0, LONGEST_LINE);
+    const line = this.#mask(plain).slice(0, LONGEST_LINE);
     if (this.#lines.push(line) > KEPT_LINES) this.#lines.shift();
     if (this.#sinceStart++ < OPENING_LINES) this.#opening.push(line);
     const second = Math.floor(performance.now() / 1000);

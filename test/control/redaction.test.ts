@@ -29,6 +29,26 @@ test.each([
   expect(maskMessage(secrets, new Json(`{"x":${given}}`)).text).toBe(`{"x":${masked}}`);
 });
 
+test("words and base64 that only resemble a token are left", () => {
+  const alike = [
+    `task-${"9fceb02d".repeat(5)}`,
+    "flask-admin-dashboard-with-a-long-name",
+    "network_test_ReconnectsAfterTimeout",
+    `${"QUJD".repeat(12)}AIza${"QUJD".repeat(12)}`,
+  ];
+  const tokens = [`sk-${"aB3d".repeat(12)}`, `rk_test_${"aB3d".repeat(6)}`, `AIza${"aB3d_".repeat(7)}`];
+  const masked = maskJson(secrets, JSON.stringify([...alike, ...tokens.map((token) => `key\n${token}`)]));
+  expect(JSON.parse(masked)).toEqual([...alike, ...tokens.map(() => "key\n***")]);
+});
+
+test("a token that a server prints as it fails is masked", async () => {
+  const lab = new Lab();
+  const s = { command: process.execPath, args: ["-e", 'console.error("bad token ghp_" + "x1Y2".repeat(9))'] };
+  const { log } = await lab.start({ servers: { s }, redact: true });
+  await until(() => log().includes("bad token"));
+  expect(log()).not.toContain(TOKEN);
+});
+
 test("a private key is masked whole, and ids and hashes are left", () => {
   const key = generateKeyPairSync("ed25519").privateKey.export({ type: "pkcs8", format: "pem" });
   const plain = "9fceb02d0ae598e95dc970b74767f19372d61af8 task-0f8fad5b-d9cb-469f-a165-70867728950e \u00e9";

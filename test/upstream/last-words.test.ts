@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { Secrets } from "../../src/secrets.ts";
 import { Output } from "../../src/upstream/output.ts";
 
 const options = (count) =>
@@ -23,7 +22,7 @@ test.each([
   ["that is printed twice", "Fatal error: Error: no key\nError: no key", "Fatal error: Error: no key"],
   ["in plain last words", "starting\nthe disk is full", "starting | the disk is full"],
 ])("a failure's report gives the cause %s", (_, printed, cause) => {
-  const output = new Output({ info() {}, warn() {} }, new Secrets());
+  const output = new Output({ info() {}, warn() {} }, (text) => text);
   for (const line of printed.split("\n")) output.add(line);
   expect(output.ending()).toBe(cause);
 });
