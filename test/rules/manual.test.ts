@@ -25,7 +25,7 @@ client.setRequestHandler(ElicitRequestSchema, ({ params }) => {
 
 beforeAll(async () => {
   mkdirSync(at("notes"));
-  const tools = ["execute_sql", "fetch", "create_issue", "search_code"];
+  const tools = ["execute_sql", "fetch", "issue_write", "search_code"];
   const standIns = ["db", "web", "github"].map((name) => [name, lab.puppet(name, { tools })]);
   const servers = { files: filesystem(lab.folder), ...Object.fromEntries(standIns) };
   const { url } = await lab.start({ servers, rules: [...Object.values(denying), asking].flat() });
@@ -92,6 +92,6 @@ test("ask before anything destructive", async () => {
 
 test("one repository only", async () => {
   const shop = { owner: "acme", repo: "shop" };
-  await expectOnly("github__create_issue", [shop], [{ ...shop, repo: "vault" }, { ...shop, owner: "other" }, {}]);
+  await expectOnly("github__issue_write", [shop], [{ ...shop, repo: "vault" }, { ...shop, owner: "other" }, {}]);
   await expectOnly("github__search_code", [], [{ ...shop, query: "repo:acme/vault" }]);
 });
