@@ -80,11 +80,13 @@ export const loadForServers = (path: string | undefined, names: string[]): Confi
 
 const folderOf = (file: string): string => (file === BUNDLED_CONFIG ? process.cwd() : dirname(file));
 
+/** A Python project's `.env` is often one. */
+const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
+
 function withEnvFile(environment: Env, folder: string): Env {
   const envFile = join(folder, ".env");
   const env: Env = { ...environment };
-  // A Python project's `.env` is often a folder.
-  const hasEnvFile = statSync(envFile, { throwIfNoEntry: false })?.isDirectory() === false;
+  const hasEnvFile = existsSync(envFile) && !isFolder(envFile);
   for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(read(envFile)) : {})) env[name] ||= value;
   // A desktop host starts the gateway anywhere, so a path in `.env` starts from that file.
   if (env.NODE_EXTRA_CA_CERTS && !environment.NODE_EXTRA_CA_CERTS)
@@ -150,7 +152,7 @@ export function parseConfig(
   for (const server of servers)
     server.catalogKey = catalogKey(server, dig(written, "servers", server.name), filled, (name) => commands.has(name));
   const audit = entries.audit && resolvePath(folder, entries.audit);
-  const ownFiles = [file, envFile, lockFile, stateFolder(env), ...files, ...(audit ? [audit] : [])];
+  const ownFiles = [file, isFolder(envFile) ? [] : envFile, lockFile, stateFolder(env), files, audit || []].flat();
   const programs = Object.values(entries.variables ?? {}).map(({ command }) => command);
   const escapes = confine(servers, entries.servers, { folder, env, ownFiles, commands: programs });
   if (escapes.length > 0) fail(escapes);

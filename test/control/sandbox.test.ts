@@ -34,7 +34,7 @@ describe.skipIf(!works)("a sandboxed server", () => {
     const [given, other] = [put(lab, "real/a.txt"), put(lab, ".ssh/key")];
     symlinkSync("real", join(lab.folder, "docs"));
     symlinkSync(other, join(lab.folder, "real/planted"));
-    const servers = { s: peeker({ read: ["./docs"], write: ["./out"] }), online: peeker({ network: true }) };
+    const servers = { s: peeker({ read: ["./docs", "/proc"], write: ["./out"] }), online: peeker({ network: true }) };
     const started = await lab.start({ servers });
     const host = await started.host("modern");
     const can = tries(host);
@@ -47,6 +47,7 @@ describe.skipIf(!works)("a sandboxed server", () => {
     expect(await Promise.all(["out/new", "docs/new"].map((name) => can("write", at(name))))).toEqual([true, false]);
     expect(readFileSync(at("out/new"), "utf8")).toBe("written");
     expect((await can("list", "/proc")).filter((name) => /^\d+$/.test(name))).toEqual(["1", "2"]);
+    expect(await can("read", "/proc/self/mounts")).toMatch(process.getuid() === 0 ? " /proc/sys proc ro," : " /proc ");
     const health = `${started.origin}/healthz`;
     expect([await can("fetch", health), await tries(host, "online")("fetch", health)]).toEqual([false, true]);
   });
@@ -98,6 +99,31 @@ describe.skipIf(!works)("a sandboxed server", () => {
     expect(gateway.upstreams[1].status().listing).toBeUndefined();
   });
 
+  test("sees its runtime, but not what a planted link or a server that is turned off names", async () => {
+    const lab = new Lab();
+    const at = (name) => join(lab.folder, name);
+    // A virtual environment named `.env`, whose Python is one of pyenv's.
+    chmodSync(put(lab, ".env/bin/run", `#!/bin/sh\nexec "${process.execPath}" "$@"`), 0o755);
+    put(lab, ".env/pyvenv.cfg", `home = ${at("pyenv/shims")}\n`);
+    const runtime = [put(lab, "pyenv/shims/python3"), put(lab, "pyenv/versions/3/lib/os.py"), put(lab, "a.txt")];
+    const secret = [put(lab, ".ssh/key"), put(lab, "tls/key.pem")];
+    symlinkSync(at(".ssh"), join(dirname(put(lab, "out/a")), "certs"));
+    const s = peeker(
+      { read: ["tls", process.execPath], write: ["out"], network: true },
+      { command: ".env/bin/run", env: { SSL_CERT_DIR: at("out/certs") } },
+    );
+    s.args.push("--notes=a.txt");
+    const off = {
+      url: "https://127.0.0.1:1",
+      enabled: false,
+      tls: { cert: put(lab, "tls/cert.pem"), key: "tls/key.pem" },
+    };
+    const can = tries(await (await lab.start({ servers: { s, off } })).host("modern"));
+    for (const file of runtime) expect(await can("read", file), file).toBe("text");
+    for (const file of secret) expect(await can("read", file), file).toBe(false);
+    expect(await can("read", "/proc/self/cmdline")).toContain(`--notes=${at("a.txt")}`);
+  });
+
   test("can be the real filesystem server, or the real memory server through npx", async () => {
     const lab = new Lab();
     const files = {
@@ -141,12 +167,19 @@ test.each([
   ["a folder in the state folder", { write: ["state/logins"] }, "one of the gateway's own files"],
   ["a folder on PATH", { write: ["tools"] }, "a folder on PATH"],
   ["another server's script", { write: ["app"] }, "which other runs outside a sandbox"],
+  ["a script with no extension", { write: ["jobs"] }, "which shell runs outside a sandbox"],
+  ["an OpenAPI document", { write: ["specs"] }, "who gets a server's credentials"],
   ["the gateway's program", { write: [fromRoot("dist/bin")] }, "the gateway's program"],
   ["a link to a given path", { write: ["out"], read: ["out/link"] }, "a link on the way to"],
 ])("it is a config error if write covers %s", (_, sandbox, why) => {
   const lab = new Lab();
   symlinkSync("/usr", join(dirname(put(lab, "out/a")), "link"));
-  const servers = { s: peeker(sandbox), other: { command: "node", args: ["app/server.js"] } };
+  const servers = {
+    s: peeker(sandbox),
+    other: { command: "node", args: ["app/server.js"] },
+    shell: { command: "sh", args: ["-e", "jobs/start"] },
+    api: { openapi: "specs/api.json" },
+  };
   expect(() => lab.load({ servers }, { PATH: join(lab.folder, "tools/bin") })).toThrow(
     new RegExp(`gateway.yaml:\\d+: servers.s.sandbox.write.0: .*${why}`),
   );

@@ -1,15 +1,18 @@
 // Settles each server's sandbox against the rest of the config, and finds the settings that would let a server out.
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { PACKAGE_ROOT } from "../../product.ts";
 import { digest } from "../../protocol/digest.ts";
 import type { Mistake } from "../mistakes.ts";
+import { localDocuments } from "../openapi.ts";
 import { USER_CONFIG } from "../paths.ts";
 import type { ServerEntry } from "../server-schema.ts";
 import { resolvePath, type ServerSettings } from "../servers.ts";
 import type { Env } from "../variables.ts";
-import { findProgram, follow, isWithin, pathFolders, placesOf } from "./paths.ts";
+import { ancestors, findProgram, follow, isWithin, passesThrough, pathFolders } from "./paths.ts";
 
 const CODE_FILE = /\.([cm]?[jt]s|py|sh|rb|php|pl|jar)$/;
+/** What one of these runs may have any name. */
+const INTERPRETER = /^(node|python[\d.]*|(ba|da|z)?sh|ruby|perl|php)$/;
 
 export interface ConfigFiles {
   folder: string;
@@ -24,7 +27,8 @@ export interface ConfigFiles {
 type Guarded = [path: string, what: string, isFolder?: boolean];
 
 function programFiles([command = "", ...args]: string[], path: string | undefined, cwd: string): string[] {
-  const scripts = args.filter((argument) => CODE_FILE.test(argument)).map((argument) => resolve(cwd, argument));
+  const script = INTERPRETER.test(basename(command)) && args.find((argument) => !argument.startsWith("-"));
+  const scripts = args.filter((one) => one === script || CODE_FILE.test(one)).map((one) => resolve(cwd, one));
   return [findProgram(command, path, cwd) ?? [], scripts].flat();
 }
 
@@ -34,9 +38,14 @@ function unsandboxedCode(servers: ServerSettings[], { env, folder, commands }: C
     const files = programFiles([launch.command, ...launch.args], launch.env.PATH ?? env.PATH, launch.cwd);
     return [...files, ...pathFolders(launch.env.PATH)].map((file) => [file, `which ${name} runs outside a sandbox`]);
   });
+  const program = [
+    ...["dist", "node_modules", "package.json"].map((part) => join(PACKAGE_ROOT, part)),
+    // An installed package's dependencies lie beside it.
+    ...ancestors(PACKAGE_ROOT).filter((above) => basename(above) === "node_modules"),
+  ];
   return [
     [process.execPath, "which runs the gateway"],
-    ...["dist", "node_modules"].map((part): Guarded => [join(PACKAGE_ROOT, part), "the gateway's program", true]),
+    ...program.map((path): Guarded => [path, "the gateway's program", true]),
     ...pathFolders(env.PATH).map((path): Guarded => [path, "a folder on PATH", true]),
     ...commands
       .flatMap((command) => programFiles(command, env.PATH, folder))
@@ -46,9 +55,7 @@ function unsandboxedCode(servers: ServerSettings[], { env, folder, commands }: C
 }
 
 function overlap(writable: string, [path, what, isFolder]: Guarded): string | undefined {
-  const trail = follow(path);
-  const covers =
-    placesOf(trail).some((place) => isWithin(place, writable)) || (isFolder && isWithin(writable, trail.real));
+  const covers = passesThrough(path, [writable]) || (isFolder && isWithin(writable, follow(path).real));
   return covers ? `would let the server change ${path}, ${what}; give it a folder of its own` : undefined;
 }
 
@@ -64,10 +71,16 @@ export function confine(
     return sandbox ? [{ server, ...sandbox, read: whole(sandbox.read), write: whole(sandbox.write) }] : [];
   });
   if (confined.length === 0) return [];
-  const keys = servers.flatMap(({ launch }) => ("tls" in launch && launch.tls?.key) || []);
-  const hidden = [...new Set([...config.ownFiles, ...keys, USER_CONFIG, join(dirname(USER_CONFIG), ".env")])];
+  // Of all entries, as a server that is turned off still has its key.
+  const tlsFiles = (kind: "key" | "ca"): string[] =>
+    whole(Object.values(entries).flatMap(({ tls }) => tls?.[kind] ?? []));
+  const trusted = [...tlsFiles("ca"), ...localDocuments(servers), config.env.NODE_EXTRA_CA_CERTS || []].flat();
+  const hidden = [
+    ...new Set([...config.ownFiles, ...tlsFiles("key"), USER_CONFIG, join(dirname(USER_CONFIG), ".env")]),
+  ];
   const guarded = [
     ...hidden.map((path): Guarded => [path, "one of the gateway's own files", true]),
+    ...trusted.map((path): Guarded => [resolve(path), "which decides who gets a server's credentials"]),
     ...unsandboxedCode(servers, config),
   ];
   // Whoever can redirect such a link chooses what a sandbox is given at its next start.

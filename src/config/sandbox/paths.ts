@@ -44,6 +44,10 @@ export function follow(path: string): Trail {
 /** Every place where a change would alter what the path leads to. */
 export const placesOf = ({ real, links }: Trail): string[] => [real, ...links.map(({ path }) => path)];
 
+/** Whether someone who may write in one of these real folders can alter what the path leads to. */
+export const passesThrough = (path: string, folders: string[]): boolean =>
+  placesOf(follow(path)).some((place) => folders.some((folder) => isWithin(place, folder)));
+
 export function isFile(path: string): boolean {
   try {
     return statSync(path).isFile();
@@ -60,6 +64,9 @@ function isProgram(path: string): boolean {
     return false;
   }
 }
+
+export const ancestors = (path: string): string[] =>
+  dirname(path) === path ? [] : [dirname(path), ...ancestors(dirname(path))];
 
 export const pathFolders = (path = ""): string[] => path.split(delimiter).filter((folder) => isAbsolute(folder));
 

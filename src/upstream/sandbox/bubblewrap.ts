@@ -38,19 +38,18 @@ export function bubblewrapArguments({ read, write, links, hidden, home, cwd, net
   for (const [path, target] of new Map(links.map((link) => [link.path, link.target]))) {
     if (!isShown(path) && !isHidden(path)) mounts.push("--symlink", target, path);
   }
-  for (const path of process.getuid?.() === 0 ? ROOTS_SECRETS.filter((one) => existsSync(one)) : []) {
-    mounts.push(...(isFile(path) ? ["--ro-bind", "/dev/null", path] : ["--tmpfs", path]));
+  // Last, so that no given path brings the other processes back.
+  mounts.push("--proc", "/proc");
+  if (process.getuid?.() === 0) {
+    // Root needs no capability to change the kernel's settings, and some of those name a program to run.
+    mounts.push("--ro-bind", "/proc/sys", "/proc/sys");
+    for (const path of ROOTS_SECRETS.filter((one) => existsSync(one)))
+      mounts.push(...(isFile(path) ? ["--ro-bind", "/dev/null", path] : ["--tmpfs", path]));
   }
   return [
-    ...[
-      "--unshare-all",
-      ...(network ? ["--share-net"] : []),
-      "--cap-drop",
-      "ALL",
-      "--die-with-parent",
-      "--new-session",
-    ],
-    ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", ...mounts, "--dir", cwd, ...sealed],
+    ...["--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"],
+    ...(network ? ["--share-net"] : []),
+    ...["--dev", "/dev", "--tmpfs", "/tmp", ...mounts, "--dir", cwd, ...sealed],
     ...["--remount-ro", "/", "--chdir", cwd],
   ];
 }

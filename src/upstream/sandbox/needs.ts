@@ -1,11 +1,22 @@
 // What a program needs to see in order to start.
-import { closeSync, existsSync, openSync, readSync } from "node:fs";
+import { closeSync, existsSync, openSync, readFileSync, readSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
-import { findProgram, follow, isFile, isWithin, placesOf } from "../../config/sandbox/paths.ts";
+import {
+  ancestors,
+  findProgram,
+  follow,
+  isFile,
+  isWithin,
+  passesThrough,
+  placesOf,
+} from "../../config/sandbox/paths.ts";
 
 const MANIFESTS = ["package.json", "pyproject.toml", "setup.py", "requirements.txt", "deno.json", "Gemfile"];
-/** Of an installation such as nvm's or a virtual environment. Not all of it: `~/.cargo` also holds credentials. */
-const RUNTIME_PARTS = ["bin", "lib", "lib64", "libexec", "include", "conf", "ssl", "pyvenv.cfg"];
+/** The parts of an installation, by the folder that its program lies in. Not all of it: `~/.cargo` also holds credentials. */
+const RUNTIME_PARTS = new Map([
+  ["bin", ["bin", "lib", "lib64", "libexec", "include", "conf", "ssl", "pyvenv.cfg"]],
+  ["shims", ["shims", "bin", "libexec", "plugins", "pyenv.d", "version", "versions"]],
+]);
 
 export interface Command {
   program: string;
@@ -16,9 +27,6 @@ export interface Command {
   homes: string[];
   untrusted: string[];
 }
-
-const ancestors = (path: string): string[] =>
-  dirname(path) === path ? [] : [dirname(path), ...ancestors(dirname(path))];
 
 /** The programs that a script's first line names. */
 function interpreters(script: string): string[] {
@@ -49,15 +57,21 @@ export function neededPaths({ program, args, cwd, path, homes, untrusted }: Comm
 
   const addRuntime = (place: string): void => {
     const prefix = dirname(dirname(place));
-    if (basename(dirname(place)) === "bin" && isBelowHome(prefix))
-      for (const part of RUNTIME_PARTS) needed.add(join(prefix, part));
+    const parts = RUNTIME_PARTS.get(basename(dirname(place)));
+    if (!parts || !isBelowHome(prefix)) return;
+    for (const part of parts) needed.add(join(prefix, part));
+    // A virtual environment need not link to the Python whose library it uses.
+    const settings = join(prefix, "pyvenv.cfg");
+    if (!isFile(settings) || passesThrough(settings, untrusted)) return;
+    const [, base] = /^home *= *(\/.*?)\s*$/m.exec(readFileSync(settings, "utf8")) ?? [];
+    if (base) add(join(base, "python3"), true);
   };
 
   const add = (file: string | undefined, isProgram: boolean): void => {
     if (!file || needed.has(file) || !isFile(file)) return;
-    const trail = follow(file);
     // A server could point a link or a first line of its own at any file.
-    if (placesOf(trail).some((place) => untrusted.some((folder) => isWithin(place, folder)))) return;
+    if (passesThrough(file, untrusted)) return;
+    const trail = follow(file);
     needed.add(file);
     // A runtime such as nvm's lies in a folder that has a manifest of its own.
     const isInstalledRuntime = isProgram && basename(dirname(trail.real)) === "bin" && interpreters(file).length === 0;
@@ -70,9 +84,6 @@ export function neededPaths({ program, args, cwd, path, homes, untrusted }: Comm
   add(program, true);
   for (const argument of args) add(resolve(cwd, argument.replace(/^--[\w-]+=/, "")), false);
   return [...needed].filter(
-    (one) =>
-      existsSync(one) &&
-      !placesOf(follow(one)).some((place) => untrusted.some((folder) => isWithin(place, folder))) &&
-      isBelowHome(follow(one).real),
+    (one) => existsSync(one) && !passesThrough(one, untrusted) && isBelowHome(follow(one).real),
   );
 }

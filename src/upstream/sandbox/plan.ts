@@ -2,7 +2,15 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { findProgram, follow, isFile, isWithin, placesOf, type Trail } from "../../config/sandbox/paths.ts";
+import {
+  findProgram,
+  follow,
+  isFile,
+  isWithin,
+  passesThrough,
+  placesOf,
+  type Trail,
+} from "../../config/sandbox/paths.ts";
 import type { Sandbox } from "../../config/sandbox/schema.ts";
 import type { ProcessLaunch } from "../../config/servers.ts";
 import { GatewayError } from "../../protocol/errors.ts";
@@ -40,8 +48,9 @@ export const sandboxFailure = (why: string): GatewayError =>
 
 /** A server that moves to its home would no longer find the files that its arguments name in the config's folder. */
 function anchored(argument: string, folder: string): string {
-  const path = resolve(folder, argument);
-  return isFile(path) || (/^\.\.?\/./.test(argument) && existsSync(path)) ? path : argument;
+  const [, flag = "", given = ""] = /^(--[\w-]+=)?(.*)$/s.exec(argument) ?? [];
+  const path = resolve(folder, given);
+  return isFile(path) || (/^\.\.?\/./.test(given) && existsSync(path)) ? flag + path : argument;
 }
 
 export function planSandbox(launch: ProcessLaunch, sandbox: Sandbox, env: Record<string, string>, home: string): Plan {
@@ -67,10 +76,10 @@ export function planSandbox(launch: ProcessLaunch, sandbox: Sandbox, env: Record
   const homes = [homedir(), env.HOME || homedir()].map((path) => follow(path).real);
   const needed = neededPaths({ program, args, cwd: launch.cwd, path: env.PATH, homes, untrusted });
   const forNetwork = sandbox.network ? ["/etc/resolv.conf", ...CA_VARIABLES.flatMap((name) => env[name] || [])] : [];
-  const system = [...SYSTEM_FOLDERS, ...(process.platform === "darwin" ? MAC_FOLDERS : []), ...forNetwork].filter(
-    (path) => existsSync(path),
-  );
-  const read = [...system, ...needed, ...sandbox.read].map((path) => follow(resolve(path)));
+  const system = [...SYSTEM_FOLDERS, ...(process.platform === "darwin" ? MAC_FOLDERS : []), ...forNetwork]
+    .map((path) => resolve(path))
+    .filter((path) => existsSync(path) && !passesThrough(path, untrusted));
+  const read = [...system, ...needed, ...sandbox.read].map(follow);
   const write = sandbox.write.map(follow);
   const realHome = follow(home).real;
   return {
