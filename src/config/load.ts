@@ -129,7 +129,7 @@ export function parseConfig(
     entries,
     disabled.map(({ name }) => name),
   );
-  dangling.push(...signInMistakes(entries, value));
+  dangling.push(...signInMistakes(entries, source.value));
   if (dangling.length > 0) fail(dangling);
   warnings.push(...signInWarnings(entries));
   const unsound = ruleMistakes(entries.rules);

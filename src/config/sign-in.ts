@@ -42,7 +42,7 @@ function oauthProblem({ oauth = {}, url = "", transport, headers, cache, tools }
   return undefined;
 }
 
-/** `keys: {}` is no mistake, or a reload that removes the last key would be refused and leave it working. */
+/** An empty `keys` is no mistake, or removing the last key would be refused and leave it working. */
 export function signInMistakes({ auth, servers }: ConfigEntries, written: unknown): Mistake[] {
   const hasKeys = dig(written, "auth", "keys") !== undefined;
   const mistakes: Mistake[] = [];

@@ -117,6 +117,8 @@ test("a burst of wrong keys is mostly turned away unread, and holds up no other 
 test("signing in needs keys, and beyond loopback publicUrl", async () => {
   const lab = new Lab();
   expect(() => lab.load({ servers: {}, auth: { signIn: true } })).toThrow(/auth.signIn: needs auth.keys/);
+  // As `key remove` leaves it.
+  expect(lab.load("servers: {}\nauth:\n  signIn: true\n  keys:\n").auth.keys).toEqual({});
   const warningsAt = (publicUrl) => lab.load({ ...team(), listen: { publicUrl } }).warnings.length;
   expect(["http://mcp.example.com", "http://localhost:1", publicUrl].map(warningsAt)).toEqual([1, 0, 0]);
   const { gateway } = await lab.start(team([]));

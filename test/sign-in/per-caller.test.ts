@@ -121,7 +121,7 @@ test("a login outlives a reload, and does not come back with its key", async () 
 
 test("log_in shows whatever readOnly, allow and pins say, but not past a profile's servers or deny", async () => {
   const { lab, config, gateway, hosts, logIn } = await setUp((_, { url }) => ({
-    servers: { docs: { url, oauth: { perCaller: true }, allow: ["w*"], cache: "1h" } },
+    servers: { docs: { url, oauth: { perCaller: true }, allow: ["w*"], cache: "1h", redact: true } },
     profiles: {
       narrow: { readOnly: true, allow: ["docs__who*"] },
       none: { servers: [] },
