@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/sdk/validation/ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { define } from "../../src/upstream/lists/definitions.ts";
 import { fromRoot, Lab, until } from "../fixtures/lab.ts";
 import { sdkHost } from "../peers/sdk-hosts.ts";
 import { site } from "./site.ts";
@@ -35,6 +36,11 @@ test("every example lists all its operations to the SDK's client, with schemas t
   expect(files.map((file, at) => [file, tools.filter(({ name }) => name.startsWith(`s${at}__`)).length])).toEqual(
     files.map((file) => [file, countOperations(file)]),
   );
+  // A saved catalog is read back as a stranger's list, and must come out the same.
+  for (const tool of gateway.upstreams.flatMap((upstream) => upstream.status().listing.lists.tools)) {
+    const { json, readOnly } = define("tools", tool.json, { isLegacy: false, needsHeaders: false, nesting: 256 });
+    expect([json.text, readOnly]).toEqual([tool.json.text, tool.readOnly]);
+  }
   const validator = new AjvJsonSchemaValidator();
   for (const text of new Set(tools.map(({ inputSchema }) => JSON.stringify(inputSchema)))) {
     expect(() => validator.getValidator(JSON.parse(text)), text).not.toThrow();

@@ -91,6 +91,23 @@ test("a login's token is sent and renewed, and the API gets no request but the c
   ]);
 });
 
+test("with client credentials, the first request already has its token", async () => {
+  const lab = new Lab();
+  const provider = await site(lab, ({ url }) => (url === "/token" ? [200, '{"access_token":"token-1"}'] : [404, ""]));
+  const { origin, seen } = await site(lab);
+  const oauth = {
+    grant: "client_credentials",
+    clientId: "id",
+    clientSecret: "secret",
+    tokenUrl: `${provider.origin}/token`,
+  };
+  const openapi = lab.write(withTool("get"), "api.json");
+  const host = await (await lab.start({ servers: { a: { openapi, url: origin, oauth } } })).host("modern");
+  await expect.poll(() => host.names()).toEqual(["a__get"]);
+  await host.call("a__get");
+  expect(seen.map(({ headers }) => headers.authorization)).toEqual(["Bearer token-1"]);
+});
+
 test("code mode shows a response's shape, from a saved catalog too, and a script gets the body alone", async () => {
   const lab = new Lab();
   const { origin } = await site(lab, () => [200, '{"title":"Hi"}', { link: '</a?page=2>; rel="next"' }]);

@@ -101,7 +101,7 @@ test("a form nests with brackets", () => {
 
 test("a multipart body carries files, text and JSON", async () => {
   const file = { ...STRING, format: "binary" };
-  const schema = { properties: { file, more: { type: "array", items: file } } };
+  const schema = { properties: { file: STRING, more: { type: "array", items: file } } };
   const body = { file: "a b.png:AP8=", more: ["aGk=", "aG8="], note: "é", meta: { n: 1 } };
   const { bytes, mediaType } = sent("multipart/form-data", schema, body, { file: { contentType: "image/png" } });
   const form = await new Response(bytes, { headers: { "content-type": mediaType } }).formData();

@@ -28,6 +28,6 @@ export const bodyOf = (type, schema, encoding) => ({ required: true, content: { 
 /** Reads a document in this thread. Each tool has its definition's members too. */
 export function read(document, location = "file:///api.json", configured = NOTHING_CONFIGURED) {
   const bytes = Buffer.from(typeof document === "string" ? document : JSON.stringify(document));
-  const api = readApi({ bytes, location, configured });
+  const api = readApi({ bytes, location, configured, nesting: 256 });
   return { ...api, tools: api.tools.map((tool) => ({ ...tool, ...JSON.parse(tool.definition) })) };
 }

@@ -88,7 +88,9 @@ export async function apiAdvice(name: string, configFile: string, timeoutMs: num
   if (launch?.kind !== "remote" || !launch.openapi) return [];
   const { document, hasUrl } = launch.openapi;
   const client = new ApiClient(launch, { env: inheritedEnv(env), limits: () => limits, output() {} });
-  const loaded = await loadApi(new URL(document), hasUrl, client, deadlineSignal(timeoutMs)).catch(() => undefined);
+  const loaded = await loadApi(new URL(document), hasUrl, client, limits.nesting, deadlineSignal(timeoutMs)).catch(
+    () => undefined,
+  );
   await client.close();
   if (!loaded) return [];
   const { api, location } = loaded;

@@ -24,11 +24,19 @@ export class FixedQuery {
   }
 
   addTo(url: URL): URL {
-    return this.#pairs.length === 0 ? url : withPairs(url, [...this.#others(url), ...this.#pairs]);
+    if (this.#pairs.length === 0) return url;
+    const others = pairsOf(url.search).filter((pair) => !this.names.includes(nameOf(pair)));
+    return withPairs(url, [...others, ...this.#pairs]);
   }
 
   removeFrom(url: URL): URL {
-    return this.#pairs.length === 0 ? url : withPairs(url, this.#others(url));
+    const own = this.#pairs.map(decode);
+    return own.length === 0
+      ? url
+      : withPairs(
+          url,
+          pairsOf(url.search).filter((pair) => !own.includes(decode(pair))),
+        );
   }
 
   /** For text in which a server may repeat the request's address. */
@@ -39,9 +47,5 @@ export class FixedQuery {
   /** An address as a model may see it. */
   show(url: URL): string {
     return this.mask(`${url.origin}${url.pathname}${this.removeFrom(url).search}`);
-  }
-
-  #others({ search }: URL): string[] {
-    return pairsOf(search).filter((pair) => !this.names.includes(nameOf(pair)));
   }
 }

@@ -47,6 +47,7 @@ export async function loadApi(
   document: URL,
   hasUrl: boolean,
   client: ApiClient,
+  nesting: number,
   signal: AbortSignal,
 ): Promise<{ api: Api; location: URL }> {
   try {
@@ -56,6 +57,7 @@ export async function loadApi(
       bytes: fetched?.body ?? (await readLocal(document)),
       location: location.href,
       configured: client.configured,
+      nesting,
     });
     return { api: await readInWorker(load, signal), location };
   } catch (cause) {

@@ -16,7 +16,7 @@ import type { ListHints, Target } from "../source.ts";
 import { incomingReservation, mostResultBytes, resultDropped } from "../transports/transport.ts";
 import type { Operation } from "./api.ts";
 import { ApiClient } from "./client.ts";
-import { defineTools } from "./definitions.ts";
+import { defineTool } from "./definitions.ts";
 import { loadApi } from "./load.ts";
 import { buildRequest } from "./request/request.ts";
 import { ArgumentError } from "./request/styles.ts";
@@ -24,6 +24,7 @@ import { toResult } from "./result.ts";
 import { chooseServers, type Servers } from "./servers.ts";
 
 const POLL_MS = 250;
+const MOST_REPORTED = 100;
 
 export const openApi: OpenRun = async (context, cancellation) => {
   const { launch } = context.settings();
@@ -78,17 +79,19 @@ class ApiRun implements Run {
     const { startTimeout } = settings();
     const late = `it took longer than startTimeout (${formatDuration(startTimeout)})`;
     const { api, location } = await this.#bounded(startTimeout, late, (signal) =>
-      loadApi(this.#document, this.#launch.openapi?.hasUrl === true, this.#client, signal),
+      loadApi(this.#document, this.#launch.openapi?.hasUrl === true, this.#client, limits().nesting, signal),
     );
     const servers = chooseServers(this.#launch, api.server, location);
-    const { tools, skipped } = await defineTools(api, limits().nesting);
     // A later load may have overtaken this one.
     if (this.isLost || (turn !== this.#loads && this.#api)) return;
     for (const file of api.files) this.#watch(file);
-    for (const why of skipped) log.warn(`skipped ${why}`);
+    for (const why of api.skipped.slice(0, MOST_REPORTED)) log.warn(`skipped ${why}`);
+    if (api.skipped.length > MOST_REPORTED) log.warn(`skipped ${api.skipped.length - MOST_REPORTED} more operations`);
     this.#api = { operations: new Map(api.tools.map(({ name, operation }) => [name, operation])), servers };
     this.#client.origin = servers.origin;
-    publish(createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools }));
+    publish(
+      createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools: api.tools.map(defineTool) }),
+    );
   }
 
   countCalls(principal?: Principal): number {

@@ -9,6 +9,7 @@ import type { DocumentSource } from "./document/read-api.ts";
 // The command is bundled, so this file's own place says nothing of the worker's.
 const WORKER = join(PACKAGE_ROOT, "dist", "src", "upstream", "openapi", "document", "worker.js");
 const HEAP_MB = 1024;
+const YOUNG_MB = 192;
 /** Each holds a whole document, so they are few. With two, one slow document holds up no other. */
 const MOST_WORKERS = 2;
 
@@ -46,10 +47,10 @@ export async function readInWorker(load: () => Promise<DocumentSource>, signal: 
     const source = await load();
     const { buffer, byteLength } = source.bytes;
     // An error after its read was given up must not end the process.
-    worker ??= new Worker(WORKER, { execArgv: [], resourceLimits: { maxOldGenerationSizeMb: HEAP_MB } }).on(
-      "error",
-      () => {},
-    );
+    worker ??= new Worker(WORKER, {
+      execArgv: [],
+      resourceLimits: { maxOldGenerationSizeMb: HEAP_MB, maxYoungGenerationSizeMb: YOUNG_MB },
+    }).on("error", () => {});
     // A small buffer shares its memory with others, and is copied instead.
     worker.postMessage(source, buffer instanceof ArrayBuffer && buffer.byteLength === byteLength ? [buffer] : []);
     const [api] = await once(worker, "message", { signal });

@@ -54,10 +54,17 @@ export const isBinary = ({ type, format, contentMediaType, contentEncoding }: Js
   type === "file" || format === "binary" || (type === undefined && isText(contentMediaType) && !contentEncoding);
 
 export function typeOf(schema: JsonObject): string | string[] | undefined {
+  if (typeof schema.type === "string" && TYPES.has(schema.type) && !isBinary(schema))
+    return isNullable(schema) && schema.type !== "null" ? [schema.type, "null"] : schema.type;
   const named = [isBinary(schema) ? "string" : schema.type].flat().map(String);
   const types = new Set(named.filter((type) => TYPES.has(type)));
   if (types.size > 0 && isNullable(schema)) types.add("null");
   return types.size > 1 ? [...types] : [...types][0];
+}
+
+function rename(schema: JsonObject, from: string, to: string): void {
+  if (from in schema) schema[to] = schema[from];
+  delete schema[from];
 }
 
 export function plainKeywords(schema: JsonObject): JsonObject {
@@ -70,14 +77,8 @@ export function plainKeywords(schema: JsonObject): JsonObject {
       schema.type === "string" ? kept.enum.map((value) => (value === null ? value : String(value))) : kept.enum;
     kept.enum = [...new Set(isNullable(schema) ? [...values, null] : values)];
   }
-  for (const [bound, exclusive] of [
-    ["minimum", "exclusiveMinimum"],
-    ["maximum", "exclusiveMaximum"],
-  ] as const) {
-    if (schema[exclusive] !== true || !(bound in kept)) continue;
-    kept[exclusive] = kept[bound];
-    delete kept[bound];
-  }
+  if (schema.exclusiveMinimum === true) rename(kept, "minimum", "exclusiveMinimum");
+  if (schema.exclusiveMaximum === true) rename(kept, "maximum", "exclusiveMaximum");
   if (isBinary(schema) || schema.format === "byte") kept.contentEncoding = "base64";
   return kept;
 }

@@ -46,7 +46,7 @@ function parseLooseJson(text: string): unknown {
 /** Reads JSON or YAML. A mistake is reported with its line. */
 export function parseDocument(bytes: Uint8Array): unknown {
   const text = new TextDecoder().decode(bytes);
-  if (text.includes("\0")) throw new Error("it is not UTF-8 text; save it as UTF-8");
+  if (bytes.subarray(0, 64).includes(0)) throw new Error("it is not UTF-8 text; save it as UTF-8");
   if (/^\s*</.test(text)) throw new Error("it is a web page or XML; give the address of the JSON or YAML document");
   if (!/^\s*(\{\s*["/]|\/[/*])/.test(text)) return parseYaml(text);
   try {

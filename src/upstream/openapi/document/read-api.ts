@@ -1,6 +1,7 @@
 // Turns a document into tools.
 import { messageOf } from "../../../protocol/errors.ts";
 import { dig, isObject, type JsonObject } from "../../../protocol/json.ts";
+import { nestsDeeperThan } from "../../../protocol/raw-json.ts";
 import { type Api, type Configured, isRead, type Tool } from "../api.ts";
 import { inputSchema } from "./input-schema.ts";
 import { entriesOf, listOf, textOf } from "./members.ts";
@@ -17,6 +18,8 @@ export interface DocumentSource {
   /** The URL that it came from, which may be a file's. */
   location: string;
   configured: Configured;
+  /** The deepest that a tool's definition may be. */
+  nesting: number;
 }
 
 interface Reading {
@@ -128,7 +131,7 @@ function securitySchemes({ document, references }: Reading): JsonObject[] {
   });
 }
 
-export function readApi({ bytes, location, configured }: DocumentSource): Api {
+export function readApi({ bytes, location, configured, nesting }: DocumentSource): Api {
   const document = parseDocument(bytes);
   checkVersion(document);
   const references = new References(document, new URL(location));
@@ -158,6 +161,7 @@ export function readApi({ bytes, location, configured }: DocumentSource): Api {
     return attempt(`${name} (${endpoint.method} ${endpoint.path})`, () => {
       const tool = readTool(name, endpoint, reading);
       characters += tool.definition.length;
+      if (nestsDeeperThan(tool.definition, nesting)) throw new Error("it is nested deeper than limits.nesting");
       if (tool.definition.length <= MOST_TOOL_CHARACTERS) return [tool];
       throw new Error(`its definition takes more than ${MOST_TOOL_CHARACTERS / MB}MB`);
     });

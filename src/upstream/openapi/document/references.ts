@@ -41,10 +41,10 @@ export class References {
   follow(value: unknown): JsonObject {
     let found = value;
     for (let hops = 0; isObject(found) && typeof found.$ref === "string"; hops++) {
-      const { $ref, ...beside } = found;
+      const { $ref } = found;
       if (hops === MOST_HOPS) throw new Error(`$ref ${$ref}: it leads to itself, or through ${MOST_HOPS} others`);
       const target = this.target($ref);
-      found = isObject(target) && Object.keys(beside).length > 0 ? { ...target, ...beside } : target;
+      found = isObject(target) && Object.keys(found).length > 1 ? { ...target, ...found, $ref: target.$ref } : target;
     }
     return isObject(found) ? found : {};
   }

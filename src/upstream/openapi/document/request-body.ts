@@ -43,7 +43,9 @@ function readFields({ schema, encoding }: JsonObject, references: References): M
   for (const [name, member] of membersOf(partsOf(schema, references, COMPOSITIONS))) {
     const parts = partsOf(member, references, COMPOSITIONS);
     const isFile = parts.some((part) => holdsFile(part) || holdsFile(references.follow(part.items)));
-    if (isFile) fields.set(name, { ...fields.get(name), isFile });
+    // Some documents, such as Stripe's, give an upload as a plain string, and only its name tells.
+    const isBare = name === "file" && parts[0]?.type === "string" && !parts[0].format && !parts[0].contentMediaType;
+    if (isFile || isBare) fields.set(name, { ...fields.get(name), isFile: true });
   }
   return fields;
 }

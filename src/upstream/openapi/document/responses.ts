@@ -5,16 +5,31 @@ import { typeOf } from "./keywords.ts";
 import { entriesOf, listOf, membersOf, partsOf } from "./members.ts";
 import type { References } from "./references.ts";
 
-/** The members of members are named only where the whole shape stays this short. */
-const DETAILED_CHARACTERS = 1500;
+interface Shape {
+  schema: JsonObject;
+  /** How many members it names, at every depth. */
+  members: number;
+}
+
+/** The members of members are named only where the whole shape has no more than this. */
+const DETAILED_MEMBERS = 40;
 const MOST_MEMBERS = 100;
 const MOST_CHOICES = 4;
 /** Arrays and unions can hold themselves without an object between. */
 const MOST_WRAPPERS = 2;
 
+const leaves = new Map<string, Shape>();
+
+/** Equal leaves are one object, which keeps thousands of shapes small. */
+function leaf(type: string | string[] | undefined): Shape {
+  const shape = leaves.get(String(type)) ?? { schema: type ? { type } : {}, members: 0 };
+  leaves.set(String(type), shape);
+  return shape;
+}
+
 export class Responses {
   #references: References;
-  #shapes = new Map<unknown, JsonObject>();
+  #shapes = new Map<JsonObject, Shape[]>();
 
   constructor(references: References) {
     this.#references = references;
@@ -38,32 +53,45 @@ export class Responses {
   }
 
   #shapeOf(schema: JsonObject): JsonObject {
-    let shape = this.#shapes.get(schema);
-    if (shape) return shape;
-    shape = this.#shape(schema, 1);
-    if (JSON.stringify(shape).length < DETAILED_CHARACTERS) {
-      const detailed = this.#shape(schema, 2);
-      if (JSON.stringify(detailed).length <= DETAILED_CHARACTERS) shape = detailed;
-    }
-    this.#shapes.set(schema, shape);
-    return shape;
+    const shallow = this.#shape(schema, 1);
+    const detailed = shallow.members <= DETAILED_MEMBERS ? this.#shape(schema, 2) : shallow;
+    return (detailed.members <= DETAILED_MEMBERS ? detailed : shallow).schema;
   }
 
-  #shape(source: unknown, levels: number, wrappers = 0): JsonObject {
-    const parts = partsOf(source, this.#references);
-    const members = membersOf(parts).slice(0, MOST_MEMBERS);
-    const type = parts.map(typeOf).find(Boolean) ?? (members.length > 0 ? "object" : undefined);
-    if (members.length > 0 && levels > 0) {
-      const properties = Object.fromEntries(members.map(([name, one]) => [name, this.#shape(one, levels - 1)]));
+  /** Responses share most of their schemas, so each is looked at once for each depth. */
+  #shape(given: unknown, levels: number, wrappers = 0): Shape {
+    const source = this.#references.follow(given);
+    if (!(source.properties || source.items || source.allOf || source.oneOf || source.anyOf))
+      return leaf(typeOf(source));
+    const known = this.#shapes.get(source) ?? [];
+    this.#shapes.set(source, known);
+    const depth = levels * (MOST_WRAPPERS + 1) + wrappers;
+    known[depth] ??= this.#build(source.allOf ? partsOf(source, this.#references) : [source], levels, wrappers);
+    return known[depth];
+  }
+
+  #build(parts: JsonObject[], levels: number, wrappers: number): Shape {
+    const hasMembers = parts.some((part) => part.properties);
+    const type = parts.map(typeOf).find(Boolean) ?? (hasMembers ? "object" : undefined);
+    if (hasMembers && levels > 0) {
+      const properties: JsonObject = {};
+      let members = 0;
+      for (const [name, member] of membersOf(parts).slice(0, MOST_MEMBERS)) {
+        const shape = this.#shape(member, levels - 1);
+        properties[name] = shape.schema;
+        members += 1 + shape.members;
+      }
       const required = parts.flatMap((part) => listOf(part.required)).filter((name) => String(name) in properties);
-      return { type, properties, ...(required.length > 0 && { required }) };
+      return { schema: required.length > 0 ? { type, properties, required } : { type, properties }, members };
     }
-    const inner = (part: unknown): JsonObject => this.#shape(part, levels, wrappers + 1);
+    if (wrappers === MOST_WRAPPERS) return leaf(type);
+    const inner = (part: unknown): Shape => this.#shape(part, levels, wrappers + 1);
     const items = parts.find((part) => part.items)?.items;
-    if (items && wrappers < MOST_WRAPPERS) return { type: type ?? "array", items: inner(items) };
+    if (items) return { ...inner(items), schema: { type: type ?? "array", items: inner(items).schema } };
     const choices = parts.flatMap((part) => listOf(part.oneOf ?? part.anyOf));
-    if (choices.length === 0 || choices.length > MOST_CHOICES || wrappers >= MOST_WRAPPERS) return type ? { type } : {};
-    const distinct = [...new Map(choices.map(inner).map((shape) => [JSON.stringify(shape), shape])).values()];
-    return distinct.length > 1 ? { anyOf: distinct } : (distinct[0] ?? {});
+    const [first, ...others] = choices.length > MOST_CHOICES ? [] : new Set(choices.map(inner));
+    if (!first || others.length === 0) return first ?? leaf(type);
+    const members = others.reduce((sum, shape) => sum + shape.members, first.members);
+    return { schema: { anyOf: [first, ...others].map(({ schema }) => schema) }, members };
   }
 }

@@ -28,6 +28,8 @@ const MOST_DEPTH = 64;
 const ONE_SCHEMA = ["items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"];
 const MANY_SCHEMAS = ["allOf", "anyOf", "oneOf", "prefixItems"];
 
+const STRUCTURE = new Set([...ONE_SCHEMA, ...MANY_SCHEMAS, "properties", "required", "patternProperties", "$ref"]);
+
 export class Schemas {
   #references: References;
   #translated = new Map<unknown, Translated>();
@@ -50,17 +52,21 @@ export class Schemas {
   #readOnly(source: JsonObject): string[] {
     if (!source.properties && !source.allOf) return [];
     const isReadOnly = (member: unknown): boolean =>
-      (isObject(member) && member.readOnly === true) ||
-      partsOf(member, this.#references).some(({ readOnly }) => readOnly === true);
+      isObject(member) &&
+      (member.$ref || member.allOf ? partsOf(member, this.#references) : [member]).some(
+        (part) => part.readOnly === true,
+      );
     return membersOf(partsOf(source, this.#references)).flatMap(([name, member]) => (isReadOnly(member) ? name : []));
   }
 
   #schema(source: unknown, links: Link[], depth: number, inherited: string[] = []): unknown {
     if (!isObject(source)) return source === false ? false : {};
     if (depth > MOST_DEPTH) throw new Error(`a schema is nested more than ${MOST_DEPTH} deep`);
+    const schema = plainKeywords(source);
+    // Most schemas hold no other, and this saves looking for each keyword that could.
+    if (schema.type !== "array" && !Object.keys(source).some((key) => STRUCTURE.has(key))) return schema;
     const inner = (part: unknown, hidden?: string[]): unknown => this.#schema(part, links, depth + 1, hidden);
     const hidden = [...inherited, ...this.#readOnly(source)];
-    const schema = plainKeywords(source);
 
     const members = entriesOf(source.properties).filter(([name]) => !hidden.includes(name));
     if (members.length > 0) schema.properties = Object.fromEntries(members.map(([name, one]) => [name, inner(one)]));

@@ -1,0 +1,84 @@
+// Sends one request. Credentials go to one origin; any other gets none, and must be public and https.
+import type { RemoteLaunch } from "../../config/servers.ts";
+import { NetClient } from "../../net/client.ts";
+import { Cookies } from "../../net/cookies.ts";
+import { type Bounds, exchange, type NetResponse } from "../../net/exchange.ts";
+import { GatewayError, messageOf } from "../../protocol/errors.ts";
+import { tokensFor } from "../oauth/bearer.ts";
+import type { TokenSource } from "../oauth/server.ts";
+import type { TransportOptions } from "../transports/transport.ts";
+import type { FixedQuery } from "./fixed-query.ts";
+import { checkPublic, publicLookup } from "./public-origin.ts";
+import type { ApiRequest } from "./request/request.ts";
+
+interface Origins {
+  /** Gets the credentials. */
+  own: string;
+  /** Gets none, but may be private, as the config names it. */
+  trusted: string | undefined;
+}
+
+/** A session that one caller's operation opened must not become every caller's. */
+class NoCookies extends Cookies {
+  override keep(): void {}
+}
+
+export class Sender {
+  #launch: RemoteLaunch;
+  #options: TransportOptions;
+  #headers: Record<string, string>;
+  #query: FixedQuery;
+  #bearer: TokenSource | undefined;
+  #clients = new Map<string, NetClient>();
+
+  constructor(launch: RemoteLaunch, options: TransportOptions, headers: Record<string, string>, query: FixedQuery) {
+    this.#launch = launch;
+    this.#options = options;
+    this.#headers = headers;
+    this.#query = query;
+    if (launch.oauth && options.oauth && !headers.authorization) this.#bearer = tokensFor(options.oauth);
+  }
+
+  async send(request: ApiRequest, bounds: Bounds, { own, trusted }: Origins): Promise<NetResponse> {
+    const { url, method, payload } = request;
+    const type = payload && { "content-type": payload.mediaType };
+    const plain = { url, method, headers: { ...request.headers, ...type }, body: payload?.bytes };
+    if (url.origin !== own || request.isAnonymous) {
+      if (url.origin === trusted) return exchange(this.#client("trusted"), plain, bounds);
+      await checkPublic(url).catch((cause) => {
+        const why = `${url.origin} is not the API's own origin, so it must be public and https, but ${messageOf(cause)}`;
+        throw new GatewayError("refused", why);
+      });
+      return exchange(this.#client("public"), plain, bounds);
+    }
+
+    const headers: Record<string, string> = { ...plain.headers, ...this.#headers };
+    // Only the body knows its boundary.
+    if (payload?.mediaType.startsWith("multipart/")) headers["content-type"] = payload.mediaType;
+    if (request.headers.cookie && this.#headers.cookie) headers.cookie += `; ${request.headers.cookie}`;
+    const send = (token: string | undefined): Promise<NetResponse> => {
+      const all = token ? { ...headers, authorization: `Bearer ${token}` } : headers;
+      return exchange(this.#client("own", own), { ...plain, url: this.#query.addTo(url), headers: all }, bounds);
+    };
+    const bearer = this.#bearer;
+    if (!bearer) return send(undefined);
+    const token = (await bearer.token()) ?? (await bearer.renew(undefined));
+    const response = await send(token);
+    return response.status === 401 ? send(await bearer.renew(token)) : response;
+  }
+
+  async close(): Promise<void> {
+    this.#bearer?.close();
+    await Promise.all([...this.#clients.values()].map((client) => client.close()));
+  }
+
+  #client(kind: "own" | "trusted" | "public", origin?: string): NetClient {
+    const key = origin ?? kind;
+    const lookup = kind === "public" ? publicLookup : undefined;
+    const client =
+      this.#clients.get(key) ??
+      new NetClient({ env: this.#options.env, tls: this.#launch.tls, origin, lookup, cookies: new NoCookies() });
+    this.#clients.set(key, client);
+    return client;
+  }
+}
