@@ -18,8 +18,9 @@ const NOBODY = 65_534;
 const REPO = { owner: "ann", repo: "notes" };
 
 const folder = mkdtempSync(join(tmpdir(), "switchboard-gitea-"));
+const ENV = { HOME: folder, SWITCHBOARD_STATE_DIR: join(folder, "state") };
 const client = new Client({ name: "gitea-test", version: "1" });
-let [gitea, origin] = [];
+let [gitea, origin, token] = [];
 
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -45,10 +46,9 @@ ENABLED = false
 [cron.update_checker]
 ENABLED = false
 [attachment]
-ALLOWED_TYPES = .png
+ALLOWED_TYPES = .png,.txt
 `;
 
-/** Gives a user's token. */
 async function startGitea() {
   const port = await freePort();
   origin = `http://127.0.0.1:${port}`;
@@ -62,18 +62,18 @@ async function startGitea() {
   const run = (command) => execFileSync(program, ["--config", ini, ...command.split(" ")], options);
   run("migrate");
   run("admin user create --username ann --email ann@example.com --random-password --must-change-password=false");
-  const token = run("admin user generate-access-token --username ann --scopes all --raw").trim();
+  token = run("admin user generate-access-token --username ann --scopes all --raw").trim();
   gitea = spawn(program, ["--config", ini, "web"], { ...options, stdio: "ignore" });
   while (!(await fetch(`${origin}/api/healthz`).catch(() => undefined))?.ok) {
     assert.equal(gitea.exitCode, null, "gitea exited");
     await sleep(100);
   }
-  return token;
 }
 
 before(
   async () => {
-    const env = { HOME: folder, SWITCHBOARD_STATE_DIR: join(folder, "state"), GITEA_TOKEN: await startGitea() };
+    await startGitea();
+    const env = { ...ENV, GITEA_TOKEN: token };
     const config = join(folder, "gateway.yaml");
     const server = { openapi: `${origin}/swagger.v1.json`, headers: { Authorization: "token ${GITEA_TOKEN}" } };
     writeFileSync(config, JSON.stringify({ servers: { gitea: server } }));
@@ -143,4 +143,15 @@ test("a 404 and a 422 are errors with their status and Gitea's own words", async
   assert.deepEqual([missing.isError, invalid.isError], [true, true]);
   assert.match(missing.content[0].text, /^HTTP 404 .*"message"/s);
   assert.match(invalid.content[0].text, /^HTTP 422 .*Title.*Required/s);
+});
+
+test("the manual's commands add it and call it", () => {
+  const config = ["--config", join(folder, "added.yaml")];
+  const run = (...words) => execFileSync(process.execPath, [CLI, ...words, ...config], { env: ENV, encoding: "utf8" });
+  const add = (name, ...more) => run("add", name, "--openapi", `${origin}/swagger.v1.json`, ...more);
+  assert.match(add("gitea", "--header", `Authorization: token ${token}`), /Saved in .*mode: code/s);
+  const upload = { ...REPO, index: 1, body: { attachment: "note.txt:aGk=" } };
+  assert.match(run("call", "gitea__issueCreateIssueAttachment", JSON.stringify(upload)), /"name": ?"note.txt"/);
+  assert.match(run("call", "gitea__issueListIssues", JSON.stringify({ ...REPO, limit: 2 })), /^next: .*page=2$/m);
+  assert.match(add("bare"), /headers: \{ Authorization: .*prepended with "token"/);
 });
