@@ -20,7 +20,7 @@ test("each limit ends a script by name, cannot be caught, and harms no other scr
   expect(failureOf(await caught("(globalThis.all ??= []).push('x'.repeat(1e6) + all.length)"))).toMatch(
     /limits.scriptMemory \(8MB\)/,
   );
-  expect(failureOf(await caught("tools.a__look()"))).toMatch(/limits.scriptCalls \(5\)\n.*a__look.* ×5/);
+  expect(failureOf(await caught("await tools.a__look()"))).toMatch(/limits.scriptCalls \(5\)\n.*: a__look ×5/);
   gateway.reload(config("200ms"));
   expect(failureOf(await caught("console.log('again')"))).toMatch(/limits.scriptTime \(200ms\)/);
   lab.open("gate");
