@@ -3,6 +3,7 @@ import { Hono } from "hono";
 import { matcher } from "../catalog/globs.ts";
 import { isFailure, type Outcome } from "../pipeline/record.ts";
 import { GatewayError } from "../protocol/errors.ts";
+import { dig } from "../protocol/json.ts";
 import { members } from "../protocol/raw-json.ts";
 import type { Admin } from "./admin.ts";
 import type { App } from "./app.ts";
@@ -70,18 +71,22 @@ export function recentCalls({ activity, core: { secrets } }: Admin): CallReport[
 }
 
 function runningCalls({ core: { pipeline, secrets } }: Admin): RunningReport[] {
-  const reports = pipeline.running().map(({ context: { id, parent, route, startedAt }, caller, method, params }) => {
-    const asked = params.value.name ?? params.value.uri;
-    return {
-      id,
-      parent: parent?.id,
-      principal: caller.principal.id,
-      method: secrets.mask(method.slice(0, 100)),
-      server: route?.source.isOwn ? undefined : route?.source.name,
-      subject: route?.entry?.name ?? (typeof asked === "string" ? secrets.mask(asked.slice(0, 256)) : undefined),
-      ms: performance.now() - startedAt,
-    };
-  });
+  const reports = pipeline
+    .running()
+    .map(({ context: { id, parent, route, startedAt }, caller, client, method, params }) => {
+      const asked = params.value.name ?? params.value.uri;
+      const host = dig(client.info, "name");
+      return {
+        id,
+        parent: parent?.id,
+        principal: caller.principal.id,
+        host: typeof host === "string" ? secrets.mask(host.slice(0, 100)) : undefined,
+        method: secrets.mask(method.slice(0, 100)),
+        server: route?.source.isOwn ? undefined : route?.source.name,
+        subject: route?.entry?.name ?? (typeof asked === "string" ? secrets.mask(asked.slice(0, 256)) : undefined),
+        ms: performance.now() - startedAt,
+      };
+    });
   return reports.sort((a, b) => a.ms - b.ms);
 }
 

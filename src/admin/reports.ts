@@ -37,7 +37,7 @@ export interface CallReport {
 }
 
 /** A call that has not ended. `ms` is how long it has run. */
-export type RunningReport = Pick<CallReport, "id" | "parent" | "principal" | "method" | "server" | "subject" | "ms">;
+export type RunningReport = Omit<CallReport, "endedAt" | "outcome" | "reason" | "cache" | "approvedBy">;
 
 export interface HistoryReport {
   /** Newest first. */

@@ -88,7 +88,7 @@ export function exposition(core: Core, counters: Counters, principal: Principal)
     family(
       "switchboard_cache_results_total",
       "counter",
-      "Answers to cacheable calls, by where they came from.",
+      "Cacheable calls, by where their answer came from. One that failed is a miss.",
       each(({ cache }) => Object.entries(cache).map(([status, calls]) => [{ status }, calls])),
     ),
     family("switchboard_server_state", "gauge", "1 for the state that a server is in.", [

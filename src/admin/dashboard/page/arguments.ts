@@ -1,7 +1,9 @@
 // A tool's arguments, as a form or as JSON.
 import { h } from "./dom.ts";
-import { fieldsOf, jsonBox } from "./fields.ts";
-import { isObject, parseExactly, pretty } from "./format.ts";
+import { fieldsOf, readFields, writeFields } from "./fields.ts";
+import { jsonBox } from "./inputs.ts";
+import { indent, spelling, syntaxError } from "./json.ts";
+import { unwrap } from "./schema.ts";
 import { announce } from "./toast.ts";
 
 export interface ArgumentEditor {
@@ -9,47 +11,55 @@ export interface ArgumentEditor {
   toggle: HTMLButtonElement;
   /** The arguments as JSON text. */
   read(): string;
+  /** Shows them in the form if it can hold them exactly, and else as JSON. Says which. */
+  write(json: string): "form" | "json";
 }
 
-/** Equal for objects with the same members in any order. */
-const spelling = (members: object): string => pretty(Object.entries(members).sort(([a], [b]) => (a < b ? -1 : 1)));
-
-export function argumentEditor(schema: Record<string, unknown>): ArgumentEditor {
-  const fields = fieldsOf(schema);
+export function argumentEditor(schema: string): ArgumentEditor {
+  const fields = fieldsOf(unwrap(schema, schema), schema);
   const none = fields.length === 0 && h("p", "quiet", "Its schema names no arguments.");
-  const form = h("fieldset", "stack", none, ...fields.map(({ element }) => element));
+  const form = h("fieldset", { className: "stack", oninput: insist }, none, ...fields.map(({ element }) => element));
   const box = Object.assign(jsonBox("{}", "object"), { ariaLabel: "Arguments as JSON", rows: 6 });
   const toggle = h("button", { type: "button", onclick: () => (box.hidden ? toJson() : toForm()) });
 
-  function show(asJson: boolean): void {
-    // Disabled as well as hidden, so that it is not validated.
-    form.hidden = form.disabled = asJson;
-    box.hidden = box.disabled = !asJson;
-    toggle.textContent = asJson ? "Edit as form" : "Edit as JSON";
+  function insist(): void {
+    for (const field of fields) field.insist(true);
   }
 
-  function readForm(): string {
-    const filled = fields.filter((field) => field.read() !== undefined);
-    return `{${filled.map((field) => `${JSON.stringify(field.name)}:${field.read()}`).join(",")}}`;
+  /** Shows this text as JSON, or with none the form. */
+  function show(json?: string): void {
+    box.value = json ?? "";
+    box.dispatchEvent(new Event("input"));
+    // Disabled as well as hidden, so that it is not validated.
+    form.hidden = form.disabled = json !== undefined;
+    box.hidden = box.disabled = json === undefined;
+    toggle.textContent = box.hidden ? "Edit as JSON" : "Edit as form";
   }
 
   const mistyped = (): HTMLInputElement | undefined =>
     [...form.querySelectorAll<HTMLInputElement>(":invalid")].find(({ validity }) => !validity.valueMissing);
 
+  function write(json: string): "form" | "json" {
+    const isValid = syntaxError(json) === undefined;
+    if (isValid) writeFields(fields, json);
+    insist();
+    form.disabled = false;
+    const isHeld = isValid && !mistyped() && spelling(readFields(fields)) === spelling(json);
+    show(isHeld ? undefined : isValid ? indent(json) : json);
+    return isHeld ? "form" : "json";
+  }
+
   function toJson(): void {
-    if (mistyped()?.reportValidity() === false) return;
-    box.value = pretty(parseExactly(readForm()));
-    show(true);
+    if (mistyped()?.reportValidity() !== false) show(indent(readFields(fields)));
   }
 
   function toForm(): void {
-    const typed = box.reportValidity() && parseExactly(box.value || "{}");
-    if (!isObject(typed)) return;
-    for (const field of fields) field.write(Object.hasOwn(typed, field.name) ? typed[field.name] : undefined);
-    if (spelling(Object(parseExactly(readForm()))) === spelling(typed)) show(false);
-    else announce("The form cannot hold these arguments, so they stay as JSON.");
+    if (box.reportValidity() && write(box.value || "{}") === "json")
+      announce("The form cannot hold these arguments, so they stay as JSON.");
   }
 
-  show(false);
-  return { element: h("div", "", form, box), toggle, read: () => (box.hidden ? readForm() : box.value || "{}") };
+  insist();
+  show();
+  const read = (): string => (box.hidden ? readFields(fields) : box.value || "{}");
+  return { element: h("div", "", form, box), toggle, read, write };
 }

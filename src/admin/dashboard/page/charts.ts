@@ -69,11 +69,12 @@ function card(chart: Chart, { intervals, intervalMs }: StateReport): HTMLElement
   const peak = Math.max(...values.map((value) => value ?? 0));
   const [all, allMs] = [intervals.reduce(add), intervals.length * intervalMs];
   const overall = chart.value(all, allMs);
+  const top = chart.top ?? peak;
   const box = `0 0 ${intervals.length * STEP - 1.5} ${HEIGHT}`;
   return h(
     "section",
     { className: `card chart ${chart.id}`, ariaLabel: chart.title },
-    h("div", "line", h("h2", "", chart.title), h("span", "quiet", `last ${allMs / 60_000} min`)),
+    h("h2", "", chart.title),
     h(
       "div",
       "line",
@@ -83,8 +84,10 @@ function card(chart: Chart, { intervals, intervalMs }: StateReport): HTMLElement
     svg(
       "svg",
       { viewBox: box, preserveAspectRatio: "none", "aria-hidden": "true" },
-      ...intervals.map((span, at) => bar(chart, span, at, values[at], chart.top ?? peak)),
+      ...intervals.map((span, at) => bar(chart, span, at, values[at], top)),
     ),
+    h("div", "quiet scale", h("span", "", top > 0 ? chart.format(top) : ""), h("span", "", "0")),
+    h("div", "quiet line axis", h("span", "", `${allMs / 60_000} min ago`), h("span", "", "now")),
   );
 }
 

@@ -1,25 +1,16 @@
 import type { StateReport } from "../../reports.ts";
 import { byId, fill, h } from "./dom.ts";
-import { offerProfiles } from "./profiles.ts";
+import { ProfileMenu } from "./profiles.ts";
 import { type Snippet, snippets } from "./snippets.ts";
-import { announce } from "./toast.ts";
+import { copy } from "./text-block.ts";
 
-const profile = byId("connect-profile", HTMLSelectElement);
+const profile = new ProfileMenu("connect-profile", render);
 let needsKey = false;
 
 function card({ host, place, text }: Snippet): HTMLElement {
   const block = h("pre", { tabIndex: 0 }, text);
-  async function copy(): Promise<void> {
-    try {
-      await navigator.clipboard.writeText(text);
-      announce(`Copied the snippet for ${host}`);
-    } catch {
-      // Browsers offer the clipboard only on loopback and over HTTPS.
-      getSelection()?.selectAllChildren(block);
-      announce("Selected: press Ctrl+C or ⌘+C to copy it");
-    }
-  }
-  const button = h("button", { onclick: copy, ariaLabel: `Copy the snippet for ${host}` }, "Copy");
+  const onclick = (): Promise<void> => copy(text, block, `the snippet for ${host}`);
+  const button = h("button", { onclick, ariaLabel: `Copy the snippet for ${host}` }, "Copy");
   return h(
     "section",
     "card",
@@ -29,7 +20,13 @@ function card({ host, place, text }: Snippet): HTMLElement {
 }
 
 function render(): void {
-  const url = new URL(profile.value ? `mcp/${encodeURIComponent(profile.value)}` : "mcp", location.href).href;
+  const { chosen } = profile;
+  if (chosen === undefined) {
+    fill(byId("connect-note", HTMLElement), profile.whyNone);
+    fill(byId("snippets", HTMLElement));
+    return;
+  }
+  const url = new URL(chosen ? `mcp/${encodeURIComponent(chosen)}` : "mcp", location.href).href;
   fill(
     byId("connect-note", HTMLElement),
     "Paste a snippet into the host's config, or let ",
@@ -40,10 +37,8 @@ function render(): void {
   fill(byId("snippets", HTMLElement), ...snippets(url, needsKey).map(card));
 }
 
-profile.addEventListener("change", render);
-
 export function showSnippets(state: StateReport): void {
   needsKey = state.needsKey;
-  offerProfiles(profile, state.profiles);
+  profile.offer(state);
   render();
 }

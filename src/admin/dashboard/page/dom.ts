@@ -38,10 +38,19 @@ export function fill(parent: Element, ...children: Child[]): void {
   if (!next.isEqualNode(parent)) parent.replaceChildren(...next.childNodes);
 }
 
-/** Makes these elements the children, and leaves alone those in place: moving one would take its focus away. */
+/** Makes these elements the children. The focus stays where it is, or passes to what takes its element's place. */
 export function arrange(parent: Element, children: Element[]): void {
-  for (const old of [...parent.children]) if (!children.includes(old)) old.remove();
-  for (const [at, child] of children.entries()) {
-    if (parent.children[at] !== child) parent.insertBefore(child, parent.children[at] ?? null);
+  const focused = document.activeElement;
+  const focusedAt = [...parent.children].findIndex((child) => child.contains(focused));
+  const wanted = new Set(children);
+  for (const old of [...parent.children]) if (!wanted.has(old)) old.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = child.nextElementSibling;
+    else parent.insertBefore(child, next);
   }
+  if (focusedAt < 0 || focused === document.activeElement) return;
+  const heir = focused?.isConnected ? focused : (children[focusedAt] ?? children.at(-1));
+  const target = heir instanceof HTMLDetailsElement ? heir.firstElementChild : heir;
+  if (target instanceof HTMLElement) target.focus({ preventScroll: true });
 }

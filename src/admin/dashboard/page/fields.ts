@@ -1,101 +1,106 @@
-// One input for each property of a JSON Schema. What has no plain input is typed as JSON.
+// A field for each property of a JSON Schema, and a group of fields for each object among them.
 import { h } from "./dom.ts";
-import { isObject, messageOf } from "./format.ts";
-
-type Schema = Record<string, unknown>;
-
-interface Input {
-  control: HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement;
-  /** Turns what the control holds into JSON text, and back. */
-  encode(typed: string): string;
-  decode(value: unknown): string;
-}
+import { inputFor } from "./inputs.ts";
+import { elements, entries, members, objectOf, stringIn } from "./json.ts";
+import { type Schema, typeOf, unwrap } from "./schema.ts";
 
 export interface Field {
   name: string;
   element: HTMLElement;
-  /** Its JSON text, or nothing if it is left empty. */
+  /** Its JSON text, or nothing if it is left out. */
   read(): string | undefined;
-  write(value: unknown): void;
+  write(json: string | undefined): void;
+  /** Told whether its object is sent: the members of one that is left out are not required. */
+  insist(isSent: boolean): void;
 }
 
-const AS_JSON = { encode: (typed: string): string => typed, decode: (value: unknown): string => JSON.stringify(value) };
-const INTEGER = "-?(0|[1-9]\\d*)";
-const EXAMPLES: Record<string, string> = { array: "[ … ] as JSON", object: "{ … } as JSON" };
-
-/** Looks through the two wrappers that schema generators add: a local `$ref`, and "or null". */
-function unwrap(given: unknown, root: Schema, depth = 0): Schema {
-  if (!isObject(given) || depth > 8) return {};
-  const { $ref, anyOf, oneOf = anyOf, ...own } = given;
-  if (typeof $ref === "string") {
-    const step = (at: unknown, key: string): unknown => (isObject(at) ? at[key] : undefined);
-    return { ...unwrap($ref.split("/").slice(1).reduce(step, root), root, depth + 1), ...own };
-  }
-  const branches = Array.isArray(oneOf) ? oneOf.filter((branch) => branch?.type !== "null") : [];
-  if (branches.length === 1) return { ...unwrap(branches[0], root, depth + 1), ...own };
-  const types = [own.type].flat().filter((type) => type !== "null");
-  return { ...own, type: types.length === 1 ? types[0] : undefined };
+interface Property {
+  name: string;
+  schema: Schema;
+  isRequired: boolean;
 }
 
-/** A box that the form will not send until it holds JSON that `accepts`. */
-export function jsonBox(placeholder: string, accepts: "any" | "object" = "any"): HTMLTextAreaElement {
-  const box = h("textarea", { className: "json", rows: 2, spellcheck: false, placeholder });
-  box.addEventListener("input", () => {
-    try {
-      const isAccepted = box.value === "" || isObject(JSON.parse(box.value)) || accepts === "any";
-      box.setCustomValidity(isAccepted ? "" : "The arguments must be a JSON object.");
-    } catch (error) {
-      box.setCustomValidity(`This is not JSON: ${messageOf(error)}`);
-    }
-  });
-  return box;
+/** Deeper groups are made when they are opened, as a schema may refer to itself. */
+const OPEN_LEVELS = 3;
+
+function caption({ name, schema, isRequired }: Property): HTMLElement {
+  const kind = [typeOf(schema), isRequired && "required"].filter(Boolean).join(", ");
+  return h("span", "caption", h("code", "", name), " ", h("span", "quiet", kind));
 }
 
-const plain = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
-
-function inputFor({ type, enum: listed, default: fallback }: Schema): Input {
-  const placeholder = fallback === undefined ? "" : `default: ${plain(fallback)}`;
-  const choices = listed ?? (type === "boolean" ? [true, false] : undefined);
-  if (Array.isArray(choices)) {
-    const options = choices.map((choice) => h("option", { value: JSON.stringify(choice) }, plain(choice)));
-    return { ...AS_JSON, control: h("select", "", h("option", { value: "" }, placeholder), ...options) };
-  }
-  if (type === "string") {
-    return {
-      control: h("textarea", { rows: 1, placeholder }),
-      encode: (typed) => JSON.stringify(typed),
-      decode: plain,
-    };
-  }
-  if (type !== "integer" && type !== "number") {
-    return { ...AS_JSON, control: jsonBox(placeholder || (EXAMPLES[plain(type)] ?? "any JSON")) };
-  }
-  // A number input would round what is too long for a float.
-  const pattern = type === "integer" ? INTEGER : `${INTEGER}(\\.\\d+)?([eE][+\\-]?\\d+)?`;
-  const title = type === "integer" ? "A whole number, such as 42" : "A number, such as 0.5";
-  return { ...AS_JSON, control: h("input", { pattern, title, placeholder, autocomplete: "off" }) };
+function help({ schema }: Property): HTMLElement | undefined {
+  const description = stringIn(schema.get("description"));
+  return description ? h("small", "quiet", description) : undefined;
 }
 
-function field(name: string, schema: Schema, isRequired: boolean): Field {
-  const { control, encode, decode } = inputFor(schema);
-  const { type, description } = schema;
-  control.required = isRequired;
-  const kind = [typeof type === "string" && type, isRequired && "required"].filter(Boolean).join(", ");
-  const caption = h("span", "", h("code", "", name), " ", h("span", "quiet", kind));
+function single(property: Property, root: string): Field {
+  const { control, encode, decode } = inputFor(property.schema, root);
   return {
-    name,
-    element: h("label", "field", caption, control, typeof description === "string" && h("small", "quiet", description)),
+    name: property.name,
+    element: h("label", "field", caption(property), control, help(property)),
     read: () => (control.value === "" ? undefined : encode(control.value)),
-    write(value) {
-      control.value = value === undefined ? "" : decode(value);
+    write(json) {
+      control.value = json === undefined ? "" : decode(json);
       control.dispatchEvent(new Event("input"));
+    },
+    insist(isSent) {
+      control.required = isSent && property.isRequired;
     },
   };
 }
 
-export function fieldsOf(root: Schema): Field[] {
-  const required = Array.isArray(root.required) ? root.required : [];
-  return Object.entries(isObject(root.properties) ? root.properties : {}).map(([name, schema]) =>
-    field(name, unwrap(schema, root), required.includes(name)),
+function group(property: Property, root: string, depth: number): Field {
+  const { name, schema, isRequired } = property;
+  const body = h("div", "stack", help(property));
+  const element = h("details", "group", h("summary", "", caption(property)), body);
+  let fields: Field[] | undefined;
+  function open(): Field[] {
+    element.open = true;
+    if (fields) return fields;
+    fields = fieldsOf(schema, root, depth + 1);
+    body.append(...fields.map((field) => field.element));
+    return fields;
+  }
+  element.addEventListener("toggle", () => element.open && open());
+  // The browser cannot point at a mistake in a closed group.
+  element.addEventListener("invalid", open, { capture: true });
+  if (depth === 0 || (isRequired && depth < OPEN_LEVELS)) open();
+
+  let isDue = false;
+  const isFilled = (): boolean =>
+    [...body.querySelectorAll<HTMLInputElement>("input, select, textarea")].some(({ value }) => value !== "");
+  return {
+    name,
+    element,
+    read: () => (isDue || isFilled() ? readFields(fields ?? []) : undefined),
+    write: (json) => writeFields(json === undefined ? (fields ?? []) : open(), json),
+    insist(isSent) {
+      isDue = isSent && isRequired;
+      const isSentToo = isDue || isFilled();
+      for (const field of fields ?? []) field.insist(isSentToo);
+    },
+  };
+}
+
+export function fieldsOf(object: Schema, root: string, depth = 0): Field[] {
+  const required = elements(object.get("required")).map((name) => stringIn(name));
+  return [...members(object.get("properties"))].map(([name, text]) => {
+    const property = { name, schema: unwrap(text, root), isRequired: required.includes(name) };
+    const hasMembers = entries(property.schema.get("properties")).length > 0;
+    return hasMembers ? group(property, root, depth) : single(property, root);
+  });
+}
+
+export function readFields(fields: Field[]): string {
+  return objectOf(
+    fields.flatMap(({ name, read }): [string, string][] => {
+      const json = read();
+      return json === undefined ? [] : [[name, json]];
+    }),
   );
+}
+
+export function writeFields(fields: Field[], json: string | undefined): void {
+  const given = members(json);
+  for (const field of fields) field.write(given.get(field.name));
 }

@@ -1,25 +1,28 @@
 const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const day = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 export const amount = (value: number): string =>
   value >= 100 ? Math.round(value).toLocaleString("en") : digits.format(Math.round(value * 10) / 10);
 
 export function duration(ms: number): string {
+  // History keeps whole milliseconds.
+  if (ms === 0) return "<1 ms";
   if (ms < 0.1) return "<0.1 ms";
   return ms < 999.5 ? `${amount(ms)} ms` : `${amount(ms / 1000)} s`;
 }
 
 export const timeOfDay = (time: number): string => clock.format(time);
 
+/** Nothing for today. */
+export const dayOf = (time: number): string =>
+  new Date(time).toDateString() === new Date().toDateString() ? "" : day.format(time);
+
+export const moment = (time: number): string => `${day.format(time)}, ${timeOfDay(time)}`;
+
 export const counted = (count: number, noun: string): string => `${amount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
-
-/** Parses JSON such that printing it again gives each number as it was written, where the browser can. */
-export const parseExactly = (text: string): unknown =>
-  JSON.parse(text, (_key: string, value: unknown, context?: { source?: string }) =>
-    typeof value === "number" && context?.source ? JSON.rawJSON(context.source) : value,
-  );
 
 export const pretty = (value: unknown): string => JSON.stringify(value, null, 2);
 

@@ -1,12 +1,18 @@
 // Signs in, switches views, and keeps them up to date.
 
 import { fetchState, hasCredential, keepCredential, Refusal } from "./api.ts";
+import { showApprovals } from "./approvals.ts";
 import { showCalls } from "./calls.ts";
 import { showCharts } from "./charts.ts";
 import { showSnippets } from "./connect.ts";
 import { byId, fill } from "./dom.ts";
+import { messageOf } from "./format.ts";
+import { callerName } from "./marks.ts";
+import { showReload } from "./reload-notice.ts";
 import { showServers } from "./servers.ts";
-import { focusSearch, showTools } from "./tools.ts";
+import { focusSearch } from "./tool-list.ts";
+import { showTools } from "./tools.ts";
+import { cancelTrials } from "./trial.ts";
 
 const REFRESH_MS = 1000;
 const signIn = byId("sign-in", HTMLFormElement);
@@ -23,14 +29,15 @@ function showConnection(state: "ready" | "failed" | "", text: string): void {
 
 function setSignedIn(isSignedIn: boolean): void {
   signIn.hidden = isSignedIn;
-  tabs.hidden = views.hidden = !isSignedIn;
+  tabs.hidden = views.hidden = byId("account", HTMLElement).hidden = !isSignedIn;
 }
 
 function askForCredential(why: string): void {
+  const isAsking = !signIn.hidden;
   setSignedIn(false);
   showConnection("", "");
-  byId("refusal", HTMLElement).textContent = why;
-  credential.focus();
+  fill(byId("refusal", HTMLElement), why);
+  if (!isAsking) credential.focus();
 }
 
 async function refresh(): Promise<void> {
@@ -40,10 +47,13 @@ async function refresh(): Promise<void> {
     setSignedIn(true);
     showConnection("ready", "Live");
     fill(byId("version", HTMLElement), state.version);
-    for (const show of [showCharts, showServers, showCalls, showTools, showSnippets]) show(state);
+    fill(byId("principal", HTMLElement), callerName(state.principal));
+    for (const show of [showReload, showCharts, showServers, showCalls, showTools, showSnippets]) show(state);
+    showApprovals();
   } catch (error) {
     if (error instanceof Refusal) return askForCredential(error.message);
-    showConnection("failed", "Not reachable");
+    if (views.hidden) askForCredential(messageOf(error));
+    else showConnection("failed", "Not reachable");
   }
   clearTimeout(timer);
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
@@ -69,7 +79,15 @@ signIn.addEventListener("submit", (event) => {
   event.preventDefault();
   keepCredential(credential.value.trim());
   signIn.reset();
+  fill(byId("refusal", HTMLElement));
   refresh();
+});
+
+byId("sign-out", HTMLElement).addEventListener("click", () => {
+  cancelTrials();
+  sessionStorage.clear();
+  // So that nothing which was shown stays in the page.
+  location.reload();
 });
 
 document.addEventListener("keydown", (event) => {

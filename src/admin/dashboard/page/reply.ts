@@ -1,62 +1,83 @@
-// A tool's reply. No member of it is trusted to have the shape that the protocol gives it.
-import type { ReplyReport } from "../../reports.ts";
-import { cacheBadge } from "./calls.ts";
-import { h } from "./dom.ts";
-import { amount, duration, isObject, parseExactly, pretty } from "./format.ts";
+// A server's result or error. No member of it is trusted to have the shape that the protocol gives it.
+import { type Child, h } from "./dom.ts";
+import { amount, isObject } from "./format.ts";
+import { elements, members, stringIn } from "./json.ts";
+import { download, folded, textBlock } from "./text-block.ts";
 
-/** Laying out megabytes of text would freeze the page. */
-const SHOWN_CHARACTERS = 100_000;
+const BLOCKS_AT_ONCE = 50;
 
-function textBlock(text: string): HTMLElement {
-  const block = h("pre", { tabIndex: 0 }, text.slice(0, SHOWN_CHARACTERS));
-  if (text.length <= SHOWN_CHARACTERS) return block;
-  const showAll = (): void => {
-    block.textContent = text;
-    more.remove();
-  };
-  const more = h("button", { onclick: showAll }, `Show all ${amount(text.length)} characters`);
-  return h("div", "stack", block, h("div", "", more));
+const words = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
+
+const framed = (label: string, body: HTMLElement, action?: HTMLElement): HTMLElement =>
+  h("div", "block", h("div", "bar", h("span", "quiet", label), action), body);
+
+function binary(data: string, mimeType = "binary data", uri?: string): HTMLElement {
+  const [, kind, extension = "bin"] = /^(image|audio)\/(\w+)[\w.+-]*$/.exec(mimeType) ?? [];
+  const src = `data:${mimeType};base64,${data}`;
+  const save = (): void =>
+    download(
+      Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0)),
+      `result.${extension}`,
+    );
+  const body =
+    kind === "image"
+      ? h("img", { src, alt: "The tool's image" })
+      : kind === "audio"
+        ? h("audio", { src, controls: true })
+        : h("p", "quiet", `About ${amount(Math.floor(data.length * 0.75))} bytes`);
+  const label = uri ? `${uri} · ${mimeType}` : mimeType;
+  return framed(label, h("div", { className: "media", tabIndex: 0 }, body), h("button", { onclick: save }, "Download"));
 }
 
-/** Text under a heading, made when it is first opened. */
-export function folded(title: string, text: () => string): HTMLElement {
-  const details = h("details", "folded", h("summary", "", title));
-  details.addEventListener("toggle", () => details.append(textBlock(text())), { once: true });
-  return details;
-}
-
-/** Many tools answer with JSON on one line. */
-function readable(text: string): string {
-  try {
-    return /^[[{].*$/.test(text) ? pretty(parseExactly(text)) : text;
-  } catch {
-    return text;
-  }
-}
-
-/** Links stay text too: following one is the reader's own decision. */
-function contentBlock(block: unknown): HTMLElement {
-  const { type, text, data, mimeType, resource } = isObject(block) ? block : {};
-  if (typeof text === "string") return textBlock(readable(text));
-  if (typeof data === "string" && typeof mimeType === "string" && /^(image|audio)\/[\w.+-]+$/.test(mimeType)) {
-    const src = `data:${mimeType};base64,${data}`;
-    return type === "audio" ? h("audio", { src, controls: true }) : h("img", { src, alt: "The tool's image" });
-  }
-  if (isObject(resource) && typeof resource.text === "string") {
-    return h("div", "stack", h("code", "quiet", pretty(resource.uri)), textBlock(resource.text));
-  }
-  return textBlock(pretty(block));
-}
-
-export function replyView({ kind, text, ms, cache }: ReplyReport): HTMLElement[] {
-  const body = parseExactly(text);
-  const { content, structuredContent, isError } = isObject(body) ? body : {};
-  const failure = kind === "error" ? "Error" : isError === true && "Tool error";
-  const state = h("span", `state ${failure ? "failed" : "ready"}`, failure || "Result");
-  const blocks = Array.isArray(content) ? content.map(contentBlock) : [];
-  return [
-    h("div", "actions", state, h("span", "quiet", duration(ms)), cacheBadge(cache)),
-    ...(blocks.length > 0 ? blocks : [textBlock(pretty(structuredContent ?? body))]),
-    folded("Whole reply as JSON", () => pretty(body)),
+/** A link stays text: following one is the reader's own decision. */
+function link({ title, name, uri, description }: Record<string, unknown>): HTMLElement {
+  const lines = [
+    h("strong", "", words(title ?? name)),
+    h("code", "", words(uri)),
+    h("span", "quiet", words(description)),
   ];
+  return framed("Link", h("div", "media link", ...lines));
+}
+
+function contentBlock(json: string): HTMLElement {
+  const parsed: unknown = JSON.parse(json);
+  const block = isObject(parsed) ? parsed : {};
+  const { text, data, blob = data, mimeType, uri } = isObject(block.resource) ? block.resource : block;
+  if (typeof text === "string") return textBlock(text, words(uri));
+  if (typeof blob === "string") return binary(blob, words(mimeType), words(uri));
+  return block.type === "resource_link" ? link(block) : textBlock(json);
+}
+
+function blockList(blocks: string[]): HTMLElement {
+  const list = h("div", "stack");
+  const more = h("button", { type: "button", hidden: blocks.length <= BLOCKS_AT_ONCE, onclick: extend });
+  function extend(): void {
+    const from = list.childElementCount;
+    list.append(...blocks.slice(from, from + BLOCKS_AT_ONCE).map(contentBlock));
+    const left = blocks.length - list.childElementCount;
+    more.textContent = left > 0 ? `Show more: ${amount(left)} blocks are left` : "All blocks are shown";
+    more.ariaDisabled = String(left === 0);
+  }
+  extend();
+  return h("div", "stack", list, blocks.length > BLOCKS_AT_ONCE && h("div", "", more));
+}
+
+function errorView(error: Map<string, string>): Child[] {
+  const data = error.get("data");
+  return [
+    h("p", "notice failed", stringIn(error.get("message")), h("code", "quiet", ` (code ${error.get("code")})`)),
+    data !== undefined && textBlock(data, "Data"),
+  ];
+}
+
+export function replyView(json: string, isError: boolean): HTMLElement {
+  const body = members(json);
+  const blocks = elements(body.get("content") ?? body.get("contents"));
+  const structured = body.get("structuredContent");
+  const shown = isError
+    ? errorView(body)
+    : blocks.length > 0
+      ? [blockList(blocks), structured !== undefined && folded("Structured content", structured)]
+      : [textBlock(structured ?? json)];
+  return h("div", "stack", ...shown, folded("Whole reply as JSON", json));
 }

@@ -1,77 +1,121 @@
-// One tool: what it is, a form to call it, and its reply.
 import type { ToolReport } from "../../reports.ts";
-import { callTool } from "./api.ts";
-import { argumentEditor } from "./arguments.ts";
-import { h } from "./dom.ts";
-import { messageOf, pretty } from "./format.ts";
-import { folded, replyView } from "./reply.ts";
+import { type ArgumentEditor, argumentEditor } from "./arguments.ts";
+import { type Child, fill, h } from "./dom.ts";
+import { members } from "./json.ts";
+import { folded } from "./text-block.ts";
+import { runTrial } from "./trial.ts";
 
-function heading({ name, server, isCached, definition }: ToolReport): HTMLElement {
+/** The two clicks of a double-click come within this, and a quick call can end between them. */
+const DOUBLE_CLICK_MS = 500;
+
+function heading({ name, server, isCached, isOwn, definition }: ToolReport, profile: string): Child[] {
   const { annotations, description, title = annotations?.title } = definition;
   const { readOnlyHint, destructiveHint } = annotations ?? {};
-  const effect = readOnlyHint
-    ? h("span", "badge hit", "read-only")
-    : h("span", "badge stale", destructiveHint ? "destructive" : "may write");
-  return h(
-    "div",
-    "stack",
-    h(
-      "div",
-      "actions",
-      h("h2", "", name),
-      h("span", "badge", server),
-      effect,
-      isCached && h("span", "badge", "cached"),
-    ),
+  const badges = [
+    h("span", "badge", isOwn ? "the gateway's own" : server),
+    readOnlyHint
+      ? h("span", "badge hit", "read-only")
+      : h("span", "badge stale", destructiveHint ? "destructive" : "may write"),
+    isCached && h("span", "badge", "cached"),
+    profile !== "" && h("span", "badge", `profile ${profile}`),
+  ];
+  return [
+    h("div", "actions", h("h2", "", name), ...badges),
     title !== undefined && h("strong", "", title),
     description !== undefined && h("p", "quiet prose", description),
-  );
+  ];
 }
 
-function callForm({ name, definition }: ToolReport, profile: string, reply: HTMLElement): HTMLElement {
-  const editor = argumentEditor(definition.inputSchema);
-  let running: AbortController | undefined;
-  const cancel = h("button", { type: "button", hidden: true, onclick: () => running?.abort() }, "Cancel");
-  const send = h("button", { type: "submit", className: "primary", title: "Ctrl+Enter or ⌘+Enter" }, "Call tool");
+/** One tool of one profile: what it is, a form to call it, and its reply. It lasts while other tools are open. */
+export class ToolPanel {
+  readonly element: HTMLElement;
+  isRunning = false;
+  #tool: ToolReport;
+  #profile: string;
+  #changed: () => void;
+  #editor: ArgumentEditor;
+  #heading = h("div", "stack");
+  #schemas = h("div", "stack");
+  #reply = h("div", "stack reply");
+  #send = h("button", { type: "submit", className: "primary", title: "Ctrl+Enter or ⌘+Enter" }, "Call tool");
 
-  function setRunning(controller: AbortController | undefined): void {
-    running = controller;
-    if (cancel.matches(":focus")) send.focus();
-    cancel.hidden = !controller;
-    // A button that is really disabled would lose the focus.
-    send.ariaDisabled = String(controller !== undefined);
+  /** `changed` is told when a call starts or ends. */
+  constructor(tool: ToolReport, profile: string, changed: () => void) {
+    this.#tool = tool;
+    this.#profile = profile;
+    this.#changed = changed;
+    this.#editor = argumentEditor(members(tool.text).get("inputSchema") ?? "{}");
+    const actions = h("div", "actions", this.#send, this.#editor.toggle);
+    const form = h(
+      "form",
+      { className: "stack", onsubmit: (event) => this.#submit(event) },
+      this.#editor.element,
+      actions,
+    );
+    this.#send.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+    form.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter") return;
+      // A key that is held calls once. In a text area it only makes lines.
+      if (event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
+      if (!event.repeat && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+    });
+    this.element = h("div", "tool", this.#heading, form, this.#reply, this.#schemas);
+    this.#describe();
   }
 
-  async function submit(event: Event): Promise<void> {
+  /** Takes the tool as it is listed now. What was typed and answered stays. */
+  update(tool: ToolReport): void {
+    const before = this.#tool;
+    this.#tool = tool;
+    if (tool.text === before.text && tool.isCached === before.isCached) return;
+    this.#describe();
+    const schema = members(tool.text).get("inputSchema");
+    if (schema === members(before.text).get("inputSchema")) return;
+    const old = this.#editor;
+    this.#editor = argumentEditor(schema ?? "{}");
+    this.#editor.write(old.read());
+    old.element.replaceWith(this.#editor.element);
+    old.toggle.replaceWith(this.#editor.toggle);
+  }
+
+  /** Fills in the form, and leaves calling to the user. */
+  propose(args: string): void {
+    this.#editor.write(args);
+    this.#send.focus();
+  }
+
+  /** Scrolls to the call, if there is one. */
+  reveal(): void {
+    if (this.#reply.childElementCount > 0) this.#reply.scrollIntoView({ block: "nearest" });
+  }
+
+  #describe(): void {
+    const definition = members(this.#tool.text);
+    const output = definition.get("outputSchema");
+    fill(this.#heading, ...heading(this.#tool, this.#profile));
+    this.#schemas.replaceChildren(folded("Input schema", definition.get("inputSchema") ?? "{}"));
+    if (output !== undefined) this.#schemas.append(folded("Output schema", output));
+  }
+
+  async #submit(event: Event): Promise<void> {
     event.preventDefault();
-    if (running) return;
-    const controller = new AbortController();
-    setRunning(controller);
-    reply.replaceChildren(h("span", "state starting", "Calling"));
-    try {
-      reply.replaceChildren(...replyView(await callTool(profile, name, editor.read(), controller.signal)));
-    } catch (error) {
-      reply.replaceChildren(h("p", "problem", controller.signal.aborted ? "Cancelled." : messageOf(error)));
-    }
-    setRunning(undefined);
+    // A button that is really disabled would lose the focus.
+    if (this.#send.ariaDisabled === "true") return;
+    this.#send.ariaDisabled = "true";
+    // Until then nothing scrolls either, which would put something else under the pointer.
+    const settled = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK_MS)).then(() => this.reveal());
+    this.#setRunning(true);
+    const ending = await runTrial(this.#reply, this.#profile, this.#tool.name, this.#editor.read());
+    if (this.#reply.contains(document.activeElement)) this.#send.focus();
+    this.#reply.replaceChildren(...ending);
+    this.#setRunning(false);
+    await settled;
+    this.reveal();
+    this.#send.ariaDisabled = null;
   }
 
-  const actions = h("div", "actions", send, cancel, editor.toggle);
-  const form = h("form", { className: "stack", onsubmit: submit }, editor.element, actions);
-  form.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-    if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
-  });
-  return form;
-}
-
-export function toolPanel(tool: ToolReport, profile: string): HTMLElement[] {
-  const { inputSchema, outputSchema } = tool.definition;
-  const reply = h("div", { className: "stack reply", role: "status" });
-  const schemas = h(
-    "div",
-    "stack",
-    folded("Input schema", () => pretty(inputSchema)),
-    outputSchema !== undefined && folded("Output schema", () => pretty(outputSchema)),
-  );
-  return [heading(tool), callForm(tool, profile, reply), reply, schemas];
+  #setRunning(isRunning: boolean): void {
+    this.isRunning = isRunning;
+    this.#changed();
+  }
 }

@@ -1,100 +1,99 @@
-// The searchable list of tools.
-import type { StateReport, ToolReport } from "../../reports.ts";
+// The Tools view: which profile and tool are chosen. A tool is only ever shown, and so called, from its profile's list.
+import type { StateReport } from "../../reports.ts";
 import { fetchTools } from "./api.ts";
-import { byId, fill, h } from "./dom.ts";
-import { counted } from "./format.ts";
-import { offerProfiles } from "./profiles.ts";
-import { announceFailure } from "./toast.ts";
-import { toolPanel } from "./tool-panel.ts";
+import { arrange, byId, fill } from "./dom.ts";
+import { messageOf } from "./format.ts";
+import { ProfileMenu } from "./profiles.ts";
+import { type Listed, ToolList } from "./tool-list.ts";
+import { ToolPanel } from "./tool-panel.ts";
 
-interface Item {
-  tool: ToolReport;
-  button: HTMLButtonElement;
-  /** All that a search looks through. */
-  text: string;
+const STORED_AS = "switchboard-tool";
+const NARROW = matchMedia("(max-width: 860px)");
+
+const place = byId("tool", HTMLElement);
+const notice = byId("tool-notice", HTMLElement);
+const profile = new ProfileMenu("tool-profile", load);
+const list = new ToolList(choose);
+const panels = new Map<string, ToolPanel>();
+let state: StateReport | undefined;
+let listed: Listed | undefined;
+/** Names the list that is shown or on its way. */
+let wanted: string | undefined;
+let chosen = sessionStorage.getItem(STORED_AS) ?? "";
+/** Arguments for the chosen tool's form, once it is shown. */
+let proposed: string | undefined;
+
+const keyOf = (name: string): string => JSON.stringify([listed?.profile, name]);
+
+const mark = (): void => list.mark(chosen, (name) => panels.get(keyOf(name))?.isRunning === true);
+
+function showPanel(): void {
+  const tool = listed?.tools.find(({ name }) => name === chosen);
+  const panel = listed && tool && (panels.get(keyOf(chosen)) ?? new ToolPanel(tool, listed.profile, mark));
+  const isShown = panel?.element.isConnected;
+  arrange(place, panel ? [panel.element] : []);
+  place.dataset.empty =
+    listed && chosen ? `This profile has no tool ${chosen}.` : "Choose a tool to read its schema and call it.";
+  mark();
+  if (!panel) return;
+  panels.set(keyOf(chosen), panel);
+  panel.update(tool);
+  if (!isShown) {
+    place.scrollTop = 0;
+    panel.reveal();
+  }
+  if (proposed !== undefined) panel.propose(proposed);
+  proposed = undefined;
 }
 
-const search = byId("tool-search", HTMLInputElement);
-const profile = byId("tool-profile", HTMLSelectElement);
-const list = byId("tool-list", HTMLElement);
-const panel = byId("tool", HTMLElement);
-let items: Item[] = [];
-let catalog: string | undefined;
-let chosen: { name: string; signature: string } | undefined;
-
-const folded = (text: string): string => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
-const visible = (): HTMLButtonElement[] => items.map(({ button }) => button).filter(({ hidden }) => !hidden);
-
-/** The list is one stop for the Tab key, however long it is; the arrow keys move inside it. */
-function markChosen(): void {
-  for (const { tool, button } of items) button.ariaCurrent = tool.name === chosen?.name ? "true" : null;
-  const stop = visible().find(({ ariaCurrent }) => ariaCurrent) ?? visible()[0];
-  for (const { button } of items) button.tabIndex = button === stop ? 0 : -1;
+function setChosen(name: string, args?: string): void {
+  [chosen, proposed] = [name, args];
+  sessionStorage.setItem(STORED_AS, name);
+  showPanel();
 }
 
-function choose(tool: ToolReport | undefined): void {
-  const signature = JSON.stringify([profile.value, tool]);
-  // A form that is half filled in survives every change but one to its own tool.
-  if (signature !== chosen?.signature) panel.replaceChildren(...(tool ? toolPanel(tool, profile.value) : []));
-  chosen = tool && { name: tool.name, signature };
-  markChosen();
+function choose(name: string): void {
+  setChosen(name);
+  // On a narrow screen the panel is below the list.
+  if (!NARROW.matches) return;
+  place.scrollIntoView();
+  panels.get(keyOf(name))?.reveal();
 }
 
-function filter(): void {
-  const words = folded(search.value).split(/\s+/);
-  for (const { button, text } of items) button.hidden = !words.every((word) => text.includes(word));
-  const [found, all] = [visible().length, counted(items.length, "tool")];
-  fill(byId("tool-count", HTMLElement), found === items.length ? all : `${found} of ${all}`);
-  markChosen();
-}
-
-function item(tool: ToolReport): Item {
-  const { title = "", description = "" } = tool.definition;
-  const onclick = (): void => {
-    choose(tool);
-    // On a narrow screen the panel is below the list.
-    if (panel.offsetTop > list.offsetTop) panel.scrollIntoView();
-  };
-  const button = h("button", { onclick }, h("code", "", tool.name), h("span", "quiet", description.slice(0, 200)));
-  return { tool, button, text: folded([tool.name, tool.server, title, description].join(" ")) };
+function show(next: Listed | undefined, problem = ""): void {
+  listed = next;
+  fill(notice, problem);
+  list.show(listed);
+  showPanel();
 }
 
 async function load(): Promise<void> {
-  const asked = [catalog, profile.value].join();
-  const tools = await fetchTools(profile.value);
-  if (asked !== [catalog, profile.value].join()) return;
-  items = tools.map(item);
-  list.replaceChildren(...items.map(({ button }) => button));
-  choose(tools.find(({ name }) => name === chosen?.name));
-  filter();
+  const name = profile.chosen;
+  const asked = JSON.stringify([state?.catalog, name]);
+  if (!state || asked === wanted) return;
+  const isRetry = wanted === undefined;
+  wanted = asked;
+  if (name === undefined) return show(undefined, profile.whyNone);
+  if (listed?.profile !== name && (listed || !isRetry)) show(undefined);
+  const isIndirect = state.modes[state.profiles.indexOf(name)] !== "list";
+  try {
+    const tools = await fetchTools(name);
+    if (asked === wanted) show({ profile: name, isIndirect, tools });
+  } catch (error) {
+    if (asked !== wanted) return;
+    wanted = undefined;
+    fill(notice, `The tools could not be listed: ${messageOf(error)}`);
+  }
 }
 
-function reload(): void {
-  load().catch((error) => {
-    catalog = undefined;
-    announceFailure(error);
-  });
+/** Opens a tool with these arguments in its form. */
+export function openTool(name: string, args: string): void {
+  addEventListener("hashchange", () => setChosen(name, args), { once: true });
+  location.hash = "#tools";
 }
 
-function moveFocus(event: KeyboardEvent): void {
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step) return;
-  event.preventDefault();
-  const stops: Element[] = [search, ...visible()];
-  const next = stops[stops.findIndex((stop) => stop.matches(":focus")) + step];
-  if (next instanceof HTMLElement) next.focus();
-}
-
-search.addEventListener("input", filter);
-search.addEventListener("keydown", moveFocus);
-list.addEventListener("keydown", moveFocus);
-profile.addEventListener("change", reload);
-
-export const focusSearch = (): void => search.focus();
-
-export function showTools(state: StateReport): void {
-  offerProfiles(profile, state.profiles);
-  if (state.catalog === catalog || location.hash !== "#tools") return;
-  catalog = state.catalog;
-  reload();
+export function showTools(next: StateReport): void {
+  state = next;
+  profile.offer(state);
+  if (location.hash === "#tools") load();
 }

@@ -1,0 +1,56 @@
+import { appendFileSync, mkdirSync } from "node:fs";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { segmentFile } from "../../src/admin/history/segments.ts";
+import { Lab } from "../fixtures/lab.ts";
+
+const lab = new Lab(false);
+const START = Date.now() - 60_000;
+const PAYLOAD = `{"n":9007199254740993,"n":1.0,"text":"${"é".repeat(70_000)}"}`;
+let get: (path: string) => Promise<Response>;
+
+/** Three gateways wrote 600 calls, 120 in each millisecond. One of them crashed in mid-line. */
+beforeAll(async () => {
+  const { gateway, origin } = await lab.start({ servers: {} });
+  const { folder } = gateway.records.history;
+  mkdirSync(folder, { recursive: true });
+  for (let n = 0; n < 600; n++) {
+    const time = new Date(START + Math.floor(n / 120)).toISOString();
+    const call = {
+      v: 1,
+      time,
+      principal: "key:ann",
+      method: "tools/call",
+      name: `t${n}`,
+      outcome: "ok",
+      ms: 1,
+      id: `c${n}`,
+    };
+    const line = `${JSON.stringify(call).slice(0, -1)},"arguments":${n === 300 ? PAYLOAD : `"${"é".repeat(400)}"`}}\n`;
+    appendFileSync(segmentFile(folder, START, `w${n % 3}`, 1), line);
+  }
+  appendFileSync(segmentFile(folder, START, "w0", 1), '{"v":1,"time":"20');
+  get = (path) => fetch(`${origin}/api/${path}`, { headers: { authorization: `Bearer ${gateway.adminToken}` } });
+});
+afterAll(() => lab.close());
+
+test("pages give every gateway's calls once, newest first, though many share a millisecond", async () => {
+  const all = [];
+  for (let before = ""; before !== undefined; ) {
+    const { calls, next } = await (await get(`history?${new URLSearchParams({ before })}`)).json();
+    all.push(...calls);
+    before = next;
+  }
+  expect([all.length, new Set(all.map(({ id }) => id)).size]).toEqual([600, 600]);
+  const times = all.map(({ endedAt }) => endedAt);
+  expect(times).toEqual(times.toSorted((a, b) => b - a));
+});
+
+test("a payload stays the text that was written, across chunks of the file", async () => {
+  const { calls } = await (await get("history?tool=t300")).json();
+  expect(await (await get(`payloads?id=c300&endedAt=${calls[0].endedAt}`)).json()).toEqual({ arguments: PAYLOAD });
+});
+
+test("a bad time, or a call that is gone, is refused with its cause", async () => {
+  expect((await (await get("history?since=yesterday")).json()).error).toContain("since must be a time");
+  expect((await (await get(`payloads?id=none&endedAt=${START}`)).json()).error).toContain("no longer kept");
+});

@@ -1,0 +1,124 @@
+// One browser, one page and one gateway for all the page's tests. TEST_BROWSER=firefox runs them in Firefox.
+import { chromium, firefox, type Page } from "playwright-core";
+import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import { Lab } from "../../fixtures/lab.ts";
+import { findProgram } from "../../fixtures/programs.ts";
+import type { WireHost } from "../../fixtures/wire-host.ts";
+import { HTML, manyTools, TOOLS } from "./servers.ts";
+
+const isFirefox = process.env.TEST_BROWSER === "firefox";
+export const executablePath = findProgram(isFirefox ? "firefox-esr" : "chromium");
+export const WIDE = { width: 1280, height: 720 };
+const CRASH = 'console.error("\\x1b[31mError: no key\\x1b[0m"); throw new Error("no key")';
+
+export let lab: Lab;
+export let config: Record<string, object>;
+export let gateway: Awaited<ReturnType<Lab["start"]>>;
+export let host: WireHost;
+export let page: Page;
+
+function launch() {
+  // This channel drives an ordinary Firefox, through WebDriver BiDi.
+  if (isFirefox) return firefox.launch({ executablePath, channel: "moz-firefox" });
+  const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
+  return chromium.launch({ executablePath, args });
+}
+
+export function openPage() {
+  const complaints = [];
+  beforeAll(async () => {
+    lab = new Lab(false);
+    config = {
+      servers: {
+        a: { ...lab.puppet("a", { era: "modern", tools: TOOLS }), cache: "1h" },
+        [HTML]: { command: "no-such-program" },
+        unset: { command: "${NOT_SET}" },
+        many: manyTools(lab),
+        crash: { command: process.execPath, args: ["-e", CRASH] },
+        team: {
+          scripts: {
+            twice: { description: "Acts twice.", uses: ["a__act"], code: "await tools.a__act(); await tools.a__act()" },
+          },
+        },
+      },
+      profiles: { reader: { readOnly: true }, lean: { mode: "search" }, coder: { mode: "code" } },
+      rules: [
+        { tools: ["a__act"], when: "has(args.risky)", action: "ask", approver: "admin", message: "It is risky." },
+      ],
+      history: { payloads: true },
+    };
+    const [started, browser] = await Promise.all([lab.start(config), launch()]);
+    gateway = started;
+    lab.defer(() => browser.close());
+    page = await browser.newPage({
+      viewport: WIDE,
+      permissions: isFirefox ? [] : ["clipboard-read", "clipboard-write"],
+    });
+    page.setDefaultTimeout(20_000);
+    page.on("pageerror", ({ message }) => complaints.push(message));
+    page.on(
+      "console",
+      (line) => line.type() === "error" && !/^Failed to load/.test(line.text()) && complaints.push(line.text()),
+    );
+    page.on(
+      "request",
+      (sent) => /^(data:|blob:|http:\/\/127\.0\.0\.1:)/.test(sent.url()) || complaints.push(sent.url()),
+    );
+    host = await gateway.host("modern");
+    await host.call("a__act", { before: "the page" });
+    await signIn();
+  }, 90_000);
+  // No script fails, the policy blocks nothing, and nothing is fetched from elsewhere.
+  afterEach(() => expect(complaints.splice(0)).toEqual([]));
+  afterAll(() => lab.close());
+}
+
+export const signIn = () => page.goto(`${gateway.origin}/#token=${gateway.gateway.adminToken}`);
+
+export const textOf = (selector) =>
+  expect.poll(async () => (await page.locator(selector).allInnerTexts())[0] ?? "", { interval: 40 });
+
+/** Like `textOf`, but has the page refresh now, as it does when its tab is shown, to save waiting for that. */
+export const refreshed = (selector) =>
+  expect.poll(
+    async () => {
+      await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+      return (await page.locator(selector).allInnerTexts())[0] ?? "";
+    },
+    { interval: 100 },
+  );
+
+export const button = (name) => page.getByRole("button", { name, exact: true });
+export const press = (name) => button(name).first().click();
+export const view = (name) => page.locator("#tabs").getByText(name).click();
+export const focused = () => page.evaluate(() => document.activeElement.textContent);
+export const lastCall = (server = "a") => lab.received(server, "tools/call").at(-1);
+export const server = (name) => `.server:has(strong:text-is("${name}"))`;
+export const listed = (name) => page.locator(`#tool-list button:has(code:text-is("${name}"))`);
+
+export async function choose(words) {
+  if (!page.url().endsWith("#tools")) await view("Tools");
+  await textOf("#tool-count").toMatch(/[1-9]\d* tools?$/);
+  await page.locator("#tool-search").fill(words);
+  await page.keyboard.press("Enter");
+  await textOf("#tool").toContain(words);
+}
+
+/** Waits until the form takes another call. */
+export const idle = () => expect.poll(() => page.locator("#tool [type=submit]:not([aria-disabled])").count()).toBe(1);
+
+export async function callWith(args) {
+  if (await page.locator("#tool fieldset").isVisible()) await page.locator("#tool").getByText("Edit as JSON").click();
+  await page.locator("#tool").getByLabel("Arguments as JSON").fill(JSON.stringify(args));
+  await idle();
+  await page.keyboard.press("Control+Enter");
+}
+
+export const isInView = (selector) =>
+  page
+    .locator(selector)
+    .first()
+    .evaluate((element) => {
+      const { x, y, width, height } = element.getBoundingClientRect();
+      return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    });
