@@ -42,8 +42,9 @@ import { Secrets } from "./secrets.ts";
 import { memoryStore } from "./store/memory.ts";
 import type { Store } from "./store/store.ts";
 import { openMcp } from "./upstream/mcp/run.ts";
+import type { UpstreamOptions } from "./upstream/options.ts";
 import type { OpenRun } from "./upstream/run.ts";
-import type { Upstream, UpstreamOptions } from "./upstream/upstream.ts";
+import type { Upstream } from "./upstream/upstream.ts";
 
 export interface SwitchboardOptions {
   /** Takes each line of the log, as JSON. */

@@ -4,7 +4,8 @@ import type { Config } from "./config/load.ts";
 import { namedPrincipals } from "./config/principals.ts";
 import type { Profile } from "./config/schema.ts";
 import { childEnv, type ServerSettings } from "./config/servers.ts";
-import { Upstream, type UpstreamOptions } from "./upstream/upstream.ts";
+import type { UpstreamOptions } from "./upstream/options.ts";
+import { Upstream } from "./upstream/upstream.ts";
 
 /** A config with its servers running. A reload builds a new one, swaps it in, and drains what the old one alone used. */
 export interface Runtime {

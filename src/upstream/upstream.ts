@@ -1,57 +1,20 @@
-import type { Logger } from "pino";
-import type { Cancellation } from "../async/cancellation.ts";
-import { lazy } from "../async/lazy.ts";
 import { WaitGroup } from "../async/wait-group.ts";
-import type { Limits } from "../config/schema.ts";
-import { launchFor, type RemoteLaunch, type ServerSettings } from "../config/servers.ts";
+import type { ServerSettings } from "../config/servers.ts";
 import { isPerCaller } from "../config/sign-in.ts";
 import type { Log } from "../log.ts";
-import { Cookies } from "../net/cookies.ts";
-import { RetryAfter } from "../net/retry-after.ts";
 import type { Caller, Host, Principal } from "../protocol/call.ts";
-import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { ListKind } from "../protocol/lists.ts";
-import type { Secrets } from "../secrets.ts";
-import type { CallerLogins, OpenCallerLogins } from "./caller-logins.ts";
+import { createInstance } from "./create-instance.ts";
+import { Credentials } from "./credentials.ts";
 import { DedicatedInstances, takesRoom } from "./dedicated.ts";
-import { type Inspection, Instance } from "./instance.ts";
+import type { Inspection, Instance } from "./instance.ts";
 import type { Listing } from "./lists/listing.ts";
 import { unpinned } from "./lists/pins.ts";
 import { SavedCatalog } from "./lists/saved-catalog.ts";
-import type { OAuthServer } from "./oauth/server.ts";
-import type { OpenRun } from "./run.ts";
+import type { UpstreamOptions } from "./options.ts";
 import type { Lease, ListHints, Source } from "./source.ts";
 import { STATES, type Status } from "./status.ts";
-
-/** What all upstreams need of the gateway. */
-export interface UpstreamOptions {
-  log: Logger;
-  secrets: Secrets;
-  limits(): Limits;
-  /** Whether the config lets in more than one principal. */
-  hasSeveralPrincipals(): boolean;
-  configFile: string;
-  stateFolder: string;
-  /** The gateway's only host, under the `stdio` command. Every instance is then that host's own. */
-  onlyHost: Host | undefined;
-  /** Set by a command that reports what servers offer now: a slow starter is then not listed from its saved catalog. */
-  waitsForLiveLists?: boolean;
-  /** Fires when shutdown will wait for calls no longer. */
-  deadline: Cancellation;
-  /** By server, when an instance was last closed. Its successor must not serve its cached results as fresh. */
-  closedAt: Map<string, number>;
-  open: OpenRun;
-  openLogins: OpenCallerLogins;
-  /** A host as this source may address it outside a call. */
-  reach(source: Source, host: Host): Host;
-  listsChanged(): void;
-  dataChanged(source: Source): void;
-}
-
-const DEDICATED_IDLE_MS = 30 * 60_000;
-/** A lazy server that started only to be listed stays this long, in case a call follows. */
-const UNUSED_LAZY_MS = 60_000;
 
 /** One configured server, and its instances: one that all share, or a dedicated one for each caller or host. */
 export class Upstream implements Source {
@@ -65,11 +28,15 @@ export class Upstream implements Source {
   #options: UpstreamOptions;
   #dedicated = new DedicatedInstances((instance) => this.#closeInstance(instance));
   #closing = new WaitGroup();
-  #credentialKeys = new WeakMap<Principal, string>();
+  #credentials: Credentials = new Credentials(this, () =>
+    this.#options.openLogins(this, (ended) => {
+      if (ended) this.#dedicated.remove((_, key) => key.includes(ended));
+      this.#options.listsChanged();
+    }),
+  );
   /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
   #listed: Listing | undefined;
   #saved: SavedCatalog;
-  #logins: CallerLogins | undefined;
   /** Those of instances that have gone, so that the count never falls. */
   #pastRestarts = 0;
   #isClosed = false;
@@ -96,10 +63,10 @@ export class Upstream implements Source {
   }
 
   get variesByCaller(): boolean {
-    return !this.shared || this.#isIsolated;
+    return !this.shared || this.isIsolated;
   }
 
-  get #isIsolated(): boolean {
+  get isIsolated(): boolean {
     return this.settings.isolation === "client" && !this.#options.onlyHost;
   }
 
@@ -125,16 +92,18 @@ export class Upstream implements Source {
   }
 
   listingFor(caller: Caller): Listing | undefined {
-    return this.#promptFor(caller.principal)?.listing ?? this.#listedBy(caller)?.listing;
+    return this.#credentials.promptFor(caller.principal)?.listing ?? this.#listedBy(caller)?.listing;
   }
 
   hints(caller: Caller, kind: ListKind): ListHints | undefined {
-    return this.#promptFor(caller.principal) ? { ttlMs: 0, isPrivate: true } : this.#listedBy(caller)?.hints(kind);
+    return this.#credentials.promptFor(caller.principal)
+      ? { ttlMs: 0, isPrivate: true }
+      : this.#listedBy(caller)?.hints(kind);
   }
 
   settle(caller: Caller): Promise<void> | undefined {
-    if (!isPerCaller(this.settings) || this.#logins?.idOf(caller.principal)) return this.#settleInstance(caller);
-    return this.#learnLogin(caller.principal).then(() => this.#settleInstance(caller));
+    const learning = this.#credentials.learn(caller.principal);
+    return learning ? learning.then(() => this.#settleInstance(caller)) : this.#settleInstance(caller);
   }
 
   #settleInstance(caller: Caller): Promise<void> | undefined {
@@ -152,11 +121,11 @@ export class Upstream implements Source {
 
   /** Connects, lazy or not, as the first of these principals that has the server's variables. */
   async inspect(principals: Principal[], patienceMs: number): Promise<Inspection> {
-    if (isPerCaller(this.settings)) await Promise.all(principals.map((one) => this.#learnLogin(one)));
-    const principal = principals.find((one) => this.#credentialKey(one) !== undefined);
+    if (isPerCaller(this.settings)) await Promise.all(principals.map((one) => this.#credentials.learn(one)));
+    const principal = principals.find((one) => this.#credentials.keyOf(one) !== undefined);
     const instance = principal && (this.#listedBy({ principal }) ?? this.#createFor(principal));
     if (instance) return instance.inspect(patienceMs);
-    if (principals.some((one) => this.#promptFor(one)))
+    if (principals.some((one) => this.#credentials.promptFor(one)))
       return {
         problem: { message: "no caller has logged in yet; each does with its log_in tool", reason: "login_needed" },
       };
@@ -165,23 +134,23 @@ export class Upstream implements Source {
   }
 
   acquire(caller: Caller): Lease {
-    if (this.shared && !this.#isIsolated) return this.shared.acquire();
+    if (this.shared && !this.isIsolated) return this.shared.acquire();
     const { principal, host } = caller;
     const refusal = (code: "refused" | "limit", why: string): GatewayError =>
       new GatewayError(code, why, { server: this.name });
     if (this.#isClosed)
       throw new GatewayError("unavailable", "it has been stopped", { server: this.name, delivery: "unsent" });
-    const prompt = this.#promptFor(principal);
+    const prompt = this.#credentials.promptFor(principal);
     if (prompt) return prompt.lease;
-    const credential = this.#credentialKey(principal);
+    const credential = this.#credentials.keyOf(principal);
     if (credential === undefined) throw refusal("refused", "this caller lacks a variable or login that it needs");
-    if (this.#isIsolated && !host) {
+    if (this.isIsolated && !host) {
       throw refusal(
         "refused",
         "it has isolation: client, but this call has no host to tell it apart; connect with a key, or over stdio",
       );
     }
-    const key = this.#isIsolated ? `${credential} ${host?.id}` : credential;
+    const key = this.isIsolated ? `${credential} ${host?.id}` : credential;
     const existing = this.#dedicated.get(key);
     if (!(existing && takesRoom(existing)) && !this.#dedicated.makeRoom(this.#options.limits().instances)) {
       throw refusal(
@@ -190,7 +159,7 @@ export class Upstream implements Source {
       );
     }
     const instance =
-      existing ?? this.#create(key, principal, this.#isIsolated ? host : undefined, this.listingFor(caller));
+      existing ?? this.#create(key, principal, this.isIsolated ? host : undefined, this.listingFor(caller));
     return this.#dedicated.add(key, instance).acquire();
   }
 
@@ -231,14 +200,14 @@ export class Upstream implements Source {
   /** Ends the instances that were started with variables which none of these callers has any more. */
   keepOnly(principals: Principal[]): void {
     if (this.shared) return;
-    const valid = new Set(principals.map((principal) => this.#credentialKey(principal)));
+    const valid = new Set(principals.map((principal) => this.#credentials.keyOf(principal)));
     this.#dedicated.remove((_, key) => !valid.has(key.split(" ")[0]));
   }
 
   /** Stops every instance once its leases are released. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    this.#logins?.close();
+    this.#credentials.close();
     this.#dedicated.remove(() => true);
     if (this.shared) this.#closeInstance(this.shared);
     await this.#closing.idle();
@@ -248,55 +217,16 @@ export class Upstream implements Source {
   /** The instance whose lists this caller sees, if there is one yet. */
   #listedBy({ principal, host }: Caller): Instance | undefined {
     if (!this.variesByCaller) return this.shared;
-    const key = this.#credentialKey(principal);
+    const key = this.#credentials.keyOf(principal);
     if (key === undefined) return undefined;
     return (host && this.#dedicated.get(`${key} ${host.id}`)) ?? this.shared ?? this.#dedicated.get(key);
   }
 
   /** A principal's own instance, not yet started. Nothing if it lacks a variable. */
   #createFor(principal: Principal): Instance | undefined {
-    const key = this.#credentialKey(principal);
+    const key = this.#credentials.keyOf(principal);
     if (key === undefined || this.#isClosed) return undefined;
     return this.#dedicated.add(key, this.#create(key, principal, undefined, undefined));
-  }
-
-  #loadLogins = lazy(async () => {
-    this.#logins = await this.#options.openLogins(this, (ended) => {
-      if (ended) this.#dedicated.remove((_, key) => key.includes(ended));
-      this.#options.listsChanged();
-    });
-    if (this.#isClosed) this.#logins.close();
-    return this.#logins;
-  });
-
-  #learnLogin(principal: Principal): Promise<void> {
-    return this.#loadLogins().then(
-      (logins) => logins.learn(principal),
-      (error) => this.log.error({ err: error }, "cannot look for callers' logins"),
-    );
-  }
-
-  #promptFor(principal: Principal): ReturnType<CallerLogins["promptFor"]> {
-    return this.#logins && this.#variablesKey(principal) ? this.#logins.promptFor(principal) : undefined;
-  }
-
-  /** A new login gets a new instance, and with it its own session, cookies and cached results. */
-  #credentialKey(principal: Principal): string | undefined {
-    const key = this.#variablesKey(principal);
-    if (!key || !isPerCaller(this.settings)) return key;
-    const login = this.#logins?.idOf(principal);
-    return login && key + login;
-  }
-
-  #variablesKey(principal: Principal): string | undefined {
-    if (this.shared) return "";
-    const known = this.#credentialKeys.get(principal);
-    if (known) return known;
-    const values = this.settings.callerVariables.map((name) => principal.variables?.[name]);
-    if (!values.every((value) => typeof value === "string" && value !== "")) return undefined;
-    const key = digest(JSON.stringify([principal.id, values]));
-    this.#credentialKeys.set(principal, key);
-    return key;
   }
 
   #closeInstance(instance: Instance): void {
@@ -311,71 +241,19 @@ export class Upstream implements Source {
     owner: Host | undefined,
     listing: Listing | undefined,
   ): Instance {
-    const options = this.#options;
-    const launch = launchFor(this.settings, principal?.variables);
-    const cookies = new Cookies();
-    const tokens = principal && this.#logins?.tokensOf(principal);
-    const instance: Instance = new Instance({
-      key: `${this.settings.fingerprint.slice(0, 32)}${key}`,
-      open: options.open,
-      settings: () => (key === "" ? this.settings : { ...this.settings, launch }),
-      limits: options.limits,
-      isContested: () => key === "" && options.hasSeveralPrincipals(),
-      idleTimeout: () => {
-        // An isolated server's common instance only lists.
-        if (this.#isIsolated && !owner) return 0;
-        const unused = this.settings.start === "lazy" && instance.usedAt === 0 ? UNUSED_LAZY_MS : undefined;
-        return this.settings.idleTimeout ?? (key === "" ? unused : DEDICATED_IDLE_MS);
-      },
-      env: this.env,
-      cookies,
-      retryAfter: new RetryAfter(),
-      // A login is the gateway's own credential, which a caller with variables must never fall back to.
-      oauth:
-        launch.kind === "remote" && (tokens || !this.settings.callerVariables.length)
-          ? { ...this.#oauth(launch, cookies, () => instance), tokens }
-          : undefined,
-      log: this.log,
-      secrets: options.secrets,
+    return createInstance(this, this.#options, {
+      key,
       principal,
+      tokens: principal && this.#credentials.tokensOf(principal),
       owner,
-      reach: (host) => options.reach(this, host),
       listing,
-      savedListing: () =>
-        key === "" && !options.waitsForLiveLists ? this.#saved.read(options.limits().nesting) : undefined,
-      resetAt: options.closedAt.get(this.name) ?? 0,
-      knownListings: () => this.instances.flatMap((one) => one.listing ?? []),
-      listed: (fresh, isChanged) => {
+      savedListing: () => this.#saved.read(this.#options.limits().nesting),
+      listed: (fresh) => {
         if (key === "") this.#listed = fresh;
         this.#save();
-        if (isChanged) options.listsChanged();
       },
-      dataChanged: () => options.dataChanged(this),
-      stoppedIdle: () => owner && this.#dedicated.remove((one) => one === instance),
+      remove: (instance) => this.#dedicated.remove((one) => one === instance),
     });
-    return instance;
-  }
-
-  #oauth(launch: RemoteLaunch, cookies: Cookies, instance: () => Instance): OAuthServer {
-    const { stateFolder, secrets, dataChanged } = this.#options;
-    const loggedIn = (): void => {
-      for (const one of this.instances) if (one.state !== "stopped") one.launch();
-    };
-    const loginChanged = (): void => {
-      dataChanged(this);
-      if (instance().state === "ready") instance().restart();
-    };
-    return {
-      name: this.name,
-      launch,
-      stateFolder,
-      env: this.env,
-      secrets,
-      cookies,
-      log: this.log,
-      loggedIn,
-      loginChanged,
-    };
   }
 
   #save(): void {

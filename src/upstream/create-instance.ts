@@ -1,0 +1,99 @@
+// Gives an instance what it needs of its server and of the gateway.
+import { launchFor, type RemoteLaunch } from "../config/servers.ts";
+import { Cookies } from "../net/cookies.ts";
+import { RetryAfter } from "../net/retry-after.ts";
+import type { Host, Principal } from "../protocol/call.ts";
+import { Instance } from "./instance.ts";
+import type { Listing } from "./lists/listing.ts";
+import type { OAuthServer, TokenSource } from "./oauth/server.ts";
+import type { UpstreamOptions } from "./options.ts";
+import type { Upstream } from "./upstream.ts";
+
+const DEDICATED_IDLE_MS = 30 * 60_000;
+/** A lazy server that started only to be listed stays this long, in case a call follows. */
+const UNUSED_LAZY_MS = 60_000;
+
+interface Plan {
+  /** Empty for the instance that all share. */
+  key: string;
+  /** Whose variables and login it has. */
+  principal: Principal | undefined;
+  tokens: TokenSource | undefined;
+  /** The one host that it serves. */
+  owner: Host | undefined;
+  /** What it is taken to offer until it has listed. */
+  listing: Listing | undefined;
+  savedListing(): Listing | undefined;
+  listed(fresh: Listing): void;
+  /** Takes it from the server's instances. */
+  remove(instance: Instance): void;
+}
+
+export function createInstance(upstream: Upstream, options: UpstreamOptions, plan: Plan): Instance {
+  const { key, principal, tokens, owner, listing } = plan;
+  const launch = launchFor(upstream.settings, principal?.variables);
+  const cookies = new Cookies();
+  const instance: Instance = new Instance({
+    key: `${upstream.settings.fingerprint.slice(0, 32)}${key}`,
+    open: options.open,
+    settings: () => (key === "" ? upstream.settings : { ...upstream.settings, launch }),
+    limits: options.limits,
+    isContested: () => key === "" && options.hasSeveralPrincipals(),
+    idleTimeout: () => {
+      // An isolated server's common instance only lists.
+      if (upstream.isIsolated && !owner) return 0;
+      const unused = upstream.settings.start === "lazy" && instance.usedAt === 0 ? UNUSED_LAZY_MS : undefined;
+      return upstream.settings.idleTimeout ?? (key === "" ? unused : DEDICATED_IDLE_MS);
+    },
+    env: upstream.env,
+    cookies,
+    retryAfter: new RetryAfter(),
+    // A login is the gateway's own credential, which a caller with variables must never fall back to.
+    oauth:
+      launch.kind === "remote" && (tokens || !upstream.settings.callerVariables.length)
+        ? { ...oauthServer(upstream, options, launch, () => instance), cookies, tokens }
+        : undefined,
+    log: upstream.log,
+    secrets: options.secrets,
+    principal,
+    owner,
+    reach: (host) => options.reach(upstream, host),
+    listing,
+    savedListing: () => (key === "" && !options.waitsForLiveLists ? plan.savedListing() : undefined),
+    resetAt: options.closedAt.get(upstream.name) ?? 0,
+    knownListings: () => upstream.instances.flatMap((one) => one.listing ?? []),
+    listed: (fresh, isChanged) => {
+      plan.listed(fresh);
+      if (isChanged) options.listsChanged();
+    },
+    dataChanged: () => options.dataChanged(upstream),
+    stoppedIdle: () => owner && plan.remove(instance),
+  });
+  return instance;
+}
+
+function oauthServer(
+  upstream: Upstream,
+  options: UpstreamOptions,
+  launch: RemoteLaunch,
+  instance: () => Instance,
+): OAuthServer {
+  const { stateFolder, secrets, dataChanged } = options;
+  const loggedIn = (): void => {
+    for (const one of upstream.instances) if (one.state !== "stopped") one.launch();
+  };
+  const loginChanged = (): void => {
+    dataChanged(upstream);
+    if (instance().state === "ready") instance().restart();
+  };
+  return {
+    name: upstream.name,
+    launch,
+    stateFolder,
+    env: upstream.env,
+    secrets,
+    log: upstream.log,
+    loggedIn,
+    loginChanged,
+  };
+}
