@@ -112,6 +112,8 @@ export interface Reply extends Answer {
   isHostSpecific?: boolean;
   /** Set when the reply stands for a failure of the gateway's own. */
   failure?: GatewayError;
+  /** Set when a result reports that the server itself is out of order, as a REST API's 503 does. */
+  fault?: GatewayError;
   /** On a question: what each layer wants back on the retry. */
   states?: Readonly<Record<string, unknown>>;
   /** On a question: its retry must work only once, across replicas too. */

@@ -268,7 +268,8 @@ export class Instance implements Lease {
   }
 
   #answered(reply: Reply, run: Run): Reply {
-    this.#supervisor.answered(reply.kind === "result");
+    if (reply.fault) this.#supervisor.callFailed(reply.fault);
+    else this.#supervisor.answered(reply.kind === "result" && reply.body.value.isError !== true);
     const { parked } = reply;
     if (!parked) return reply;
     const resume: Parked["resume"] = async (retry) => {

@@ -90,9 +90,9 @@ export class Supervisor {
   }
 
   /** A call was answered, so earlier failures no longer count. */
-  answered(isResult: boolean): void {
+  answered(hasSucceeded: boolean): void {
     this.#failures = 0;
-    if (!this.isFailingCalls || !isResult) return;
+    if (!this.isFailingCalls || !hasSucceeded) return;
     this.isFailingCalls = false;
     this.#hooks.log.info("it takes calls again");
   }

@@ -7,12 +7,12 @@ import type { RemoteLaunch } from "../../config/servers.ts";
 import { formatDuration } from "../../config/units.ts";
 import { type Call, type Principal, type Reply, resultReply } from "../../protocol/call.ts";
 import { cancelledError, GatewayError, messageOf } from "../../protocol/errors.ts";
-import type { Json } from "../../protocol/json.ts";
 import { members } from "../../protocol/raw-json.ts";
 import { resultOf, textBlock } from "../../protocol/results.ts";
 import { createListing, NO_LISTS } from "../lists/listing.ts";
 import type { OpenRun, Run, RunContext } from "../run.ts";
 import type { ListHints, Target } from "../source.ts";
+import { statusFailure } from "../transports/refusals.ts";
 import { incomingReservation, mostResultBytes, resultDropped } from "../transports/transport.ts";
 import type { Operation } from "./api.ts";
 import { ApiClient } from "./client.ts";
@@ -103,7 +103,7 @@ class ApiRun implements Run {
     if (!operation || !this.#api) throw new GatewayError("unknown_method", `Method not found: ${call.method}`);
     this.#calls.begin();
     try {
-      return resultReply(await this.#request(call, operation, this.#api.servers.of(operation)));
+      return await this.#request(call, operation, this.#api.servers.of(operation));
     } catch (error) {
       if (error instanceof ArgumentError) return resultReply(resultOf([textBlock(error.message)], true));
       const { code, message, details } = GatewayError.from(error);
@@ -137,7 +137,7 @@ class ApiRun implements Run {
     return this.#client.close();
   }
 
-  async #request(call: Call, operation: Operation, server: URL): Promise<Json> {
+  async #request(call: Call, operation: Operation, server: URL): Promise<Reply> {
     const text = call.params.members.get("arguments") ?? "{}";
     if (!text.startsWith("{") && text !== "null") throw new ArgumentError("The arguments must be an object");
     const given = members(text === "null" ? "{}" : text);
@@ -153,7 +153,10 @@ class ApiRun implements Run {
     const send = (signal: AbortSignal): ReturnType<ApiClient["send"]> =>
       this.#client.send(request, { ...bounds, signal });
     const response = await this.#bounded(timeout, late, send, call);
-    return toResult(operation.method, response, this.#client.query, ignoredArguments(operation, given.keys()));
+    const result = toResult(operation.method, response, this.#client.query, ignoredArguments(operation, given.keys()));
+    // Any other status is the operation's own answer.
+    const isOutOfOrder = response.status === 401 || response.status >= 500;
+    return { ...resultReply(result), fault: isOutOfOrder ? statusFailure(response.status, "") : undefined };
   }
 
   /** Runs `work` until `ms` pass, the call is cancelled or the run is closed. */
