@@ -1,3 +1,4 @@
+import { BlockList, isIP } from "node:net";
 import querystring from "node:querystring";
 import type { Dispatcher, Response } from "undici";
 import type { z } from "zod";
@@ -31,17 +32,19 @@ export function createHttpClient(env: Env, userAgent: string): HttpClient {
     httpsProxy: proxyUrl(env, "HTTPS_PROXY"),
     noProxy: eitherCase(env, "NO_PROXY"),
   };
-  let dispatcher: Dispatcher | undefined;
+  let proxied: Dispatcher | undefined;
+  let direct: Dispatcher | undefined;
 
   return async (request) => {
-    const { fetch, EnvHttpProxyAgent } = await import("undici");
+    const { fetch, Agent, EnvHttpProxyAgent } = await import("undici");
     // Many proxies allow CONNECT only to port 443, so plain HTTP is forwarded instead.
-    dispatcher ??= new EnvHttpProxyAgent({ ...proxies, proxyTunnel: false });
+    proxied ??= new EnvHttpProxyAgent({ ...proxies, proxyTunnel: false });
+    direct ??= new Agent();
     const { base, headers, json, signal } = request;
     const send = (url: URL): Promise<Response> =>
       fetch(url, {
         redirect: "manual",
-        dispatcher,
+        dispatcher: isInRange(proxies.noProxy, url) ? direct : proxied,
         signal,
         headers: {
           "user-agent": userAgent,
@@ -105,6 +108,17 @@ function proxyUrl(env: Env, name: string): string {
   const url = value === "" || value.includes("://") ? value : `http://${value}`;
   if (url !== "" && !URL.canParse(url)) throw new Error(`${name} must be a URL such as http://proxy.example.com:3128`);
   return url;
+}
+
+/** Whether one of the CIDR ranges in `noProxy` has this address. undici knows only names. */
+function isInRange(noProxy: string, { hostname }: URL): boolean {
+  const host = hostname.replace(/[[\]]/g, "");
+  const [family, most] = isIP(host) === 6 ? (["ipv6", 128] as const) : (["ipv4", 32] as const);
+  const ranges = new BlockList();
+  for (const [, network = "", bits] of noProxy.matchAll(/([\da-f.:]+)\]?\/(\d+)/gi))
+    if (isIP(host) && isIP(network) === isIP(host) && Number(bits) <= most)
+      ranges.addSubnet(network, Number(bits), family);
+  return ranges.check(host, family);
 }
 
 function address({ base, path, query = {} }: Request): URL {

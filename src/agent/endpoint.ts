@@ -8,7 +8,8 @@ export interface Endpoint {
   urlSource: string;
   key: string;
   keySource: string;
-  proxies: { httpProxy: string; httpsProxy: string; noProxy: string };
+  /** Names the proxy and further CAs. */
+  env: Environment;
 }
 
 /** The config comes first: an exported OpenAI key must not replace the key that it gives for another provider. */
@@ -31,22 +32,9 @@ export function resolveEndpoint(settings: AgentSettings, env: Environment): Endp
     throw new Error(`${urlSource} must be an http(s) address with no password, such as http://localhost:11434/v1.`);
   }
 
-  const proxies = {
-    httpProxy: proxyUrl(env, firstSet(env, "http_proxy", "HTTP_PROXY")),
-    httpsProxy: proxyUrl(env, firstSet(env, "https_proxy", "HTTPS_PROXY")),
-    noProxy: env.no_proxy || env.NO_PROXY || "",
-  };
-  return { url, urlSource, key, keySource, proxies };
+  return { url, urlSource, key, keySource, env };
 }
 
 function firstSet(env: Environment, usual: string, other: string): string {
   return !env[usual]?.trim() && env[other] ? other : usual;
-}
-
-function proxyUrl(env: Environment, name: string): string {
-  const value = env[name]?.trim();
-  if (!value) return "";
-  const url = value.includes("://") ? value : `http://${value}`;
-  if (!URL.canParse(url)) throw new Error(`${name} must be an address such as http://proxy.example.com:3128.`);
-  return url;
 }

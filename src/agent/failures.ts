@@ -1,5 +1,6 @@
 import { APIConnectionError, APIError } from "openai";
 import type { AgentSettings } from "../config/agent.ts";
+import { proxiesOf } from "../net/dispatcher.ts";
 import type { Endpoint } from "./endpoint.ts";
 
 const FEWER_TOOLS = "narrow them with `allow` or `deny`, or give the `default` profile `mode: search`";
@@ -14,7 +15,7 @@ export function explain(error: unknown, endpoint: Endpoint, settings: AgentSetti
   const { model } = settings;
   const said = summarise(error, endpoint.key);
   if (error instanceof APIConnectionError) {
-    const proxy = endpoint.proxies.httpProxy || endpoint.proxies.httpsProxy ? ", HTTP(S)_PROXY, NO_PROXY" : "";
+    const proxy = Object.values(proxiesOf(endpoint.env)).some(Boolean) ? ", HTTP(S)_PROXY, NO_PROXY" : "";
     return `Cannot reach ${host} (${said}): check ${endpoint.urlSource}${proxy} and the network.`;
   }
   if (!(error instanceof APIError)) return `The reply from ${host} broke off (${said}): ask again.`;

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import OpenAI, { APIConnectionError, APIError, type ClientOptions } from "openai";
 import type { ChatCompletionCreateParamsStreaming, ChatCompletionMessageParam } from "openai/resources";
-import { EnvHttpProxyAgent, fetch } from "undici";
+import { type Dispatcher, fetch } from "undici";
 import type { AgentSettings } from "../config/agent.ts";
+import { createDispatcher, isInNoProxyRange } from "../net/dispatcher.ts";
+import { secureContext } from "../net/tls.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { explain, retryAfter, summarise, tooManyTools } from "./failures.ts";
 import { isObject } from "./json.ts";
@@ -52,7 +54,7 @@ class CompatibleApi extends OpenAI {
 export class Model {
   readonly #endpoint: Endpoint;
   readonly #settings: AgentSettings;
-  readonly #dispatcher: EnvHttpProxyAgent;
+  readonly #dispatcher: Dispatcher;
   readonly #api: OpenAI;
   readonly #refusedTools = new Set<string>();
   #withoutReasoning: boolean;
@@ -61,8 +63,9 @@ export class Model {
     this.#endpoint = endpoint;
     this.#settings = settings;
     this.#withoutReasoning = TOOLS_NEED_NO_REASONING.test(settings.model);
-    // Many proxies allow CONNECT only to port 443, so plain HTTP is forwarded instead.
-    this.#dispatcher = new EnvHttpProxyAgent({ ...endpoint.proxies, proxyTunnel: false });
+    const { env, url } = endpoint;
+    const isDirect = isInNoProxyRange(env, url.hostname);
+    this.#dispatcher = createDispatcher(env, { isDirect, secureContext: secureContext(env) });
     // The dispatcher needs its own package's `fetch`, whose types differ from those of Node's copy.
     const transport = { fetch, fetchOptions: { dispatcher: this.#dispatcher } } as unknown as ClientOptions;
     this.#api = new CompatibleApi({

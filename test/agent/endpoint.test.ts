@@ -4,7 +4,10 @@ import { connect } from "node:net";
 import { pipeline } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
 import { resolveEndpoint } from "../../src/agent/endpoint.ts";
+import { Model } from "../../src/agent/model.ts";
 import { agentSchema } from "../../src/config/agent.ts";
+import { Lab } from "../fixtures/lab.ts";
+import { certificate, OPENSSL, startSite } from "../remote/site.ts";
 import { says } from "./scripted-model.ts";
 import { setup } from "./setup.ts";
 
@@ -41,7 +44,6 @@ test.each([
   [{ OPENAI_API_KEY: "a" }, { apiKey: "" }, /agent\.apiKey is empty/],
   [{ OPENAI_API_KEY: "sk-…" }, {}, /paste the key again/],
   [{ OPENAI_API_KEY: "a", OPENAI_BASE_URL: "localhost:11434" }, {}, /OPENAI_BASE_URL must be/],
-  [{ OPENAI_API_KEY: "a", HTTPS_PROXY: "http://a b" }, {}, /HTTPS_PROXY must be/],
 ])("the environment %j with the settings %j is refused by name", (env, settings, sentence) => {
   expect(() => resolve(env, settings)).toThrow(sentence);
 });
@@ -54,9 +56,22 @@ test.each(["HTTP_PROXY", "http_proxy"])("an http:// model is reached through %s,
   expect(proxy.tunnels).toEqual([]);
 });
 
-test("a host in NO_PROXY is reached directly", async () => {
+test("a malformed proxy is refused by name", () => {
+  const endpoint = resolve({ OPENAI_API_KEY: "a", HTTPS_PROXY: "http://a b" });
+  expect(() => new Model(endpoint, agentSchema.parse({}))).toThrow("HTTPS_PROXY must be");
+});
+
+test.skipIf(!OPENSSL)("a CA that Node did not see at its start is trusted (needs openssl)", async () => {
+  const lab = new Lab();
+  const { cert, pem } = certificate(lab, "model");
+  const site = await startSite(lab, ({ response }) => says("Hi.")({}, response) ?? true, pem);
+  const { ask } = await setup([], { env: () => ({ OPENAI_BASE_URL: site.origin, NODE_EXTRA_CA_CERTS: cert }) });
+  expect(await ask()).toBe("Hi.");
+});
+
+test.each(["127.0.0.1", "127.0.0.0/8"])("a host in NO_PROXY as %s is reached directly", async (NO_PROXY) => {
   const proxy = await localProxy();
-  const { ask } = await setup([says("Hi.")], { env: () => ({ HTTP_PROXY: proxy.host, NO_PROXY: "127.0.0.1" }) });
+  const { ask } = await setup([says("Hi.")], { env: () => ({ HTTP_PROXY: proxy.host, NO_PROXY }) });
   expect(await ask()).toBe("Hi.");
   expect([...proxy.tunnels, ...proxy.forwarded]).toEqual([]);
 });

@@ -27,13 +27,16 @@ test("search goes through a proxy that is written without a scheme", async () =>
   expect(proxy.requests[0].url.origin).toBe(env.WIKIPEDIA_URL);
 });
 
-test("a host in NO_PROXY is reached directly", async () => {
-  const proxy = await standIn([502, ""]);
-  const settings = { HTTP_PROXY: proxy.url, NO_PROXY: "example.com, 127.0.0.1" };
-  const { answer } = await session(weatherServer, { WTTR: [200, wttrReply()] }, settings);
-  await answer("get_weather", { city: "Mumbai" });
-  expect(proxy.requests).toEqual([]);
-});
+test.each(["127.0.0.1", "fd00::/8,10.0.0.0/99,127.0.0.0/8"])(
+  "a host in NO_PROXY as %s is reached directly",
+  async (entry) => {
+    const proxy = await standIn([502, ""]);
+    const settings = { HTTP_PROXY: proxy.url, NO_PROXY: `example.com, ${entry}` };
+    const { answer } = await session(weatherServer, { WTTR: [200, wttrReply()] }, settings);
+    await answer("get_weather", { city: "Mumbai" });
+    expect(proxy.requests).toEqual([]);
+  },
+);
 
 test("an https provider is tunnelled through HTTPS_PROXY, whose refusal is reported", async () => {
   const [proxy, provider] = [await standIn([502, ""]), await standIn([503, ""])];
