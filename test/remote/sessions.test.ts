@@ -28,11 +28,22 @@ test.each([
 test.each([
   [500, "Session not found"],
   [409, "the browser session crashed"],
+  [400, "Order placed, but the browser session was closed"],
 ])("after %i %s a new session is opened, and only a read is sent again", async (status, body) => {
   const { site, call } = await forgetful(status, body);
   expect(await call()).toContain(`HTTP ${status}`);
   expect([await call(), site.session, site.of("tools/call").length]).toEqual(["done", 2, 2]);
   expect(await (await forgetful(status, body)).call("look")).toBe("done");
+});
+
+test("a server that gave no session cannot have forgotten one, so its call is not sent again", async () => {
+  const lab = new Lab();
+  const site = await startSite(lab, ({ method, verb, response, answer, send }) => {
+    response.removeHeader("mcp-session-id");
+    return method === "tools/call" ? send(404, "Session not found") : verb === "POST" && send(200, answer, JSON_TYPE);
+  });
+  expect(await (await reach(lab, { url: site.url })).call()).toContain("HTTP 404");
+  expect(site.of("tools/call")).toHaveLength(1);
 });
 
 test.each([

@@ -5,15 +5,20 @@ import { GatewayError } from "../../protocol/errors.ts";
 const READ_CHARACTERS = 2000;
 
 const GONE = "not found|not exist|unknown|invalid|no valid|expired|terminated|closed|missing|required|no such|stale";
-const LOST_SESSION = new RegExp(
-  `session.{0,60}(${GONE})|(${GONE}).{0,30}session|no (active )?session|(not|un|expect\\w*|before|re-?|must).{0,12}initiali[sz]`,
+const SESSION_GONE = new RegExp(`session.{0,60}(${GONE})|(${GONE}).{0,30}session|no (active )?session`, "i");
+const UNINITIALISED = /(not|un|expect\w*|before|re-?|must).{0,12}initiali[sz]/i;
+/** "The browser session" or "a checkout session" is a tool's own. */
+const OUR_SESSION = new RegExp(
+  `(^|[^a-z\\s]|\\b(${GONE}|mcp|sse|http|transport|the|this|no|active|valid|find|for))\\s*session`,
   "i",
 );
 
 const isPage = (body: string): boolean => /^\s*</.test(body);
 
+const wordsOf = (body: string): string => body.slice(0, READ_CHARACTERS).replaceAll("_", " ");
+
 export const namesLostSession = (body: string): boolean =>
-  LOST_SESSION.test(body.slice(0, READ_CHARACTERS).replaceAll("_", " "));
+  [SESSION_GONE, UNINITIALISED].some((pattern) => pattern.test(wordsOf(body)));
 
 export function statusFailure(status: number, body: string): GatewayError {
   const excerpt = isPage(body) ? "" : body.replace(/\s+/g, " ").trim();
@@ -35,11 +40,12 @@ export function statusFailure(status: number, body: string): GatewayError {
  * The specification has 404 for it, but servers use any status.
  */
 export function lostSession(status: number, body: string, hasSessionId: boolean): GatewayError | undefined {
-  const isNamed = namesLostSession(body);
-  const isMentioned = isNamed || (!isPage(body) && /session|initiali[sz]/i.test(body.slice(0, READ_CHARACTERS)));
+  const words = wordsOf(body);
+  const isMentioned = namesLostSession(body) || (!isPage(body) && /session|initiali[sz]/i.test(words));
   if (status === 429 || !(isMentioned || (status === 404 && hasSessionId))) return undefined;
   // A 5xx, or a vague word, may come from a tool that has run and has sessions of its own.
-  const wasTurnedAway = status === 404 || (status < 500 && isNamed) || (status === 400 && /session/i.test(body));
+  const isOurs = hasSessionId && OUR_SESSION.test(words) && (status === 400 || SESSION_GONE.test(words));
+  const wasTurnedAway = (status === 404 && hasSessionId) || (status < 500 && (isOurs || UNINITIALISED.test(words)));
   if (wasTurnedAway) return new GatewayError("unavailable", "it has forgotten the session", { delivery: "unsent" });
   const why = `${statusFailure(status, body).message}; a new session is opened`;
   return new GatewayError("unavailable", why, { delivery: "unknown", httpStatus: status });
