@@ -16,6 +16,7 @@ beforeAll(async () => {
       plain: lab.puppet("plain", { tools: ["refresh", "act"] }),
     },
     profiles: { strict: { deny: ["a__refresh", "a__both"] }, lean: { mode: "search" } },
+    rules: [{ tools: ["a__refresh"], when: "has(args.all)", action: "deny", message: "Not all." }],
     auth: { keys: { ann: { key: "ann-key" }, bob: { key: "bob-key" } } },
   });
 });
@@ -36,6 +37,10 @@ test.each(["legacy", "modern"])(
 test("a tool that a profile forbids is not reached by its own name, nor is its namesake", async () => {
   const host = await connect("strict");
   for (const name of ["refresh", "both"]) expect((await host.call(name)).error.message).toContain("Unknown tool");
+});
+
+test("a rule sees the full name of a tool that an app calls by its own", async () => {
+  expect((await (await connect()).call("refresh", { all: true })).text).toContain("Not all.");
 });
 
 test("in search mode an app reaches its own tool, and a model does not", async () => {

@@ -25,7 +25,7 @@ describe("the merged list", () => {
   const of = (prefix) => tools.map(({ name }) => name).filter((name) => name.startsWith(prefix));
 
   beforeAll(async () => {
-    const broken = [null, { title: "nameless" }, tool("bad", { inputSchema: [] }), tool("p1", { title: "twin" })];
+    const broken = [null, { title: "nameless" }, tool("bad", { inputSchema: "none" }), tool("p1", { title: "twin" })];
     const servers = {
       paged: lab.puppet("paged", { tools: ["p1", ...broken, rich, "p2"], pageSize: 2, instructions: "Turn pages." }),
       loop: lab.puppet("loop", { era: "modern", cursor: "looping" }),
