@@ -113,6 +113,25 @@ test("a redirect to another origin, in a loop, or after a call may have run is n
   expect([site.of("tools/call").length, other.visits.length]).toEqual([1, 0]);
 });
 
+test("a passing redirect to a page is named, and later calls go to the server again", async () => {
+  const lab = new Lab();
+  const site = await startSite(lab, ({ path, method, send }) => {
+    if (path === "/signin") return send(200, "<h1>Sign in</h1>", { "content-type": "text/html" });
+    return method === "tools/call" && site.of(method).length === 1 && send(307, "", { location: "/signin" });
+  });
+  const { call } = await reach(lab, { url: site.url });
+  expect([await call(), await call()]).toEqual([expect.stringContaining(`${site.origin}/signin`), "done"]);
+});
+
+test("an answer may begin with a byte order mark", async () => {
+  const lab = new Lab();
+  const site = await startSite(
+    lab,
+    ({ method, answer, send }) => method === "tools/call" && send(200, `\ufeff${answer}`),
+  );
+  expect(await (await reach(lab, { url: site.url })).call()).toBe("done");
+});
+
 test("a WebSocket follows a redirect within the origin, with the cookie that it set", async () => {
   const lab = new Lab();
   const [site, upgrades] = [await startSite(lab), []];

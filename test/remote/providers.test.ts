@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { Cookies } from "../../src/net/cookies.ts";
 import { Secrets } from "../../src/secrets.ts";
 import { discover } from "../../src/upstream/oauth/discovery.ts";
-import { knock } from "../../src/upstream/oauth/knock.ts";
+import { firstRefusal, knock } from "../../src/upstream/oauth/knock.ts";
 import { begin } from "../../src/upstream/oauth/provider.ts";
 import { changeLogin, loginFile, removeLogin } from "../../src/upstream/oauth/saved-login.ts";
 import { Lab, until } from "../fixtures/lab.ts";
@@ -212,4 +212,20 @@ test("a server may name its provider's metadata in place of the provider", async
 test("params cannot replace what makes a login safe", () => {
   const oauth = { params: { code_challenge_method: "plain" } };
   expect(() => new Lab().load({ servers: { s: { url: "https://mcp.example.com", oauth } } })).toThrow("cannot set");
+});
+
+test.each(["initialize", "tools/list"])("a challenge that only %s gets is found", async (challenged) => {
+  const { site, server } = await setUp();
+  site.isOpen = true;
+  site.quirk = ({ method, send }) =>
+    method === challenged && send(401, "", { "www-authenticate": 'Bearer scope="late"' });
+  expect((await discover(server, await firstRefusal(server))).scope).toBe("late");
+});
+
+test("a server that sends strangers to a sign-in page is logged in to by its metadata, or else the page is named", async () => {
+  const { site, server } = await setUp();
+  site.quirk = ({ path, send }) => path === "/mcp" && send(302, "", { location: "http://localhost:1/signin" });
+  expect((await discover(server, await firstRefusal(server))).provider.issuer).toBe(site.origin);
+  site.documents = {};
+  await expect(firstRefusal(server)).rejects.toThrow("localhost:1/signin");
 });

@@ -55,7 +55,8 @@ export function likelyFix(
     tls_files: "`tls` takes PEM files, and a key that belongs to the certificate and has no passphrase",
     not_tls: "it does not speak TLS; try http:// in `url`",
     http_status: statusFix(httpStatus, remote, name),
-    redirected: "if that is the server's address, put it in `url`; if it is a sign-in page, put a token in `headers`",
+    redirected:
+      "if that is the server's address, put it in `url`; if it is a sign-in page, try `switchboard login`, or put a token in `headers`",
     rate_limited: "try again later; if it happens often, `cache` and `auth.rateLimit` send it fewer calls",
     bad_encoding: "ask for plain answers, with `Accept-Encoding: identity` in `headers`",
     other_origin: "put that origin in `url`, or have its operator set the server's public address",

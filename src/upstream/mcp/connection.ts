@@ -169,7 +169,8 @@ export class Connection {
     // Saves a failed parse, which is slow, for each line of a flood of plain text.
     if (!text.includes("{")) return void this.#options.output(text);
     try {
-      const parsed = parseMessage(text);
+      // .NET and PowerShell may begin with a byte order mark.
+      const parsed = parseMessage(text[0] === "\ufeff" ? text.slice(1) : text);
       if (!Array.isArray(parsed) && parsed.kind === "invalid" && parsed.error.code === "too_large") {
         const error = new GatewayError("limit", `its reply ${TOO_HEAVY}`);
         return void this.#dropped(text.slice(0, 200), text.slice(-200), error, via);

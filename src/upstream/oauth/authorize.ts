@@ -1,16 +1,12 @@
 import { type Stats, unwatchFile, watchFile } from "node:fs";
-import { lazy } from "../../async/lazy.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { type Challenge, saveChallenge } from "./challenge.ts";
-import { knock } from "./knock.ts";
+import { knock, publishesOAuth } from "./knock.ts";
 import { replaceTokens } from "./refresh.ts";
 import { loginFile, readLogin, type Tokens } from "./saved-login.ts";
 import { commandFor, type OAuthServer } from "./server.ts";
 
 const POLL_MS = 250;
-
-// The SDK's client opens up to 80 files at once.
-const loadDiscovery = lazy(() => import("./discovery.ts"), 128);
 
 /** By login and refused token, so that calls which are refused together share one renewal. */
 const renewals = new Map<string, Promise<string>>();
@@ -46,7 +42,7 @@ async function renew(server: OAuthServer, refused: string | undefined, challenge
   saveChallenge(server, challenge);
   if (login) throw loginEnded(server);
   awaitLogin(server);
-  if (challenge.resourceMetadata || (await offersOAuth(server)))
+  if (challenge.resourceMetadata || server.launch.oauth || (await publishesOAuth(server, await knock(server))))
     throw new GatewayError("unavailable", `it needs a login; run ${commandFor(server)}`, { reason: "login_needed" });
   const advice = `put a valid token in its \`headers\`, or try ${commandFor(server)}`;
   throw new GatewayError("unavailable", `it answered HTTP 401 and offers no OAuth metadata; ${advice}`, {
@@ -59,16 +55,6 @@ export function loginEnded(server: OAuthServer, known?: Error): Error {
   awaitLogin(server);
   const why = `its login is no longer valid; run ${commandFor(server)}`;
   return known ?? new GatewayError("unavailable", why, { reason: "login_needed" });
-}
-
-async function offersOAuth(server: OAuthServer): Promise<boolean> {
-  if (server.launch.oauth) return true;
-  const { discover } = await loadDiscovery();
-  // A server with no OAuth may answer the well-known paths with anything at all.
-  return discover(server, await knock(server)).then(
-    (offer) => offer?.isGuessed === false,
-    () => false,
-  );
 }
 
 function awaitLogin(server: OAuthServer): void {

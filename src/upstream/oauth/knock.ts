@@ -1,9 +1,13 @@
 // Requests that do nothing, sent to a server for the status and the challenge that they get.
+import { lazy } from "../../async/lazy.ts";
 import { networkReason } from "../../net/reasons.ts";
 import { PRODUCT } from "../../product.ts";
 import { LATEST_LEGACY_VERSION } from "../../protocol/eras.ts";
 import { challengeOf } from "./challenge.ts";
 import { fetchFor, type OAuthServer } from "./server.ts";
+
+// The SDK's client opens up to 80 files at once.
+const loadDiscovery = lazy(() => import("./discovery.ts"), 128);
 
 const OPENING = { protocolVersion: LATEST_LEGACY_VERSION, capabilities: {}, clientInfo: PRODUCT };
 
@@ -40,12 +44,21 @@ async function knockInSession(server: OAuthServer, token?: string): Promise<Resp
   return listed;
 }
 
+/** Whether a server has metadata for a login. One with no OAuth may answer the well-known paths with anything at all. */
+export async function publishesOAuth(server: OAuthServer, refusal: Response): Promise<boolean> {
+  const { discover } = await loadDiscovery();
+  return discover(server, refusal).then(
+    (offer) => offer?.isGuessed === false,
+    () => false,
+  );
+}
+
 /** The server's answer to a stranger. Some challenge only a later request. */
 export async function firstRefusal(server: OAuthServer): Promise<Response> {
-  const response = await knock(server).catch((error) => {
-    // A server behind a sign-in page sends strangers there, and the config then says all that is needed.
-    if (server.launch.oauth?.tokenUrl && networkReason(error) === "redirected")
-      return new Response(null, { status: 401 });
+  const response = await knock(server).catch(async (error) => {
+    // A server behind a sign-in page sends strangers there. The config or its metadata then says all that is needed.
+    const refusal = new Response(null, { status: 401 });
+    if (networkReason(error) === "redirected" && (await publishesOAuth(server, refusal))) return refusal;
     throw error;
   });
   if (response.status === 401 || challengeOf(response).resourceMetadata) return response;

@@ -32,6 +32,8 @@ interface Errand {
   request: HttpRequest;
   handler: ResponseHandler;
   redirects: number;
+  /** Of the last redirect that it followed. */
+  redirectStatus?: number;
   isRenewed: boolean;
   isAbandoned: boolean;
   abandon?(): void;
@@ -117,6 +119,16 @@ export class HttpClient {
     if (token) headers.authorization = `Bearer ${token}`;
     let isSuperseded = false;
     const start: ResponseHandler["start"] = (status, received) => {
+      if (status < 300 && errand.redirectStatus) {
+        // A sign-in or maintenance page.
+        if (status === 200 && /^text\/html/i.test(received["content-type"] ?? "")) {
+          isSuperseded = true;
+          fail(errand, redirectFailure(errand.redirectStatus, url, url));
+          return IGNORED;
+        }
+        // Only an address that answers is kept. The optional stream may be sent anywhere, which says nothing of where to post.
+        if (!request.url && !request.isAside) this.url = url;
+      }
       if (status < 300) return handler.start(status, received);
       if (!request.isAside) this.pause.note(status, received["retry-after"]);
       if (status === 401 || status === 403) return this.#challenged(errand, url, token, status, received);
@@ -126,8 +138,7 @@ export class HttpClient {
       // A 302 or 303 may come after the server has acted, and another origin must not get this one's credentials.
       const mayRepeat = !request.mayWrite || (status !== 302 && status !== 303);
       if (target.origin === url.origin && mayRepeat && ++errand.redirects <= MOST_REDIRECTS) {
-        // The optional stream may be sent anywhere, which says nothing of where to post.
-        if (url === this.url && !request.isAside) this.url = target;
+        errand.redirectStatus = status;
         this.#send(errand, target, token);
       } else fail(errand, redirectFailure(status, url, target));
       return IGNORED;
