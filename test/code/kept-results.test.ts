@@ -27,8 +27,10 @@ async function readAll(host, id, limit) {
 
 beforeAll(async () => {
   const act = { name: "act", inputSchema: { type: "object" }, outputSchema: { type: "object" } };
+  const result = { content: [{ type: "text", text: JSON_TEXT }] };
+  const answers = { "tasks/get": { taskId: "t", status: "completed", result } };
   gateway = await lab.start({
-    servers: { a: { ...lab.puppet("a", { tools: [act, "read_result"] }), prefix: false } },
+    servers: { a: { ...lab.puppet("a", { era: "modern", tools: [act, "read_result"], answers }), prefix: false } },
     profiles: { default: { maxResult: "1KB" }, whole: {}, find: { mode: "search", maxResult: "1KB" } },
     auth: keysFor(["ann", "bob"]),
     limits: { keptSize: "200KB" },
@@ -75,6 +77,27 @@ test("text blocks are joined, other structured content follows, and the rest of 
   expect(Buffer.byteLength(textOf(reply))).toBeLessThanOrEqual(1024);
   expect(textOf(reply)).toMatch(/one\ntwo\n.*400 items/s);
   expect(await readAll(bob, keptAs(reply).id, 1024)).toBe(`one\ntwo\n${JSON_TEXT}`);
+});
+
+test("an embedded resource's text counts, and is kept unless it is small", async () => {
+  const embedded = (text) => ({ type: "resource", resource: { uri: "file:///a.json", text } });
+  const file = await bob.call("act", saying({ content: [{ type: "text", text: "Read." }, embedded(JSON_TEXT)] }));
+  expect(Buffer.byteLength(textOf(file))).toBeLessThanOrEqual(1024);
+  expect(file.result.content).toMatchObject([{ type: "text" }, { text: expect.stringContaining("/a.json") }]);
+  expect(await readAll(bob, keptAs(file).id, 1024)).toBe(`Read.\n${JSON_TEXT}`);
+  const note = await bob.call("act", saying({ content: [{ type: "text", text: JSON_TEXT }, embedded("small")] }));
+  expect(note.result.content[1].resource.text).toBe("small");
+});
+
+test("the limit holds for a task's result", async () => {
+  const host = await gateway.host("modern", {
+    ...as("bob"),
+    capabilities: { extensions: { "io.modelcontextprotocol/tasks": {} } },
+  });
+  const { taskId } = (await host.call("act", saying({ resultType: "task", taskId: "t", status: "working" }))).result;
+  const done = (await host.request("tasks/get", { taskId })).result;
+  expect(Buffer.byteLength(textOf(done))).toBeLessThanOrEqual(1024);
+  expect(await readAll(host, keptAs(done).id, 1024)).toBe(JSON_TEXT);
 });
 
 test("the limit holds through call_tool", async () => {

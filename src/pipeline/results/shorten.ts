@@ -1,5 +1,5 @@
 // Makes a large result fit in `maxResult`.
-import { Json, quote } from "../../protocol/json.ts";
+import { dig, Json, quote } from "../../protocol/json.ts";
 import { canonical, elements, nestsDeeperThan, oneLine } from "../../protocol/raw-json.ts";
 import { blocksOf, isRemark, remarkBlock, saidIn, textBlock, textOf } from "../../protocol/results.ts";
 import { isTooHeavy } from "../../protocol/weight.ts";
@@ -76,17 +76,38 @@ function rebuilt(result: Json, room: number, text?: string): Json {
   return result.with({ content: `[${blocks.join(",")}]` });
 }
 
+/** The text of an embedded resource, which a model reads like any other. An app's page is for the host alone. */
+function embeddedText(block: unknown): string {
+  const [uri, text] = [dig(block, "resource", "uri"), dig(block, "resource", "text")];
+  return typeof text === "string" && !String(uri).startsWith("ui:") ? text : "";
+}
+
+/** Makes text blocks of a result's embedded texts, so that they can be kept. */
+function unembedded(result: Json): Json {
+  const values = blocksOf(result);
+  const blocks = elements(result.members.get("content") ?? "[]").flatMap((block, at) => {
+    const text = embeddedText(values[at]);
+    return text
+      ? [textBlock(text), remarkBlock(`It includes the text of ${dig(values[at], "resource", "uri")}`)]
+      : block;
+  });
+  return result.with({ content: `[${blocks.join(",")}]` });
+}
+
 /** Gives a result within `limit` bytes. `keep` takes what does not fit, and gives its id if there is room for it. */
 export async function shorten(
   result: Json,
   limit: number,
   keep: (bytes: Buffer) => Promise<string | undefined>,
 ): Promise<Json> {
-  const dataSize = bytesOf(saidIn(result)) + bytesOf(structuredIn(result));
+  const embeddedSize = blocksOf(result).reduce((sum: number, block) => sum + bytesOf(embeddedText(block)), 0);
+  const dataSize = bytesOf(saidIn(result)) + bytesOf(structuredIn(result)) + embeddedSize;
   const remarksSize = remarksIn(result).reduce((sum, remark) => sum + bytesOf(remark) + 1, 0);
   if (dataSize + remarksSize <= limit) return result;
   // A script's log is cut before its answer is.
   if (dataSize <= limit) return rebuilt(result, limit - dataSize);
+  // Small embedded texts stay where they are.
+  if (embeddedSize > limit / 4) return shorten(unembedded(result), limit, keep);
 
   const content = contentOf(result);
   // Not from Node's pool, whose slabs a small result would keep alive.
@@ -96,7 +117,7 @@ export async function shorten(
     ? `This result has ${bytes.length} bytes, too many to show. It is kept for an hour: call read_result with id "${id}" and a query, find or offset.\n`
     : `This result has ${bytes.length} bytes, too many to show or to keep (limits.keptSize). Ask the tool for less.\n`;
   const remarksRoom = Math.min(remarksSize, Math.floor(limit / 4));
-  const room = limit - remarksRoom - bytesOf(notice);
+  const room = limit - embeddedSize - remarksRoom - bytesOf(notice);
   const text = notice + preview(content, Math.min(room, LONGEST_PREVIEW));
   const meta = result.object("_meta") ?? Json.empty;
   return rebuilt(result, remarksRoom, text).with({
