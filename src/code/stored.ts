@@ -1,4 +1,5 @@
 // A server whose tools are the config's scripts.
+import { AjvJsonSchemaValidator } from "@modelcontextprotocol/server/validators/ajv";
 import { WaitGroup } from "../async/wait-group.ts";
 import type { ScriptEntry } from "../config/code-schema.ts";
 import type { Call, Principal, Reply } from "../protocol/call.ts";
@@ -11,18 +12,36 @@ import type { Target } from "../upstream/source.ts";
 import type { ScriptRun } from "./script-run.ts";
 import type { Scripts } from "./scripts.ts";
 
-function definitionOf(name: string, { description, input, readOnly }: ScriptEntry, nesting: number): Definition {
+const LONGEST_MISTAKE = 1000;
+
+interface StoredScript extends ScriptEntry {
+  definition: Definition;
+  /** What is wrong with these arguments, if anything. */
+  mistakeIn(args: Json): string | undefined;
+}
+
+function prepare(name: string, entry: ScriptEntry, nesting: number): StoredScript {
+  const { description, input, readOnly } = entry;
   const annotations = readOnly ? { readOnlyHint: true } : undefined;
   try {
     const tool = Json.of({ name, description, inputSchema: input, annotations });
-    return define("tools", tool, { isLegacy: false, needsHeaders: false, nesting });
+    const definition = define("tools", tool, { isLegacy: false, needsHeaders: false, nesting });
+    // A validator remembers schemas by `$id`, so each script has its own.
+    const validate = new AjvJsonSchemaValidator().getValidator(input);
+    const mistakeIn = ({ value }: Json): string | undefined =>
+      validate(value)
+        .errorMessage?.slice(0, LONGEST_MISTAKE)
+        .replace(/(?<=^|, )data/g, "args");
+    return { ...entry, definition, mistakeIn };
   } catch (error) {
     throw new GatewayError("unavailable", `the script ${name} has an invalid input: ${messageOf(error)}`);
   }
 }
 
 export function openScripts(scripts: Scripts, entries: Record<string, ScriptEntry>, context: RunContext): Run {
-  const tools = Object.entries(entries).map(([name, entry]) => definitionOf(name, entry, context.limits().nesting));
+  const { nesting } = context.limits();
+  const stored = new Map(Object.entries(entries).map(([name, entry]) => [name, prepare(name, entry, nesting)]));
+  const tools = [...stored.values()].map(({ definition }) => definition);
   context.publish(createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools }));
   const running = new Map<ScriptRun, Principal>();
   const inFlight = new WaitGroup();
@@ -34,12 +53,11 @@ export function openScripts(scripts: Scripts, entries: Record<string, ScriptEntr
   });
 
   function call(call: Call, { tool }: Target): Promise<Reply> {
-    const entry = tool && entries[tool.definition.id];
+    const entry = tool && stored.get(tool.definition.id);
     if (!entry) throw new GatewayError("unknown_method", "it has only tools");
     const args = call.params.object("arguments") ?? Json.empty;
-    const { required } = entry.input;
-    const missing = Array.isArray(required) ? required.filter((name) => !Object.hasOwn(args.value, name)) : [];
-    if (missing.length > 0) throw new GatewayError("refused", `${tool.definition.id} needs ${missing.join(" and ")}`);
+    const mistake = entry.mistakeIn(args);
+    if (mistake) throw new GatewayError("refused", `${tool.definition.id} did not run: ${mistake}`);
     const reply = scripts.run(call, {
       code: entry.code ?? "",
       args: args.text,

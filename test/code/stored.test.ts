@@ -44,7 +44,8 @@ test("a stored script is listed with its schema as written, and gets its argumen
   const annotations = { readOnlyHint: true };
   expect(tools[0]).toEqual({ name: "team__greet", description: "Greets.", inputSchema: input, annotations });
   expect(answerOf(await host.call("team__greet", { n: 2 }))).toBe("n is 2");
-  expect(failureOf(await host.call("team__greet"))).toBe("team: greet needs n");
+  expect(failureOf(await host.call("team__greet"))).toMatch(/greet did not run: args must have .* 'n'/);
+  expect(failureOf(await host.call("team__greet", { n: 0 }))).toMatch(/args\/n must be >= 1/);
 });
 
 test("it reaches what it uses and no more, whatever the profile shows, and rules apply", async () => {
