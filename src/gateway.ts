@@ -37,6 +37,7 @@ import type { Results } from "./pipeline/results/results.ts";
 import type { Approvals } from "./pipeline/rules/approvals.ts";
 import { Signer } from "./pipeline/signer.ts";
 import type { Stage } from "./pipeline/stage.ts";
+import { ANONYMOUS, type Principal } from "./protocol/call.ts";
 import { buildRuntime, type Runtime, runnable } from "./runtime.ts";
 import { Secrets } from "./secrets.ts";
 import { memoryStore } from "./store/memory.ts";
@@ -181,6 +182,11 @@ export class Switchboard implements Core {
 
   async approvals(): Promise<Approvals | undefined> {
     return this.#hasAsked ? new (await loadRules()).Approvals(this) : undefined;
+  }
+
+  /** What the running config makes of a principal that an earlier one let in. Nothing, if it is no longer welcome. */
+  renew(principal: Principal): Principal | undefined {
+    return principal === ANONYMOUS ? principal : this.#authenticator?.renew(principal);
   }
 
   /** Begins to gather what the admin API reports. */

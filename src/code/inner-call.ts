@@ -3,7 +3,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Cancellation } from "../async/cancellation.ts";
 import { Reservation } from "../memory/budget.ts";
 import { heapFor } from "../memory/heap.ts";
-import { type Call, type Client, type InnerCall, isComplete, isQuestion, type Reply } from "../protocol/call.ts";
+import {
+  type Call,
+  type Caller,
+  type Client,
+  type InnerCall,
+  isComplete,
+  isQuestion,
+  type Reply,
+} from "../protocol/call.ts";
 import { TASKS_EXTENSION } from "../protocol/eras.ts";
 import { cancelledError, GatewayError } from "../protocol/errors.ts";
 import { dig, isObject, Json, quote } from "../protocol/json.ts";
@@ -14,10 +22,13 @@ import { isTooHeavy, messageTooHeavy, noRoomForMessage, REQUEST_COPIES, weigh } 
 import type { Answers } from "./questions.ts";
 
 /** What an inner call needs of its script. */
-export interface Origin extends Pick<InnerCall, "caller" | "readOnlyHold" | "notify"> {
+export interface Origin extends Pick<InnerCall, "readOnlyHold" | "notify"> {
+  /** Throws if the caller is no longer welcome. */
+  caller(): Caller;
   /** The request that the script serves now: the first, or the latest retry. */
   current(): Call;
   ask(requests: Json, withdrawn: Reply["withdrawn"]): Promise<Answers>;
+  isStored: boolean;
   nesting: number;
 }
 
@@ -45,11 +56,12 @@ async function answersTo({ body, withdrawn }: Reply, origin: Origin): Promise<An
 }
 
 async function finalReply(first: Json, origin: Origin, cancellation: Cancellation): Promise<Reply> {
-  const { caller, readOnlyHold, notify } = origin;
+  const { readOnlyHold, notify } = origin;
   let retry: Pick<InnerCall, "params" | "refusals"> = { params: first };
   for (let round = 0; round < MOST_ROUNDS; round++) {
     if (cancellation.cancelled) throw cancelledError();
     const { context, client } = origin.current();
+    const caller = origin.caller();
     const call = { method: "tools/call", caller, client: withoutTasks(client), cancellation, notify, readOnlyHold };
     const reply = await context.call({ ...call, ...retry });
     if (!isQuestion(reply) || cancellation.cancelled) return reply;
@@ -79,7 +91,7 @@ export async function innerCall(
   cancellation: Cancellation,
 ): Promise<{ isFailure: boolean; text: string }> {
   const weight = weigh(args, REQUEST_COPIES);
-  const memory = new Reservation(heapFor(weight), origin.caller.principal.id);
+  const memory = new Reservation(heapFor(weight), origin.current().caller.principal.id);
   try {
     if (nestsDeeperThan(args, origin.nesting)) throw new Error("its arguments are nested deeper than limits.nesting");
     if (isTooHeavy(args)) throw messageTooHeavy();
@@ -92,7 +104,7 @@ export async function innerCall(
     // Drops the call, if it is parked at a question that the host cannot be asked.
     cancellation.cancel();
     const { code, message } = GatewayError.from(thrown);
-    const hint = origin.caller.uses ? "; is it in the script's `uses`?" : "; find the exact name with search_tools";
+    const hint = origin.isStored ? "; is it in the script's `uses`?" : "; find the exact name with search_tools";
     const why = message.slice(0, LONGEST_ERROR).toWellFormed() + (code === "invalid_params" ? hint : "");
     return { isFailure: true, text: `${name}: ${why}` };
   } finally {

@@ -16,10 +16,24 @@ export interface Program {
   result?: Uint8Array;
 }
 
+export interface WorkerData {
+  /** The compiled WebAssembly module, which threads share. */
+  engine: object;
+  /** In shared memory: the length of the results that are posted to the worker, and that it has not yet taken. */
+  backlog: Int32Array;
+}
+
+export interface Settlement {
+  script: number;
+  call: number;
+  isFailure: boolean;
+  text: string;
+}
+
 /** A worker runs one outermost script at a time, beside the stored scripts that it calls. Each has its number. */
 export type ToWorker =
   | { type: "start"; script: number; program: Program; limits?: WorkerLimits }
-  | { type: "settle"; script: number; call: number; isFailure: boolean; text: string }
+  | ({ type: "settle" } & Settlement)
   | { type: "abandon"; script: number };
 
 export type WorkerLimit = "scriptMemory" | "scriptCalls" | "requestSize" | "resultSize";

@@ -14,7 +14,8 @@ export interface RunOptions {
   limits: Limits;
   /** Whether the thread is this script's, rather than that of a script which called it. */
   isOutermost: boolean;
-  caller: Caller;
+  isStored: boolean;
+  caller(): Caller;
   readOnlyHold: string | undefined;
   /** Told of each request that the script serves, which its calls will have as their parent. */
   serves(call: Call): void;
@@ -38,13 +39,14 @@ export class ScriptRun {
   #outcome: Outcome | undefined;
 
   constructor(call: Call, program: Program, options: RunOptions) {
-    const { thread, limits, isOutermost, caller, readOnlyHold } = options;
+    const { thread, limits, isOutermost, isStored, caller, readOnlyHold } = options;
     this.#options = options;
     this.#call = call;
     this.ended = new Promise((resolve) => {
       this.#markEnded = resolve;
     });
     this.#origin = {
+      isStored,
       caller,
       readOnlyHold,
       nesting: limits.nesting,
@@ -102,7 +104,7 @@ export class ScriptRun {
     this.#openCalls.delete(cancellation);
     if (this.#outcome) return;
     made.state = settled.isFailure ? "failed" : "ok";
-    this.#options.thread.post({ type: "settle", script: this.#script, call: request.call, ...settled });
+    this.#options.thread.settle({ script: this.#script, call: request.call, ...settled });
   }
 
   #end(outcome: Outcome): void {
@@ -120,7 +122,9 @@ export class ScriptRun {
     this.#waiter = undefined;
     if (this.#outcome) {
       const result = report(this.#outcome, this.#log, this.#calls);
-      waiter.resolve({ ...resultReply(result), isHostSpecific: this.#hasAsked });
+      // An inner script may have failed for its outer one's limits, so no identical call may share its failure.
+      const isHostSpecific = this.#hasAsked || (!this.#options.isOutermost && "failure" in this.#outcome);
+      waiter.resolve({ ...resultReply(result), isHostSpecific });
       return;
     }
     this.#hasAsked = true;

@@ -1,6 +1,6 @@
 import { Deadline } from "../async/deadline.ts";
 import type { Config } from "../config/load.ts";
-import type { Call, CallContext, Reply } from "../protocol/call.ts";
+import type { Call, CallContext, Caller, Principal, Reply } from "../protocol/call.ts";
 import { cancelledError, GatewayError } from "../protocol/errors.ts";
 import type { Program } from "./messages.ts";
 import { ScriptRun } from "./script-run.ts";
@@ -23,17 +23,22 @@ interface Nest {
   run: ScriptRun;
 }
 
+interface Gateway {
+  readonly config: Config;
+  renew(principal: Principal): Principal | undefined;
+}
+
 const DEEPEST_STORED_SCRIPT = 4;
 const LONGEST_CODE = 2 ** 20;
 
 /** Runs a gateway's scripts: a model's, the config's, and queries over kept results. */
 export class Scripts {
-  #gateway: { readonly config: Config };
+  #gateway: Gateway;
   #threads: Threads;
   /** By the requests that scripts serve, so that a stored script finds the one that called it. */
   #nests = new WeakMap<CallContext, Nest>();
 
-  constructor(gateway: { readonly config: Config }) {
+  constructor(gateway: Gateway) {
     this.#gateway = gateway;
     this.#threads = new Threads(() => gateway.config);
   }
@@ -49,6 +54,7 @@ export class Scripts {
     if (depth > DEEPEST_STORED_SCRIPT)
       throw new GatewayError("limit", `stored scripts nest more than ${DEEPEST_STORED_SCRIPT} deep`);
     if (call.cancellation.cancelled) throw cancelledError();
+    const { config } = this.#gateway;
     const owner = call.caller.principal.id;
     const thread = outer?.thread ?? (await this.#threads.acquire(owner, call.cancellation));
     const { limits } = this.#gateway.config;
@@ -56,7 +62,8 @@ export class Scripts {
       thread,
       limits,
       isOutermost: !outer,
-      caller: uses ? { ...call.caller, uses } : call.caller,
+      isStored: uses !== undefined,
+      caller: () => this.#present({ ...call.caller, uses }, config),
       readOnlyHold: call.readOnlyHold ?? readOnlyHold,
       serves: ({ context }) => this.#nests.set(context, { thread, depth, run }),
     });
@@ -74,5 +81,14 @@ export class Scripts {
 
   close(): Promise<void> {
     return this.#threads.close();
+  }
+
+  /** A script can outlast the config that let its caller in, but not the caller's rights, limits or variables. */
+  #present(caller: Caller, admittedBy: Config): Caller {
+    if (this.#gateway.config === admittedBy) return caller;
+    const principal = this.#gateway.renew(caller.principal);
+    if (!principal)
+      throw new GatewayError("denied", "Not called: the caller's access has changed since the script began.");
+    return { ...caller, principal };
   }
 }

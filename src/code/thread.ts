@@ -6,7 +6,16 @@ import type { Limits } from "../config/schema.ts";
 import { formatDuration, formatSize } from "../config/units.ts";
 import { PACKAGE_ROOT } from "../product.ts";
 import { MOST_MESSAGE_BYTES } from "../protocol/weight.ts";
-import type { FromScript, FromWorker, Outcome, Program, ToWorker, WorkerLimit } from "./messages.ts";
+import type {
+  FromScript,
+  FromWorker,
+  Outcome,
+  Program,
+  Settlement,
+  ToWorker,
+  WorkerData,
+  WorkerLimit,
+} from "./messages.ts";
 
 /** The command is bundled, so this file's own place says nothing of the worker's. */
 const WORKER_FILE = join(PACKAGE_ROOT, "dist", "src", "code", "worker", "main.js");
@@ -28,20 +37,22 @@ export class Thread {
   /** Whether it may take another outermost script. */
   isReusable = true;
   #worker: Worker;
+  #backlog: Int32Array;
   #listeners = new Map<number, (message: FromScript) => void>();
   #lastScript = 0;
   #limits: Limits | undefined;
   #watchdog: NodeJS.Timeout | undefined;
 
-  /** `engine` is the compiled WebAssembly module, which threads share. */
   static async start(engine: object): Promise<Thread> {
+    const workerData: WorkerData = { engine, backlog: new Int32Array(new SharedArrayBuffer(4)) };
     // The thread needs none of the gateway's variables or flags, and nothing that it prints may reach a stdio host.
-    const worker = new Worker(WORKER_FILE, { workerData: engine, env: {}, execArgv: [], stdout: true });
+    const worker = new Worker(WORKER_FILE, { workerData, env: {}, execArgv: [], stdout: true });
     await once(worker, "message");
-    return new Thread(worker);
+    return new Thread(worker, workerData.backlog);
   }
 
-  private constructor(worker: Worker) {
+  private constructor(worker: Worker, backlog: Int32Array) {
+    this.#backlog = backlog;
     this.#worker = worker;
     worker.on("message", (message: FromWorker) => this.#hear(message));
     worker.on("error", (error) => this.end({ failure: `its engine failed: ${error.message}` }));
@@ -52,7 +63,7 @@ export class Thread {
     const script = ++this.#lastScript;
     this.#listeners.set(script, listener);
     if (limits) this.#watch(limits);
-    this.post({
+    this.#post({
       type: "start",
       script,
       program,
@@ -66,15 +77,19 @@ export class Thread {
     return script;
   }
 
-  post(message: ToWorker): void {
-    this.#worker.postMessage(message);
+  /** Gives a script its call's result. Results pile up while it computes, so they count as its memory. */
+  settle(settlement: Settlement): void {
+    const { length } = settlement.text;
+    const backlog = Atomics.add(this.#backlog, 0, length) + length;
+    if (this.#limits && backlog > this.#limits.scriptMemory) this.end(overLimit("scriptMemory", this.#limits));
+    else this.#post({ type: "settle", ...settlement });
   }
 
   /** Forgets a script whose answer nobody waits for. It may be computing, so the thread takes no other. */
   abandon(script: number): void {
     if (!this.#listeners.delete(script)) return;
     this.isReusable = false;
-    this.post({ type: "abandon", script });
+    this.#post({ type: "abandon", script });
   }
 
   /** Told that its outermost script has ended. An idle thread keeps no process alive. */
@@ -93,6 +108,10 @@ export class Thread {
     this.#listeners.clear();
     for (const listener of listeners) listener({ type: "end", outcome });
     await this.#worker.terminate();
+  }
+
+  #post(message: ToWorker): void {
+    this.#worker.postMessage(message);
   }
 
   #hear(message: FromWorker): void {

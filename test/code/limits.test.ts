@@ -20,6 +20,9 @@ test("each limit ends a script by name, cannot be caught, and harms no other scr
   expect(failureOf(await caught("(globalThis.all ??= []).push('x'.repeat(1e6) + all.length)"))).toMatch(
     /limits.scriptMemory \(8MB\)/,
   );
+  expect(failureOf(await caught("new Promise(() => new ArrayBuffer(1e9)); return"))).toMatch(/scriptMemory/);
+  const piling = `for (let n = 0; n < 4; n++) ${calling("a__act", { steps: [{ pad: 3e6 }] })}; for (;;);`;
+  expect(failureOf(await caught(piling))).toMatch(/scriptMemory/);
   expect(failureOf(await caught("await tools.a__look()"))).toMatch(/limits.scriptCalls \(5\)\n.*: a__look ×5/);
   gateway.reload(config("200ms"));
   expect(failureOf(await caught("console.log('again')"))).toMatch(/limits.scriptTime \(200ms\)/);
@@ -55,6 +58,32 @@ test("a script gives up its turn when its host cancels it, or leaves its questio
   const { result } = await host.call("run_code", { code: `await ${calling("a__act", { steps: [asking("?")] })}` });
   expect(result.resultType).toBe("input_required");
   expect(answerOf(await host.call("run_code", { code: "return 1" }))).toBe("1");
+});
+
+test("a script that a reload finds at a question goes on with its caller's new rights", async () => {
+  const lab = new Lab();
+  const config = (changes) => ({
+    servers: { a: lab.puppet("a") },
+    profiles: { ...profiles, narrow: { mode: "code", readOnly: true } },
+    rules: [{ tools: ["a__act"], action: "ask" }],
+    auth: keysFor(["ann", "bob"], (name) => changes[name]),
+  });
+  const gateway = await lab.start(config({}));
+  const params = {
+    name: "run_code",
+    arguments: { code: "await tools.a__act(); await tools.a__look(); await tools.a__look()" },
+  };
+  async function park(name) {
+    const host = await gateway.host("modern", as(name));
+    const { requestState, inputRequests } = (await host.request("tools/call", params)).result;
+    const inputResponses = { [Object.keys(inputRequests)[0]]: { action: "accept", content: {} } };
+    return () => host.request("tools/call", { ...params, requestState, inputResponses });
+  }
+  const [ann, bob] = [await park("ann"), await park("bob")];
+  gateway.reload(config({ ann: { profile: "narrow" }, bob: { rateLimit: "1/h" } }));
+  expect(failureOf(await ann())).toMatch(/access has changed/);
+  expect(lab.received("a", "tools/call")).toEqual([]);
+  expect(failureOf(await bob())).toMatch(/rate limit/);
 });
 
 test("the engine and the parser are not loaded until a script runs", async () => {

@@ -48,6 +48,22 @@ test.each(ERAS)("a %s host's trace goes through a server span and a client span 
   expect(JSON.stringify(spans())).not.toContain("private");
 });
 
+test("a script's calls are children of its span", async () => {
+  const lab = new Lab();
+  const { telemetry, spans } = await collector(lab);
+  const started = await lab.start({
+    servers: { a: lab.puppet("a") },
+    telemetry,
+    profiles: { default: { mode: "code" } },
+  });
+  await (await started.host("modern")).call("run_code", { code: "await tools.a__look()" });
+  await started.gateway.close();
+  const [client, inner, { name, spanId, traceId }] = spans();
+  expect(name).toBe("tools/call run_code");
+  expect(inner).toMatchObject({ name: "tools/call a__look", traceId, parentSpanId: spanId });
+  expect(client.parentSpanId).toBe(inner.spanId);
+});
+
 test("each attempt has a client span, and a trace that is not sampled has none", async () => {
   const lab = new Lab();
   const { telemetry, spans } = await collector(lab);

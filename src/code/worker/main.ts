@@ -2,12 +2,13 @@
 // Only time is judged from outside, as nothing interrupts a slow built-in. Past any limit the gateway ends the thread.
 import { parentPort, workerData } from "node:worker_threads";
 import { toFunction } from "../../config/script-text.ts";
-import type { FromWorker, Program, ToWorker, WorkerLimit, WorkerLimits } from "../messages.ts";
+import type { FromWorker, Program, ToWorker, WorkerData, WorkerLimit, WorkerLimits } from "../messages.ts";
 import { Vm } from "./vm.ts";
 
 /** A VM's memory comes back only with a collection. Past this much, the thread is not worth keeping. */
 const MOST_KEPT_GROWTH = 16 * 2 ** 20;
 
+const { engine, backlog }: WorkerData = workerData;
 const vms = new Map<number, Vm>();
 /** The length of each open call's arguments, which the gateway holds meanwhile. */
 const openCalls = new Map<number, number>();
@@ -35,7 +36,7 @@ async function start(script: number, program: Program): Promise<void> {
   const memoryLimit = limits.memory - memoryInUse();
   if (memoryLimit < 2 ** 19) stop("scriptMemory");
   const vm = await Vm.create(
-    { wasm: workerData, memoryLimit },
+    { wasm: engine, memoryLimit },
     {
       call(name, args, isRaw) {
         if (++calls > limits.calls) stop("scriptCalls");
@@ -61,6 +62,7 @@ async function start(script: number, program: Program): Promise<void> {
 async function take(message: ToWorker): Promise<void> {
   if (message.type === "abandon") return forget(message.script);
   if (message.type === "settle") {
+    Atomics.sub(backlog, 0, message.text.length);
     openCalls.delete(message.call);
     vms.get(message.script)?.settle(message.call, message.isFailure, message.text);
   } else {

@@ -17,6 +17,8 @@ const LONGEST_FAILURE = 2000;
 const LONG_NUMBER = /\d{16}/;
 const SCRIPT_LINE = new RegExp(`[( ]${SCRIPT_NAME}:(\\d+)`);
 const ABSENT = /^ReferenceError: '?(fetch|require|process|set(Timeout|Interval)|URL|Intl|Buffer)\b/;
+/** Doubling a string reaches the engine's longest before it takes any memory. */
+const OUT_OF_MEMORY = /^InternalError: (out of memory|string too long)$/;
 const STUCK = {
   failure: "it awaits a promise that nothing can settle",
   advice: "There are no timers; await only the tools' calls.",
@@ -34,7 +36,11 @@ export class Vm {
   #outcome: Outcome | undefined;
 
   static async create(options: QuickJSOptions, events: VmEvents): Promise<Vm> {
-    return new Vm(await QuickJS.create(options), events);
+    // A promise's executor turns even an error that cannot be caught into a rejection, and the script would go on.
+    const onUnhandledRejection = (_: JSValueHandle, reason: JSValueHandle): void => {
+      if (reason.isError && OUT_OF_MEMORY.test(String(reason))) events.outOfMemory();
+    };
+    return new Vm(await QuickJS.create({ ...options, onUnhandledRejection }), events);
   }
 
   private constructor(vm: QuickJS, events: VmEvents) {
@@ -101,8 +107,7 @@ export class Vm {
       } else if (/out of memory|malloc|allocat/i.test(String(thrown))) return void this.#events.outOfMemory();
       else this.#outcome = failure(String(thrown), String(Object(thrown).stack));
     }
-    // Doubling a string reaches the engine's longest before it takes any memory.
-    if (this.#outcome && "failure" in this.#outcome && this.#outcome.failure === "InternalError: string too long")
+    if (this.#outcome && "failure" in this.#outcome && OUT_OF_MEMORY.test(this.#outcome.failure))
       return void this.#events.outOfMemory();
     if (this.#outcome || this.#openCalls === 0) this.#events.end(this.#outcome ?? STUCK);
   }
