@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
 import type { Logger } from "pino";
 import { Admin } from "./admin/admin.ts";
-import { Records } from "./admin/records.ts";
+import { Recorders } from "./admin/recorders.ts";
 import { Reloads } from "./admin/reloads.ts";
 import type { Traces } from "./admin/traces/traces.ts";
 import { Cancellation, waitFor } from "./async/cancellation.ts";
@@ -79,7 +79,7 @@ export class Switchboard implements Core {
   readonly log: Logger;
   readonly store: Store;
   readonly pipeline: Pipeline;
-  readonly records: Records;
+  readonly recorders: Recorders;
   readonly reloads: Reloads;
   #runtime: Runtime;
   #options: UpstreamOptions;
@@ -124,7 +124,7 @@ export class Switchboard implements Core {
     this.secrets = parts.secrets;
     this.log = parts.log;
     this.store = parts.store;
-    this.records = new Records(this, keepsHistory);
+    this.recorders = new Recorders(this, keepsHistory);
     this.reloads = new Reloads(this, config);
     this.pipeline = createPipeline(this, {
       first: [
@@ -267,7 +267,7 @@ export class Switchboard implements Core {
 
   /** Takes the parts of a config that are not servers. Only its first step can fail. */
   #adopt(config: Config, { isReload }: { isReload: boolean }): void {
-    this.records.adopt(config, { isReload });
+    this.recorders.adopt(config, { isReload });
     this.secrets.add(config.secrets);
     this.log.level = config.log.level;
     this.#hasAsked ||= config.rules.some(({ action }) => action === "ask");
@@ -333,7 +333,7 @@ export class Switchboard implements Core {
     await Promise.all(this.#http.map((edge) => edge.close(deadline)));
     timer.clear();
     this.#results?.close();
-    this.records.close();
+    this.recorders.close();
     await this.#traces?.close();
     await this.store.close();
   }

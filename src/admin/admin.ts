@@ -5,10 +5,10 @@ import type { HttpOptions } from "../edge/http/gate.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { Activity } from "./activity.ts";
 import { Counters } from "./metrics/counters.ts";
-import type { Records } from "./records.ts";
+import type { Recorders } from "./recorders.ts";
 import type { Reloads } from "./reloads.ts";
 
-type Administered = Core & { readonly records: Records; readonly reloads: Reloads };
+type Administered = Core & { readonly recorders: Recorders; readonly reloads: Reloads };
 
 /** What administration reports on, which must be gathered from the start. */
 export class Admin {

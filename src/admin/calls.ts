@@ -97,7 +97,7 @@ async function* pastCalls(
   filter: Filter,
   signal: AbortSignal,
 ): AsyncGenerator<{ call: CallReport; text?: string }> {
-  const { history } = admin.core.records;
+  const { history } = admin.core.recorders;
   if (!history) {
     for (const call of recentCalls(admin))
       if (call.endedAt >= since && call.endedAt <= until && filter(call)) yield { call };

@@ -33,7 +33,7 @@ const report = ({ name, state, kind, listing, tools, running, restarts, problem 
 /** All that the page shows live. */
 export function stateReport(admin: Admin, principal: Principal): StateReport {
   const { core, activity } = admin;
-  const { config, records, reloads } = core;
+  const { config, recorders, reloads } = core;
   const profiles = ["", ...Object.keys(config.profiles).filter((name) => name !== "default")];
   const leftOut = config.disabled.map(
     ({ name, problem, reason }): ServerReport => ({
@@ -48,7 +48,7 @@ export function stateReport(admin: Admin, principal: Principal): StateReport {
     needsKey: config.auth !== undefined,
     principal: principal.id,
     reload: reloads.report,
-    history: records.history ? (records.history.settings.payloads ? "payloads" : "calls") : "none",
+    history: recorders.history ? (recorders.history.settings.payloads ? "payloads" : "calls") : "none",
     profiles,
     modes: profiles.map((name) => config.profiles[name || "default"]?.mode ?? "list"),
     catalog: identify(core.views.for({ principal })),

@@ -11,7 +11,7 @@ let get: (path: string) => Promise<Response>;
 /** Three gateways wrote 600 calls, 120 in each millisecond. One of them crashed in mid-line. */
 beforeAll(async () => {
   const { gateway, origin } = await lab.start({ servers: {} });
-  const { folder } = gateway.records.history;
+  const { folder } = gateway.recorders.history;
   mkdirSync(folder, { recursive: true });
   for (let n = 0; n < 600; n++) {
     const time = new Date(START + Math.floor(n / 120)).toISOString();

@@ -10,7 +10,7 @@ import { HistoryWriter } from "./history/writer.ts";
 type Recorder = { record: Observer; close(): void };
 
 /** The files that calls are recorded in, as the running config wants them. */
-export class Records {
+export class Recorders {
   history: HistoryWriter | undefined;
   #audit: AuditLog | undefined;
   #services: Pick<Services, "log" | "secrets" | "observers">;
