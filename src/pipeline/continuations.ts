@@ -53,9 +53,12 @@ export class Continuations {
    * to protect, so it is signed with no key: it is still tied to its call, and outlives a restart.
    */
   #portable: Signer;
+  /** Where a restart forgets which nonces are spent, it must refuse them all, though `secret` keeps them signed. */
+  #noncePrefix: string;
 
   constructor(services: Services) {
     this.#services = services;
+    this.#noncePrefix = services.store.isLasting ? "" : randomUUID();
     this.#portable = new Signer(() => services.config.secret ?? "");
   }
 
@@ -80,7 +83,7 @@ export class Continuations {
     });
     const call = { ...given, params, states };
     if (args !== argumentsOf(call) || (parked && !waiting)) throw invalidState();
-    if (nonce && !(await this.#services.store.claim(nonce, expiresAt - Date.now()))) throw invalidState();
+    if (nonce && !(await this.#spend(nonce, expiresAt))) throw invalidState();
     if (parked && waiting) {
       // It is taken only here, so that a retry which a stage refuses can be made again.
       const resume: Parked["resume"] = (retry) =>
@@ -90,6 +93,15 @@ export class Continuations {
     // The call that asked was already counted. Only a single-use retry is free, as any other could be replayed.
     call.context.isCounted = Boolean(parked ?? nonce);
     return this.#seal(call, await next(call));
+  }
+
+  /** Says true only to the first, on any replica, and to none while that cannot be known. */
+  async #spend(nonce: string, expiresAt: number): Promise<boolean> {
+    if (!nonce.startsWith(this.#noncePrefix)) return false;
+    const keepMs = expiresAt - Date.now();
+    return (
+      keepMs > 0 && this.#services.store.records.swap(`nonce ${nonce}`, undefined, "spent", keepMs).catch(() => false)
+    );
   }
 
   #open(call: StageCall): Envelope {
@@ -114,7 +126,7 @@ export class Continuations {
       states,
       inner: typeof requestState === "string" ? requestState : undefined,
       parked: parked && this.#park(call, parked),
-      nonce: isSingleUse && !parked ? randomUUID() : undefined,
+      nonce: isSingleUse && !parked ? this.#noncePrefix + randomUUID() : undefined,
     };
     const signer = call.caller.principal === ANONYMOUS && isHarmless(envelope) ? this.#portable : this.#services.signer;
     return {

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { MOST_CACHE_BYTES } from "../memory/heap.ts";
 import { textBytes } from "../protocol/weight.ts";
-import type { CachedResult, Results, Store, Table } from "./store.ts";
+import type { CachedResult, Records, Results, Store, Table } from "./store.ts";
 
 /** What an entry costs beyond its key and text. */
 const ENTRY_BYTES = 200;
@@ -24,6 +24,27 @@ function memoryTable(): Table {
   };
 }
 
+function memoryRecords(): Records {
+  const records = new Map<string, { text: string; expiresAt: number }>();
+  const read = (name: string): string | undefined => {
+    const record = records.get(name);
+    return record && record.expiresAt > Date.now() ? record.text : undefined;
+  };
+  return {
+    read: async (name) => read(name),
+    async swap(name, before, text, keepMs) {
+      for (const old of records.keys()) {
+        if (read(old) !== undefined) break;
+        records.delete(old);
+      }
+      if (read(name) !== before) return false;
+      if (text === undefined) records.delete(name);
+      else records.set(name, { text, expiresAt: Date.now() + keepMs });
+      return true;
+    },
+  };
+}
+
 export function memoryStore(cacheBytes: number): Store {
   const cache = new LRUCache<string, CachedResult>({
     maxSize: Math.max(Math.min(cacheBytes, MOST_CACHE_BYTES), 1),
@@ -41,12 +62,12 @@ export function memoryStore(cacheBytes: number): Store {
     maxSize: MOST_WINDOWS,
     sizeCalculation: () => 1,
   });
-  /** Until when each key is claimed. None may be evicted before that, or it could be claimed again. */
-  const claims = new Map<string, number>();
 
   return {
     results,
     localResults: results,
+    records: memoryRecords(),
+    isLasting: false,
     approvals: memoryTable(),
     generation: (server) => String(generations.get(server) ?? 0),
     advance: (server) => void generations.set(server, (generations.get(server) ?? 0) + 1),
@@ -58,16 +79,6 @@ export function memoryStore(cacheBytes: number): Store {
         windows.set(key, window);
       }
       return { calls: ++window.calls, resetMs: window.endsAt - now };
-    },
-    claim(key, keepMs) {
-      const now = Date.now();
-      for (const [old, until] of claims) {
-        if (until > now) break;
-        claims.delete(old);
-      }
-      if ((claims.get(key) ?? 0) > now) return false;
-      claims.set(key, now + keepMs);
-      return true;
     },
     close: async () => cache.clear(),
   };

@@ -61,14 +61,17 @@ export interface KeptResults {
   delete(key: string): Promise<void>;
 }
 
-/** Small texts that must last. Unlike the rest of a store these throw while it is down, as "none" would sign people out. */
+/**
+ * Small texts that are never evicted. Whatever works only once is a record that the first to come writes.
+ * Unlike the rest of a store these throw while it is down, as "none" would sign people out.
+ */
 export interface Records {
   read(name: string): Promise<string | undefined>;
   /** Writes or removes a record, but only if it still is `before`. Says whether it did. */
   swap(name: string, before: string | undefined, after: string | undefined, keepMs: number): Promise<boolean>;
 }
 
-/** State that replicas share. No method throws: a store that is down just knows nothing. */
+/** State that replicas share. But for `records`, no method throws: a store that is down just knows nothing. */
 export interface Store {
   /** Results that any replica may serve. */
   results: Results;
@@ -78,14 +81,14 @@ export interface Store {
   sessions?: SessionRecords;
   processes?: Processes;
   kept?: KeptResults;
-  records?: Records;
+  records: Records;
+  /** Whether `records` outlast this process. */
+  isLasting: boolean;
   approvals: Table;
   /** Changes with each write to the server. Gives nothing while it cannot be known; nothing is then cached. */
   generation(server: string): Eventually<string | undefined>;
   advance(server: string): Eventually<void>;
   /** Counts one call in a window that begins with its first. */
   count(key: string, windowMs: number): Eventually<{ calls: number; resetMs: number }>;
-  /** Says true to the first, on any replica, that claims `key` within `keepMs`. Says false while that cannot be known. */
-  claim(key: string, keepMs: number): Eventually<boolean>;
   close(): Promise<void>;
 }

@@ -68,6 +68,17 @@ describe("by the caller", () => {
     expect(ran(lab)).toHaveLength(2);
   });
 
+  test("a spent approval does not work again after a restart, though secret keeps it signed", async () => {
+    const lab = new Lab();
+    const before = await lab.start({ servers: { a: lab.puppet("a") }, rules: ASK, secret: "the same after a restart" });
+    const host = await before.host("modern");
+    const retry = await accepting(host, { name: "a__act", arguments: {} });
+    report(await host.request("tools/call", retry));
+    await before.gateway.close();
+    const after = await (await lab.start()).host("modern");
+    expect((await after.request("tools/call", retry)).error?.code).toBe(-32602);
+  });
+
   test("an answer is judged by the config of the moment that it comes", async () => {
     const lab = new Lab();
     const a = lab.puppet("a", { era: "modern" });

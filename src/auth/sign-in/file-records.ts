@@ -40,7 +40,9 @@ async function swapFile(file: string, before: string | undefined, value?: string
 }
 
 async function removeExpired(folder: string): Promise<void> {
-  for (const name of await readdir(folder)) if (name.endsWith(".json")) await swapFile(join(folder, name), undefined);
+  const files = (await readdir(folder)).filter((name) => name.endsWith(".json")).map((name) => join(folder, name));
+  // A host waits for this, so no lock is taken for what is still in use.
+  for (const file of files) if (readRecord(file) === undefined) await swapFile(file, undefined);
 }
 
 /** Records for a gateway without Redis: a file each, so that they outlast a restart. */

@@ -56,7 +56,9 @@ export class Site {
   constructor(core: Core, origin: () => string) {
     this.#origin = origin;
     this.core = core;
-    this.records = core.store.records ?? fileRecords(join(stateFolder(core.config.env), "records"));
+    this.records = core.store.isLasting
+      ? core.store.records
+      : fileRecords(join(stateFolder(core.config.env), "records"));
   }
 
   /** The gateway's address for a link, which no request is there to tell. */

@@ -34,8 +34,7 @@ const SAVE_SESSION = `
   return 1`;
 
 /** Session ids and callers' arguments must not be readable from a list of keys. */
-const keyOf = (kind: "result" | "session" | "rate" | "claim", name: string): string =>
-  `switchboard:${kind}:${digest(name)}`;
+const keyOf = (kind: "result" | "session" | "rate", name: string): string => `switchboard:${kind}:${digest(name)}`;
 
 const encode = (value: unknown): string => FORMAT + JSON.stringify(value);
 
@@ -114,6 +113,7 @@ export async function redisStore(url: string, local: Store, log: Log, env = proc
     processes: redisProcesses(connection),
     kept: redisKeptResults(connection),
     records: redisRecords(connection),
+    isLasting: true,
     approvals: redisTable(connection, "switchboard:approvals"),
     async generation(server) {
       if (!connection.isSettled) return undefined;
@@ -131,9 +131,6 @@ export async function redisStore(url: string, local: Store, log: Log, env = proc
       );
       return Array.isArray(counted) ? { calls: counted[0], resetMs: counted[1] } : own;
     },
-    claim: async (key, keepMs) =>
-      (await connection.attempt((redis) => redis.set(keyOf("claim", key), "1", "PX", Math.ceil(keepMs), "NX"))) ===
-      "OK",
     async close() {
       await connection.close();
       await local.close();
