@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startRedis } from "../fixtures/cluster.ts";
-import { startIdentityProvider } from "../fixtures/identity-provider.ts";
+import { signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 import { as, keysFor, whyFailed } from "../fixtures/team.ts";
@@ -14,9 +14,9 @@ const redisServer = findProgram("redis-server");
 const CHANGED = "notifications/tools/list_changed";
 const whoami = async (host) => report(await host.call("docs__whoami"));
 
-async function setUp(changes = () => ({})) {
+async function setUp(changes = () => ({}), providerOptions = {}) {
   const lab = new Lab();
-  const provider = await startIdentityProvider(lab);
+  const provider = await startIdentityProvider(lab, providerOptions);
   const server = await startAccountServer(lab, provider);
   const config = {
     servers: { docs: { url: server.url, oauth: { perCaller: true } } },
@@ -83,6 +83,40 @@ test("a link takes only its caller's key, for ten minutes, and ends only in the 
   onTestFinished(() => void vi.useRealTimers());
   vi.setSystemTime(Date.now() + 601_000);
   expect(await (await fetch(link)).text()).toContain("has expired");
+});
+
+test("the code of a provider that sends no iss is not taken for another server's", async () => {
+  const { provider, hosts, linkFor, logIn } = await setUp(
+    (_, { url }) => ({
+      servers: { docs: { url, oauth: { perCaller: true } }, other: { url, oauth: { perCaller: true } } },
+    }),
+    { namesItself: false },
+  );
+  const forDocs = new URL((await typeKey(await linkFor("ann"), "ann")).headers.get("location"));
+  const forOther = await followLink(linkIn(await hosts.ann.call("other__log_in")), "ann");
+  forDocs.searchParams.set("state", forOther.back.searchParams.get("state"));
+  const mixed = await fetch(await signIn(forDocs), { headers: { cookie: forOther.cookie } });
+  expect(await mixed.text()).toContain("another redirect URI");
+  expect(provider.grants).toEqual([]);
+  await logIn("ann");
+  expect(await hosts.ann.names()).toEqual(["docs__whoami", "docs__write", "docs__ann", "other__log_in"]);
+});
+
+test("a client of the owner's can have a callback of its own, and takes no iss from another origin", async () => {
+  const publicUrl = "http://127.0.0.1:1";
+  const redirectUri = `${publicUrl}/oauth/callback?server=docs`;
+  const { gateway, linkFor } = await setUp(
+    (lab, server) => ({
+      listen: { publicUrl },
+      servers: { docs: restEntry(lab, server, { perCaller: true, issuer: undefined, clientId: "own", redirectUri }) },
+    }),
+    { clients: [{ client_id: "own", redirect_uris: [redirectUri], token_endpoint_auth_method: "none" }] },
+  );
+  const link = (await linkFor("ann")).replace(publicUrl, gateway.origin);
+  const mixed = await followLink(link, "ann");
+  mixed.back.searchParams.set("iss", "https://other.example");
+  expect(await (await mixed.finish(gateway.origin)).text()).toContain("set oauth.issuer");
+  expect((await (await followLink(link, "ann")).finish(gateway.origin)).status).toBe(200);
 });
 
 test("a missing scope gives a link, an outage costs no login, and a dead login brings log_in back", async () => {

@@ -16,6 +16,7 @@ import { Refusal } from "../refusal.ts";
 import type { Routes, Site, Visit } from "../site.ts";
 import { type Account, accountAt, loginsTopic } from "./accounts.ts";
 import { LINK_MS, readLink } from "./links.ts";
+import { callbackFor, checkSender } from "./mix-up.ts";
 import { Vault } from "./vault.ts";
 
 /** A login between the form and the provider's answer. */
@@ -94,7 +95,7 @@ async function start(site: Site, visit: Visit): Promise<Response> {
   const offer = await relying(account, () => offerFor(account, scope));
   if (!isPosted || refusal) return loginPage(account, offer, refusal);
   const { url, state, pending } = await relying(account, () =>
-    begin(account.server, offer, `${site.url}/oauth/callback`),
+    begin(account.server, offer, callbackFor(site, account.server, offer.provider)),
   );
   const proof = randomUUID();
   await attemptVault(site, state, proof).put({ server, key: nameOf(holder), vault: account.vault.name, pending });
@@ -125,6 +126,7 @@ async function finish(site: Site, visit: Visit): Promise<Response> {
   }
   const { server, vault } = account;
   const login = await relying(account, async () => {
+    checkSender(server, attempt.pending, answer);
     hideSecrets(server, attempt.pending.login);
     const made = await finishLogin(server, attempt.pending, answer);
     hideSecrets(server, made);
