@@ -15,3 +15,10 @@ await build({
     footer: ({ moduleIds }) => (moduleIds.some((id) => /node_modules.zod/.test(id)) ? `/*! zod\n${zodLicence}*/` : ""),
   },
 });
+
+// It starts anew for each OpenAPI document, so it is one file.
+await build({
+  input: "dist/src/upstream/openapi/document/reader.js",
+  platform: "node",
+  output: { file: "dist/bin/openapi-reader.js" },
+});

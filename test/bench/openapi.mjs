@@ -15,10 +15,10 @@ const { user, system } = process.cpuUsage(before);
 globalThis.gc();
 console.log(user + system, process.memoryUsage().heapUsed);`;
 
-/** Unlike `cpuMicros` it counts threads that have ended, as the document's worker has. */
+/** Unlike `cpuMicros` it counts children that have ended, as the document's reader has. */
 function allCpuMicros({ pid }) {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").replace(/.*\) /, "").split(" ").slice(11, 13);
-  return (Number(user) + Number(system)) * MICROS_PER_TICK;
+  const ticks = readFileSync(`/proc/${pid}/stat`, "utf8").replace(/.*\) /, "").split(" ").slice(11, 15);
+  return ticks.reduce((sum, one) => sum + Number(one), 0) * MICROS_PER_TICK;
 }
 
 async function parseAlone(document) {
@@ -27,7 +27,7 @@ async function parseAlone(document) {
   return { parseCpu: cpu, parsedKb: bytes / 1024 };
 }
 
-/** Adds the API to a running gateway by a reload, and runs `meanwhile` again and again until its tools are listed. */
+/** Adds the API to a running gateway by a reload, and runs `meanwhile` again and again until its tools are saved. */
 async function addApi(api, meanwhile) {
   const servers = { a: echoServer() };
   const gateway = await startGateway({ servers }, WITH_PROBE);
@@ -49,12 +49,17 @@ async function addApi(api, meanwhile) {
       tools = (await host(lister, "tools/list", {})).split('"name":"api__').length - 1;
     }
   };
+  let isOver = false;
   const repeat = async () => {
-    while (!tools) await meanwhile(call);
+    while (!isOver) await meanwhile(call);
   };
-  await Promise.all([list(), repeat()]);
-  const figures = { tools, cpu: allCpuMicros(gateway) - cpu };
+  const repeating = repeat();
+  await list();
+  // By then the reader has ended and the catalog is saved, which both count.
   await sleep(500);
+  isOver = true;
+  await repeating;
+  const figures = { tools, cpu: allCpuMicros(gateway) - cpu };
   figures.kb = (await heldKb(gateway)) - kb;
   await stop([gateway]);
   return figures;

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
+import { parseDocument } from "../../src/upstream/openapi/document/parse.ts";
 import { readApi } from "../../src/upstream/openapi/document/read-api.ts";
 
 export const STRING = { type: "string" };
@@ -28,6 +29,6 @@ export const bodyOf = (type, schema, encoding) => ({ required: true, content: { 
 /** Reads a document in this thread. Each tool has its definition's members too. */
 export function read(document, location = "file:///api.json", configured = NOTHING_CONFIGURED) {
   const bytes = Buffer.from(typeof document === "string" ? document : JSON.stringify(document));
-  const api = readApi({ bytes, location, configured, nesting: 256 });
+  const api = readApi(parseDocument(bytes), { location, configured, nesting: 256 });
   return { ...api, tools: api.tools.map((tool) => ({ ...tool, ...JSON.parse(tool.definition) })) };
 }

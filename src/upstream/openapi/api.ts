@@ -1,4 +1,4 @@
-// All that is kept of an OpenAPI document. It is plain data, as it comes from a worker.
+// All that is kept of an OpenAPI document. It is plain data, as it comes from another process.
 import type { JsonObject } from "../../protocol/json.ts";
 
 export type Place = "path" | "query" | "header" | "cookie";

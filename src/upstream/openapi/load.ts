@@ -1,12 +1,11 @@
 // Gets a document from its file or URL, and has it read.
-import { readFile, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { formatSize } from "../../config/units.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { type Api, MOST_DOCUMENT_BYTES } from "./api.ts";
 import { type ApiClient, type ApiResponse, basicLogin } from "./client.ts";
-import type { DocumentSource } from "./document/read-api.ts";
-import { readInWorker } from "./workers.ts";
+import { readElsewhere } from "./readers.ts";
 
 const TOO_LARGE = `it is larger than ${formatSize(MOST_DOCUMENT_BYTES)}`;
 const ACCEPT = "application/json, application/yaml, */*;q=0.5";
@@ -15,7 +14,7 @@ const ACCEPT = "application/json, application/yaml, */*;q=0.5";
 const nameOf = (document: URL): string =>
   document.protocol === "file:" ? fileURLToPath(document) : document.origin + document.pathname;
 
-async function readLocal(document: URL): Promise<Buffer> {
+async function checkFile(document: URL): Promise<void> {
   const stats = await stat(document).catch((error) => {
     throw error.code === "ENOENT"
       ? new GatewayError("unavailable", "there is no such file", { reason: "file_unreadable" })
@@ -23,7 +22,6 @@ async function readLocal(document: URL): Promise<Buffer> {
   });
   if (!stats.isFile()) throw new Error("it is not a file");
   if (stats.size > MOST_DOCUMENT_BYTES) throw new Error(TOO_LARGE);
-  return readFile(document);
 }
 
 async function download(url: URL, hasUrl: boolean, client: ApiClient, signal: AbortSignal): Promise<ApiResponse> {
@@ -53,13 +51,9 @@ export async function loadApi(
   try {
     const fetched = document.protocol === "file:" ? undefined : await download(document, hasUrl, client, signal);
     const location = fetched?.url.origin === document.origin ? fetched.url : document;
-    const load = async (): Promise<DocumentSource> => ({
-      bytes: fetched?.body ?? (await readLocal(document)),
-      location: location.href,
-      configured: client.configured,
-      nesting,
-    });
-    return { api: await readInWorker(load, signal), location };
+    if (!fetched) await checkFile(document);
+    const source = { bytes: fetched?.body, location: location.href, configured: client.configured, nesting };
+    return { api: await readElsewhere(source, signal), location };
   } catch (cause) {
     const { details } = GatewayError.from(cause);
     throw new GatewayError("unavailable", `cannot read ${nameOf(document)}: ${messageOf(cause)}`, details);

@@ -6,16 +6,14 @@ import { type Api, type Configured, isRead, type Tool } from "../api.ts";
 import { inputSchema } from "./input-schema.ts";
 import { entriesOf, listOf, textOf } from "./members.ts";
 import { mergeParameters, readParameters } from "./parameters.ts";
-import { parseDocument } from "./parse.ts";
 import { References } from "./references.ts";
 import { readRequestBody } from "./request-body.ts";
 import { Responses } from "./responses.ts";
 import { Schemas } from "./schemas.ts";
 import { swaggerServer, upgradeOperation, upgradeSecurityScheme } from "./swagger.ts";
 
-export interface DocumentSource {
-  bytes: Uint8Array;
-  /** The URL that it came from, which may be a file's. */
+export interface ApiSettings {
+  /** The URL that the document came from, which may be a file's. */
   location: string;
   configured: Configured;
   /** The deepest that a tool's definition may be. */
@@ -131,8 +129,7 @@ function securitySchemes({ document, references }: Reading): JsonObject[] {
   });
 }
 
-export function readApi({ bytes, location, configured, nesting }: DocumentSource): Api {
-  const document = parseDocument(bytes);
+export function readApi(document: unknown, { location, configured, nesting }: ApiSettings): Api {
   checkVersion(document);
   const references = new References(document, new URL(location));
   const [schemas, responses] = [new Schemas(references), new Responses(references)];

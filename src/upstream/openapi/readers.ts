@@ -1,0 +1,77 @@
+// Documents are read in other processes, so that no call waits meanwhile. One ends when no document is left to read.
+// A thread would not do: V8's flags hold for a whole process, and a thread that runs out of memory can end it.
+import { type ChildProcess, fork } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { PACKAGE_ROOT } from "../../product.ts";
+import type { Api } from "./api.ts";
+import type { Answer, DocumentSource } from "./document/reader.ts";
+
+const READER = join(PACKAGE_ROOT, "dist", "bin", "openapi-reader.js");
+/** Nearly all that is parsed stays alive, so a small young generation would only copy it again and again. */
+const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=64", "--max-semi-space-size=64"];
+/** Each holds a whole document, so they are few. With two, one slow document holds up no other. */
+const MOST_READERS = 2;
+
+/** Each is given the place of a read that has ended, with its reader if that is still sound. */
+const waiting = new Set<(reader: ChildProcess | undefined) => void>();
+let busy = 0;
+
+function takePlace(signal: AbortSignal): Promise<ChildProcess | undefined> {
+  signal.throwIfAborted();
+  if (busy < MOST_READERS) {
+    busy++;
+    return Promise.resolve(undefined);
+  }
+  return new Promise((resolve, reject) => {
+    waiting.add(resolve);
+    signal.addEventListener("abort", () => waiting.delete(resolve) && reject(signal.reason));
+  });
+}
+
+function leavePlace(reader: ChildProcess | undefined): void {
+  const [next] = waiting;
+  if (next) {
+    waiting.delete(next);
+    next(reader);
+  } else {
+    busy--;
+    reader?.kill("SIGKILL");
+  }
+}
+
+function startReader(): ChildProcess {
+  // These two would only slow its start, with what it has no use for.
+  const env = { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined };
+  const reader = fork(READER, { execArgv: HEAP_FLAGS, env, serialization: "advanced", stdio: "ignore" });
+  // An error after its read was given up must not end the gateway.
+  return reader.on("error", () => {});
+}
+
+async function ask(reader: ChildProcess, source: DocumentSource, signal: AbortSignal): Promise<Api> {
+  const asked = new AbortController();
+  const until = { signal: AbortSignal.any([signal, asked.signal]) };
+  const ended = once(reader, "exit", until).then(([code, cause]) => {
+    throw new Error(cause === "SIGABRT" ? "it needs more than 1GB of memory" : `its reader ended (${cause ?? code})`);
+  });
+  const answered = once(reader, "message", until).then(([answer]): Answer => answer);
+  // A reader that could not start, or has ended, says so by an event.
+  if (reader.connected) reader.send(source, () => {});
+  const answer = await Promise.race([answered, ended]).finally(() => asked.abort());
+  if ("failure" in answer) throw new Error(answer.failure);
+  return answer.api;
+}
+
+export async function readElsewhere(source: DocumentSource, signal: AbortSignal): Promise<Api> {
+  let reader = await takePlace(signal);
+  try {
+    reader ??= startReader();
+    return await ask(reader, source, signal);
+  } catch (error) {
+    reader?.kill("SIGKILL");
+    reader = undefined;
+    throw signal.aborted ? signal.reason : error;
+  } finally {
+    leavePlace(reader);
+  }
+}
