@@ -81,11 +81,16 @@ test("after a broken connection a read is sent again, and a write never, whateve
 test.each([
   [302, ["PUT /own/thing"]],
   [303, ["PUT /own/thing", "GET /next"]],
-  [307, ["PUT /own/thing", "PUT /next"]],
+  [307, ["PUT /own/thing"]],
 ])("a write that is answered with %d makes the requests %j", async (status, requests) => {
   respond = ({ url }) => (url === "/next" ? undefined : [status, "", { location: "/next" }]);
   await call("b__put");
   expect(api.seen.map(({ method, url }) => `${method} ${url}`)).toEqual(requests);
+});
+
+test("a failure after a write's 303 does not invite the write again", async () => {
+  respond = ({ method }) => (method === "PUT" ? [303, "", { location: "/next" }] : [404, ""]);
+  expect(said(await call("b__put"))).toMatch(/404.*do not repeat it/s);
 });
 
 test("neither an operation nor a redirect reaches another origin that is private or not https", async () => {

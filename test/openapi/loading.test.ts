@@ -1,8 +1,13 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:https";
 import { expect, test } from "vitest";
 import { Lab, until } from "../fixtures/lab.ts";
+import { findProgram } from "../fixtures/programs.ts";
+import { localCertificate } from "../sign-in/certificate.ts";
 import { bodyOf, documentOf, STRING, site } from "./site.ts";
 
+const openssl = findProgram("openssl");
 const withTool = (operationId, rest) => documentOf({ "/a": { get: { operationId } } }, rest);
 const problemOf = ({ gateway }, at = 0) => gateway.upstreams[at].status().problem?.message;
 
@@ -91,21 +96,41 @@ test("a login's token is sent and renewed, and the API gets no request but the c
   ]);
 });
 
-test("with client credentials, the first request already has its token", async () => {
+test("with client credentials, the first request already has its token, and a refused write is not sent again", async () => {
   const lab = new Lab();
-  const provider = await site(lab, ({ url }) => (url === "/token" ? [200, '{"access_token":"token-1"}'] : [404, ""]));
-  const { origin, seen } = await site(lab);
+  let issued = 0;
+  const provider = await site(lab, ({ url }) =>
+    url === "/token" ? [200, `{"access_token":"token-${++issued}"}`] : [404, ""],
+  );
+  const { origin, seen } = await site(lab, ({ headers }) =>
+    headers.authorization.endsWith("1") ? [401, ""] : undefined,
+  );
   const oauth = {
     grant: "client_credentials",
     clientId: "id",
     clientSecret: "secret",
     tokenUrl: `${provider.origin}/token`,
   };
-  const openapi = lab.write(withTool("get"), "api.json");
+  const openapi = lab.write(documentOf({ "/a": { post: {} } }), "api.json");
   const host = await (await lab.start({ servers: { a: { openapi, url: origin, oauth } } })).host("modern");
+  await expect.poll(() => host.names()).toEqual(["a__post_a"]);
+  expect((await host.call("a__post_a")).result.content[1].text).toMatch(/renewed/);
+  expect((await host.call("a__post_a")).result.content[0].text).toBe("{}");
+  expect(seen.map(({ headers }) => headers.authorization)).toEqual(["Bearer token-1", "Bearer token-2"]);
+});
+
+test.skipIf(!openssl)("an API that demands a client certificate gets it for its document too", async () => {
+  const lab = new Lab();
+  const files = localCertificate(lab, openssl);
+  const [key, cert] = [readFileSync(files.key), readFileSync(files.cert)];
+  const answer = (_, response) => response.end(JSON.stringify(withTool("get")));
+  const server = createServer({ key, cert, ca: cert, requestCert: true }, answer).listen(0, "localhost");
+  await once(server, "listening");
+  lab.defer(() => server.close().closeAllConnections());
+  const a = { openapi: `https://localhost:${server.address().port}/api.json`, tls: { ...files, ca: files.cert } };
+  const host = await (await lab.start({ servers: { a } })).host("modern");
   await expect.poll(() => host.names()).toEqual(["a__get"]);
-  await host.call("a__get");
-  expect(seen.map(({ headers }) => headers.authorization)).toEqual(["Bearer token-1"]);
+  expect((await host.call("a__get")).result.isError).toBeFalsy();
 });
 
 test("code mode shows a response's shape, from a saved catalog too, and a script gets the body alone", async () => {

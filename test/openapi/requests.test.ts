@@ -72,6 +72,8 @@ test("no value leaves its path segment", () => {
   for (const c of ["", ".", "..", [".."], []]) expect(() => one("path", {}, c)).toThrow(/^c cannot be/);
   expect(() => one("path", { style: "label" }, ".")).toThrow(/cannot be/);
   expect(() => request("/{a}{b}", {}, { a: ".", b: "." })).toThrow(/cannot be/);
+  expect(() => request("/%2E{a}", {}, { a: "." })).toThrow(/cannot be/);
+  expect(() => request("/{a};v=1", {}, { a: ".." })).toThrow(/cannot be/);
   expect(one("path", {}, "../%2e\\?#").url.pathname).toBe("/v1/..%2F%252e%5C%3F%23");
   const multi = { "x-multi-segment": true };
   expect(one("path", multi, "heads/a b").url.pathname).toBe("/v1/heads/a%20b");
@@ -84,6 +86,12 @@ test("no value adds a header, or replaces a configured query", () => {
   expect(() => request("/", { parameters: [{ name: "c", in: "query" }] }, { c: { key: 1 } }, { configured })).toThrow(
     /key is set by/,
   );
+});
+
+test("an exploded object cannot set another parameter", () => {
+  const parameters = ["owner", "filter"].map((name) => ({ name, in: "query" }));
+  expect(request("/", { parameters }, { owner: "me", filter: { a: 1 } }).url.search).toBe("?owner=me&a=1");
+  expect(() => request("/", { parameters }, { filter: { Owner: "you" } })).toThrow("use the argument owner");
 });
 
 test("null leaves out an optional argument, and a required one is asked for by name", () => {

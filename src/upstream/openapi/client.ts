@@ -2,19 +2,22 @@
 import { unescape as percentDecode } from "node:querystring";
 import { lazy } from "../../async/lazy.ts";
 import type { RemoteLaunch } from "../../config/servers.ts";
-import type { Bounds, NetResponse } from "../../net/exchange.ts";
+import type { Bounds } from "../../net/exchange.ts";
 import { MOST_REDIRECTS, redirectTarget } from "../../net/redirect.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { TransportOptions } from "../transports/transport.ts";
 import { type Configured, isRead } from "./api.ts";
 import { FixedQuery } from "./fixed-query.ts";
 import type { ApiRequest } from "./request/request.ts";
-import type { Sender } from "./sender.ts";
+import type { Sender, SentResponse } from "./sender.ts";
 
-export interface ApiResponse extends NetResponse {
+export interface ApiResponse extends SentResponse {
   /** Where it came from, after any redirects. */
   url: URL;
 }
+
+const CARRIED_OUT =
+  "The write itself was answered with HTTP 303, so do not repeat it. This is from the address it named.";
 
 // It loads undici, which costs as much as parsing a large document, and which listing a local one does not need.
 const loadSender = lazy(() => import("./sender.ts"));
@@ -53,26 +56,29 @@ export class ApiClient {
     let request = first;
     for (let redirects = 0; ; redirects++) {
       const { url, method } = request;
-      let response: NetResponse;
+      let response: SentResponse;
       try {
         response = await sender.send(request, bounds, { own: this.origin, trusted });
       } catch (error) {
         // After a redirect the first request has been served, whatever became of the next.
-        const isRepeatable =
-          isRead(first.method) || (redirects === 0 && GatewayError.from(error).details.delivery === "unsent");
-        throw isRepeatable ? error : final(error, method !== first.method);
+        const isUnsent = redirects === 0 && GatewayError.from(error).details.delivery === "unsent";
+        throw isRead(first.method) || isUnsent ? error : final(error, redirects > 0);
       }
-      const { status } = response;
-      const target = redirectTarget(url, status, response.headers.location);
-      if (!target) return { ...response, url };
-      // 307 and 308 say that a write was not carried out, and 303 that it was. The others leave that open.
-      const isMoved = isRead(method) || ((status === 307 || status === 308) && target.origin === url.origin);
-      if (!isMoved && status !== 303) return { ...response, url };
-      if (redirects === MOST_REDIRECTS) throw new GatewayError("unavailable", "it redirects too many times");
+      const target = redirectTarget(url, response.status, response.headers.location);
+      // A write is never sent twice, so only a 303 is followed: it names what to read once the write is done.
+      if (!target || (!isRead(method) && response.status !== 303)) {
+        const isLeftUnclear = method !== first.method && response.status >= 300;
+        return { ...response, url, ...(isLeftUnclear && { remark: CARRIED_OUT }) };
+      }
+      if (redirects === MOST_REDIRECTS) {
+        const endless = new GatewayError("unavailable", "it redirects too many times");
+        throw isRead(first.method) ? endless : final(endless, true);
+      }
       // An argument may be a credential too, so only its own origin sees the headers.
       const headers = target.origin === url.origin ? request.headers : { accept: request.headers.accept ?? "*/*" };
-      const payload = isMoved && target.origin === url.origin ? request.payload : undefined;
-      request = { ...request, method: isMoved ? method : "GET", url: this.query.removeFrom(target), headers, payload };
+      const payload = isRead(method) && target.origin === url.origin ? request.payload : undefined;
+      const next = this.query.removeFrom(target);
+      request = { ...request, method: isRead(method) ? method : "GET", url: next, headers, payload };
     }
   }
 

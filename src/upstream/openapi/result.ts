@@ -66,8 +66,8 @@ export function toResult(method: string, response: ApiResponse, query: FixedQuer
   const statusLine = `HTTP ${status} ${STATUS_CODES[status] ?? ""}`.trim();
   const text = body.length === 0 ? "" : decodeText(body, contentType);
   const blocks = text === undefined ? [binaryBlock(response, contentType)] : [];
-  const notes = [...headerRemarks(response, query), ...remarks];
-  // A write's 307 or 308 that was not followed was not carried out either.
+  const notes = [...headerRemarks(response, query), ...(response.remark ? [response.remark] : []), ...remarks];
+  // These two say that a write, which follows neither, was not carried out.
   const isError = status >= 400 || status === 307 || status === 308;
   if (isError) blocks.unshift(textBlock(text ? `${statusLine}\n${query.mask(text)}` : statusLine));
   else if (text) blocks.push(textBlock(status >= 300 ? query.mask(text) : text));

@@ -7,9 +7,15 @@ import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { tokensFor } from "../oauth/bearer.ts";
 import type { TokenSource } from "../oauth/server.ts";
 import type { TransportOptions } from "../transports/transport.ts";
+import { isRead } from "./api.ts";
 import type { FixedQuery } from "./fixed-query.ts";
 import { checkPublic, publicLookup } from "./public-origin.ts";
 import type { ApiRequest } from "./request/request.ts";
+
+export interface SentResponse extends NetResponse {
+  /** What a model must know about it, and cannot see in it. */
+  remark?: string;
+}
 
 interface Origins {
   /** Gets the credentials. */
@@ -17,6 +23,9 @@ interface Origins {
   /** Gets none, but may be private, as the config names it. */
   trusted: string | undefined;
 }
+
+const RENEWED =
+  "The login's token has now been renewed. A write is never sent twice, so call again if it is still due.";
 
 /** A session that one caller's operation opened must not become every caller's. */
 class NoCookies extends Cookies {
@@ -39,11 +48,13 @@ export class Sender {
     if (launch.oauth && options.oauth && !headers.authorization) this.#bearer = tokensFor(options.oauth);
   }
 
-  async send(request: ApiRequest, bounds: Bounds, { own, trusted }: Origins): Promise<NetResponse> {
+  async send(request: ApiRequest, bounds: Bounds, { own, trusted }: Origins): Promise<SentResponse> {
     const { url, method, payload } = request;
     const type = payload && { "content-type": payload.mediaType };
     const plain = { url, method, headers: { ...request.headers, ...type }, body: payload?.bytes };
-    if (url.origin !== own || request.isAnonymous) {
+    // A client certificate cannot be reused by who sees it, and without it there may be no connection at all.
+    if (url.origin === own && request.isAnonymous) return exchange(this.#client("own", own), plain, bounds);
+    if (url.origin !== own) {
       if (url.origin === trusted) return exchange(this.#client("trusted"), plain, bounds);
       await checkPublic(url).catch((cause) => {
         const why = `${url.origin} is not the API's own origin, so it must be public and https, but ${messageOf(cause)}`;
@@ -64,7 +75,10 @@ export class Sender {
     if (!bearer) return send(undefined);
     const token = (await bearer.token()) ?? (await bearer.renew(undefined));
     const response = await send(token);
-    return response.status === 401 ? send(await bearer.renew(token)) : response;
+    if (response.status !== 401) return response;
+    const renewed = await bearer.renew(token);
+    // A 401 may come from a service behind the API, once part of the work is done.
+    return isRead(method) ? send(renewed) : { ...response, remark: RENEWED };
   }
 
   async close(): Promise<void> {

@@ -16,6 +16,9 @@ export interface ApiRequest {
 /** Each argument as JSON text. */
 export type Arguments = ReadonlyMap<string, string>;
 
+/** `URL` reads `%2e` as a dot, and some servers drop what follows a `;` before they look for dots. */
+const DOT_SEGMENT = /^(\.|%2e){1,2}(;|$)/i;
+
 const encodeSegments = (text: string): string => text.split("/").map(percentEncode).join("/");
 
 /** Encoding keeps a value in its segment, unless that leaves the segment empty or only dots. */
@@ -33,7 +36,7 @@ function fillSegment(template: string, parameters: Parameter[], given: Arguments
     if (text === "") throw new ArgumentError(`${last.argument} cannot be empty`);
     return text;
   });
-  if (last && segment.split("/").some((part) => part === "." || part === "..")) {
+  if (last && segment.split("/").some((part) => DOT_SEGMENT.test(part))) {
     throw new ArgumentError(`${last.argument} cannot be . or .., as it is part of a path`);
   }
   return segment;
@@ -43,6 +46,18 @@ function headerValue(parameter: Parameter, json: string): string {
   const value = toText(parameter.name, json, parameter, (text) => text);
   if (/^[\t -~\u00a0-\u00ff]*$/.test(value)) return value;
   throw new ArgumentError(`${parameter.argument} is a header, and cannot hold line breaks or such characters`);
+}
+
+/** Some servers ignore a name's case, or read `key[]` as `key`. */
+const stem = (name: string): string => name.toLowerCase().replace(/\[\d*\]$/, "");
+
+/** An exploded object chooses its own names. As another parameter's, one would get past a rule or a fixed argument. */
+function checkName(name: string, parameter: Parameter, others: Parameter[], configured: string[]): void {
+  const isSame = (other: string): boolean => stem(other) === stem(name);
+  if (configured.some(isSame))
+    throw new ArgumentError(`${name} is set by the gateway's config, and no argument can set it`);
+  const other = others.find((one) => isSame(one.name));
+  if (other) throw new ArgumentError(`${parameter.argument} cannot set ${name}; use the argument ${other.argument}`);
 }
 
 export function buildRequest(operation: Operation, given: Arguments, server: URL, configured: Configured): ApiRequest {
@@ -59,11 +74,12 @@ export function buildRequest(operation: Operation, given: Arguments, server: URL
       .filter((one) => one.place === place && has(one.argument))
       .map((one) => [one, given.get(one.argument) ?? ""]);
   const pairsIn = (place: "query" | "cookie", separator: string): string => {
-    const pairs = sentIn(place).flatMap(([parameter, json]) => toPairs(parameter.name, json, parameter));
-    // An exploded object chooses its own names. Some servers ignore their case, or read `key[]` as `key`.
-    const stem = (name: string): string => name.toLowerCase().replace(/\[\d*\]$/, "");
-    const taken = pairs.find(([name]) => configured[place].some((fixed) => stem(fixed) === stem(name)));
-    if (taken) throw new ArgumentError(`${taken[0]} is set by the gateway's config, and no argument can set it`);
+    const pairs = sentIn(place).flatMap(([parameter, json]) => {
+      const own = toPairs(parameter.name, json, parameter);
+      const others = parameters.filter((one) => one.place === place && stem(one.name) !== stem(parameter.name));
+      for (const [name] of own) checkName(name, parameter, others, configured[place]);
+      return own;
+    });
     return joinPairs(pairs, separator);
   };
 
