@@ -76,7 +76,7 @@ async function clientFor(server: OAuthServer, offer: Offer, redirect: string): P
 
 /** RFC 9207: not even the error of an answer from another issuer may be shown. */
 function checkIssuer({ launch: { oauth } }: OAuthServer, provider: Provider, iss: string | undefined): void {
-  // With both addresses from the config, there is no other provider to mistake this one for.
+  // The issuer is then only a guess from the token's address, and real ones often differ from that.
   if (oauth?.tokenUrl && oauth.authorizationUrl && !oauth.issuer) return;
   const isRight =
     iss === undefined ? !provider.authorization_response_iss_parameter_supported : isSameIssuer(iss, provider.issuer);
