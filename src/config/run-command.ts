@@ -2,6 +2,8 @@
 import { once } from "node:events";
 import { stripVTControlCharacters } from "node:util";
 import spawn from "cross-spawn";
+import { tethered } from "../async/watchdog.ts";
+import { findProgram, isProgram } from "./sandbox/paths.ts";
 import type { Env } from "./variables.ts";
 
 export interface VariableCommand {
@@ -44,10 +46,18 @@ function outcomeOf(program: string, { error, status, signal, stdout, stderr }: E
   return { problem: `its command ${program} ${why}${said && `: ${said}`}` };
 }
 
-export function runCommandSync({ words: [program = "", ...args], cwd, env }: VariableCommand): Outcome {
+/** A host may kill a gateway that waits for a password. A missing program is left for `spawn` to report. */
+function commandLine({ words, cwd, env }: VariableCommand): string[] {
+  const file = process.platform !== "win32" && findProgram(words[0] ?? "", env.PATH, cwd);
+  return file && isProgram(file) ? tethered(words) : words;
+}
+
+export function runCommandSync(command: VariableCommand): Outcome {
+  const { words, cwd, env } = command;
+  const [program = "", ...args] = commandLine(command);
   const limits = { timeout: TIMEOUT_MS, killSignal: "SIGKILL", maxBuffer: MOST_BYTES } as const;
   return outcomeOf(
-    program,
+    words[0] ?? "",
     spawn.sync(program, args, {
       cwd,
       env,
@@ -60,7 +70,9 @@ export function runCommandSync({ words: [program = "", ...args], cwd, env }: Var
 }
 
 /** For a gateway that is serving, whose calls must not wait for a password prompt. */
-export async function runCommand({ words: [program = "", ...args], cwd, env }: VariableCommand): Promise<Outcome> {
+export async function runCommand(command: VariableCommand): Promise<Outcome> {
+  const { words, cwd, env } = command;
+  const [program = "", ...args] = commandLine(command);
   const child = spawn(program, args, { cwd, env, stdio: ["ignore", "pipe", "pipe"], windowsHide: true });
   const giveUp = (code: string): boolean => child.emit("error", Object.assign(new Error(code), { code }));
   const printed = { stdout: "", stderr: "" };
@@ -82,5 +94,5 @@ export async function runCommand({ words: [program = "", ...args], cwd, env }: V
   process.off("exit", kill);
   kill();
   for (const stream of [child.stdout, child.stderr]) stream?.destroy();
-  return outcomeOf(program, { ...ending, ...printed });
+  return outcomeOf(words[0] ?? "", { ...ending, ...printed });
 }

@@ -1,7 +1,7 @@
-import { readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Lab, until } from "../fixtures/lab.ts";
+import { isAlive, Lab, until } from "../fixtures/lab.ts";
 import { report } from "../fixtures/wire-host.ts";
 
 /** Notes each run in the file `runs` of its working directory, and prints the number of the run. */
@@ -65,6 +65,18 @@ test.skipIf(process.platform === "win32")(
     expect(runs(lab)).toBe("V V ");
   },
 );
+
+test.skipIf(process.platform === "win32")("a command that still runs ends with a gateway that is killed", async () => {
+  const lab = new Lab();
+  const waiting = ["sh", "-c", "echo $$ > draft; mv draft pid; exec sleep 60"];
+  lab.write({ variables: { V: { command: waiting } }, servers: { a: using("V") } });
+  const gateway = lab.cli(["stdio"]);
+  await until(() => existsSync(join(lab.folder, "pid")));
+  const pid = Number(readFileSync(join(lab.folder, "pid"), "utf8"));
+  expect(isAlive(pid)).toBe(true);
+  gateway.kill("SIGKILL");
+  await until(() => !isAlive(pid));
+});
 
 test("a slow starter is listed from the catalog that check saved in another project, with another token", async () => {
   const lab = new Lab();

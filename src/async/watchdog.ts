@@ -1,4 +1,4 @@
-// Ends the servers of a gateway that could not do so itself, as after SIGKILL. One shell for all of them sleeps on a
+// Ends the children of a gateway that could not do so itself, as after SIGKILL. One shell for all of them sleeps on a
 // pipe from the gateway, which the kernel closes however the gateway ends. A second Node would cost forty times the memory.
 import { type ChildProcess, spawn } from "node:child_process";
 import { Socket } from "node:net";
@@ -63,3 +63,13 @@ export function watch(targets: number[]): () => void {
   tell();
   return () => void (watched.delete(targets) && tell());
 }
+
+/** Becomes the program, and leaves a watchdog that is given the program's id should this process die first. */
+const TETHER = `watchdog=$1; shift
+(PATH=/usr/bin:/bin:$PATH; export PATH
+  { while kill -0 $$ && kill -0 $PPID; do sleep 0.2 || exit; done; kill -0 $$ && echo $$; } | /bin/sh -c "$watchdog" &
+) </dev/null >/dev/null 2>&1
+exec "$@"`;
+
+/** A command line that ends with this process, for `spawnSync`, which gives no id to `watch`. No shell reads its words. */
+export const tethered = (words: string[]): string[] => ["/bin/sh", "-c", TETHER, "sh", SCRIPT, ...words];
