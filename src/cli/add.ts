@@ -19,7 +19,7 @@ interface Options extends RegistryOptions {
 function checkName(name: string, draft: ConfigDraft, how = ""): void {
   if (!/^[\p{L}\p{N}][\p{L}\p{N}_.-]*$/u.test(name))
     throw new Error("the server's name comes first, and is made of letters, digits, _, - and .");
-  if ([...draft.namesAt("servers"), ...draft.namesAt("mcpServers")].includes(name))
+  if (draft.serverNames.includes(name))
     throw new Error(
       `${draft.file} already has a server ${name}; choose another name${how}, or \`switchboard remove ${name}\``,
     );

@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { ownVariable } from "../hosts/references.ts";
 import { starterConfig } from "../hosts/starter.ts";
 import { writeText } from "../hosts/text-file.ts";
+import { addEntries, removeEntry } from "../hosts/yaml-edits.ts";
 import { editConfig } from "./editing/config-draft.ts";
-import { addEntry, removeEntry } from "./editing/yaml-edits.ts";
 import { printable } from "./terminal/printable.ts";
 
 const PREFIX = "SWITCHBOARD_KEY";
@@ -20,11 +20,11 @@ export function addKey(name: string, options: { config?: string; profile?: strin
       throw new Error(
         `${draft.file} already has a key ${name}; to replace it, first \`switchboard key remove ${name}\``,
       );
-    const isFirst = !draft.namesAt().includes("auth");
+    const isFirst = draft.at("auth") === undefined || draft.at("auth") === false;
     const key = `sb_${randomBytes(32).toString("base64url")}`;
     const variable = draft.envFile.store(ownVariable(PREFIX, name), key, draft.variablesInUse);
     const entry = { key: `\${${variable}}`, ...(profile !== undefined && { profile }), ...(admin && { admin }) };
-    draft.text = addEntry(draft.text, ["auth", "keys", name], entry);
+    draft.text = addEntries(draft.text, ["auth", "keys"], { [name]: entry });
     draft.save();
     process.stdout.write(`${key}\n`);
     tell(`Added the key ${name} to ${draft.file}. It is saved in ${draft.envFile.file} as ${variable}.`);

@@ -1,18 +1,16 @@
 import { parse as parseEnv } from "dotenv";
+import { removeServer } from "../hosts/add-servers.ts";
+import { removeFromList } from "../hosts/yaml-edits.ts";
 import { editConfig } from "./editing/config-draft.ts";
-import { removeEntry, removeFromList } from "./editing/yaml-edits.ts";
 import { say } from "./terminal/say.ts";
 
 export function remove(name: string, options: { config?: string }): Promise<number> {
   return editConfig(options.config, undefined, (draft) => {
-    const sections = ["servers", "mcpServers"];
-    const section = sections.find((key) => draft.namesAt(key).includes(name));
-    if (section === undefined) {
-      const known = sections.flatMap((key) => draft.namesAt(key));
+    const known = draft.serverNames;
+    if (!known.includes(name))
       throw new Error(`${draft.file} has no server ${name}; it has: ${known.join(", ") || "none"}`);
-    }
     const wereInUse = draft.variablesInUse;
-    draft.text = removeEntry(draft.text, [section, name]);
+    draft.text = removeServer(draft.text, draft.file, name);
     const lists = (profile: string): boolean => [draft.at("profiles", profile, "servers")].flat().includes(name);
     const profiles = draft.namesAt("profiles").filter(lists);
     for (const profile of profiles)

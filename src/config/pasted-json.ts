@@ -1,5 +1,5 @@
 // JSON as hosts' files and READMEs have it: with comments, or as members without their braces.
-import { type ParseError, parse, stripComments } from "jsonc-parser";
+import { type ParseError, parse, visit } from "jsonc-parser";
 import type { Scalar } from "yaml";
 import type { Leftover } from "./pasted-text.ts";
 
@@ -12,12 +12,26 @@ function isJson(text: string): boolean {
   return errors.length === 0;
 }
 
-/** Such JSON as text that YAML reads, with the same line numbers. Any other text stays as it is. */
+const looksLikeJson = (text: string): boolean => /^\s*[{"/]/.test(text);
+
+export const lacksBraces = (text: string): boolean => looksLikeJson(text) && isJson(`{${text}\n}`);
+
+/** JSON with spaces in place of its comments, so that all else keeps its offset. Any other text stays as it is. */
+export function withoutComments(json: string): string {
+  if (!looksLikeJson(json) || !isJson(json)) return json;
+  let blanked = "";
+  visit(json, {
+    onComment(offset, length) {
+      blanked += json.slice(blanked.length, offset) + json.slice(offset, offset + length).replace(/[^\r\n]/g, " ");
+    },
+  });
+  return blanked + json.slice(blanked.length);
+}
+
+/** Such JSON as text that YAML reads, with the same line numbers. */
 export function jsonAsYaml(saved: string): string {
   const text = saved.replace(/^\ufeff/, "");
-  if (!/^\s*[{"/]/.test(text)) return saved;
-  const json = [text, `{${text}\n}`].find(isJson);
-  return json === undefined ? saved : stripComments(json, " ");
+  return withoutComments(lacksBraces(text) ? `{${text}\n}` : text);
 }
 
 /** A comment in JSON that was pasted into YAML, as the cause of a syntax error at `errorAt`. */

@@ -27,6 +27,14 @@ function oddSpace(text: string, offset: number): Leftover {
 /** Drops a Markdown fence around the whole text. Lines keep their numbers. */
 export const withoutFence = (text: string): string => text.replace(FENCED, "$1$3");
 
+/** The text before what such a fence holds, that, and the text after it. */
+export function splitAtFence(text: string): [string, string, string] {
+  const body = FENCED.exec(text)?.[3];
+  if (body === undefined) return ["", text, ""];
+  const start = text.indexOf(body, text.search(/\S/));
+  return [text.slice(0, start), body, text.slice(start + body.length)];
+}
+
 /** The likely cause of a syntax error at `errorAt`. A parser may notice it a line early, or many lines late. */
 export function leftoverBehind(text: string, errorAt: number): Leftover | undefined {
   const upToError = text.slice(0, errorAt) + text.slice(errorAt).split("\n", 2).join("\n");

@@ -80,7 +80,7 @@ function adoptServer(entry: JsonObject, warn: Warn): JsonObject {
   return server;
 }
 
-const isEntry = (value: unknown): boolean =>
+export const isEntry = (value: unknown): boolean =>
   isObject(value) && ["command", "url", "builtin"].some((key) => key in respell(value));
 
 /** Takes the servers out of `settings`, from wherever a host keeps them, and gives them as maps by name. */

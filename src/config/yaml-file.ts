@@ -23,7 +23,10 @@ export class ConfigError extends Error {}
 /** What we and hosts call the map of servers. */
 export const SERVER_SECTIONS = ["servers", "mcpServers", "mcp_servers", "context_servers", "mcp.servers"];
 /** Where an entry may stand: in such a section or bare, and either within an `mcp` wrapper. */
-const SERVER_PLACES = [[], ...SERVER_SECTIONS.map((key) => [key])].flatMap((place) => [["mcp", ...place], place]);
+export const SERVER_PLACES = [[], ...SERVER_SECTIONS.map((key) => [key])].flatMap((place) => [
+  ["mcp", ...place],
+  place,
+]);
 
 /** Under these keys of a server, even `True` is text. */
 const TEXT_KEYS = new Set(["env", "args", "headers"]);

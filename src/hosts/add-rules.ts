@@ -1,11 +1,13 @@
 // Appends rules to a config as text. They go last, so that none of them gets in before a denial of the user's.
 import { isDeepStrictEqual } from "node:util";
 import { isMap, isNode, isSeq, parseDocument } from "yaml";
+import { withoutComments } from "../config/pasted-json.ts";
 import { YamlFile } from "../config/yaml-file.ts";
 import { dig } from "../protocol/json.ts";
 import { listOf } from "./policies/policy.ts";
 import type { ImportedRule } from "./policies/tool-rules.ts";
 import { endLine, lineStart, withEndingsOf } from "./text-file.ts";
+import { editDocument } from "./yaml-edits.ts";
 
 const writtenRules = (text: string, file: string): unknown[] => listOf(dig(new YamlFile(file, text).value, "rules"));
 
@@ -13,7 +15,7 @@ export const hasRule = (text: string, file: string, rule: ImportedRule): boolean
   writtenRules(text, file).some((written) => isDeepStrictEqual(written, rule));
 
 function splice(text: string, rules: ImportedRule[]): string {
-  const root = parseDocument(text).contents;
+  const root = parseDocument(withoutComments(text)).contents;
   const insert = (at: number, addition: string): string =>
     text.slice(0, at) + withEndingsOf(text, addition) + text.slice(at);
   const endOf = (node: unknown): number | undefined => (isNode(node) ? node.range?.[1] : undefined);
@@ -41,8 +43,11 @@ function splice(text: string, rules: ImportedRule[]): string {
 
 export function addRules(text: string, file: string, rules: ImportedRule[]): string {
   if (rules.length === 0) return text;
-  const added = splice(text, rules);
-  const wanted = [...writtenRules(text, file), ...rules];
-  if (parseDocument(added).errors.length === 0 && isDeepStrictEqual(writtenRules(added, file), wanted)) return added;
+  const added = editDocument(text, (document) => splice(document, rules));
+  try {
+    if (isDeepStrictEqual(writtenRules(added, file), [...writtenRules(text, file), ...rules])) return added;
+  } catch {
+    // The addition broke the syntax.
+  }
   throw new Error(`${file}: cannot add to \`rules\` as it is written; make it a plain list`);
 }

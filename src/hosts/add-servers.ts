@@ -1,62 +1,27 @@
-// Adds servers to a config as text, since printing the parsed document would reformat what the user wrote.
-import { isDeepStrictEqual } from "node:util";
-import { Document, isMap, isNode, isScalar, parseDocument, visit } from "yaml";
+// Adds and removes a config's servers, wherever the config keeps them.
+import { isEntry } from "../config/pasted.ts";
+import { SERVER_PLACES, SERVER_SECTIONS, YamlFile } from "../config/yaml-file.ts";
+import { dig } from "../protocol/json.ts";
 import { writtenServers } from "./compare.ts";
-import { endLine, lineStart, withEndingsOf } from "./text-file.ts";
 import type { ImportedServer } from "./translate.ts";
+import { addEntries, removeEntry } from "./yaml-edits.ts";
 
-type Servers = Map<string, ImportedServer>;
+const SECTIONS = SERVER_PLACES.filter((place) => SERVER_SECTIONS.includes(place.at(-1) ?? ""));
 
-const startOf = (node: unknown): number | undefined => (isNode(node) ? node.range?.[0] : undefined);
-const endOf = (node: unknown): number | undefined => (isNode(node) ? node.range?.[1] : undefined);
+const sectionsIn = (config: unknown): string[][] => SECTIONS.filter((place) => dig(config, ...place) !== undefined);
 
-function asBlock(servers: Servers, indent: number): string {
-  const document = new Document(servers, { aliasDuplicateObjects: false });
-  visit(document, {
-    Seq(_, list) {
-      list.flow = true;
-    },
-  });
-  const text = document.toString({
-    lineWidth: 0,
-    flowCollectionPadding: false,
-    blockQuote: false,
-    doubleQuotedAsJSON: true,
-  });
-  return text.replace(/^(?=.)/gm, " ".repeat(indent));
+export function addServers(text: string, file: string, servers: Map<string, ImportedServer>): string {
+  const [section = ["servers"]] = sectionsIn(new YamlFile(file, text).value);
+  return addEntries(text, section, Object.fromEntries(servers));
 }
 
-function splice(text: string, servers: Servers): string {
-  const root = parseDocument(text).contents;
-  const pairs = isMap(root) ? root.items : [];
-  const at = pairs.findIndex(({ key }) => /^(servers|mcpServers)$/.test(String(key)));
-  const { key, value } = pairs[at] ?? {};
-  if (!key) return endLine(text) + withEndingsOf(text, `servers:\n${asBlock(servers, 2)}`);
-
-  if (isMap(value) && value.flow) {
-    const last = endOf(value.items.at(-1)?.value);
-    const [from = 0, to = 0] = [startOf(value), endOf(value)];
-    const isInBlock = isMap(root) && !root.flow;
-    if (last === undefined && isInBlock && /^\{\s*\}$/.test(text.slice(from, to)))
-      return splice(text.slice(0, from).trimEnd() + text.slice(to), servers);
-    const members = JSON.stringify(Object.fromEntries(servers)).slice(1, -1);
-    return text.slice(0, last ?? from + 1) + (last ? ", " : "") + members + text.slice(last ?? from + 1);
-  }
-  if (isScalar(value) && value.value === null && value.source)
-    return splice(text.slice(0, startOf(value)).trimEnd() + text.slice(endOf(value)), servers);
-
-  const column = (offset = 0): number => offset - lineStart(text, offset);
-  const indent = isMap(value) ? column(startOf(value.items[0]?.key)) : column(startOf(key)) + 2;
-  const next = startOf(pairs[at + 1]?.key);
-  const lines = text.slice(0, next === undefined ? undefined : lineStart(text, next)).split(/(?<=\n)/);
-  // Blank lines and unindented comments at the end belong to whatever follows.
-  const before = lines.slice(0, lines.findLastIndex((line) => !/^(#|\s*$|\.\.\.\s*$)/.test(line)) + 1).join("");
-  return endLine(before) + withEndingsOf(text, asBlock(servers, indent)) + text.slice(before.length);
-}
-
-export function addServers(text: string, file: string, servers: Servers): string {
-  const added = splice(text, servers);
-  const wanted = new Map([...writtenServers(text, file), ...servers]);
-  if (parseDocument(added).errors.length === 0 && isDeepStrictEqual(writtenServers(added, file), wanted)) return added;
-  throw new Error(`${file}: cannot add to \`servers\` as it is written; make it a plain map of servers by name`);
+export function removeServer(text: string, file: string, name: string): string {
+  const config = new YamlFile(file, text).value;
+  const sections = sectionsIn(config);
+  const place =
+    sections.find((section) => dig(config, ...section, name) !== undefined) ??
+    (isEntry(dig(config, "mcp", name)) ? ["mcp"] : []);
+  // A config loads with no server, but not with no place for one.
+  const isLastBare = sections.length === 0 && writtenServers(text, file).size === 1;
+  return removeEntry(isLastBare ? addEntries(text, [], { servers: {} }) : text, [...place, name]);
 }

@@ -5,7 +5,9 @@ import { parse as parseEnv } from "dotenv";
 import type { Env } from "../config/variables.ts";
 import { endLine, OWNER_ONLY, readText, withEndingsOf, writeText } from "./text-file.ts";
 
-export const ADDED_HEADING = "# Added by `switchboard import`. Keep this file out of version control.";
+const HEADING = "# Added by `switchboard`. Keep this file out of version control.";
+/** Finds that heading, which in older files names the command. */
+export const ADDED_HEADING = /# Added by `switchboard(?: import)?`\./;
 
 /** dotenv has almost no escapes, so each way of quoting is tried. The line after it shows a quote that runs on. */
 function assignment(name: string, value: string): string | undefined {
@@ -56,7 +58,7 @@ export class EnvFile {
       if (name in saved || inUse.has(name) || (env[name] ?? value) !== value) continue;
       const line = assignment(name, value);
       if (line === undefined) return undefined;
-      const heading = this.#text.includes(ADDED_HEADING) ? "" : `${ADDED_HEADING}\n`;
+      const heading = ADDED_HEADING.test(this.#text) ? "" : `${HEADING}\n`;
       this.#text = endLine(this.#text) + withEndingsOf(this.#text, `${heading}${line}\n`);
       this.added.push(name);
       return name;

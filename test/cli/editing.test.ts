@@ -1,7 +1,10 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { addEntry, removeEntry, removeFromList } from "../../src/cli/editing/yaml-edits.ts";
+import { parseConfig } from "../../src/config/load.ts";
+import { addRules } from "../../src/hosts/add-rules.ts";
+import { addServers, removeServer } from "../../src/hosts/add-servers.ts";
+import { addEntries, removeEntry, removeFromList } from "../../src/hosts/yaml-edits.ts";
 import { fromRoot, Lab } from "../fixtures/lab.ts";
 
 const TOKEN = `ghp_${"a1B2c3".repeat(6)}`;
@@ -71,10 +74,12 @@ test.each([
     "auth:\n    keys:\n        j: |\n          x\n# end\n",
     "auth:\n    keys:\n        j: |\n          x\n        k: v\n# end\n",
   ],
+  ["auth: false # who\n", "auth: # who\n  keys:\n    k: v\n"],
+  ['{\n  "a": 1 // one\n}', '{\n  "a": 1, // one\n  "auth": {\n    "keys": {\n      "k": "v"\n    }\n  }\n}'],
   ["auth: { keys: { j: x } }\n", 'auth: { keys: { j: x, "k":"v" } }\n'],
   ['{"auth": {"keys": null}}', '{"auth": {"keys": {"k":"v"}}}'],
 ])("an entry is added to %j with nothing else moved", (before, after) => {
-  expect(addEntry(before, ["auth", "keys", "k"], "v")).toBe(after);
+  expect(addEntries(before, ["auth", "keys"], { k: "v" })).toBe(after);
 });
 
 test.each([
@@ -94,4 +99,39 @@ test("a list that loses its last item stays a list, and an anchor in use is not 
     "l:\n  []\n",
   ]);
   expect(() => removeEntry("s:\n  a: &base { x: 1 }\n  b: *base\n", ["s", "a"])).toThrow("anchor");
+});
+
+const OLD = '"old": { "command": "x" }';
+test.each([
+  `// note\n{\n\t"mcpServers": { /* note */\n\t\t${OLD} // note\n\t}\n}\n`,
+  `{\r\n  "servers": {\r\n// note\r\n    ${OLD}, // note\r\n  },\r\n}`,
+  `"mcpServers": {\n  ${OLD}\n}, // note\n`,
+  `${OLD}\n// note\n`,
+  `{ ${OLD} }`,
+  `{ "mcp": { "inputs": [], "servers": { ${OLD} } } } // note`,
+  `{ "mcp": { ${OLD} } }`,
+  `{ "mcp.servers": { ${OLD} } }`,
+  `\`\`\`json\n{\n  "context_servers": { ${OLD} } // note\n}\n\`\`\`\n`,
+  "```yaml\r\nservers:\r\n  old:\r\n    command: x\r\n    # note\r\n```",
+  "# note\nold:\n  command: x\n",
+  "---\nmcp_servers: { old: { command: x } } # note\n...\n",
+  "servers: {\n  old: { command: x } # note\n  }\n",
+  "x-base: &base { command: x } # note\nservers:\n  old:\n    <<: *base\n",
+])("a config that was pasted as %j can be edited, and keeps its comments", (original) => {
+  const file = join(new Lab().folder, "gateway.yaml");
+  const load = (text) => parseConfig(text, file, {});
+  const names = (text) => load(text).servers.map(({ name }) => name);
+  const emptied = removeServer(original, file, "old");
+  expect(names(emptied)).toEqual([]);
+  const server = new Map([["new", { command: "y", args: ["// z", "1.10"] }]]);
+  expect(names(addServers(emptied, file, server))).toEqual(["new"]);
+
+  let text = addServers(original, file, server);
+  text = addEntries(text, ["auth", "keys"], { ann: { key: TOKEN } });
+  if (!original.endsWith("...\n")) text = addRules(text, file, [{ tools: ["new__*"], action: "ask" }]);
+  expect([names(text).sort(), Object.keys(load(text).auth.keys)]).toEqual([["new", "old"], ["ann"]]);
+  text = removeEntry(removeServer(text, file, "old"), ["auth", "keys", "ann"]);
+  expect(names(text)).toEqual(["new"]);
+  expect(text.split("note").length).toBe(original.split("note").length);
+  if (original.includes("\r")) expect(text).not.toMatch(/(?<!\r)\n/);
 });

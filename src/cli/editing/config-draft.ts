@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { lock } from "proper-lockfile";
 import { parseConfig } from "../../config/load.ts";
 import { YamlFile } from "../../config/yaml-file.ts";
+import { writtenServers } from "../../hosts/compare.ts";
 import { EnvFile } from "../../hosts/env-file.ts";
 import { ownConfig } from "../../hosts/starter.ts";
 import { readText, writeText } from "../../hosts/text-file.ts";
@@ -33,6 +34,10 @@ export class ConfigDraft {
   namesAt(...path: string[]): string[] {
     const map = this.at(...path);
     return isObject(map) ? Object.keys(map) : [];
+  }
+
+  get serverNames(): string[] {
+    return [...writtenServers(this.text, this.file).keys()];
   }
 
   /** The variables that the text refers to. A secret under such a name would reach whatever does. */

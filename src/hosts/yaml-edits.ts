@@ -1,0 +1,180 @@
+// Changes a YAML file as text, since printing the parsed document would reformat what the user wrote.
+import { isDeepStrictEqual } from "node:util";
+import { Document, isCollection, isMap, isNode, isPair, isScalar, isSeq, parseDocument, visit } from "yaml";
+import { lacksBraces, withoutComments } from "../config/pasted-json.ts";
+import { splitAtFence } from "../config/pasted-text.ts";
+import { endLine, lineStart, withEndingsOf } from "./text-file.ts";
+
+type Path = (string | number)[];
+
+const parse = (text: string): ReturnType<typeof parseDocument> =>
+  parseDocument(withoutComments(text), { merge: true, stringKeys: true, logLevel: "error" });
+
+/** Gives `edit` a whole document, also of a config that was pasted in a Markdown fence, or as JSON without braces. */
+export function editDocument(text: string, edit: (document: string) => string): string {
+  const [head, body, tail] = splitAtFence(text);
+  return head + (lacksBraces(body) ? edit(`{${body}\n}`).slice(1, -2) : edit(body)) + tail;
+}
+
+function startOf(node: unknown): number {
+  if (isPair(node)) return startOf(node.key);
+  return isNode(node) ? (node.range?.[0] ?? 0) : 0;
+}
+
+/** Where its own text ends. A block's range runs on over the comments after it. */
+function endOf(node: unknown): number {
+  if (isPair(node)) return Math.max(endOf(node.key), endOf(node.value));
+  if (isCollection(node) && !node.flow) return endOf(node.items.at(-1));
+  return isNode(node) ? (node.range?.[1] ?? 0) : 0;
+}
+
+/** The start of the line after the one on which something ends. */
+const lineAfter = (text: string, end: number): number => text.indexOf("\n", end - 1) + 1 || text.length;
+
+const columnOf = (text: string, node: unknown): number => startOf(node) - lineStart(text, startOf(node));
+
+const nest = (path: Path, value: unknown): unknown => path.reduceRight((inner, key) => ({ [key]: inner }), value);
+
+/** Refuses an edit that the text's layout made mean something else, such as one of an anchor. */
+function verified(
+  before: string,
+  after: string,
+  path: Path,
+  change: (document: ReturnType<typeof parse>) => void,
+): string {
+  // Nothing, and a map of nothing, are the same to the config.
+  const meaning = (document: ReturnType<typeof parse>): unknown =>
+    JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: -1 }), (_, value) => value ?? {}));
+  try {
+    const [wanted, got] = [parse(before), parse(after)];
+    change(wanted);
+    if (got.errors.length === 0 && isDeepStrictEqual(meaning(got), meaning(wanted))) return after;
+  } catch {
+    // An alias has lost its anchor.
+  }
+  throw new Error(`cannot change ${path.join(".")} as it is written, as with a YAML anchor or alias; edit it by hand`);
+}
+
+function asBlock(members: unknown, indent: number): string {
+  const document = new Document(members, { aliasDuplicateObjects: false });
+  visit(document, {
+    Seq(_, list) {
+      list.flow = true;
+    },
+    // Unquoted, these would be read as left over from pasting: a JSON comment, or a web page's space.
+    Scalar(_, text) {
+      if (/^\/[/*]|[^\S ]|[\u200b\u2060]/.test(String(text.value))) text.type = "QUOTE_DOUBLE";
+    },
+  });
+  const style = { lineWidth: 0, flowCollectionPadding: false, blockQuote: false, doubleQuotedAsJSON: true };
+  return document.toString(style).replace(/^(?=.)/gm, " ".repeat(indent));
+}
+
+/** Inserts after the line on which something ends, and after the comments that are indented as part of it. */
+function insertBlock(text: string, end: number, members: unknown, indent: number): string {
+  const from = lineAfter(text, end);
+  const comments = new RegExp(`^(?:(?:[ \\t]*\\r?\\n)* {${Math.max(indent, 1)},}#.*(?:\\r?\\n|$))*`);
+  const at = from + (comments.exec(text.slice(from))?.[0].length ?? 0);
+  return endLine(text.slice(0, at)) + withEndingsOf(text, asBlock(members, indent)) + text.slice(at);
+}
+
+/** Inserts as JSON after the last member of a `{ }`, on lines of their own if that one has them. */
+function insertFlow(text: string, last: unknown, members: unknown): string {
+  const [plain, end] = [withoutComments(text), endOf(last)];
+  const indent = plain.slice(lineStart(plain, startOf(last)), startOf(last));
+  const [rest, comma] = /^[ \t]*(,?)[ \t]*(?:#.*)?(?=\r?\n)/.exec(plain.slice(end)) ?? [];
+  if (rest === undefined || indent.trim() !== "")
+    return `${text.slice(0, end)}, ${JSON.stringify(members).slice(1, -1)}${text.slice(end)}`;
+  const lines = JSON.stringify(members, null, 2).slice(1, -2).replaceAll("\n  ", `\n${indent}`);
+  const at = end + rest.length;
+  return text.slice(0, end) + (comma ? "" : ",") + text.slice(end, at) + withEndingsOf(text, lines) + text.slice(at);
+}
+
+function add(text: string, path: string[], entries: Record<string, unknown>): string {
+  const document = parse(text);
+  let depth = path.length;
+  while (depth > 0 && !document.hasIn(path.slice(0, depth))) depth--;
+  const place = path.slice(0, depth);
+  const [parent, owner] = [place, place.slice(0, -1)].map((keys) => document.getIn(keys, true));
+  const members = nest(path.slice(depth), entries);
+  const last = isMap(parent) ? parent.items.at(-1) : undefined;
+  // `false` turns a section off, as leaving it out does.
+  const isEmpty = isMap(parent) ? !last : isScalar(parent) && (parent.value === null || parent.value === false);
+  const [head, tail] = [text.slice(0, startOf(parent)), text.slice(endOf(parent))];
+  const hasComment = text.slice(head.length, endOf(parent)).includes("#");
+
+  let after = text;
+  if (isMap(parent) && last) {
+    after = parent.flow
+      ? insertFlow(text, last, members)
+      : insertBlock(text, endOf(parent), members, columnOf(text, parent.items[0]));
+  } else if (isEmpty && isMap(owner) && !owner.flow && !hasComment) {
+    const key = endOf(parent) > head.length ? head.replace(/[ \t]+$/, "") : head;
+    after = insertBlock(key + tail, key.length + 1, members, columnOf(text, owner.items[0]) + 2);
+  } else if (isMap(parent)) {
+    after = `${head}{${JSON.stringify(members).slice(1, -1)}${text.slice(head.length + 1)}`;
+  } else if (isEmpty && depth > 0) {
+    after = head + JSON.stringify(members) + tail;
+  } else if (depth === 0) {
+    after = insertBlock(text, text.length, members, 0);
+  }
+  return verified(text, after, path, (wanted) => {
+    if (!isMap(parent)) wanted.setIn(place, wanted.createNode({}));
+    for (const [key, value] of Object.entries(Object(members))) wanted.setIn([...place, key], value);
+  });
+}
+
+/** Adds keys that are not yet in the map at `path`, and the maps that lead to it. */
+export const addEntries = (text: string, path: string[], entries: Record<string, unknown>): string =>
+  editDocument(text, (document) => add(document, path, entries));
+
+function removeFlow(text: string, start: number, end: number): string {
+  const plain = withoutComments(text);
+  const comma = /^\s*,/.exec(plain.slice(end))?.[0].length;
+  let [head, tail] = [text.slice(0, start), text.slice(end)];
+  if (comma) tail = tail.slice(comma).replace(/^[ \t]*/, "");
+  else {
+    const at = plain.slice(0, start).search(/,\s*$/);
+    if (at >= 0) head = head.slice(0, at) + head.slice(at + 1).replace(/^[ \t]*$/, "");
+  }
+  // An entry that had lines of its own leaves no empty one.
+  const line = lineStart(head, head.length);
+  return head.slice(0, line) + (head.slice(line) + tail).replace(/^[ \t]*\r?\n/, "");
+}
+
+function remove(text: string, path: Path): string {
+  const parent = parse(text).getIn(path.slice(0, -1), true);
+  const items: unknown[] = isCollection(parent) ? parent.items : [];
+  const at = isSeq(parent)
+    ? Number(path.at(-1))
+    : items.findIndex((item) => isPair(item) && String(item.key) === path.at(-1));
+  const [start, end] = [startOf(items[at]), endOf(items[at])];
+  let after = text;
+  if (isCollection(parent) && parent.flow) {
+    after = removeFlow(text, start, end);
+  } else if (at >= 0 && items.length > 0) {
+    // An emptied list must stay a list: without one, a profile would show every server.
+    const isEmptied = isSeq(parent) && items.length === 1;
+    const filler = isEmptied ? withEndingsOf(text, `${" ".repeat(columnOf(text, items[0]))}[]\n`) : "";
+    after = text.slice(0, lineStart(text, start)) + filler + text.slice(lineAfter(text, end));
+  }
+  return verified(text, after, path, (wanted) => {
+    if (!wanted.deleteIn(path)) throw new Error("it comes from elsewhere");
+  });
+}
+
+/** Removes a map's key. The comments above and below it stay. */
+export const removeEntry = (text: string, path: Path): string =>
+  editDocument(text, (document) => remove(document, path));
+
+/** Removes an item from a list of texts, for which one text may stand. */
+export const removeFromList = (saved: string, path: Path, item: string): string =>
+  editDocument(saved, (text) => {
+    const list = parse(text).getIn(path, true);
+    if (isScalar(list)) {
+      const after = `${text.slice(0, startOf(list))}[]${text.slice(endOf(list))}`;
+      return verified(text, after, path, (wanted) => wanted.setIn(path, []));
+    }
+    const at = isSeq(list) ? list.items.findIndex((one) => isScalar(one) && one.source === item) : -1;
+    return remove(text, at < 0 ? [...path, item] : [...path, at]);
+  });
