@@ -35,11 +35,17 @@ const HOSTS_OWN = [
   "directTools",
   "displayName",
   "iconPath",
+  "alwaysLoad",
+  "required",
+  "lifecycle",
+  "title",
+  "tags",
+  "logoUrl",
 ];
 /** What stands beside the servers in a host's whole file. */
 const HOSTS_SECTIONS = ["inputs", "globalShortcut", "preferences"];
 /** Sections that `false` turns off, as leaving them out does. */
-const OFF_WHEN_FALSE = ["auth", "audit", "redis", "profiles"];
+const OFF_WHEN_FALSE = ["auth", "audit", "redis", "profiles", "rules", "variables"];
 const DURATIONS = ["timeout", "startTimeout", "idleTimeout", "cache"];
 
 type Warn = (path: Path, message: string) => void;
@@ -66,6 +72,8 @@ function adoptServer(entry: JsonObject, warn: Warn): JsonObject {
   }
   delete server.disabled;
   for (const key of HOSTS_OWN) ignore(key, "it is a setting of a host");
+  // JSON has no comments, so people write them as members.
+  for (const key of Object.keys(server)) if (/^(\/\/|[_$]comment)/.test(key)) delete server[key];
   for (const key of DURATIONS) {
     if (isBareNumber(server[key])) ignore(key, "hosts disagree on a bare number's unit; write 30s or 500ms");
   }

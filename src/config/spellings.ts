@@ -25,6 +25,7 @@ const KEYS = {
   http_headers: "headers",
   workingDirectory: "cwd",
   working_directory: "cwd",
+  working_dir: "cwd",
   isActive: "enabled",
 };
 const OAUTH_KEYS = {
@@ -72,12 +73,17 @@ function asMap(value: unknown, separator: RegExp): unknown {
   return pairs.every((pair) => pair !== undefined) ? Object.fromEntries(pairs) : value;
 }
 
-/** Codex names the variables that hold a token and headers. */
-function addHeadersFromVariables(server: JsonObject): void {
+/** Codex names the variables that hold a token and headers. Others give the token a key of its own. */
+function addHeaders(server: JsonObject): void {
   const { bearer_token_env_var: token, env_http_headers: named = {}, headers = {} } = server;
   if (!isObject(named) || !isObject(headers)) return;
   const added = Object.entries(named).map(([header, variable]) => [header, `\${${variable}}`]);
   if (typeof token === "string") added.push(["Authorization", `Bearer \${${token}}`]);
+  for (const key of ["bearer_token", "bearerToken", "authorization_token"]) {
+    if (typeof server[key] !== "string") continue;
+    added.push(["Authorization", `Bearer ${server[key]}`]);
+    delete server[key];
+  }
   if (added.length > 0) server.headers = { ...Object.fromEntries(added), ...headers };
   if (typeof token === "string") delete server.bearer_token_env_var;
   delete server.env_http_headers;
@@ -104,11 +110,14 @@ export function respell(entry: JsonObject): JsonObject {
   // A list of tools is GitHub Copilot's `allow`. `false` must not read as absent, which would offer them all.
   if (server.tools === false) server.tools = [];
   rename(server, Array.isArray(server.tools) ? { ...KEYS, tools: "allow" } : KEYS);
+  // A host's form saves the field that was not used as empty.
+  if (server.url === "" && server.command) delete server.url;
+  if (server.command === "" && server.url) delete server.command;
   if (Array.isArray(server.command) && !("args" in server)) {
     [server.command, server.args] = [server.command[0], server.command.slice(1)];
   }
   for (const key of ["args", "env", "headers"]) if (fromText(server[key]) === false) delete server[key];
-  for (const key of ["inheritEnv", "roots", "deny"]) if (server[key] === false) delete server[key];
+  for (const key of ["inheritEnv", "roots", "deny", "tls"]) if (server[key] === false) delete server[key];
   if ("env" in server) server.env = asMap(server.env, /^(\w+)=(.*)$/s);
   if ("headers" in server) server.headers = asMap(server.headers, /^([\w-]+):(.*)$/s);
   for (const [theirs, [ours, unit]] of Object.entries(TIMES)) {
@@ -118,7 +127,7 @@ export function respell(entry: JsonObject): JsonObject {
   }
   if (/^(yes|on|1|true)$/i.test(String(server.enabled))) server.enabled = true;
   if (/^(no|off|0|false)$/i.test(String(server.enabled))) server.enabled = false;
-  addHeadersFromVariables(server);
+  addHeaders(server);
   respellOAuth(server);
   return server;
 }

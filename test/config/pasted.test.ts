@@ -62,6 +62,14 @@ test.each([
     { url, auth: { CLIENT_ID: "c", scopes: ["a", "b"] } },
     { url, oauth: { clientId: "c", scope: "a b" } },
   ],
+  [
+    { command: "", args: [], url, tls: false, authorization_token: "${T}", alwaysLoad: true },
+    { url, headers: { Authorization: "Bearer ${T}" } },
+  ],
+  [
+    { command: "x", url: "", working_dir: "sub", "//": "mine" },
+    { command: "x", cwd: "sub" },
+  ],
   [{ command: "${userHome}${/}x" }, { command: join(homedir(), "x") }],
 ])("%j means %j", (theirs, ours) => {
   const lab = new Lab();
