@@ -79,6 +79,7 @@ async function readNewer(): Promise<void> {
   if (isHeld) return;
   if (hasGap) Object.assign(own, { rows: new Map(), hasOlder: true });
   own.readAt = page.readAt;
+  list.ariaBusy = null;
   add(page.calls, "newest");
 }
 
@@ -94,6 +95,8 @@ async function readOlder(): Promise<void> {
 function startAfresh(): void {
   feed.reading.abort();
   feed = new Feed();
+  // Searching all of a large history takes seconds, and until then the rows are those of the old filters.
+  list.ariaBusy = "true";
   readNewer();
 }
 
