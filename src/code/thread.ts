@@ -125,14 +125,18 @@ export class Thread {
     listener?.(message);
   }
 
-  /** The thread's event loop is idle exactly while its scripts wait, and can be read while they spin. */
+  /**
+   * The thread's event loop is idle exactly while its scripts wait, and can be read while they spin. It also counts
+   * as busy while other programs have the processor. Node 20 has no thread's CPU time, but the process's bounds it.
+   */
   #watch(limits: Limits): void {
     this.#limits = limits;
     this.#worker.ref();
     const busyMs = (): number => this.#worker.performance.eventLoopUtilization().active;
-    const most = busyMs() + limits.scriptTime;
+    const [busyBefore, cpuBefore] = [busyMs(), process.cpuUsage()];
     const look = (): void => {
-      const left = most - busyMs();
+      const { user, system } = process.cpuUsage(cpuBefore);
+      const left = limits.scriptTime - Math.min(busyMs() - busyBefore, (user + system) / 1000);
       if (left <= 0) this.end(overLimit("scriptTime", limits));
       else this.#watchdog = setTimeout(look, Math.max(left, SHORTEST_WATCH_MS));
     };

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { Lab } from "../fixtures/lab.ts";
+import { Lab, until } from "../fixtures/lab.ts";
 import { answerOf, asking, calling, failureOf } from "./setup.ts";
 
 const lab = new Lab(false);
@@ -19,8 +19,9 @@ const config = {
         },
         saved: { file: "saved.ts" },
         clock: { readOnly: true, code: "return Math.random()" },
+        slow: { uses: "a__act", code: `await ${calling("a__act", { steps: [{ wait: "slow" }] })}; return "done"` },
       },
-      tools: { clock: { cache: "1h" } },
+      tools: { clock: { cache: "1h" }, slow: { cache: "1h" } },
     },
   },
   profiles: { default: { allow: ["team__*"] }, code: { mode: "code" } },
@@ -65,6 +66,19 @@ test("stored scripts nest four deep, and share the outermost's limits", async ()
 test("a script gets a stored one's answer without its log, and its question reaches the host", async () => {
   const code = "return [await tools.team__greet({ n: 1 }), await tools.team__ask()]";
   expect(answerOf(await coder.call("run_code", { code }))).toBe('["n is 1","accept"]');
+});
+
+test("a call that joined a cached script does not fail with the script that began it", async () => {
+  const code = `tools.team__slow(); await ${calling("a__act", { steps: [{ wait: "outer" }] })}; new ArrayBuffer(1e9)`;
+  const before = lab.received("a", "tools/call").length;
+  const outer = coder.call("run_code", { code });
+  await until(() => lab.received("a", "tools/call").length === before + 2);
+  const joined = coder.call("run_code", { code: "return tools.team__slow()" });
+  await until(() => gateway.gateway.pipeline.running().filter(({ params }) => params.value.name === "team__slow")[1]);
+  lab.open("outer");
+  expect(failureOf(await outer)).toMatch(/scriptMemory/);
+  lab.open("slow");
+  expect(answerOf(await joined)).toBe("done");
 });
 
 test("the cache applies, and a reload reads a script's file again", async () => {
