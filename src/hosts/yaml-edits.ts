@@ -101,6 +101,7 @@ function add(text: string, path: string[], entries: Record<string, unknown>): st
   // `false` turns a section off, as leaving it out does.
   const isEmpty = isMap(parent) ? !last : isScalar(parent) && (parent.value === null || parent.value === false);
   const [head, tail] = [text.slice(0, startOf(parent)), text.slice(endOf(parent))];
+  const isJsonOnLines = /^\s*\{[ \t]*\r?\n/.test(withoutComments(text));
   const hasComment = text.slice(head.length, endOf(parent)).includes("#");
 
   let after = text;
@@ -111,6 +112,9 @@ function add(text: string, path: string[], entries: Record<string, unknown>): st
   } else if (isEmpty && isMap(owner) && !owner.flow && !hasComment) {
     const key = endOf(parent) > head.length ? head.replace(/[ \t]+$/, "") : head;
     after = insertBlock(key + tail, key.length + 1, members, columnOf(text, owner.items[0]) + 2);
+  } else if (isMap(parent) && /^\{\s*\}$/.test(text.slice(head.length, endOf(parent))) && isJsonOnLines) {
+    const indent = /^[ \t]*/.exec(head.slice(lineStart(head, head.length)))?.[0];
+    after = head + withEndingsOf(text, JSON.stringify(members, null, 2).replaceAll("\n", `\n${indent}`)) + tail;
   } else if (isMap(parent)) {
     after = `${head}{${JSON.stringify(members).slice(1, -1)}${text.slice(head.length + 1)}`;
   } else if (isEmpty && depth > 0) {
