@@ -231,3 +231,26 @@ test("VS Code's sandbox is carried over where ours can be as strict, and otherwi
   for (const [name, cause] of Object.entries(causes))
     expect(report[name].split("stays with the host")[1]).toContain(cause);
 });
+
+test.each([
+  [".claude.json", ".claude/settings.json", "PreToolUse", ["mcp__(a|z)__rm", "mcp__.*__write", "Edit|Write", "*"]],
+  [".gemini/settings.json", undefined, "BeforeTool", ["^mcp_(a|z)_", "write_file|replace", "mcp_.*"]],
+  [".codex/config.toml", ".codex/hooks.json", "PreToolUse", ["mcp__a__rm", "Bash"]],
+])("a server of %s stays with the host if a hook would no longer see its calls", (file, other, event, matchers) => {
+  const lab = new Mover();
+  const hooks = { [event]: matchers.map((matcher) => ({ matcher })) };
+  if (other) lab.put(other, { hooks });
+  const toml = '[mcp_servers.a]\ncommand = "a"\n[mcp_servers.b]\ncommand = "b"\n';
+  const json = { mcpServers: servers("a", "b"), ...(!other && { hooks }) };
+  expect(lab.discover(file, file.endsWith(".toml") ? toml : json).a).toContain(`a ${event} hook`);
+  expect(running(lab)).toEqual(["b"]);
+});
+
+test("Gemini CLI's policies are also read from the paths that its settings name", () => {
+  const lab = new Mover();
+  const denial = (tool) => `[[rule]]\nmcpName = "a"\ntoolName = "${tool}"\ndecision = "deny"\npriority = 1\n`;
+  lab.put("team/rules.toml", denial("drop"));
+  const paths = { policyPaths: [lab.path("team")], adminPolicyPaths: [lab.put("admin.toml", denial("rm"))] };
+  lab.discover(".gemini/settings.json", { mcpServers: servers("a"), ...paths });
+  expect(lab.servers.a.deny).toEqual(["rm", "drop"]);
+});

@@ -6,6 +6,7 @@ import { isInside } from "../../config/workspace.ts";
 import { dig } from "../../protocol/json.ts";
 import { claudeCodeFile, homeFolder, pathsIn, systemFolder } from "../folders.ts";
 import type { HostEntry } from "../host-file.ts";
+import { lostHook } from "./hooks.ts";
 import { entriesOf, listOf, type Policy, type PolicyReader, settingsIn, type ToolRule, textsOf } from "./policy.ts";
 import { afterPrefix, coversAnyServer, matchesGlob, plainName } from "./tool-rules.ts";
 
@@ -72,9 +73,7 @@ function permissions({ name }: HostEntry, settings: unknown[]): Policy {
       else rules.push({ tools, action });
     }
   }
-  const hooks = settings.flatMap((layer) => listOf(dig(layer, "hooks", "PreToolUse")));
-  if (hooks.some((hook) => new RegExp(`${server}(?![A-Za-z\\d-]|_[^_])`).test(String(dig(hook, "matcher")))))
-    inexpressible = "a PreToolUse hook goes by its tools' names, which would change";
+  inexpressible ??= lostHook(settings, ["PreToolUse", "PermissionRequest"], name, (its) => `mcp__${plainName(its)}__`);
   return { rules, inexpressible };
 }
 

@@ -1,9 +1,10 @@
 // Codex's config.toml: https://developers.openai.com/codex/config-reference
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Env } from "../../config/variables.ts";
 import { isInside } from "../../config/workspace.ts";
 import { dig } from "../../protocol/json.ts";
 import { codexFile } from "../folders.ts";
+import { lostHook } from "./hooks.ts";
 import { entriesOf, type PolicyReader, settingsIn, type ToolRule, textsOf } from "./policy.ts";
 
 const DEFAULT_TIMEOUT_MS = 5 * 60_000;
@@ -15,6 +16,8 @@ function isTrusted(folder: string, env: Env): boolean {
   const [, nearest] = around.sort(([a], [b]) => b.length - a.length)[0] ?? [];
   return dig(nearest, "trust_level") === "trusted";
 }
+
+const toolPrefix = (server: string): string => `mcp__${server.replace(/\W/g, "_")}__`;
 
 /** With `auto`, it decides by a tool's hints, and the gateway passes those on. */
 const approval = (tool: string, mode: unknown): ToolRule => ({
@@ -29,7 +32,11 @@ export const codex: PolicyReader = {
 
   read({ name, value }, env, project) {
     // A trusted project's table of the same name is merged over the user's.
-    const local = project && isTrusted(project, env) ? settingsIn(join(project, ".codex/config.toml")) : {};
+    const trusted = project && isTrusted(project, env) ? [join(project, ".codex")] : [];
+    const [local] = trusted.map((folder) => settingsIn(join(folder, "config.toml")));
+    const withHooks = [dirname(codexFile(env)), ...trusted].flatMap((folder) =>
+      ["config.toml", "hooks.json"].map((file) => settingsIn(join(folder, file))),
+    );
     const override = dig(local, "mcp_servers", name);
     const setting = (key: string): unknown => dig(override, key) ?? dig(value, key);
     const modes = [override, value]
@@ -37,6 +44,7 @@ export const codex: PolicyReader = {
       .filter(([, settings]) => dig(settings, "approval_mode"));
     return {
       off: setting("enabled") === false ? "enabled" : undefined,
+      inexpressible: lostHook(withHooks, ["PreToolUse", "PermissionRequest"], name, toolPrefix),
       timeout: DEFAULT_TIMEOUT_MS,
       only: setting("enabled_tools") === undefined ? undefined : textsOf(setting("enabled_tools")),
       rules: [

@@ -1,9 +1,11 @@
 // Gemini CLI's settings and policy engine: docs/reference/policy-engine.md in its package.
 import { dirname, join } from "node:path";
+import { resolvePath } from "../../config/servers.ts";
 import type { Env } from "../../config/variables.ts";
 import { isInside } from "../../config/workspace.ts";
 import { dig } from "../../protocol/json.ts";
 import { geminiFolder, pathsIn, systemFolder } from "../folders.ts";
+import { lostHook } from "./hooks.ts";
 import {
   entriesOf,
   layers,
@@ -36,25 +38,32 @@ function isTrusted(folder: string, env: Env): boolean {
   return trustedFolders(env).find(([around]) => isInside(folder, around))?.[1] === true;
 }
 
+const toolPrefix = (server: string): string =>
+  `${server.startsWith("mcp_") ? "" : "mcp_"}${server.replace(/[^\w.:-]/g, "_")}_`;
+
 /** The server's tools that a name in a setting or a policy stands for. */
 function toolsNamed(glob: string, server: string, mayBeBare: boolean): string[] {
-  const prefix = `${server.startsWith("mcp_") ? "" : "mcp_"}${server.replace(/[^\w.:-]/g, "_")}_`;
-  if (glob === "*" || glob.startsWith("mcp_")) return afterPrefix(glob, prefix);
+  if (glob === "*" || glob.startsWith("mcp_")) return afterPrefix(glob, toolPrefix(server));
   // Older versions wrote `server__tool`.
   if (glob.startsWith(`${server}__`)) return [glob.slice(server.length + 2)];
   return mayBeBare && !/[(),]|__/.test(glob) ? [glob] : [];
 }
 
-function policyRules(server: string, settings: unknown[], env: Env): Policy {
+function policyRules(server: string, settings: unknown[], env: Env, project = process.cwd()): Policy {
   const setting = (key: string): string[] => settings.flatMap((layer) => textsOf(dig(layer, "tools", key)));
-  const inFolder = (folder: string, tier: number): [unknown, number][] =>
-    pathsIn(join(folder, "policies"), /\.toml$/)
+  const named = (key: string): string[] =>
+    settings.flatMap((layer) => textsOf(dig(layer, key))).map((path) => resolvePath(project, path));
+  const inPaths = (paths: string[], tier: number): [unknown, number][] =>
+    paths
+      .flatMap((path) => (path.endsWith(".toml") ? [path] : pathsIn(path, /\.toml$/)))
       .flatMap((file) => listOf(settingsIn(file).rule))
       .map((rule) => [rule, tier + Number(dig(rule, "priority") ?? 0)]);
+  // Paths in the settings take the place of the user's folder.
+  const own = named("policyPaths");
   const hasCore = settings.some((layer) => Array.isArray(dig(layer, "tools", "core")));
   const ranked: [unknown, number][] = [
-    ...inFolder(SYSTEM, RANK.admin),
-    ...inFolder(geminiFolder(env), 0),
+    ...inPaths([join(SYSTEM, "policies"), ...named("adminPolicyPaths")], RANK.admin),
+    ...inPaths(own.length > 0 ? own : [join(geminiFolder(env), "policies")], 0),
     [{ toolName: setting("confirmationRequired"), decision: "ask_user" }, RANK.confirmationRequired],
     [{ toolName: setting("allowed"), decision: "allow" }, RANK.allowed],
     [{ toolName: setting("core"), decision: "allow" }, RANK.core],
@@ -64,7 +73,7 @@ function policyRules(server: string, settings: unknown[], env: Env): Policy {
   const rules: ToolRule[] = [
     { tools: setting("exclude").flatMap((glob) => toolsNamed(glob, server, true)), action: "deny" },
   ];
-  let inexpressible: string | undefined;
+  let inexpressible = lostHook(settings, ["BeforeTool"], server, toolPrefix);
   for (const [rule] of ranked.sort(([, a], [, b]) => b - a)) {
     const [owner, action] = [dig(rule, "mcpName"), ACTIONS[String(dig(rule, "decision"))]];
     if (!action || (owner !== undefined && owner !== "*" && owner !== server)) continue;
@@ -101,6 +110,6 @@ export const gemini: PolicyReader = {
       dig(enablement, id, "enabled") === false && "mcp-server-enablement.json",
     ];
     const off = reasons.find((reason) => reason !== false);
-    return { ...policyRules(entry.name, settings, env), off, timeout: DEFAULT_TIMEOUT_MS };
+    return { ...policyRules(entry.name, settings, env, project), off, timeout: DEFAULT_TIMEOUT_MS };
   },
 };
