@@ -44,8 +44,8 @@ async function addApi(api, meanwhile) {
   writeConfig({ servers: { ...servers, api } }, gateway.file);
   const list = async () => {
     await reloaded;
-    for (let tries = 0; !tools; tries++) {
-      if (tries === 10) throw new Error("the document's tools were not listed");
+    for (const end = performance.now() + 60_000; !tools; ) {
+      if (performance.now() > end) throw new Error("the document's tools were not listed");
       tools = (await host(lister, "tools/list", {})).split('"name":"api__').length - 1;
     }
   };

@@ -8,8 +8,7 @@ import type { Api } from "./api.ts";
 import type { Answer, DocumentSource } from "./document/reader.ts";
 
 const READER = join(PACKAGE_ROOT, "dist", "bin", "openapi-reader.js");
-/** Nearly all that is parsed stays alive, so a small young generation would only copy it again and again. */
-const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=64", "--max-semi-space-size=64"];
+const HEAP_LIMIT = "--max-old-space-size=1024";
 /** Each holds a whole document, so they are few. With two, one slow document holds up no other. */
 const MOST_READERS = 2;
 
@@ -43,7 +42,7 @@ function leavePlace(reader: ChildProcess | undefined): void {
 function startReader(): ChildProcess {
   // These two would only slow its start, with what it has no use for.
   const env = { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined };
-  const reader = fork(READER, { execArgv: HEAP_FLAGS, env, serialization: "advanced", stdio: "ignore" });
+  const reader = fork(READER, { execArgv: [HEAP_LIMIT], env, serialization: "advanced", stdio: "ignore" });
   // An error after its read was given up must not end the gateway.
   return reader.on("error", () => {});
 }

@@ -1,5 +1,6 @@
 // A REST API as a server: its document's operations are its tools.
 import { type Stats, unwatchFile, watchFile } from "node:fs";
+import { setTimeout as nextTurn } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Deadline } from "../../async/deadline.ts";
 import { WaitGroup } from "../../async/wait-group.ts";
@@ -82,6 +83,11 @@ class ApiRun implements Run {
       loadApi(this.#document, this.#launch.openapi?.hasUrl === true, this.#client, limits().nesting, signal),
     );
     const servers = chooseServers(this.#launch, api.server, location);
+    // For a large API, taking its tools, digesting them and listing them are each long, so other calls go between.
+    await nextTurn();
+    const tools = api.tools.map(defineTool);
+    const listing = createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools });
+    await nextTurn();
     // A later load may have overtaken this one.
     if (this.isLost || (turn !== this.#loads && this.#api)) return;
     for (const file of api.files) this.#watch(file);
@@ -89,9 +95,7 @@ class ApiRun implements Run {
     if (api.skipped.length > MOST_REPORTED) log.warn(`skipped ${api.skipped.length - MOST_REPORTED} more operations`);
     this.#api = { operations: new Map(api.tools.map(({ name, operation }) => [name, operation])), servers };
     this.#client.origin = servers.origin;
-    publish(
-      createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools: api.tools.map(defineTool) }),
-    );
+    publish(listing);
   }
 
   countCalls(principal?: Principal): number {

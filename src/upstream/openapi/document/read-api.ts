@@ -53,8 +53,8 @@ function firstServer(servers: unknown): string | undefined {
   return textOf(dig(server, "url")).replace(/\{([^{}]+)\}/g, fill) || undefined;
 }
 
-function describe({ summary, description, deprecated }: JsonObject, fallback: string): string {
-  const [short, long] = [textOf(summary), textOf(description)];
+function describe({ summary, description, deprecated }: JsonObject, item: JsonObject, fallback: string): string {
+  const [short, long] = [textOf(summary ?? item.summary), textOf(description)];
   const text = long.startsWith(short) ? long : `${short}\n\n${long}`.trim();
   return `${deprecated === true ? "Deprecated. " : ""}${text || fallback}`;
 }
@@ -82,7 +82,7 @@ function readTool(name: string, { method, path, item, operation: given }: Endpoi
     name,
     definition: JSON.stringify({
       name,
-      description: describe({ summary: item.summary, ...operation }, `${method} ${path}`),
+      description: describe(operation, item, `${method} ${path}`),
       inputSchema: inputSchema(all, schemas),
       annotations: annotate(method),
     }),

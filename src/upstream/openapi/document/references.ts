@@ -32,7 +32,9 @@ export class References {
 
   /** What one `$ref` points to. */
   target(reference: string): unknown {
-    const found = this.#targets.get(reference) ?? within(`$ref ${reference}`, () => this.#find(reference));
+    const known = this.#targets.get(reference);
+    if (known) return known;
+    const found = within(`$ref ${reference}`, () => this.#find(reference));
     this.#targets.set(reference, found);
     return found;
   }

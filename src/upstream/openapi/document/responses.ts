@@ -87,7 +87,8 @@ export class Responses {
     if (wrappers === MOST_WRAPPERS) return leaf(type);
     const inner = (part: unknown): Shape => this.#shape(part, levels, wrappers + 1);
     const items = parts.find((part) => part.items)?.items;
-    if (items) return { ...inner(items), schema: { type: type ?? "array", items: inner(items).schema } };
+    const element = items ? inner(items) : undefined;
+    if (element) return { schema: { type: type ?? "array", items: element.schema }, members: element.members };
     const choices = parts.flatMap((part) => listOf(part.oneOf ?? part.anyOf));
     const [first, ...others] = choices.length > MOST_CHOICES ? [] : new Set(choices.map(inner));
     if (!first || others.length === 0) return first ?? leaf(type);
