@@ -1,6 +1,9 @@
 import type { Readable, Writable } from "node:stream";
 import { type Config as FullConfig, loadConfig as load } from "./config/load.ts";
-import { Switchboard } from "./gateway.ts";
+import { startGateway } from "./gateway.ts";
+import type { ToolStage } from "./pipeline/program/types.ts";
+
+export type { ToolCall, ToolResult, ToolStage } from "./pipeline/program/types.ts";
 
 /** A checked config. What else it holds is the gateway's own business. */
 export interface Config {
@@ -11,6 +14,8 @@ export interface Config {
 export interface GatewayOptions {
   /** Takes each line of the log, as JSON. Default: stderr. */
   log?(line: string): void;
+  /** The program's own steps in every call of a server's tool, outermost first. */
+  stages?: readonly ToolStage[];
 }
 
 export interface Gateway {
@@ -35,10 +40,12 @@ export const loadConfig: (file?: string, env?: Record<string, string | undefined
  * const url = await gateway.listen({ port: 0 });
  */
 export async function createGateway(config: Config, options: GatewayOptions = {}): Promise<Gateway> {
-  const { log = (line: string): void => void process.stderr.write(line) } = options;
+  const { log = (line: string): void => void process.stderr.write(line), stages = [] } = options;
+  if (!Array.isArray(stages) || stages.some((stage) => typeof stage !== "function"))
+    throw new TypeError("stages must be a list of functions, each (call, next) => result");
   // Every `Config` comes from `loadConfig`; the public type only hides its insides.
   const full = (given: Config): FullConfig => given as FullConfig;
-  const gateway = await Switchboard.start(full(config), { log, keepsHistory: false });
+  const gateway = await startGateway(full(config), { log, stages, keepsHistory: false });
   return {
     listen: (address) => gateway.listen(address),
     serveStreams: (input, output, profile) => gateway.serveStreams(input, output, profile),

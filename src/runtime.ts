@@ -1,8 +1,8 @@
-import type { OwnTools } from "./catalog/own-tools.ts";
+import { isDeepStrictEqual } from "node:util";
+import type { OwnToolSets } from "./catalog/optional-tools.ts";
 import { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { namedPrincipals } from "./config/principals.ts";
-import type { Profile } from "./config/schema.ts";
 import { childEnv, type ServerSettings } from "./config/servers.ts";
 import type { UpstreamOptions } from "./upstream/options.ts";
 import { Upstream } from "./upstream/upstream.ts";
@@ -13,8 +13,6 @@ export interface Runtime {
   upstreams: Upstream[];
   views: Views;
   hasSeveralPrincipals: boolean;
-  /** Whether the config has a rule or a fixed argument. */
-  hasRules: boolean;
 }
 
 /** Leaves out, with the reason, each server whose settings cannot work in this gateway. */
@@ -31,12 +29,25 @@ export function runnable(config: Config, hasOneHost: boolean): Config {
   };
 }
 
+/** The new config, made of the running one's objects where they say the same. What was built from those then holds. */
+export function keepUnchanged(config: Config, running: Config): Config {
+  const kept = <Part>(part: Part, old: Part | undefined): Part => (old && isDeepStrictEqual(part, old) ? old : part);
+  const servers = new Map(running.servers.map((server) => [server.name, server]));
+  const profiles = Object.entries(config.profiles).map(([name, one]) => [name, kept(one, running.profiles[name])]);
+  return {
+    ...config,
+    servers: config.servers.map((server) => kept(server, servers.get(server.name))),
+    profiles: Object.fromEntries(profiles),
+    limits: kept(config.limits, running.limits),
+  };
+}
+
 /** Starts the config's servers, but for those that `running` already has with the same settings. */
 export function buildRuntime(
   config: Config,
   options: UpstreamOptions,
   running: Upstream[],
-  ownTools: (profile: Profile) => OwnTools[],
+  ownTools: OwnToolSets,
 ): Runtime {
   const env = childEnv(config.env);
   const principals = namedPrincipals(config);
@@ -51,7 +62,5 @@ export function buildRuntime(
     return old;
   });
   const hasSeveralPrincipals = config.auth?.jwt !== undefined || principals.length > 1;
-  const hasRules =
-    config.rules.length > 0 || config.servers.some(({ tools }) => Object.values(tools).some((tool) => tool.arguments));
-  return { config, upstreams, hasSeveralPrincipals, hasRules, views: new Views(config, upstreams, ownTools) };
+  return { config, upstreams, hasSeveralPrincipals, views: new Views(config, upstreams, ownTools) };
 }

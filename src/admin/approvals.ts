@@ -3,7 +3,7 @@ import type { Core } from "../edge/core.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { App } from "./app.ts";
 
-export type { PendingApproval } from "../pipeline/rules/approvals.ts";
+export type { PendingApproval } from "../pipeline/waiting.ts";
 
 /** `GET /approvals` lists the calls that wait. `POST /approve?id=` and `/reject?id=` decide one, and give it. */
 export function approvalRoutes(core: Core): App {

@@ -20,6 +20,8 @@ export type CheckToken = (
   request: IncomingMessage,
 ) => Eventually<Principal> | undefined;
 
+type LoadCheck = () => Promise<CheckToken>;
+
 /** Who a token that stands for this key is: never an admin, and never more than the key. Nothing if it would be. */
 export function standIn(key: Principal, profile: string | undefined, expiresAt: number): Principal | undefined {
   if (profile !== undefined && profile !== (key.profile ?? profile)) return undefined;
@@ -38,11 +40,11 @@ export class Authenticator {
   /** The last verifier that an earlier config built. */
   #earlier: JwtVerifier | undefined;
   #lastFailure: string | undefined;
-  #loadCheck: () => Promise<CheckToken>;
+  #loadCheck: LoadCheck | undefined;
   #checkToken: CheckToken | undefined;
 
   /** `previous` lends its copy of the identity provider's keys, so that a reload does not depend on reaching it. */
-  constructor(config: Config, log: Log, loadCheck: () => Promise<CheckToken>, previous?: Authenticator) {
+  constructor(config: Config, log: Log, loadCheck: LoadCheck | undefined, previous?: Authenticator) {
     this.#loadCheck = loadCheck;
     this.config = config;
     this.#keys = new Map(keyPrincipals(config.auth).map((principal) => [principal.credential, principal]));
@@ -62,7 +64,7 @@ export class Authenticator {
     const principal = this.#keys.get(credential);
     if (principal) return principal;
     const { jwt, signIn } = this.config.auth;
-    if (signIn && request) {
+    if (signIn && request && this.#loadCheck) {
       if (!this.#checkToken) {
         return this.#loadCheck().then((check) => {
           this.#checkToken = check;

@@ -1,6 +1,5 @@
 import { maxResultOf } from "../config/code-schema.ts";
 import type { Limits, Profile } from "../config/schema.ts";
-import { digest } from "../protocol/digest.ts";
 import type { Era } from "../protocol/eras.ts";
 import { Json, quote } from "../protocol/json.ts";
 import { legacyTool } from "../protocol/legacy-output.ts";
@@ -11,24 +10,10 @@ import { exposeMember, exposeMeta, namesApp } from "./expose.ts";
 import { Memo } from "./memo.ts";
 import { legalize } from "./names.ts";
 import type { OwnTools } from "./own-tools.ts";
+import { Part } from "./part.ts";
 import { shownMembers, shownSections } from "./profiles.ts";
 import { withoutIdClashes } from "./schema-ids.ts";
 import { UriRouter } from "./uris.ts";
-
-/** A stretch of a list as JSON text, without brackets. */
-class Part {
-  readonly text: string;
-  #digest: string | undefined;
-
-  constructor(entries: Json[]) {
-    this.text = entries.map(({ text }) => text).join(",");
-  }
-
-  get digest(): string {
-    this.#digest ??= digest(this.text);
-    return this.#digest;
-  }
-}
 
 const tables = new Memo<ReadonlyMap<string, Entry>>();
 const routers = new Memo<UriRouter>();
@@ -107,10 +92,20 @@ export class View {
     return `[${body}]`;
   }
 
-  /** Equal in two views when a host of this era would list the same. */
-  signature(feature: Feature, era: Era): string {
-    const kinds = LIST_KINDS.filter((kind) => LISTS[kind].feature === feature);
-    return digest(kinds.map((kind) => this.#parts(kind, era).map((part) => part.digest)).join(" "));
+  /** Writes a list without holding up calls, as `list` would with thousands of entries. */
+  prepare(kind: ListKind, era: Era): Promise<void> {
+    return Part.prepare(this.#parts(kind, era));
+  }
+
+  /** Whether a host of this era would list anything else here than in the other view. */
+  async differsFrom(other: View, feature: Feature, era: Era): Promise<boolean> {
+    for (const kind of LIST_KINDS.filter((one) => LISTS[one].feature === feature)) {
+      const [own, others] = [this.#parts(kind, era), other.#parts(kind, era)];
+      await Part.prepare([...own, ...others]);
+      const isSame = (part: Part, at: number): boolean => part === others[at] || part.digest === others[at]?.digest;
+      if (own.length !== others.length || !own.every(isSame)) return true;
+    }
+    return false;
   }
 
   /** The servers' instructions, each under its prefix. */
@@ -134,9 +129,7 @@ export class View {
         parts.modern.get([uris, source, lists[kind]], () => {
           const expose = (uri: string): string =>
             kind === "resources" ? uris.expose(source, uri) : uris.exposeTemplate(source, uri);
-          return new Part(
-            lists[kind].map(({ json }) => exposeMember(new Json(json.text), LISTS[kind].identity, expose)),
-          );
+          return Part.of(lists[kind], ({ json }) => exposeMember(new Json(json.text), LISTS[kind].identity, expose));
         }),
       );
   }
@@ -146,9 +139,8 @@ export class View {
     const hasApps = appSections.get([section], () => section.some(({ definition }) => namesApp(definition.json)));
     const inputs: object[] = hasApps ? [section, this.uris] : [section];
     if (this.maxResult !== undefined) inputs.push(WITHOUT_OUTPUT);
-    return parts[era].get(inputs, () => {
-      const described = section.map((entry) => this.describe(entry));
-      return new Part(era === "legacy" ? described.map(legacyTool) : described);
-    });
+    return parts[era].get(inputs, () =>
+      Part.of(section, (entry) => (era === "legacy" ? legacyTool(this.describe(entry)) : this.describe(entry))),
+    );
   }
 }

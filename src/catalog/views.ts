@@ -4,7 +4,7 @@ import type { Caller } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Source } from "../upstream/source.ts";
 import { Memo } from "./memo.ts";
-import type { OwnTools } from "./own-tools.ts";
+import type { OwnToolSets } from "./optional-tools.ts";
 import { View } from "./view.ts";
 
 /** Stands for an absent profile or listing among a view's inputs. */
@@ -21,10 +21,10 @@ export class Views {
   readonly sources: readonly Source[];
   #config: Config;
   #varying: Source[];
-  #ownTools: (profile: Profile) => OwnTools[];
+  #ownTools: OwnToolSets;
   #views = new Memo<View>();
 
-  constructor(config: Config, sources: Source[], ownTools: (profile: Profile) => OwnTools[]) {
+  constructor(config: Config, sources: Source[], ownTools: OwnToolSets) {
     this.sources = sources;
     this.#config = config;
     this.#varying = sources.filter(({ variesByCaller }) => variesByCaller);
@@ -48,13 +48,14 @@ export class Views {
         const listing = source.listingFor(caller);
         return listing ? [{ source, listing }] : [];
       });
-      return new View(members, this.#config.limits, profile, profile && this.#ownTools(profile));
+      return new View(members, this.#config.limits, profile, profile && this.#ownTools.of(profile));
     });
   }
 
   /** Starts what must list for this caller, and resolves when no server's lists are worth waiting for. */
   async settled(caller: Caller): Promise<void> {
-    await Promise.all(this.sources.map((source) => source.settle(caller)));
+    const own = this.#ownTools.settle(Object.values(this.#config.profiles));
+    await Promise.all([own, ...this.sources.map((source) => source.settle(caller))]);
   }
 
   /** Told that a source has a new listing. */

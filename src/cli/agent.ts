@@ -3,7 +3,7 @@ import { PassThrough } from "node:stream";
 import { Client, type Transport } from "@modelcontextprotocol/client";
 import { type Config, loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
-import { Switchboard } from "../gateway.ts";
+import { startGateway, type Switchboard } from "../gateway.ts";
 import { PRODUCT } from "../product.ts";
 import { splitLines } from "../protocol/lines.ts";
 import { SIGNALS } from "./agent/session.ts";
@@ -35,7 +35,7 @@ async function connectAgent(
   url: string | undefined,
 ): Promise<{ client: Client; close(): Promise<void> }> {
   const own = url ? remoteConfig(url, undefined, "legacy") : config;
-  const gateway = await Switchboard.start(own, {
+  const gateway = await startGateway(own, {
     log: url ? () => {} : commandLog,
     onlyHost: new StdioHost(),
     waitsForLiveLists: Boolean(url),

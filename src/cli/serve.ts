@@ -1,7 +1,7 @@
 import { openControlSocket } from "../admin/control/socket.ts";
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
-import { Switchboard } from "../gateway.ts";
+import { startGateway, type Switchboard } from "../gateway.ts";
 import { stopSignal } from "./running/lifetime.ts";
 import { reloadOnChange } from "./running/reload.ts";
 import { statusLines } from "./serve/summary.ts";
@@ -18,7 +18,7 @@ function dashboardLine({ config, adminToken }: Switchboard, url: string): string
 }
 
 export async function serve(options: { config?: string; host?: string; port?: number }): Promise<number> {
-  const gateway = await Switchboard.start(loadConfig(options.config), { log: serviceLog });
+  const gateway = await startGateway(loadConfig(options.config), { log: serviceLog });
   const stopped = stopSignal(gateway);
   try {
     reloadOnChange(gateway);

@@ -2,7 +2,7 @@ import { openControlSocket } from "../admin/control/socket.ts";
 import { unknownProfile } from "../catalog/views.ts";
 import { loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
-import { Switchboard } from "../gateway.ts";
+import { startGateway } from "../gateway.ts";
 import { bridgeConfig, withKeyAdvice } from "./running/bridge.ts";
 import { stopSignal } from "./running/lifetime.ts";
 import { reloadOnChange } from "./running/reload.ts";
@@ -20,7 +20,7 @@ export async function stdio({
   const config = url ? await bridgeConfig(url, profile, process.stdin) : loadConfig(file);
   const ownProfile = url ? undefined : profile;
   if (ownProfile !== undefined && !Object.hasOwn(config.profiles, ownProfile)) throw unknownProfile(ownProfile);
-  const gateway = await Switchboard.start(config, {
+  const gateway = await startGateway(config, {
     log: url ? withKeyAdvice(serviceLog) : serviceLog,
     onlyHost: new StdioHost(),
   });

@@ -1,7 +1,7 @@
-// The four tools of code mode. Views need their definitions at once; what they do loads at its first use.
+// The tools of code mode. What they do loads at its first use, as a host may only list them.
 import { lazy } from "../async/lazy.ts";
 import type { Entry } from "../catalog/catalog.ts";
-import { type OwnTool, type OwnTools, ownTools } from "../catalog/own-tools.ts";
+import { type OwnTools, ownTools } from "../catalog/own-tools.ts";
 import { serversOf } from "../catalog/search/definitions.ts";
 import { MOST_RESULTS, searchInput } from "../catalog/search/search.ts";
 import type { Views } from "../catalog/views.ts";
@@ -47,29 +47,11 @@ const RUN_READ_ONLY_CODE = {
   annotations: { readOnlyHint: true },
 };
 
-const READ_RESULT = {
-  name: "read_result",
-  description:
-    "Reads a result that was too large to show, by its id. Give one of query, find and offset. A query is the cheapest: result.rows.filter((row) => row.open).length",
-  inputSchema: {
-    type: "object",
-    properties: {
-      id: { type: "string" },
-      query: { type: "string", description: "A JavaScript expression over `result`, which is parsed if it is JSON." },
-      find: { type: "string", description: "Text to look for." },
-      offset: { type: "integer", minimum: 0, description: "The byte to read on from." },
-    },
-    required: ["id"],
-  },
-  annotations: READS,
-};
-
-/** All that a profile with these tools lists in code mode. */
+/** What code mode lists for a profile with these tools. */
 export const codeModeDefinitions = (tools: ReadonlyMap<string, Entry>): object[] => [
   { ...SEARCH_TOOLS, description: describeSearch(tools) },
   RUN_CODE,
   RUN_READ_ONLY_CODE,
-  READ_RESULT,
 ];
 
 const loadSearchReply = lazy(() => import("./search-reply.ts"));
@@ -100,7 +82,3 @@ export function codeModeTools(
     gateway.log,
   );
 }
-
-/** Any profile with a `maxResult` lists this, whatever its mode. */
-export const readResultTool = (log: Log, load: () => Promise<{ read: OwnTool["run"] }>): OwnTools =>
-  ownTools([{ definition: READ_RESULT, run: async (call, input) => (await load()).read(call, input) }], log);

@@ -38,6 +38,8 @@ export interface Config extends Omit<ConfigEntries, "servers"> {
   /** Servers that are left out, each with a problem unless it was turned off on purpose. */
   disabled: { name: string; problem?: string; reason?: Reason }[];
   rules: Rule[];
+  /** Whether it has a rule or a fixed argument. */
+  hasRules: boolean;
   warnings: string[];
   /** The process's environment over `.env`. */
   env: Env;
@@ -166,6 +168,8 @@ export function parseConfig(
     otherProjects: servers.filter((server) => !isHere(server)),
     disabled: disabled.filter(({ name }) => !commands.skipped.has(name)),
     rules: placeRules(entries.rules, source),
+    hasRules:
+      entries.rules.length > 0 || servers.some(({ tools }) => Object.values(tools).some((tool) => tool.arguments)),
     warnings,
     env,
     audit,

@@ -1,5 +1,5 @@
 import type { Pipeline } from "../pipeline/pipeline.ts";
-import type { Approvals } from "../pipeline/rules/approvals.ts";
+import type { WaitingCalls } from "../pipeline/waiting.ts";
 import type { Services } from "../pipeline/stage.ts";
 import { PRODUCT } from "../product.ts";
 import type { Host } from "../protocol/call.ts";
@@ -15,7 +15,7 @@ export interface Core extends Services {
   readonly drain: Drain;
   readonly upstreams: readonly Upstream[];
   /** Nothing if no rule has ever asked for approval. */
-  approvals(): Promise<Approvals | undefined>;
+  approvals(): Promise<WaitingCalls | undefined>;
 }
 
 /** Ends the processes and parked calls of a host that has gone. */

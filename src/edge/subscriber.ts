@@ -1,4 +1,5 @@
 import { Cancellation } from "../async/cancellation.ts";
+import type { View } from "../catalog/view.ts";
 import { Context, type Route, type StageCall } from "../pipeline/context.ts";
 import type { Caller, Client, Reply, Topic } from "../protocol/call.ts";
 import type { Era } from "../protocol/eras.ts";
@@ -19,8 +20,8 @@ export class Subscriber {
   #core: Core;
   #era: Era;
   #send: Send;
-  /** For each list that it follows, the signature of what it was last told of. */
-  #signatures = new Map<Feature, string>();
+  /** For each list that it follows, the view that it was last told of. */
+  #told = new Map<Feature, View>();
   #subscriptions = new Map<string, Subscription>();
 
   constructor(core: Core, caller: Caller, era: Era, send: Send) {
@@ -33,8 +34,7 @@ export class Subscriber {
 
   follow(features: Feature[]): void {
     const view = this.#core.views.for(this.caller);
-    for (const feature of features)
-      if (!this.#signatures.has(feature)) this.#signatures.set(feature, view.signature(feature, this.#era));
+    for (const feature of features) if (!this.#told.has(feature)) this.#told.set(feature, view);
   }
 
   /** Throws if the gateway refuses the subscription. Gives the server's refusal, if that refuses. */
@@ -54,7 +54,7 @@ export class Subscriber {
   /** A server that runs for each caller has no lists until it is started, and this host lists only when told to. */
   startServers(): void {
     const { views } = this.#core;
-    if (this.#signatures.size > 0 && views.knows(this.caller.profile)) views.settled(this.caller);
+    if (this.#told.size > 0 && views.knows(this.caller.profile)) views.settled(this.caller);
   }
 
   /** Announces what has changed in the caller's view, and moves subscriptions whose instance has gone. */
@@ -62,10 +62,12 @@ export class Subscriber {
     const { views, log } = this.#core;
     if (!views.knows(this.caller.profile)) return void this.close();
     const view = views.for(this.caller);
-    for (const [feature, told] of this.#signatures) {
-      const signature = view.signature(feature, this.#era);
-      this.#signatures.set(feature, signature);
-      if (told !== signature) this.#send(changeNotice(feature));
+    for (const [feature, told] of this.#told) {
+      this.#told.set(feature, view);
+      view.differsFrom(told, feature, this.#era).then(
+        (differs) => differs && !this.closed.cancelled && this.#send(changeNotice(feature)),
+        (err) => log.error({ err }, "cannot compare lists"),
+      );
     }
     for (const { topic, client, context } of [...this.#subscriptions.values()]) {
       const { route } = context;

@@ -17,6 +17,8 @@ export function list(services: Services): Stage {
     if (call.params.value.cursor) throw new GatewayError("invalid_params", "Invalid cursor: this list has one page");
     await services.views.settled(call.caller);
     const { era } = call.client;
+    // The view is taken again afterwards, as it may have changed meanwhile.
+    await services.views.for(call.caller).prepare(kind, era);
     const entries = `"${kind}":${services.views.for(call.caller).list(kind, era)}`;
     const text = era === "legacy" ? `{${entries}}` : `{"resultType":"complete",${entries},${hints(call, kind)}}`;
     return { kind: "result", body: new Json(text), era };

@@ -1,7 +1,7 @@
 // What an upstream needs where each key has a login of its own (`oauth.perCaller`).
 import type { Principal } from "../protocol/call.ts";
 import type { Listing } from "./lists/listing.ts";
-import type { TokenSource } from "./oauth/server.ts";
+import type { TokenSource } from "./login.ts";
 import type { Lease } from "./source.ts";
 import type { Upstream } from "./upstream.ts";
 

@@ -5,7 +5,7 @@ import { RetryAfter } from "../net/retry-after.ts";
 import type { Host, Principal } from "../protocol/call.ts";
 import { Instance } from "./instance.ts";
 import type { Listing } from "./lists/listing.ts";
-import type { OAuthServer, TokenSource } from "./oauth/server.ts";
+import type { OAuthServer, TokenSource } from "./login.ts";
 import type { UpstreamOptions } from "./options.ts";
 import type { Upstream } from "./upstream.ts";
 

@@ -3,7 +3,7 @@ import { isPerCaller } from "../config/sign-in.ts";
 import type { Principal } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import type { CallerLogins } from "./caller-logins.ts";
-import type { TokenSource } from "./oauth/server.ts";
+import type { TokenSource } from "./login.ts";
 import type { Upstream } from "./upstream.ts";
 
 /** What each principal brings to one server: its variables and its login. Two never have the same key. */

@@ -8,6 +8,7 @@ import type { Json } from "../protocol/json.ts";
 import type { ListKind } from "../protocol/lists.ts";
 import type { Answer } from "../protocol/messages.ts";
 import type { Listing } from "./lists/listing.ts";
+import type { OAuthServer } from "./login.ts";
 import type { ListHints, Target } from "./source.ts";
 import type { TransportOptions } from "./transports/transport.ts";
 
@@ -15,6 +16,8 @@ export interface RunContext extends TransportOptions {
   /** Read at each use, as a reload may change timeouts without a restart. */
   settings(): ServerSettings;
   log: Log;
+  /** Absent where the gateway's own login must not be used. */
+  oauth?: OAuthServer;
   /** The one principal that this run serves, if there is one. */
   principal: Principal | undefined;
   /** The one host that this run serves, if there is one. */

@@ -41,10 +41,16 @@ const methods = {
         ping: () => ({}),
       }),
   "tools/list": () => ({ tools }),
-  "tools/call": ({ arguments: { text, large } }) => ({
-    content: [{ type: "text", text: large ? text + LARGE : text }],
-  }),
+  "tools/call": ({ arguments: { text, large, add } }) => {
+    if (add) addTool(add);
+    return { content: [{ type: "text", text: large ? text + LARGE : text }] };
+  },
 };
+
+function addTool(name) {
+  tools.push({ ...tools[0], name });
+  console.log(JSON.stringify({ jsonrpc: "2.0", method: "notifications/tools/list_changed" }));
+}
 
 function answer(line) {
   const { id, method, params } = JSON.parse(line);

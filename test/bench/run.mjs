@@ -9,6 +9,7 @@ import { openapi } from "./openapi.mjs";
 import { rules } from "./rules.mjs";
 import { history, redaction, sandbox } from "./safeguards.mjs";
 import * as scale from "./scale.mjs";
+import { stall } from "./stall.mjs";
 import { HUB, stop } from "./subjects.mjs";
 
 const { small, hits, team, http, large, latency } = calls;
@@ -25,6 +26,7 @@ const BENCHMARKS = {
   large,
   latency,
   catalog,
+  stall,
   start,
   idle,
   hosts,

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, test } from "vitest";
 import { bridgeConfig, remoteConfig, withKeyAdvice } from "../../src/cli/running/bridge.ts";
-import { Switchboard } from "../../src/gateway.ts";
+import { startGateway } from "../../src/gateway.ts";
 import { ERAS, Lab, until } from "../fixtures/lab.ts";
 import { ALL_CAPABILITIES, modernMeta, report } from "../fixtures/wire-host.ts";
 
@@ -54,7 +54,7 @@ async function bridged(lab, era, args, env) {
 }
 
 async function listening(lab, port) {
-  const gateway = await Switchboard.start(lab.load(), { log: () => {} });
+  const gateway = await startGateway(lab.load(), { log: () => {} });
   const stop = () => {
     gateway.hurry();
     return gateway.close();

@@ -1,5 +1,5 @@
 // The search index of one server's tools. Every view that shows the same section shares it.
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { eachInSlices } from "../../async/slices.ts";
 import { dig } from "../../protocol/json.ts";
 import type { Entry, Section } from "../catalog.ts";
 import { Memo } from "../memo.ts";
@@ -31,8 +31,6 @@ export interface SectionIndex {
 export const SHORTEST_PREFIX = 4;
 /** Bounds the time that one tool takes. What stands further on says little about it. */
 const LONGEST_FIELD = 8000;
-/** Indexing lets other calls be served this often. */
-const SLICE_MS = 5;
 
 export const zeroPerField = (): PerField => ({ name: 0, server: 0, description: 0, parameters: 0 });
 
@@ -78,18 +76,9 @@ function add(index: SectionIndex, entry: Entry): void {
   index.documents.push(document);
 }
 
-/** Shared by all sections, so that many small ones do not add up to one long stall. */
-let sliceEndsAt = 0;
-
 async function build(section: Section): Promise<SectionIndex> {
   const index = { documents: [], totalLengths: zeroPerField(), postings: new Map(), termsByPrefix: new Map() };
-  for (const entry of section) {
-    if (performance.now() > sliceEndsAt) {
-      await nextTurn();
-      sliceEndsAt = performance.now() + SLICE_MS;
-    }
-    if (!entry.definition.appOnly) add(index, entry);
-  }
+  await eachInSlices(section, (entry) => entry.definition.appOnly || add(index, entry));
   return index;
 }
 

@@ -2,6 +2,7 @@
 import { estimateTokenCount } from "tokenx";
 import type { View } from "../../catalog/view.ts";
 import { codeModeDefinitions } from "../../code/own-tools.ts";
+import { READ_RESULT } from "../../pipeline/results/definition.ts";
 import { quote } from "../../protocol/json.ts";
 
 /** Below this, code mode's searches and extra turns may cost as much as it saves. */
@@ -15,6 +16,6 @@ export const tokens = (text: string): string => about(estimateTokenCount(text));
 export function profileCost(view: View, list: string): string {
   const count = estimateTokenCount(list);
   if (count < CODE_MODE_PAYS_FROM) return about(count);
-  const inCodeMode = tokens(quote(codeModeDefinitions(view.tools)));
+  const inCodeMode = tokens(quote([...codeModeDefinitions(view.tools), READ_RESULT]));
   return `${about(count)}\n      code mode would pay: with \`mode: code\` in its profile, it lists ${inCodeMode}`;
 }

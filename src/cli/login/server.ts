@@ -4,7 +4,7 @@ import { inheritedEnv, type ServerSettings } from "../../config/servers.ts";
 import { Cookies } from "../../net/cookies.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { Secrets } from "../../secrets.ts";
-import type { OAuthServer } from "../../upstream/oauth/server.ts";
+import type { OAuthServer } from "../../upstream/login.ts";
 
 function settingsOf({ servers, disabled, file }: Config, name: string): ServerSettings {
   const settings = servers.find((server) => server.name === name);

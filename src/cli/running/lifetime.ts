@@ -1,7 +1,7 @@
 import { constants } from "node:os";
 import type { Config } from "../../config/load.ts";
 import { StdioHost } from "../../edge/stdio.ts";
-import { Switchboard } from "../../gateway.ts";
+import { startGateway, type Switchboard } from "../../gateway.ts";
 import { commandLog } from "../terminal/log.ts";
 
 /** A terminal signals npm and the gateway, and npm passes its signal on: that is one request, not two. */
@@ -37,7 +37,7 @@ export async function withGateway(
 ): Promise<number> {
   const host = new StdioHost("local");
   host.open();
-  const gateway = await Switchboard.start(config, { log, onlyHost: host, waitsForLiveLists: true });
+  const gateway = await startGateway(config, { log, onlyHost: host, waitsForLiveLists: true });
   const interrupted = new Promise<number>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const)
       process.on(signal, () => resolve(128 + constants.signals[signal]));

@@ -1,4 +1,5 @@
-import type { Scripts } from "../../code/scripts.ts";
+import { type OwnTools, ownTools } from "../../catalog/own-tools.ts";
+import { READ_RESULT } from "./definition.ts";
 import { type Call, isComplete, type Reply, resultReply } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Json } from "../../protocol/json.ts";
@@ -8,11 +9,13 @@ import { KeptResults } from "./kept.ts";
 import { find, page } from "./read.ts";
 import { shorten } from "./shorten.ts";
 
+/** Runs a query over a kept result. */
+export type RunScript = (call: Call, script: { code: string; result: Buffer }) => Promise<Reply>;
+
 export interface Results {
   /** Holds what hosts get to their profile's `maxResult`. A script gets its calls' results whole. */
   stage: Stage;
-  /** Serves `read_result`. */
-  read(call: Call, input: Json): Promise<Reply>;
+  tools: OwnTools;
   close(): void;
 }
 
@@ -25,7 +28,7 @@ function optionalText({ value }: Json, key: string): string | undefined {
   return String(text) || undefined;
 }
 
-export function results(services: Services, loadScripts: () => Promise<Scripts>): Results {
+export function results(services: Services, runScript: RunScript): Results {
   const kept = new KeptResults(services);
 
   async function fit({ method, caller }: StageCall, reply: Reply, limit: number): Promise<Reply> {
@@ -50,7 +53,7 @@ export function results(services: Services, loadScripts: () => Promise<Scripts>)
     const bytes = await kept.get(call.caller.principal.id, id);
     if (!bytes) throw refusal("No result is kept under this id; it may have expired. Make the call again.");
     if (query && wanted) throw refusal("Give query or find, not both.");
-    if (query) return (await loadScripts()).run(call, { code: query, result: bytes });
+    if (query) return runScript(call, { code: query, result: bytes });
     const offset = Number(input.value.offset ?? 0);
     if (!Number.isInteger(offset) || offset < 0 || offset > bytes.length)
       throw refusal(`offset must be a whole number from 0 to ${bytes.length}`);
@@ -58,5 +61,5 @@ export function results(services: Services, loadScripts: () => Promise<Scripts>)
     return resultReply(wanted ? find(reading, wanted) : page(reading));
   }
 
-  return { stage, read, close: () => kept.close() };
+  return { stage, tools: ownTools([{ definition: READ_RESULT, run: read }], services.log), close: () => kept.close() };
 }

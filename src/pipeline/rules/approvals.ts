@@ -6,21 +6,7 @@ import { formatDuration } from "../../config/units.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { quote } from "../../protocol/json.ts";
 import type { Services } from "../stage.ts";
-
-export interface ApprovalRequest {
-  tool: string;
-  /** JSON text, masked and escaped. */
-  arguments: string;
-  caller: string;
-  /** The rule's own words. */
-  message?: string;
-}
-
-export interface PendingApproval extends ApprovalRequest {
-  id: string;
-  askedAt: number;
-  expiresAt: number;
-}
+import type { ApprovalRequest, PendingApproval, WaitingCalls } from "../waiting.ts";
 
 interface Approval extends PendingApproval {
   v: typeof FORMAT_VERSION;
@@ -57,14 +43,13 @@ const isFull = (stored: Stored[], { count, characters }: typeof FOR_ALL): boolea
   stored.length >= count || stored.reduce((sum, { text }) => sum + text.length, 0) >= characters;
 
 /** It keeps nothing itself: each change is a compare-and-swap in the store, so one approval runs one call. */
-export class Approvals {
+export class Approvals implements WaitingCalls {
   #services: Pick<Services, "store" | "config" | "log">;
 
   constructor(services: Pick<Services, "store" | "config" | "log">) {
     this.#services = services;
   }
 
-  /** Those that wait, oldest first. */
   async pending(): Promise<PendingApproval[]> {
     const all = (await this.#all()).map(({ approval }) => approval);
     return all
@@ -73,7 +58,6 @@ export class Approvals {
       .map(({ v: _version, state: _state, ...pending }) => pending);
   }
 
-  /** Gives what was decided on, or nothing if no such approval waits. */
   async decide(id: string, state: "approved" | "rejected", decidedBy: string): Promise<PendingApproval | undefined> {
     const found = (await this.#all()).find(({ approval }) => approval.id === id && approval.state === "pending");
     if (!found) return undefined;

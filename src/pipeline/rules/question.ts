@@ -3,7 +3,7 @@ import { type Call, type Reply, resultReply } from "../../protocol/call.ts";
 import { RPC } from "../../protocol/errors.ts";
 import { dig, Json } from "../../protocol/json.ts";
 import { APPROVAL, missingCapability } from "../../protocol/questions.ts";
-import type { ApprovalRequest } from "./approvals.ts";
+import type { ApprovalRequest } from "../waiting.ts";
 
 const METHOD = "elicitation/create";
 

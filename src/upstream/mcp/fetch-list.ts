@@ -1,3 +1,4 @@
+import { eachInSlices, nextSlice } from "../../async/slices.ts";
 import type { Log } from "../../log.ts";
 import { GatewayError, messageOf, RPC } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
@@ -20,6 +21,8 @@ interface Options {
 }
 
 const MOST_PAGES = 1000;
+/** Splitting a longer page gets a turn of its own, apart from parsing it. */
+const LONG_PAGE = 2 ** 17;
 
 /** Reads every page of one list. A list that never ends is cut, and what was read is kept. */
 export async function fetchList(kind: ListKind, { request, origin, mostBytes, warn }: Options): Promise<FetchedList> {
@@ -37,7 +40,8 @@ export async function fetchList(kind: ListKind, { request, origin, mostBytes, wa
     if (typeof ttlMs === "number") hints.ttlMs = Math.min(hints.ttlMs ?? Infinity, Math.max(ttlMs, 0));
     hints.isPrivate ||= cacheScope === "private";
     if (!Array.isArray(body.value[kind] ?? [])) warn(`skipped a page of ${method}: its ${kind} is not a list`);
-    for (const entry of body.array(kind)) {
+    if (body.text.length > LONG_PAGE) await nextSlice();
+    await eachInSlices(body.array(kind), (entry) => {
       try {
         const definition = define(kind, entry, origin);
         const first = found.get(definition.id) ?? definition;
@@ -47,7 +51,7 @@ export async function fetchList(kind: ListKind, { request, origin, mostBytes, wa
       } catch (error) {
         warn(`skipped ${JSON.stringify(entry?.value[identity]) ?? "an entry"} in ${method}: ${messageOf(error)}`);
       }
-    }
+    });
     // A cursor must be a string, but a page number's meaning is plain.
     if ((typeof cursor !== "string" && typeof cursor !== "number") || (cursor === "" && cursors.has(""))) break;
     bytes += body.text.length;

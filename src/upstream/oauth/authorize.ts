@@ -1,10 +1,12 @@
 import { type Stats, unwatchFile, watchFile } from "node:fs";
 import { GatewayError } from "../../protocol/errors.ts";
-import { type Challenge, saveChallenge } from "./challenge.ts";
+import { saveChallenge } from "./challenge.ts";
+import { type Challenge } from "../../net/challenge.ts";
 import { knock, publishesOAuth } from "./knock.ts";
 import { replaceTokens } from "./refresh.ts";
 import { loginFile, readLogin, type Tokens } from "./saved-login.ts";
-import { commandFor, type OAuthServer } from "./server.ts";
+import { commandFor } from "./server.ts";
+import { type OAuthServer } from "../login.ts";
 
 const POLL_MS = 250;
 

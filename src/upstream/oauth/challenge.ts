@@ -1,17 +1,12 @@
-// What a server asks for in `WWW-Authenticate`. It may say so only to a call, so that is saved for `login`.
+// A server may say only to a call what it asks of a login, so that is saved for `login`.
 import { readFileSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
+import { type Challenge, parseChallenge } from "../../net/challenge.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { replaceFile } from "../replace-file.ts";
 import { loginFile } from "./saved-login.ts";
-import type { OAuthServer } from "./server.ts";
-
-export interface Challenge {
-  resourceMetadata?: string;
-  scope?: string;
-  error?: string;
-}
+import type { OAuthServer } from "../login.ts";
 
 const FORMAT_VERSION = 1;
 const LONGEST_FILE = 8192;
@@ -26,17 +21,6 @@ const savedSchema = z.object({
 
 export function joinScopes(...scopes: (string | undefined)[]): string | undefined {
   return [...new Set(scopes.flatMap((scope) => scope?.match(/\S+/g) ?? []))].join(" ") || undefined;
-}
-
-/** The header may come twice, or offer other schemes first. Amazon's API Gateway renames it. */
-export function parseChallenge(header: (name: string) => unknown): Challenge {
-  const text = String(header("www-authenticate") ?? header("x-amzn-remapped-www-authenticate") ?? "");
-  const pairs = [...text.matchAll(/\b(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]+))/g)];
-  const field = (name: string): string | undefined => {
-    const found = pairs.find(([, key]) => key?.toLowerCase() === name);
-    return found?.[2] || found?.[3];
-  };
-  return { resourceMetadata: field("resource_metadata"), scope: field("scope"), error: field("error") };
 }
 
 export const challengeOf = ({ headers }: Response): Challenge => parseChallenge((name) => headers.get(name));

@@ -3,9 +3,11 @@ import { buildDiscoveryUrls, checkResourceAllowed } from "@modelcontextprotocol/
 import { z } from "zod";
 import { networkReason } from "../../net/reasons.ts";
 import { behindTlsProxy } from "../../net/redirect.ts";
-import { type Challenge, challengeOf, joinScopes, savedChallenge } from "./challenge.ts";
+import { challengeOf, joinScopes, savedChallenge } from "./challenge.ts";
+import { type Challenge } from "../../net/challenge.ts";
 import { readLogin } from "./saved-login.ts";
-import { fetchFor, type OAuthServer } from "./server.ts";
+import { fetchFor } from "./server.ts";
+import { type OAuthServer } from "../login.ts";
 
 // A member that is null or malformed counts as absent.
 const address = z.url().optional().catch(undefined);

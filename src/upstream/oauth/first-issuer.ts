@@ -7,7 +7,7 @@ import { dig } from "../../protocol/json.ts";
 import { replaceFile } from "../replace-file.ts";
 import { isSameIssuer } from "./discovery.ts";
 import { loginFile, readLogin } from "./saved-login.ts";
-import type { OAuthServer } from "./server.ts";
+import type { OAuthServer } from "../login.ts";
 
 const FORMAT_VERSION = 1;
 

@@ -7,7 +7,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
 import { replaceFile } from "../replace-file.ts";
 import { lockLogin, type Release } from "./login-lock.ts";
-import type { OAuthServer } from "./server.ts";
+import type { OAuthServer } from "../login.ts";
 
 const FORMAT_VERSION = 1;
 const RETRY_MS = 1000;

@@ -2,7 +2,8 @@
 import { RetryAfter } from "../../net/retry-after.ts";
 import { dig } from "../../protocol/json.ts";
 import type { Login, Tokens } from "./saved-login.ts";
-import { fetchFor, type OAuthServer } from "./server.ts";
+import { fetchFor } from "./server.ts";
+import { type OAuthServer } from "../login.ts";
 
 type Form = Record<string, string | undefined>;
 

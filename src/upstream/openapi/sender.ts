@@ -4,8 +4,7 @@ import { NetClient } from "../../net/client.ts";
 import { Cookies } from "../../net/cookies.ts";
 import { type Bounds, exchange, type NetResponse } from "../../net/exchange.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { tokensFor } from "../oauth/bearer.ts";
-import type { TokenSource } from "../oauth/server.ts";
+import type { TokenSource } from "../login.ts";
 import type { TransportOptions } from "../transports/transport.ts";
 import { isRead } from "./api.ts";
 import type { FixedQuery } from "./fixed-query.ts";
@@ -45,7 +44,7 @@ export class Sender {
     this.#options = options;
     this.#headers = headers;
     this.#query = query;
-    if (launch.oauth && options.oauth && !headers.authorization) this.#bearer = tokensFor(options.oauth);
+    if (!headers.authorization) this.#bearer = options.openTokens?.();
   }
 
   async send(request: ApiRequest, bounds: Bounds, { own, trusted }: Origins): Promise<SentResponse> {

@@ -6,9 +6,8 @@ import { networkReason } from "../../net/reasons.ts";
 import { MOST_REDIRECTS, redirectFailure, redirectTarget } from "../../net/redirect.ts";
 import { RetryAfter } from "../../net/retry-after.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { tokensFor } from "../oauth/bearer.ts";
-import { parseChallenge } from "../oauth/challenge.ts";
-import type { TokenSource } from "../oauth/server.ts";
+import { parseChallenge } from "../../net/challenge.ts";
+import type { TokenSource } from "../login.ts";
 import { readText } from "./bodies.ts";
 import { namesLostSession, statusFailure } from "./refusals.ts";
 import type { TransportOptions } from "./transport.ts";
@@ -63,8 +62,7 @@ export class HttpClient {
     if (username)
       this.headers.authorization ??= `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}`;
     this.url.username = this.url.password = "";
-    if (options.oauth && !this.headers.authorization && launch.transport !== "ws")
-      this.#bearer = tokensFor(options.oauth);
+    this.#bearer = options.openTokens?.();
   }
 
   /** Sends a request, and returns the function that abandons it. The handler hears nothing after that. */

@@ -8,7 +8,7 @@ import type { RetryAfter } from "../../net/retry-after.ts";
 import type { Era } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { MOST_MESSAGE_BYTES, NO_ROOM, TOO_HEAVY } from "../../protocol/weight.ts";
-import type { OAuthServer } from "../oauth/server.ts";
+import type { TokenSource } from "../login.ts";
 
 /** One JSON-RPC message on its way to a server, with what a transport needs to know of it. */
 export interface Outgoing {
@@ -60,8 +60,8 @@ export interface TransportOptions {
   retryAfter?: RetryAfter;
   /** Takes a line that a server printed outside the protocol. */
   output(line: string): void;
-  /** Set if the server may be sent a login's token, which a `Bearer` gives. */
-  oauth?: OAuthServer;
+  /** Set if the server may be sent a login's tokens. */
+  openTokens?(): TokenSource;
 }
 
 /** Whether a server may act on a request. Those that open a connection or list what it has change nothing. */

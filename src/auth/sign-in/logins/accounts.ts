@@ -8,7 +8,7 @@ import { Cookies } from "../../../net/cookies.ts";
 import type { Principal } from "../../../protocol/call.ts";
 import { messageOf } from "../../../protocol/errors.ts";
 import { hideSecrets, type Login } from "../../../upstream/oauth/saved-login.ts";
-import type { OAuthServer } from "../../../upstream/oauth/server.ts";
+import type { OAuthServer } from "../../../upstream/login.ts";
 import { revoke } from "../../../upstream/oauth/tokens.ts";
 import { Keyring } from "../keyring.ts";
 import type { Site } from "../site.ts";

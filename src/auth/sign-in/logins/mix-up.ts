@@ -3,7 +3,7 @@
 import { isPerCaller } from "../../../config/sign-in.ts";
 import type { Provider } from "../../../upstream/oauth/discovery.ts";
 import type { Pending } from "../../../upstream/oauth/provider.ts";
-import type { OAuthServer } from "../../../upstream/oauth/server.ts";
+import type { OAuthServer } from "../../../upstream/login.ts";
 import type { Site } from "../site.ts";
 
 /** The redirect URI, which names the server where nothing else would tell its provider from another's. */

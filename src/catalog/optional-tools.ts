@@ -1,0 +1,44 @@
+import { lazy } from "../async/lazy.ts";
+import type { Profile } from "../config/schema.ts";
+import type { Log } from "../log.ts";
+import type { OwnTools } from "./own-tools.ts";
+
+/** Some of the gateway's own tools, which only some profiles list. */
+export interface OptionalTools {
+  isListedBy(profile: Profile): boolean;
+  load(): Promise<OwnTools>;
+}
+
+/** The gateway's own tools. Like a server's, they join the views when they have been loaded. */
+export class OwnToolSets {
+  #sets: (OptionalTools & { loaded?: OwnTools })[];
+  #log: Log;
+
+  constructor(sets: OptionalTools[], log: Log, listsChanged: () => void) {
+    this.#log = log;
+    this.#sets = sets.map(({ isListedBy, load }) => {
+      const set: OptionalTools & { loaded?: OwnTools } = {
+        isListedBy,
+        load: lazy(async () => {
+          set.loaded = await load();
+          listsChanged();
+          return set.loaded;
+        }),
+      };
+      return set;
+    });
+  }
+
+  /** Only reads. */
+  of(profile: Profile): OwnTools[] {
+    return this.#sets.flatMap(({ isListedBy, loaded }) => (loaded && isListedBy(profile) ? [loaded] : []));
+  }
+
+  /** Loads what these profiles list. After a failure, the next list tries again. */
+  async settle(profiles: Profile[]): Promise<void> {
+    const missing = this.#sets.filter(({ isListedBy, loaded }) => !loaded && profiles.some(isListedBy));
+    await Promise.all(missing.map(({ load }) => load())).catch((err) =>
+      this.#log.error({ err }, "cannot load the gateway's own tools"),
+    );
+  }
+}
