@@ -11,7 +11,6 @@ import { Authenticator } from "./auth/authenticator.ts";
 import { challenge } from "./auth/challenge.ts";
 import type { Capability } from "./capability.ts";
 import { OwnToolSets } from "./catalog/optional-tools.ts";
-import type { WaitingCalls } from "./pipeline/waiting.ts";
 import type { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { stateFolder } from "./config/paths.ts";
@@ -24,6 +23,7 @@ import { guardHost } from "./pipeline/outbound.ts";
 import { createPipeline, type Pipeline } from "./pipeline/pipeline.ts";
 import type { Observer } from "./pipeline/record.ts";
 import { Signer } from "./pipeline/signer.ts";
+import type { WaitingCalls } from "./pipeline/waiting.ts";
 import { ANONYMOUS, type Principal } from "./protocol/call.ts";
 import { buildRuntime, keepUnchanged, type Runtime, runnable } from "./runtime.ts";
 import type { Secrets } from "./secrets.ts";
@@ -116,7 +116,7 @@ export class Switchboard implements Core {
       deadline: new Cancellation(),
       closedAt: new Map(),
       open: this.#all("open").reduceRight((next, open) => open(next), openMcp),
-      openLogins: this.#all("openLogins")[0],
+      openLogins: this.#all("openLogins")[0] ?? (() => Promise.reject(new Error("this build has no sign-in"))),
       reach: (source, host) => guardHost(this, source, host),
       listsChanged,
       dataChanged: ({ name }) => this.store.advance(name),
@@ -142,6 +142,11 @@ export class Switchboard implements Core {
 
   async approvals(): Promise<WaitingCalls | undefined> {
     return this.#all("waitingCalls")[0]?.();
+  }
+
+  /** What the running config makes of a principal that an earlier one let in. Nothing, if it is no longer welcome. */
+  renew(principal: Principal): Principal | undefined {
+    return principal === ANONYMOUS ? principal : this.#authenticator?.renew(principal);
   }
 
   /** Begins to gather what the admin API reports. */
@@ -247,7 +252,7 @@ export class Switchboard implements Core {
     this.subscribers.close();
     await Promise.all(this.#http.map((edge) => edge.close(deadline)));
     timer.clear();
-    this.records.close();
+    this.recorders.close();
     await Promise.all(this.#all("close").map((close) => close()));
     await this.store.close();
   }

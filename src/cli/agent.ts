@@ -3,7 +3,7 @@ import { PassThrough } from "node:stream";
 import { Client, type Transport } from "@modelcontextprotocol/client";
 import { type Config, loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
-import { startGateway, type Switchboard } from "../gateway.ts";
+import { type Switchboard, startGateway } from "../gateway.ts";
 import { PRODUCT } from "../product.ts";
 import { splitLines } from "../protocol/lines.ts";
 import { SIGNALS } from "./agent/session.ts";

@@ -1,9 +1,9 @@
 import type { ServerSettings } from "../config/servers.ts";
+import type { OAuthServer } from "../upstream/login.ts";
 import { discover, SET_PROVIDER } from "../upstream/oauth/discovery.ts";
 import { firstRefusal, isRefused } from "../upstream/oauth/knock.ts";
 import { begin } from "../upstream/oauth/provider.ts";
 import { changeLogin } from "../upstream/oauth/saved-login.ts";
-import type { OAuthServer } from "../upstream/login.ts";
 import { listenForRedirect } from "./login/redirect.ts";
 import { withServer } from "./login/server.ts";
 import { openBrowser } from "./terminal/browser.ts";

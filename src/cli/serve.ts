@@ -1,7 +1,7 @@
 import { openControlSocket } from "../admin/control/socket.ts";
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
-import { startGateway, type Switchboard } from "../gateway.ts";
+import { type Switchboard, startGateway } from "../gateway.ts";
 import { stopSignal } from "./running/lifetime.ts";
 import { reloadOnChange } from "./running/reload.ts";
 import { statusLines } from "./serve/summary.ts";

@@ -1,6 +1,6 @@
 import type { Pipeline } from "../pipeline/pipeline.ts";
-import type { WaitingCalls } from "../pipeline/waiting.ts";
 import type { Services } from "../pipeline/stage.ts";
+import type { WaitingCalls } from "../pipeline/waiting.ts";
 import { PRODUCT } from "../product.ts";
 import type { Host } from "../protocol/call.ts";
 import { APPS_EXTENSION } from "../protocol/eras.ts";

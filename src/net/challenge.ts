@@ -16,4 +16,3 @@ export function parseChallenge(header: (name: string) => unknown): Challenge {
   };
   return { resourceMetadata: field("resource_metadata"), scope: field("scope"), error: field("error") };
 }
-

@@ -25,7 +25,7 @@ export interface UpstreamOptions {
   /** By server, when an instance was last closed. Its successor must not serve its cached results as fresh. */
   closedAt: Map<string, number>;
   open: OpenRun;
-  openLogins: OpenCallerLogins | undefined;
+  openLogins: OpenCallerLogins;
   /** A host as this source may address it outside a call. */
   reach(source: Source, host: Host): Host;
   listsChanged(): void;

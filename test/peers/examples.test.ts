@@ -18,6 +18,14 @@ test("the embedded gateway serves the bundled servers with no config, and lets i
   expect(out).toMatch(/^Tools: .*search__web_search.*\nMumbai, India: 28°C \/ 82°F, Haze\n$/);
 });
 
+test("the manual's stage adds to one result and refuses another call", async () => {
+  const { env } = await standIns({ WTTR: [200, wttrReply()] });
+  const out = await runExample(new Lab(), "stage", [], env);
+  expect(out).toMatch(/^Mumbai: weather__get_weather took \d+ ms\nAtlantis: Atlantis has no weather\.\n$/);
+  const [, shown] = /```js\n(async function timed.*?)```/s.exec(readFileSync(fromRoot("docs/library.md"), "utf8"));
+  expect(readFileSync(fromRoot("docs/examples/stage.mjs"), "utf8")).toContain(shown);
+});
+
 test("the LangGraph agent prints its route, answers from the tool, runs no write and saves its graph", async () => {
   const lab = new Lab();
   const { env } = await standIns({ WTTR: [200, wttrReply()] });

@@ -1,7 +1,7 @@
 import { constants } from "node:os";
 import type { Config } from "../../config/load.ts";
 import { StdioHost } from "../../edge/stdio.ts";
-import { startGateway, type Switchboard } from "../../gateway.ts";
+import { type Switchboard, startGateway } from "../../gateway.ts";
 import { commandLog } from "../terminal/log.ts";
 
 /** A terminal signals npm and the gateway, and npm passes its signal on: that is one request, not two. */

@@ -1,10 +1,10 @@
 import { type OwnTools, ownTools } from "../../catalog/own-tools.ts";
-import { READ_RESULT } from "./definition.ts";
 import { type Call, isComplete, type Reply, resultReply } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Json } from "../../protocol/json.ts";
 import { routeOf, type StageCall } from "../context.ts";
 import type { Services, Stage } from "../stage.ts";
+import { READ_RESULT } from "./definition.ts";
 import { KeptResults } from "./kept.ts";
 import { find, page } from "./read.ts";
 import { shorten } from "./shorten.ts";

@@ -1,12 +1,12 @@
 import { type Stats, unwatchFile, watchFile } from "node:fs";
+import type { Challenge } from "../../net/challenge.ts";
 import { GatewayError } from "../../protocol/errors.ts";
+import type { OAuthServer } from "../login.ts";
 import { saveChallenge } from "./challenge.ts";
-import { type Challenge } from "../../net/challenge.ts";
 import { knock, publishesOAuth } from "./knock.ts";
 import { replaceTokens } from "./refresh.ts";
 import { loginFile, readLogin, type Tokens } from "./saved-login.ts";
 import { commandFor } from "./server.ts";
-import { type OAuthServer } from "../login.ts";
 
 const POLL_MS = 250;
 

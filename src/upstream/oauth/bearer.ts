@@ -1,15 +1,15 @@
 import { statSync, unwatchFile, watchFile } from "node:fs";
 import { dirname } from "node:path";
+import type { Challenge } from "../../net/challenge.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
+import type { OAuthServer, TokenSource } from "../login.ts";
 import { authorize, loginEnded } from "./authorize.ts";
 import { saveChallenge } from "./challenge.ts";
-import { type Challenge } from "../../net/challenge.ts";
 import { ClientCredentials } from "./client-credentials.ts";
 import { replaceTokens } from "./refresh.ts";
 import { type Login, loginFile, readLogin, type Tokens } from "./saved-login.ts";
 import { commandFor } from "./server.ts";
-import { type OAuthServer, type TokenSource } from "../login.ts";
 
 const POLL_MS = 500;
 /** After the provider has failed, an expired token is sent as it is for this long. The server may still take it. */

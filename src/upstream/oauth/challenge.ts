@@ -4,9 +4,9 @@ import { basename, join } from "node:path";
 import { z } from "zod";
 import { type Challenge, parseChallenge } from "../../net/challenge.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import type { OAuthServer } from "../login.ts";
 import { replaceFile } from "../replace-file.ts";
 import { loginFile } from "./saved-login.ts";
-import type { OAuthServer } from "../login.ts";
 
 const FORMAT_VERSION = 1;
 const LONGEST_FILE = 8192;

@@ -1,12 +1,12 @@
 // `grant: client_credentials`: the gateway logs in as itself, with no browser. Its tokens are kept only in memory.
 import { lazy } from "../../async/lazy.ts";
+import type { Challenge } from "../../net/challenge.ts";
 import { networkReason } from "../../net/reasons.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
-import type { Challenge } from "../../net/challenge.ts";
+import type { OAuthServer, TokenSource } from "../login.ts";
 import { firstRefusal } from "./knock.ts";
 import { hideSecrets, type Login, type Tokens } from "./saved-login.ts";
-import type { OAuthServer, TokenSource } from "../login.ts";
 import { requestTokens, TokenRefusal } from "./tokens.ts";
 
 // The SDK's client opens up to 80 files at once.

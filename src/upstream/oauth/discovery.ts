@@ -1,13 +1,13 @@
 // Finds a server's authorisation server, from the config or from what the two of them publish.
 import { buildDiscoveryUrls, checkResourceAllowed } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import type { Challenge } from "../../net/challenge.ts";
 import { networkReason } from "../../net/reasons.ts";
 import { behindTlsProxy } from "../../net/redirect.ts";
+import type { OAuthServer } from "../login.ts";
 import { challengeOf, joinScopes, savedChallenge } from "./challenge.ts";
-import { type Challenge } from "../../net/challenge.ts";
 import { readLogin } from "./saved-login.ts";
 import { fetchFor } from "./server.ts";
-import { type OAuthServer } from "../login.ts";
 
 // A member that is null or malformed counts as absent.
 const address = z.url().optional().catch(undefined);

@@ -4,10 +4,10 @@ import { basename, join } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
+import type { OAuthServer } from "../login.ts";
 import { replaceFile } from "../replace-file.ts";
 import { isSameIssuer } from "./discovery.ts";
 import { loginFile, readLogin } from "./saved-login.ts";
-import type { OAuthServer } from "../login.ts";
 
 const FORMAT_VERSION = 1;
 

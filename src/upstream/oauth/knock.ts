@@ -3,9 +3,9 @@ import { lazy } from "../../async/lazy.ts";
 import { networkReason } from "../../net/reasons.ts";
 import { PRODUCT } from "../../product.ts";
 import { LATEST_LEGACY_VERSION } from "../../protocol/eras.ts";
+import type { OAuthServer } from "../login.ts";
 import { challengeOf } from "./challenge.ts";
 import { fetchFor } from "./server.ts";
-import { type OAuthServer } from "../login.ts";
 
 // The SDK's client opens up to 80 files at once.
 const loadDiscovery = lazy(() => import("./discovery.ts"), 128);

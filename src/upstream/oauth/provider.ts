@@ -2,10 +2,10 @@
 import { randomUUID } from "node:crypto";
 import { startAuthorization } from "@modelcontextprotocol/client";
 import { messageOf } from "../../protocol/errors.ts";
+import type { OAuthServer } from "../login.ts";
 import { isSameIssuer, type Offer, type Provider, SET_PROVIDER } from "./discovery.ts";
 import { hideSecrets, type Login, loginSchema, readLogin } from "./saved-login.ts";
 import { checkAddress, commandFor, fetchFor } from "./server.ts";
-import { type OAuthServer } from "../login.ts";
 import { requestTokens, TokenRefusal } from "./tokens.ts";
 
 /** What must be kept while the user is at the provider. It is plain data, so another replica can finish. */

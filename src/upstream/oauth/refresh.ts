@@ -1,9 +1,9 @@
 import { networkReason } from "../../net/reasons.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
+import type { OAuthServer } from "../login.ts";
 import { joinScopes } from "./challenge.ts";
 import { changeLogin, type Login, readLogin, type Tokens } from "./saved-login.ts";
 import { commandFor } from "./server.ts";
-import { type OAuthServer } from "../login.ts";
 import { requestTokens, TokenRefusal } from "./tokens.ts";
 
 /** Refusals that no retry will mend. */

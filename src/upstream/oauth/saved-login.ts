@@ -5,9 +5,9 @@ import { z } from "zod";
 import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
+import type { OAuthServer } from "../login.ts";
 import { replaceFile } from "../replace-file.ts";
 import { lockLogin, type Release } from "./login-lock.ts";
-import type { OAuthServer } from "../login.ts";
 
 const FORMAT_VERSION = 1;
 const RETRY_MS = 1000;

@@ -1,9 +1,9 @@
 // Requests to a provider's token and revocation endpoints.
 import { RetryAfter } from "../../net/retry-after.ts";
 import { dig } from "../../protocol/json.ts";
+import type { OAuthServer } from "../login.ts";
 import type { Login, Tokens } from "./saved-login.ts";
 import { fetchFor } from "./server.ts";
-import { type OAuthServer } from "../login.ts";
 
 type Form = Record<string, string | undefined>;
 

@@ -1,12 +1,12 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { unescape as percentDecode } from "node:querystring";
 import type { RemoteLaunch } from "../../config/servers.ts";
+import { parseChallenge } from "../../net/challenge.ts";
 import { type BodyReader, IGNORED, NetClient, type ResponseHandler } from "../../net/client.ts";
 import { networkReason } from "../../net/reasons.ts";
 import { MOST_REDIRECTS, redirectFailure, redirectTarget } from "../../net/redirect.ts";
 import { RetryAfter } from "../../net/retry-after.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { parseChallenge } from "../../net/challenge.ts";
 import type { TokenSource } from "../login.ts";
 import { readText } from "./bodies.ts";
 import { namesLostSession, statusFailure } from "./refusals.ts";

@@ -1,10 +1,10 @@
+import type { Challenge } from "../../../net/challenge.ts";
 import { GatewayError } from "../../../protocol/errors.ts";
 import type { Eventually } from "../../../store/store.ts";
-import type { Challenge } from "../../../net/challenge.ts";
+import type { TokenSource } from "../../../upstream/login.ts";
 import { knock } from "../../../upstream/oauth/knock.ts";
 import { refresh } from "../../../upstream/oauth/refresh.ts";
 import { hideSecrets, type Login, type Tokens } from "../../../upstream/oauth/saved-login.ts";
-import type { TokenSource } from "../../../upstream/login.ts";
 import type { Account } from "./accounts.ts";
 
 /** After a refresh has failed, an expired token is sent as it is for this long. The server may still take it. */

@@ -1,9 +1,9 @@
 // A hostile provider can pass the browser on to an honest one, whose code it would then be sent (RFC 9700, 4.4).
 // `state` is no defence, as it passes that on too. The answer must say where it comes from: by `iss`, or by its address.
 import { isPerCaller } from "../../../config/sign-in.ts";
+import type { OAuthServer } from "../../../upstream/login.ts";
 import type { Provider } from "../../../upstream/oauth/discovery.ts";
 import type { Pending } from "../../../upstream/oauth/provider.ts";
-import type { OAuthServer } from "../../../upstream/login.ts";
 import type { Site } from "../site.ts";
 
 /** The redirect URI, which names the server where nothing else would tell its provider from another's. */

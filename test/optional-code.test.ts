@@ -1,0 +1,50 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { fromRoot, Lab } from "./fixtures/lab.ts";
+import { report } from "./fixtures/wire-host.ts";
+
+const OPTIONAL_FOLDERS = [
+  "admin/traces",
+  "auth/sign-in",
+  "catalog/search",
+  "code",
+  "pipeline/program",
+  "pipeline/redact",
+  "pipeline/results",
+  "pipeline/rules",
+  "store/redis",
+  "upstream/oauth",
+  "upstream/openapi",
+  "upstream/sandbox",
+];
+const CORE_LIBRARIES = ["cross-spawn", "dotenv", "env-paths", "jsonc-parser", "lru-cache", "picomatch", "pino", "yaml", "zod"];
+const DEPENDENCIES = Object.keys(JSON.parse(readFileSync(fromRoot("package.json"), "utf8")).dependencies);
+
+async function loadedBy(lab, config) {
+  const child = lab.spawn(process.execPath, [fromRoot("test/fixtures/loaded-files.mjs"), lab.write(config), "a__act"]);
+  expect((await child.closed)[0], child.err).toBe(0);
+  const { reply, loaded } = JSON.parse(child.out);
+  expect(report(reply).name).toBe("act");
+  const has = (folder) => loaded.some((url) => url.includes(folder));
+  return {
+    folders: OPTIONAL_FOLDERS.filter((folder) => has(`/dist/src/${folder}/`)),
+    libraries: DEPENDENCIES.filter((name) => has(`/node_modules/${name}/`) && !CORE_LIBRARIES.includes(name)),
+  };
+}
+
+test("a plain config loads no optional folder, and no library of one", async () => {
+  const lab = new Lab();
+  expect(await loadedBy(lab, { servers: { a: lab.puppet("a") } })).toEqual({ folders: [], libraries: [] });
+});
+
+test("a config loads the capabilities that it uses, and no other", async () => {
+  const lab = new Lab();
+  const { url } = await lab.remotePuppet("a");
+  const { folders, libraries } = await loadedBy(lab, {
+    servers: { a: { url, headers: { Authorization: "Bearer not-a-login" } } },
+    profiles: { find: { mode: "search" } },
+    rules: [{ when: "has(args.force)", action: "deny" }],
+  });
+  expect(folders).toEqual(["catalog/search", "pipeline/rules"]);
+  expect(libraries).toContain("@bufbuild/cel");
+});
