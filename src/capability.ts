@@ -1,7 +1,9 @@
 // What an optional capability may add to the gateway. `gateway.ts` has one function for each.
 import type { IncomingMessage } from "node:http";
 import type { CheckToken } from "./auth/authenticator.ts";
+import type { Entry } from "./catalog/catalog.ts";
 import type { OptionalTools } from "./catalog/optional-tools.ts";
+import type { View } from "./catalog/view.ts";
 import type { Config } from "./config/load.ts";
 import type { HttpOptions } from "./edge/http/gate.ts";
 import type { OptionalStages } from "./pipeline/optional.ts";
@@ -24,6 +26,7 @@ export interface Capability extends Partial<OptionalStages> {
   close?(): Promise<void> | void;
 
   // At most one capability has each of these.
+  findTools?(view: View, query: string): Promise<Entry[]>;
   waitingCalls?(): Promise<WaitingCalls | undefined>;
   loadTokenCheck?(): Promise<CheckToken>;
   openLogins?: OpenCallerLogins;

@@ -11,8 +11,8 @@ import { isPerCaller } from "./config/sign-in.ts";
 import { createLog, type Log } from "./log.ts";
 import { routeOf } from "./pipeline/context.ts";
 import { optionalStage } from "./pipeline/optional.ts";
-import type { ToolStage } from "./pipeline/program/types.ts";
 import type { Results, RunScript } from "./pipeline/results/results.ts";
+import type { ToolStage } from "./pipeline/tool-stage.ts";
 
 import { Secrets } from "./secrets.ts";
 import { memoryStore } from "./store/memory.ts";
@@ -74,7 +74,9 @@ function traces(gateway: Switchboard): Capability {
 }
 
 function search(gateway: Switchboard): Capability {
+  const load = lazy(() => import("./catalog/search/search.ts"));
   return {
+    findTools: async (view, query) => (await load()).searchTools(view, query),
     tools: {
       isListedBy: ({ mode }) => mode === "search",
       load: async () => (await import("./catalog/search/source.ts")).searchModeTools(gateway),

@@ -1,9 +1,9 @@
 import type { Readable, Writable } from "node:stream";
 import { type Config as FullConfig, loadConfig as load } from "./config/load.ts";
 import { startGateway } from "./gateway.ts";
-import type { ToolStage } from "./pipeline/program/types.ts";
+import type { ToolStage } from "./pipeline/tool-stage.ts";
 
-export type { ToolCall, ToolResult, ToolStage } from "./pipeline/program/types.ts";
+export type { ToolCall, ToolResult, ToolStage } from "./pipeline/tool-stage.ts";
 
 /** A checked config. What else it holds is the gateway's own business. */
 export interface Config {

@@ -10,7 +10,9 @@ import { WaitGroup } from "./async/wait-group.ts";
 import { Authenticator } from "./auth/authenticator.ts";
 import { challenge } from "./auth/challenge.ts";
 import type { Capability } from "./capability.ts";
+import type { Entry } from "./catalog/catalog.ts";
 import { OwnToolSets } from "./catalog/optional-tools.ts";
+import type { View } from "./catalog/view.ts";
 import type { Views } from "./catalog/views.ts";
 import type { Config } from "./config/load.ts";
 import { stateFolder } from "./config/paths.ts";
@@ -138,6 +140,10 @@ export class Switchboard implements Core {
 
   get isAdministered(): boolean {
     return this.#admin !== undefined;
+  }
+
+  async findTools(view: View, query: string): Promise<Entry[]> {
+    return this.#all("findTools")[0]?.(view, query) ?? [];
   }
 
   async approvals(): Promise<WaitingCalls | undefined> {

@@ -17,7 +17,17 @@ const OPTIONAL_FOLDERS = [
   "upstream/openapi",
   "upstream/sandbox",
 ];
-const CORE_LIBRARIES = ["cross-spawn", "dotenv", "env-paths", "jsonc-parser", "lru-cache", "picomatch", "pino", "yaml", "zod"];
+const CORE_LIBRARIES = [
+  "cross-spawn",
+  "dotenv",
+  "env-paths",
+  "jsonc-parser",
+  "lru-cache",
+  "picomatch",
+  "pino",
+  "yaml",
+  "zod",
+];
 const DEPENDENCIES = Object.keys(JSON.parse(readFileSync(fromRoot("package.json"), "utf8")).dependencies);
 
 async function loadedBy(lab, config) {

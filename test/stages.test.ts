@@ -7,7 +7,8 @@ import { report, WireHost } from "./fixtures/wire-host.ts";
 const ACCEPT = { action: "accept", content: {} };
 const lab = new Lab(false);
 const seen = [];
-let stage, url, host;
+const pass = (_, next) => next();
+let [stage, url, host] = [pass, "", undefined];
 
 const connect = (era, path = "") => WireHost.connect(url + path, era, { key: "key-of-ann", answer: () => ACCEPT });
 const sent = () => lab.received("a", "tools/call");
@@ -33,17 +34,17 @@ beforeAll(async () => {
 });
 beforeEach(() => {
   seen.length = 0;
-  stage = (_, next) => next();
+  stage = pass;
 });
 afterAll(() => lab.close());
 
 test("a stage sees a plain description of each call, cache hits and inner calls too", async () => {
-  const call = { tool: "a__look", server: "a", arguments: { n: 1 }, caller: { id: "ann", profile: undefined } };
+  const call = { tool: "a__look", server: "a", arguments: { n: 1 }, caller: { id: "key:ann", profile: undefined } };
   await host.call("a__look", { n: 1 });
   expect((await host.call("a__look", { n: 1 })).headers["cache-status"]).toContain("hit");
   await (await connect("legacy", "/find")).call("call_tool", { name: "a__look", arguments: { n: 1 } });
   await (await connect("modern", "/code")).call("run_code", { code: "return tools.a__look({ n: 1 })" });
-  const through = (profile) => ({ ...call, caller: { id: "ann", profile } });
+  const through = (profile) => ({ ...call, caller: { id: "key:ann", profile } });
   expect(seen).toEqual([call, call, through("find"), through("code")]);
 });
 

@@ -2,7 +2,6 @@
 import type { IncomingMessage } from "node:http";
 import { Hono } from "hono";
 import { Cancellation } from "../async/cancellation.ts";
-import { MOST_RESULTS, searchTools } from "../catalog/search/search.ts";
 import type { Core } from "../edge/core.ts";
 import { readPosted } from "../edge/http/body.ts";
 import { localRequest } from "../edge/local.ts";
@@ -69,7 +68,7 @@ export function toolRoutes(core: Core): App {
 
   app.get("/search", async (c) => {
     const view = core.views.for(callerOf(c.var.principal, c.req.query("profile")));
-    return c.json((await searchTools(view, c.req.query("query") ?? "", MOST_RESULTS)).map(({ name }) => name));
+    return c.json((await core.findTools(view, c.req.query("query") ?? "")).map(({ name }) => name));
   });
 
   app.post("/call", async (c) => {

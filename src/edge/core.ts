@@ -1,3 +1,5 @@
+import type { Entry } from "../catalog/catalog.ts";
+import type { View } from "../catalog/view.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
 import type { Services } from "../pipeline/stage.ts";
 import type { WaitingCalls } from "../pipeline/waiting.ts";
@@ -14,6 +16,8 @@ export interface Core extends Services {
   readonly subscribers: Subscribers;
   readonly drain: Drain;
   readonly upstreams: readonly Upstream[];
+  /** The tools of a view that match a query, best first. */
+  findTools(view: View, query: string): Promise<Entry[]>;
   /** Nothing if no rule has ever asked for approval. */
   approvals(): Promise<WaitingCalls | undefined>;
 }

@@ -9,7 +9,7 @@ export const MOST_RESULTS = 50;
 const loadRanking = lazy(() => import("./ranking.ts"));
 
 /** The tools of a view that match `query`, best first. Those that only an MCP App may call are never found. */
-export async function searchTools(view: View, query: string, limit: number): Promise<Entry[]> {
+export async function searchTools(view: View, query: string, limit = MOST_RESULTS): Promise<Entry[]> {
   const { rank } = await loadRanking();
   return rank(view.toolSections, query, limit);
 }

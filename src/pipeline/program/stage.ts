@@ -3,7 +3,7 @@ import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { isObject, Json, type JsonObject, quote } from "../../protocol/json.ts";
 import { type Handler, routeOf, type StageCall } from "../context.ts";
 import type { Services, Stage } from "../stage.ts";
-import type { ToolCall, ToolResult, ToolStage } from "./types.ts";
+import type { ToolCall, ToolResult, ToolStage } from "../tool-stage.ts";
 
 /** `original` with the members that `edited` has changed. The others keep their text, and so their exact numbers. */
 function withEdits(original: Json, edited: JsonObject): Json {

@@ -7,7 +7,7 @@ export interface ToolCall {
   /** The server's name in the config. */
   readonly server: string;
   readonly arguments: Record<string, unknown>;
-  /** `id` is a key's name, a JWT's issuer and subject, or `anonymous`. */
+  /** `id` is as in the audit log: `key:NAME`, `jwt:ISSUER#SUBJECT`, `dashboard` or `anonymous`. */
   readonly caller: { readonly id: string; readonly profile: string | undefined };
 }
 
