@@ -28,10 +28,21 @@ runs_a_script() {
   echo "installed $1: runs a script"
 }
 
+stays_small() {
+  local most=130 size
+  size=$(du -sm "$2" | cut -f 1)
+  [ "$size" -lt "$most" ] || {
+    echo "installed $1, it takes $size MB; it must stay under $most" >&2
+    return 1
+  }
+  echo "installed $1: takes $size MB"
+}
+
 tarball="$scratch/$(cd "$root" && npm pack --silent --pack-destination "$scratch" | tail -n 1)"
 npm install --silent --global --prefix "$scratch/global" "$tarball"
 lists_bundled_tools "globally from the tarball" "$scratch/global/bin/switchboard"
 runs_a_script "globally from the tarball" "$scratch/global/bin/switchboard"
+stays_small "globally from the tarball" "$scratch/global"
 
 mkdir "$scratch/project"
 cd "$scratch/project"
@@ -39,5 +50,6 @@ echo '{}' >package.json
 npm install --silent "git+file://$root"
 lists_bundled_tools "from a git URL" "$scratch/project/node_modules/.bin/switchboard"
 runs_a_script "from a git URL" "$scratch/project/node_modules/.bin/switchboard"
+stays_small "from a git URL" "$scratch/project/node_modules"
 node --input-type=module -e 'import { createGateway, loadConfig } from "mcp-switchboard"; await (await createGateway(loadConfig())).close();'
 echo "the library starts and stops"

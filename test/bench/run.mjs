@@ -1,8 +1,9 @@
-// Usage: npm run bench [-- NAME… TOOLS.json TASKS.json | openapi DOCUMENT.json]. Prints the figures of docs/performance.md. Linux only, as it reads /proc.
+// Usage: npm run bench [-- NAME… TOOLS.json TASKS.json | openapi DOCUMENT.json | start idle OTHER/BUILD].
+// Prints the figures of docs/performance.md. Linux only, as it reads /proc.
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import * as calls from "./calls.mjs";
 import { context } from "./context.mjs";
 import { openapi } from "./openapi.mjs";
@@ -45,7 +46,9 @@ const ISOLATED = [
 ];
 
 const files = process.argv.slice(2).filter((argument) => argument.endsWith(".json"));
-const chosen = process.argv.slice(2).filter((argument) => !files.includes(argument));
+const otherBuild = process.argv.slice(2).find((argument) => argument.includes("/") && !files.includes(argument));
+const otherCli = otherBuild && resolve(otherBuild, "dist/bin/switchboard.js");
+const chosen = process.argv.slice(2).filter((argument) => !files.includes(argument) && argument !== otherBuild);
 const names = chosen.length > 0 ? chosen : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown || process.platform !== "linux") {
@@ -54,6 +57,11 @@ if (unknown || process.platform !== "linux") {
       ? `There is no benchmark ${unknown}. Choose from: ${Object.keys(BENCHMARKS).join(" ")}`
       : "The benchmark needs Linux.",
   );
+  process.exit(1);
+}
+
+if (otherCli && !existsSync(otherCli)) {
+  console.error(`There is no ${otherCli}. Run \`npm ci\` in that clone.`);
   process.exit(1);
 }
 
@@ -73,7 +81,7 @@ if (!HUB && names.some((name) => WITH_HUB.includes(name))) {
 
 console.log(`Node ${process.version}, ${cpus().length} cores of ${cpus()[0].model}\n\n| Work | Result |\n|---|---|`);
 for (const name of names) {
-  await BENCHMARKS[name](files);
+  await BENCHMARKS[name](files, otherCli);
   await stop();
 }
 process.exit();

@@ -92,12 +92,12 @@ async function untilListed(args) {
   send({ method: "notifications/initialized" });
   send({ id: 2, method: "tools/list" });
   await said(child.stdout, /echo"/);
-  const ms = performance.now() - startedAt;
+  const figures = { ms: performance.now() - startedAt, cpu: cpuMicros(child) };
   await stop([child]);
-  return { ms };
+  return figures;
 }
 
-export async function start() {
+export async function start(_, otherCli) {
   const servers = { a: echoServer() };
   const file = writeConfig({ servers });
   const hub = async () => {
@@ -108,6 +108,7 @@ export async function start() {
   const figures = await alternate({
     alone: () => untilListed(servers.a.args),
     stdio: () => untilListed([CLI, "stdio", "--config", file]),
+    ...(otherCli && { other: () => untilListed([otherCli, "stdio", "--config", file]) }),
     ...(HUB && { hub }),
   });
   const ms = (label) => `${figures.of(label, "ms").toFixed(0)} ms`;
@@ -115,16 +116,25 @@ export async function start() {
     "`stdio`, from launch to the first list",
     `${ms("stdio")}; the server alone ${ms("alone")}${HUB ? `; mcp-hub ${ms("hub")}` : ""}`,
   );
+  if (!otherCli) return;
+  const [time, cpu] = ["ms", "cpu"].map((figure) => figures.ratio("stdio", "other", figure));
+  row("The same, against the other build", `${time} times its ${ms("other")}, and ${cpu} times its CPU`);
 }
 
-export async function idle() {
+export async function idle(_, otherCli) {
   const servers = { a: echoServer() };
   const [gateway, hub] = [await startGateway({ servers }), HUB && (await startHub(servers))];
-  const socket = await openSocket(gateway.url);
-  await (await legacyHost(gateway.url, socket))(socket, "tools/list", {});
+  const other = otherCli && (await startGateway({ servers }, [], otherCli));
+  for (const { url } of other ? [gateway, other] : [gateway]) {
+    const socket = await openSocket(url);
+    await (await legacyHost(url, socket))(socket, "tools/list", {});
+  }
   await sleep(15_000);
   const mb = (subject) => `${(residentKb(subject) / 1024).toFixed(0)} MB`;
   row("Idle memory, resident", `${mb(gateway)}${hub ? `; mcp-hub ${mb(hub)}` : ""}`);
+  if (!other) return;
+  const ratio = (residentKb(gateway) / residentKb(other)).toFixed(2);
+  row("The same, against the other build", `${ratio} times its ${mb(other)}`);
 }
 
 export async function hosts() {
