@@ -109,7 +109,9 @@ export const idle = () => expect.poll(() => page.locator("#tool [type=submit]:no
 
 export async function callWith(args) {
   if (await page.locator("#tool fieldset").isVisible()) await page.locator("#tool").getByText("Edit as JSON").click();
-  await page.locator("#tool").getByLabel("Arguments as JSON").fill(JSON.stringify(args));
+  // In Firefox, `fill` presses a key for each character.
+  const box = page.locator("#tool").getByLabel("Arguments as JSON");
+  await box.evaluate((element, value) => Object.assign(element, { value }).focus(), JSON.stringify(args));
   await idle();
   await page.keyboard.press("Control+Enter");
 }
