@@ -1,6 +1,8 @@
+import { TINY_BYTES } from "../memory/heap.ts";
 import { GatewayError } from "./errors.ts";
 import { isObject, Json, quoteKey } from "./json.ts";
 import { elements, isLongerArrayThan, members, oneLine } from "./raw-json.ts";
+import { usualMessage } from "./usual-message.ts";
 import { isTooHeavy, messageTooHeavy } from "./weight.ts";
 
 const LONGEST_BATCH = 1024;
@@ -76,6 +78,8 @@ export const overlongBatch = (text: string): Invalid | undefined =>
 
 /** Parses one message, or a batch of them. Whatever it holds can be framed on one line afterwards. */
 export function parseMessage(source: string): Message | Message[] {
+  const usual = source.length <= TINY_BYTES && usualMessage(source);
+  if (usual) return usual;
   const refusal = overlongBatch(source) ?? (isTooHeavy(source) && unparsed(source, messageTooHeavy()));
   if (refusal) return refusal;
   let value: unknown;

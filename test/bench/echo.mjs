@@ -2,7 +2,7 @@
 // Usage: node echo.mjs '{"era": "legacy", "tools": 2, "port": 0}'. Without `port` it speaks stdio.
 import { createServer } from "node:http";
 
-const { era = "legacy", tools: toolCount = 2, port } = JSON.parse(process.argv[2] ?? "{}");
+const { era = "legacy", tools: toolCount = 2, readOnly, port } = JSON.parse(process.argv[2] ?? "{}");
 const VERBS = ["list", "create", "update", "search", "export", "archive", "compare"];
 const NOUNS = [
   "invoices",
@@ -21,6 +21,7 @@ const NOUNS = [
 const tools = Array.from({ length: toolCount }, (_, n) => ({
   name: ["echo", "cached"][n] ?? `${VERBS[n % 7]}_${NOUNS[n % 11]}_${n}`,
   description: `Use this to ${VERBS[n % 7]} the ${NOUNS[n % 11]} of a project, filtered by owner, label or date, one page at a time.`,
+  annotations: readOnly && { readOnlyHint: true },
   inputSchema: {
     type: "object",
     properties: { text: { type: "string", description: "What to send back." }, large: { type: "boolean" } },
@@ -41,9 +42,9 @@ const methods = {
         ping: () => ({}),
       }),
   "tools/list": () => ({ tools }),
-  "tools/call": ({ arguments: { text, large, add } }) => {
+  "tools/call": ({ arguments: { text, large, add, repeat = 1 } }) => {
     if (add) addTool(add);
-    return { content: [{ type: "text", text: large ? text + LARGE : text }] };
+    return { content: [{ type: "text", text: large ? text + LARGE : text.repeat(repeat) }] };
   },
 };
 
@@ -55,6 +56,11 @@ function addTool(name) {
 function answer(line) {
   const { id, method, params } = JSON.parse(line);
   if (id === undefined) return "";
+  // A call that is held says that it has arrived, and is never answered.
+  if (params?.arguments?.hold) {
+    const progress = { progressToken: params._meta.progressToken, progress: 1 };
+    return `${JSON.stringify({ jsonrpc: "2.0", method: "notifications/progress", params: progress })}\n`;
+  }
   const result = methods[method]?.(params);
   if (result && era === "modern") result.resultType = "complete";
   return `${JSON.stringify({ jsonrpc: "2.0", id, result, error: result ? undefined : { code: -32601, message: "Method not found" } })}\n`;

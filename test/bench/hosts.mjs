@@ -4,7 +4,7 @@ import { get } from "node:http";
 import { connect } from "node:net";
 import { createParser } from "eventsource-parser";
 
-const META = {
+export const META = {
   "io.modelcontextprotocol/protocolVersion": "2026-07-28",
   "io.modelcontextprotocol/clientCapabilities": {},
   "io.modelcontextprotocol/clientInfo": { name: "bench", version: "1" },
@@ -44,11 +44,12 @@ export async function openSocket(url) {
   return { send, close: () => socket.destroy() };
 }
 
+const bearer = (key) => (key ? `authorization: Bearer ${key}\r\n` : "");
 const framed = (id, method, params) => JSON.stringify({ jsonrpc: "2.0", id, method, params });
 
 /** A host is a function `(socket, method, params)` that gives the reply's text. */
 export function modernHost(url, key) {
-  const [{ pathname }, credential] = [new URL(url), key ? `authorization: Bearer ${key}\r\n` : ""];
+  const [{ pathname }, credential] = [new URL(url), bearer(key)];
   return async (socket, method, params) => {
     const headers = `mcp-protocol-version: 2026-07-28\r\nmcp-method: ${method}\r\n${params.name ? `mcp-name: ${params.name}\r\n` : ""}${credential}`;
     params._meta = META;
@@ -57,10 +58,10 @@ export function modernHost(url, key) {
 }
 
 /** Also has `send(socket, httpMethod)`, to open the session's stream or delete it. */
-export async function legacyHost(url, opener) {
-  const { pathname } = new URL(url);
-  const { head } = await opener.send("POST", pathname, "", framed(++lastId, "initialize", HELLO));
-  const headers = `mcp-protocol-version: 2025-03-26\r\n${/mcp-session-id: \S+/.exec(head)[0]}\r\n`;
+export async function legacyHost(url, opener, key) {
+  const [{ pathname }, credential] = [new URL(url), bearer(key)];
+  const { head } = await opener.send("POST", pathname, credential, framed(++lastId, "initialize", HELLO));
+  const headers = `mcp-protocol-version: 2025-03-26\r\n${/mcp-session-id: \S+/.exec(head)[0]}\r\n${credential}`;
   await opener.send("POST", pathname, headers, framed(undefined, "notifications/initialized"));
   const host = async (socket, method, params) =>
     (await socket.send("POST", pathname, headers, framed(++lastId, method, params))).body;

@@ -6,7 +6,9 @@ import { cpus, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import * as calls from "./calls.mjs";
 import { context } from "./context.mjs";
+import { message } from "./message.mjs";
 import { openapi } from "./openapi.mjs";
+import { redis } from "./redis.mjs";
 import { rules } from "./rules.mjs";
 import { history, redaction, sandbox } from "./safeguards.mjs";
 import * as scale from "./scale.mjs";
@@ -25,6 +27,8 @@ const BENCHMARKS = {
   sandbox,
   http,
   large,
+  message,
+  redis,
   latency,
   catalog,
   stall,

@@ -32,8 +32,8 @@ export function writeConfig(config, file = join(folder, `${++files}.json`)) {
   return file;
 }
 
-export function launch(args) {
-  const child = spawn(process.execPath, args, { cwd: folder, env: { PATH: process.env.PATH, HOME: folder } });
+export function launch(args, program = process.execPath) {
+  const child = spawn(program, args, { cwd: folder, env: { PATH: process.env.PATH, HOME: folder } });
   running.add(child);
   child.exited = once(child, "exit").then(() => running.delete(child));
   child.stderr.resume();
@@ -72,7 +72,7 @@ export async function startGateway(config, nodeFlags = [], cli = CLI) {
   return Object.assign(await serving([...nodeFlags, cli, "serve", "--port", "0", "--config", file]), { file });
 }
 
-async function freePort() {
+export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address();

@@ -20,6 +20,18 @@ test("members gives each value's exact text", () => {
   });
 });
 
+test("a message in an SDK's usual layout reads as it does in any other, whatever follows its body", () => {
+  const plain = (message) => ({ ...message, json: [message.body, message.params].map((one) => one?.value) });
+  const id = fc.constantFrom("0", "7", "07", "9007199254740993", "1.0", '"a-1"', '""', '"\\u0061"');
+  const kind = fc.constantFrom('"result"', '"method":"tools/call","params"');
+  const more = fc.constantFrom("", "", ',"params":{"a":1}', ',"result":{}', ',"error":{}', ',"id":2,"x":{}', "}", "{}");
+  holds(id, kind, objectText, more, fc.boolean(), (id, kind, text, more, isIdFirst) => {
+    const parts = [`"jsonrpc":"2.0","id":${id}`, `${kind}:${oneLine(text)}${more}`];
+    const message = `{${(isIdFirst ? parts : parts.reverse()).join(",")}}`;
+    expect(plain(parseMessage(message))).toEqual(plain(parseMessage(` ${message}`)));
+  });
+});
+
 test("of a repeated key the last counts, however it is escaped", () => {
   expect([...members('{"name":"safe","n\\u0061me":"other"}')]).toEqual([["name", '"other"']]);
 });

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from "node:http";
+import { endOfTurn } from "../../async/turn.ts";
 import type { Limits } from "../../config/schema.ts";
 import { Reservation } from "../../memory/budget.ts";
 import { Collector } from "../../memory/collector.ts";
@@ -6,18 +7,14 @@ import { buffers } from "../../memory/heap.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { type Admitted, admit, mostRequestBytes, requestDropped } from "../intake.ts";
 
-/**
- * Reads the JSON-RPC in a POST. One that is too large is refused as soon as that is known.
- * Only bytes that have come count against `owner`, so a slow upload reserves nothing.
- */
-export function readPosted(request: IncomingMessage, owner: string, limits: Limits): Promise<Admitted> {
+const cutShort = (cause: unknown): GatewayError =>
+  new GatewayError("invalid_request", "The request was cut short", { cause });
+
+/** Only bytes that have come count against `owner`, so a slow upload reserves nothing. */
+function collect(request: IncomingMessage, owner: string, limits: Limits): Promise<Admitted> {
   return new Promise((resolve, reject) => {
-    const { "content-type": type = "", "content-length": declared } = request.headers;
-    // A page can post other types without asking the gateway's leave first.
-    if (!/^application\/json\s*(;|$)/i.test(type))
-      throw new GatewayError("media_type", "Content-Type must be application/json");
+    if (request.destroyed) throw cutShort(request.errored);
     const most = mostRequestBytes(limits);
-    if (Number(declared) > most) throw requestDropped(Number(declared), limits);
     let body: Collector | undefined = new Collector(new Reservation(buffers.fromHosts, owner));
     const fail = (error: GatewayError): void => {
       body?.clear();
@@ -28,6 +25,22 @@ export function readPosted(request: IncomingMessage, owner: string, limits: Limi
       if (body && (!body.add(chunk) || body.size > most)) fail(requestDropped(body.size, limits));
     });
     request.on("end", () => body && resolve(admit(body.take().toString(), owner, limits)));
-    request.on("error", (cause) => fail(new GatewayError("invalid_request", "The request was cut short", { cause })));
+    request.on("error", (cause) => fail(cutShort(cause)));
   });
+}
+
+/** Reads the JSON-RPC in a POST. One that is too large is refused as soon as that is known. */
+export function readPosted(request: IncomingMessage, owner: string, limits: Limits): Promise<Admitted> {
+  const { "content-type": type = "", "content-length": declared } = request.headers;
+  // A page can post other types without asking the gateway's leave first.
+  if (!/^application\/json\s*(;|$)/i.test(type))
+    throw new GatewayError("media_type", "Content-Type must be application/json");
+  const most = mostRequestBytes(limits);
+  if (Number(declared) > most) throw requestDropped(Number(declared), limits);
+  // A small body has come by the end of the turn. Taking it whole saves a stream's listeners and events.
+  return endOfTurn().then(() =>
+    request.complete && request.readableLength <= most
+      ? admit(request.read()?.toString() ?? "", owner, limits)
+      : collect(request, owner, limits),
+  );
 }

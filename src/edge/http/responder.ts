@@ -1,4 +1,4 @@
-import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { Cancellation } from "../../async/cancellation.ts";
 import { SMALL_BYTES } from "../../memory/heap.ts";
 import { Outbox } from "../../memory/outbox.ts";
@@ -6,11 +6,13 @@ import type { CacheStatus, Caller, Reply } from "../../protocol/call.ts";
 import type { GatewayError } from "../../protocol/errors.ts";
 import { errorAnswer, type Id, isExpendable, responseText } from "../../protocol/messages.ts";
 import { type Outlet, unsentReply } from "../exchange.ts";
+import { KEEP_ALIVE } from "./connections.ts";
 
 const STREAM_HEADERS = {
   "content-type": "text/event-stream",
   "cache-control": "no-cache, no-transform",
   "x-accel-buffering": "no",
+  "keep-alive": KEEP_ALIVE,
 };
 /** A host that stalls with this much of an open stream unread is dropped. */
 const MOST_UNREAD_BYTES = 8 * 2 ** 20;
@@ -19,11 +21,15 @@ const LONGEST_STALL_MS = 60_000;
 
 const event = (text: string): string => `event: message\ndata: ${text}\n\n`;
 
-const jsonHeaders = (text: string, headers?: OutgoingHttpHeaders): OutgoingHttpHeaders => ({
-  "content-type": "application/json",
-  "content-length": Buffer.byteLength(text),
-  ...headers,
-});
+type Headers = Record<string, string>;
+
+/** As a flat list, which Node reads faster than an object. */
+function jsonHeaders(text: string, more?: Headers): string[] {
+  const length = String(Buffer.byteLength(text));
+  const list = ["content-type", "application/json", "content-length", length, "keep-alive", KEEP_ALIVE];
+  for (const name in more) list.push(name, more[name] ?? "");
+  return list;
+}
 
 /** RFC 9211. */
 function cacheStatus({ outcome, ttlMs = 0 }: CacheStatus): string {
@@ -84,19 +90,15 @@ export class Responder {
   }
 
   reply(id: Id, reply: Reply, status: number): void {
-    const [text, headers] = [responseText(id, reply), reply.cache && { "cache-status": cacheStatus(reply.cache) }];
-    // A hit could be written while other requests are still being read. Reading them all first wakes their hosts less.
-    if (reply.cache?.outcome === "hit" && text.length <= SMALL_BYTES)
-      setImmediate(() => this.finish(status, text, headers));
-    else this.finish(status, text, headers);
+    this.finish(status, responseText(id, reply), reply.cache && { "cache-status": cacheStatus(reply.cache) });
   }
 
-  refuse(error: GatewayError, id: Id = "null", headers?: OutgoingHttpHeaders): void {
+  refuse(error: GatewayError, id: Id = "null", headers?: Headers): void {
     this.finish(error.status === 200 ? 500 : error.status, responseText(id, errorAnswer(error)), headers);
   }
 
   /** Ends the response, with a JSON body or a last event if there is `text`. */
-  finish(status: number, text?: string, headers?: OutgoingHttpHeaders): void {
+  finish(status: number, text?: string, headers?: Headers): void {
     const { response } = this;
     if (!this.#isOpen) return;
     this.#isFinished = true;
@@ -104,9 +106,14 @@ export class Responder {
       const outbox = this.#openOutbox();
       if (text && !outbox.offer(event(text))) outbox.insist(event(unsentReply(text)));
       this.#endWhenSent(outbox);
-    } else if (text === undefined) response.writeHead(status, headers).end();
-    else if (text.length <= SMALL_BYTES) response.writeHead(status, jsonHeaders(text, headers)).end(text);
-    else {
+    } else if (text === undefined) response.writeHead(status, { "keep-alive": KEEP_ALIVE, ...headers }).end();
+    else if (text.length <= SMALL_BYTES) {
+      // `end(text)` would add an empty chunk, and so take the slower way of a vectored write.
+      response.writeHead(status, jsonHeaders(text, headers)).cork();
+      response.write(text);
+      response.uncork();
+      response.end();
+    } else {
       const outbox = this.#openOutbox();
       const body = outbox.hasRoomFor(text) ? text : unsentReply(text);
       response.writeHead(status, jsonHeaders(body, headers));

@@ -9,6 +9,7 @@ import { ANONYMOUS, type Caller, type Principal } from "../../protocol/call.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { Core } from "../core.ts";
+import { Connections } from "./connections.ts";
 import { type HttpOptions, refusalHeaders } from "./gate.ts";
 import { answerPreflight, checkExposure, guard } from "./guard.ts";
 import { LameDuck } from "./lame-duck.ts";
@@ -22,8 +23,6 @@ const ENDPOINT = /^\/(mcp|sse)(?:\/([^/?]+))?\/?(?:\?|$)/;
 const LISTENS = /^(subscriptions\/listen$|=\?base64\?)/;
 /** A silent stream gets a comment after one to two of these. */
 const SWEEP_MS = 7000;
-/** Longer than proxies keep their idle connections, so that it is never we who close one as they reuse it. */
-const KEEP_ALIVE_MS = 76_000;
 
 function listenFailure(cause: NodeJS.ErrnoException, host: string, port: number): Error {
   const why: Record<string, string> = {
@@ -38,9 +37,11 @@ export class HttpEdge {
   #core: Core;
   #address: string;
   #server: Server;
+  #connections: Connections;
   #options: HttpOptions;
   #sessions: Sessions;
-  #endpoints: Record<string, StreamableEndpoint | SseEndpoint>;
+  #streamable: StreamableEndpoint;
+  #sse: SseEndpoint;
   #open = new CallMap<number, Responder>();
   #served = 0;
   #lameDuck: LameDuck | undefined;
@@ -52,10 +53,10 @@ export class HttpEdge {
     this.#address = address;
     this.#options = options;
     this.#sessions = new Sessions(core);
-    this.#endpoints = { mcp: new StreamableEndpoint(core, this.#sessions), sse: new SseEndpoint(core, this.#sessions) };
-    this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
-      this.#serve(request, response),
-    );
+    this.#streamable = new StreamableEndpoint(core, this.#sessions);
+    this.#sse = new SseEndpoint(core, this.#sessions);
+    this.#server = createServer((request, response) => this.#serve(request, response));
+    this.#connections = new Connections(this.#server);
   }
 
   /** Gives the origin that it serves. */
@@ -101,26 +102,27 @@ export class HttpEdge {
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { config, drain } = this.#core;
     const responder = new Responder(request, response);
+    const serial = ++this.#served;
+    const usage = this.#connections.begin(request.socket);
+    response.on("close", () => {
+      usage.open--;
+      this.#open.delete(serial);
+      if (!response.writableEnded) responder.hangUp.cancel();
+    });
     try {
       guard(config, this.#address, request, response);
       if (request.method === "OPTIONS" && request.headers.origin) return answerPreflight(request, response);
       if (drain.isDraining) response.setHeader("connection", "close");
-      const [, name = "", profile] = ENDPOINT.exec(request.url ?? "") ?? [];
-      const endpoint = this.#endpoints[name];
-      if (!endpoint) return await this.#options.routes(request, response);
+      const path = ENDPOINT.exec(request.url ?? "");
+      if (!path) return await this.#options.routes(request, response);
       if (this.#lameDuck) return await this.#lameDuck.turnAway(responder);
-      const serial = ++this.#served;
       this.#open.set(serial, responder);
-      response.on("close", () => {
-        this.#open.delete(serial);
-        if (!response.writableEnded) responder.hangUp.cancel();
-      });
       const principal = this.#authenticate(request);
       responder.caller = this.#callerOf(
         principal instanceof Promise ? await principal : principal,
-        profile && percentDecode(profile),
+        path[2] && percentDecode(path[2]),
       );
-      await endpoint.serve(responder, responder.caller);
+      await (path[1] === "mcp" ? this.#streamable : this.#sse).serve(responder, responder.caller);
     } catch (thrown) {
       const error = GatewayError.from(thrown);
       if (error.code === "internal") this.#core.log.error({ err: thrown }, "a request failed inside the gateway");
@@ -158,6 +160,7 @@ export class HttpEdge {
 
   #sweep(): void {
     this.#sessions.sweep();
+    this.#connections.sweep(performance.now());
     for (const responder of this.#open.values()) {
       const { request, response, caller } = responder;
       const isStanding = request.method === "GET" || LISTENS.test(String(request.headers["mcp-method"]));

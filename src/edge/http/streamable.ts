@@ -60,7 +60,8 @@ export class StreamableEndpoint {
       if (request?.method === "initialize") return await this.#initialize(responder, caller, request);
       if (typeof sessionId === "string") {
         if (!claimsLegacy) throw unsupportedVersion(version);
-        return await this.#legacy(responder, await this.#sessions.find(sessionId, caller), posted);
+        const session = this.#sessions.find(sessionId, caller);
+        return await this.#legacy(responder, session instanceof Promise ? await session : session, posted);
       }
       if (request && (!claimsLegacy || request.method === "server/discover"))
         return await this.#modern(responder, caller, request);

@@ -45,11 +45,14 @@ export function cache(services: Services): Stage {
     );
 
   async function write(call: StageCall, server: string, next: Handler): Promise<Reply> {
-    await store.advance(server);
+    // Memory answers at once, and an `await` would still cost a turn of the microtask queue.
+    const before = store.advance(server);
+    if (before) await before;
     try {
       return await next(call);
     } finally {
-      await store.advance(server);
+      const after = store.advance(server);
+      if (after) await after;
     }
   }
 
@@ -61,9 +64,13 @@ export function cache(services: Services): Stage {
   }
 
   async function callTool(call: StageCall, route: Route, rule: CacheRule, next: Handler): Promise<Reply> {
-    const [key, place] = [keyOf(call, route, rule.shared), placeOf(route, rule.shared)];
-    const [pendingGeneration, pendingResult] = [store.generation(route.source.name), place.get(key)];
-    const [generation, found] = [await pendingGeneration, await pendingResult];
+    const key = keyOf(call, route, rule.shared);
+    const place = placeOf(route, rule.shared);
+    // Both are asked for before either is awaited, so that they share a round trip to Redis.
+    const pendingGeneration = store.generation(route.source.name);
+    const pendingResult = place.get(key);
+    const generation = pendingGeneration instanceof Promise ? await pendingGeneration : pendingGeneration;
+    const found = pendingResult instanceof Promise ? await pendingResult : pendingResult;
     if (generation === undefined) return next(call);
     const stored = found?.generation === generation ? found : undefined;
     const { lease } = route;

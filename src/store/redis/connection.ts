@@ -84,7 +84,7 @@ export class RedisConnection {
   async attempt<T>(command: (redis: Redis) => Promise<T>): Promise<T | undefined> {
     if (!this.#isOpen) return undefined;
     try {
-      return await command(this.#redis);
+      return await command(this.#batching());
     } catch (error) {
       // Any other error means that the connection has closed, which is handled as an event.
       if (error instanceof Error && error.name === "ReplyError") this.#warnOnce(error.message);
@@ -94,7 +94,7 @@ export class RedisConnection {
 
   /** For a command that must not be lost. If it does not go through, `catchUp` runs before any other does. */
   async insist(command: (redis: Redis) => Promise<unknown>): Promise<void> {
-    if (this.#isOpen) await command(this.#redis).catch((error) => this.#lose(error));
+    if (this.#isOpen) await command(this.#batching()).catch((error) => this.#lose(error));
     else this.#mayHaveMissed = true;
   }
 
@@ -104,6 +104,16 @@ export class RedisConnection {
     this.#state = "closed";
     clearInterval(this.#heartbeat);
     this.#redis.disconnect();
+  }
+
+  /** The commands of all the calls that are under way in this tick share one system call. */
+  #batching(): Redis {
+    const { stream } = this.#redis;
+    if (!stream.writableCorked) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    return this.#redis;
   }
 
   #gain(): void {
