@@ -1,7 +1,7 @@
 import type { Log } from "../log.ts";
 import type { CallRecord } from "../pipeline/record.ts";
 import { messageOf } from "../protocol/errors.ts";
-import { quoteKey } from "../protocol/json.ts";
+import { escaped } from "../protocol/json.ts";
 import type { Secrets } from "../secrets.ts";
 import { appendLines } from "./append-lines.ts";
 import { LineBuffer } from "./line-buffer.ts";
@@ -13,15 +13,19 @@ const clock = { ms: 0, text: "" };
 
 /** A member of a line, after a comma; nothing if it has no value. */
 export const member = (key: string, text: string | undefined): string =>
-  text === undefined ? "" : `,"${key}":${quoteKey(text)}`;
+  text === undefined ? "" : `,"${key}":"${escaped(text)}"`;
 
-/** The members that the audit log and history share. Written by hand, as history costs every call this. */
+/** The members that the audit log and history share. Written by hand and in few pieces, as every call pays for it. */
 export function auditMembers(record: CallRecord, secrets: Secrets): string {
   const { principal, method, server, name, asked, outcome, endedAt, ms, cache, approvedBy } = record;
   if (endedAt !== clock.ms) [clock.ms, clock.text] = [endedAt, new Date(endedAt).toISOString()];
-  const subject = member("server", server) + member("name", name ?? (asked && secrets.mask(asked)));
-  const ending = `,"outcome":"${outcome}","ms":${Math.round(ms)}${member("cache", cache)}${member("approvedBy", approvedBy)}`;
-  return `"time":"${clock.text}"${member("principal", principal)}${member("method", method)}${subject}${ending}`;
+  const subject = name ?? (asked && secrets.mask(asked));
+  let text = `"time":"${clock.text}","principal":"${escaped(principal)}","method":"${escaped(method)}`;
+  if (server !== undefined) text += `","server":"${escaped(server)}`;
+  if (subject !== undefined) text += `","name":"${escaped(subject)}`;
+  text += `","outcome":"${outcome}","ms":${Math.round(ms)}`;
+  if (cache) text += `,"cache":"${cache}"`;
+  return text + member("approvedBy", approvedBy);
 }
 
 /** A file with one JSON line for each call: who, what, outcome, time and cache status. */

@@ -23,6 +23,11 @@ export class Cancellation {
     });
   }
 
+  /** Lets go of the listeners, and of all that they hold, once nothing is left to cancel. */
+  forget(): void {
+    this.#listeners = [];
+  }
+
   cancel(): void {
     this.cancelled = true;
     for (const listener of this.#listeners.splice(0)) listener();

@@ -4,7 +4,7 @@ import type { Id } from "../protocol/messages.ts";
 
 /** One host's requests in flight. A careless host may give several the same id, so they are kept by a serial number. */
 export class OpenRequests {
-  #open = new CallMap<number, { id: Id; cancellation: Cancellation }>();
+  #open = new CallMap<{ id: Id; cancellation: Cancellation }>(8);
   #lastSerial = 0;
 
   get size(): number {
@@ -14,7 +14,7 @@ export class OpenRequests {
   /** Gives the request's cancellation, and the serial number to `end` it by. */
   begin(id: Id): [Cancellation, number] {
     const cancellation = new Cancellation();
-    this.#open.set(++this.#lastSerial, { id, cancellation });
+    this.#open.add(++this.#lastSerial, { id, cancellation });
     return [cancellation, this.#lastSerial];
   }
 

@@ -11,6 +11,7 @@ export async function serve(
   { drain }: Core,
   request: Pick<Request, "method" | "params">,
   answer: () => Reply | Promise<Reply>,
+  translateFailure = (reply: Reply): Reply => reply,
 ): Promise<Reply> {
   const isCounted = !isStanding(request);
   const isRetry = request.params.value.requestState !== undefined;
@@ -24,10 +25,8 @@ export async function serve(
     const hasNotRun = failure.code === "invalid_params" || failure.details.delivery === "unsent";
     // Answer 503, so that the load balancer tries the replica that issued this `requestState`.
     const belongsElsewhere = drain.isDraining && isRetry && hasNotRun;
-    return failureReply(
-      belongsElsewhere ? new GatewayError("not_accepting", failure.message) : failure,
-      request.method,
-    );
+    const told = belongsElsewhere ? new GatewayError("not_accepting", failure.message) : failure;
+    return translateFailure(failureReply(told, request.method));
   } finally {
     if (isCounted) drain.end();
   }

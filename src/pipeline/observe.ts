@@ -55,11 +55,11 @@ export function report(
 }
 
 /** Keeps each call in `running` while it lasts, and reports it on every exit. */
-export function observe(services: Services, running: CallMap<number, StageCall>): Stage {
+export function observe(services: Services, running: CallMap<StageCall>): Stage {
   return (next) => async (call) => {
     if (LIST_BY_METHOD.has(call.method)) return next(call);
     let reply: Reply;
-    running.set(call.context.serial, call);
+    running.add(call.context.serial, call);
     try {
       reply = await next(call);
     } catch (thrown) {

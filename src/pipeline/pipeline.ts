@@ -40,7 +40,7 @@ function relay(services: Services): Handler {
 
 export function createPipeline(services: Services, optional: OptionalStages): Pipeline {
   const continuations = new Continuations(services);
-  const running = new CallMap<number, StageCall>();
+  const running = new CallMap<StageCall>();
   // Every call takes these stages, in this order.
   const stages = [
     ...optional.first,

@@ -15,8 +15,10 @@ export function dig(value: unknown, ...path: string[]): unknown {
 /** A key as a decoder that ignores letter case reads it. Go's also takes `ſ` for `s` and the Kelvin sign for `k`. */
 export const foldKey = (key: string): string => key.toUpperCase().toLowerCase();
 
-/** Quotes a string that seldom needs escaping, which is quicker to test for than `JSON.stringify` is to call. */
-export const quoteKey = (text: string): string => (/^[ !#-[\]-~]*$/.test(text) ? `"${text}"` : JSON.stringify(text));
+/** A string as it stands between JSON's quotes. Few need escaping, which is quicker to test for than to do. */
+export const escaped = (text: string): string => (/[^ !#-[\]-~]/.test(text) ? JSON.stringify(text).slice(1, -1) : text);
+
+export const quoteKey = (text: string): string => `"${escaped(text)}"`;
 
 export const quote = (value: unknown): string => JSON.stringify(value);
 
@@ -81,7 +83,7 @@ export class Json {
   /** A copy with a member that is known to be absent. Unlike `with`, it does not scan the text. */
   plus(key: string, text: string): Json {
     const rest = this.text.slice(1);
-    return new Json(`{${quoteKey(key)}:${text}${rest.trimStart()[0] === "}" ? "" : ","}${rest}`);
+    return new Json(`{"${escaped(key)}":${text}${rest.trimStart()[0] === "}" ? "" : ","}${rest}`);
   }
 
   /** A copy with the object `key`, or each object in the array `key`, edited; itself if nothing changed. */

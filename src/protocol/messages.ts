@@ -1,6 +1,6 @@
 import { TINY_BYTES } from "../memory/heap.ts";
 import { GatewayError } from "./errors.ts";
-import { isObject, Json, quoteKey } from "./json.ts";
+import { escaped, isObject, Json, quoteKey } from "./json.ts";
 import { elements, isLongerArrayThan, members, oneLine } from "./raw-json.ts";
 import { usualMessage } from "./usual-message.ts";
 import { isTooHeavy, messageTooHeavy } from "./weight.ts";
@@ -95,13 +95,13 @@ export function parseMessage(source: string): Message | Message[] {
 }
 
 export const requestText = (id: Id | number, method: string, params: Json): string =>
-  `{"jsonrpc":"2.0","id":${id},"method":${quoteKey(method)},"params":${params.text}}`;
+  `{"jsonrpc":"2.0","id":${id},"method":"${escaped(method)}","params":${params.text}}`;
 
 export const notificationText = (method: string, params?: Json): string =>
   `{"jsonrpc":"2.0","method":${quoteKey(method)}${params ? `,"params":${params.text}` : ""}}`;
 
 export const responseText = (id: Id, { kind, body }: Answer): string =>
-  `{"jsonrpc":"2.0","id":${id},"${kind}":${body.text}}`;
+  `{"jsonrpc":"2.0","id":${id}${kind === "result" ? ',"result":' : ',"error":'}${body.text}}`;
 
 export const errorAnswer = (error: GatewayError): Answer => ({
   kind: "error",

@@ -114,6 +114,8 @@ export class Responder {
       response.uncork();
       response.end();
     } else {
+      // Its listeners hold the call and its result, which a slow reader would keep in memory beside these bytes.
+      this.hangUp.forget();
       const outbox = this.#openOutbox();
       const body = outbox.hasRoomFor(text) ? text : unsentReply(text);
       response.writeHead(status, jsonHeaders(body, headers));

@@ -42,7 +42,7 @@ export class HttpEdge {
   #sessions: Sessions;
   #streamable: StreamableEndpoint;
   #sse: SseEndpoint;
-  #open = new CallMap<number, Responder>();
+  #open = new CallMap<Responder>();
   #served = 0;
   #lameDuck: LameDuck | undefined;
   #sweeper: NodeJS.Timeout | undefined;
@@ -116,7 +116,7 @@ export class HttpEdge {
       const path = ENDPOINT.exec(request.url ?? "");
       if (!path) return await this.#options.routes(request, response);
       if (this.#lameDuck) return await this.#lameDuck.turnAway(responder);
-      this.#open.set(serial, responder);
+      this.#open.add(serial, responder);
       const principal = this.#authenticate(request);
       responder.caller = this.#callerOf(
         principal instanceof Promise ? await principal : principal,

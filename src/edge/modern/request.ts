@@ -70,10 +70,9 @@ function answer(core: Core, request: Request, exchange: Exchange): Promise<Reply
   return handle(call).then((reply) => toModern(reply, call, core.config.auth !== undefined));
 }
 
+const modernFailure = (reply: Reply): Reply =>
+  reply.kind === "result" ? { ...reply, body: reply.body.plus("resultType", '"complete"') } : reply;
+
 /** Serves one request of the modern era, on any transport. Never throws. */
-export async function serveModern(core: Core, request: Request, exchange: Exchange): Promise<Reply> {
-  const reply = await serve(core, request, () => answer(core, request, exchange));
-  return reply.failure && reply.kind === "result"
-    ? { ...reply, body: reply.body.plus("resultType", '"complete"') }
-    : reply;
-}
+export const serveModern = (core: Core, request: Request, exchange: Exchange): Promise<Reply> =>
+  serve(core, request, () => answer(core, request, exchange), modernFailure);

@@ -1,6 +1,6 @@
 import type { Call, Reply, Topic } from "../../protocol/call.ts";
 import { META } from "../../protocol/eras.ts";
-import { isObject, Json, quoteKey } from "../../protocol/json.ts";
+import { escaped, isObject, Json, quoteKey } from "../../protocol/json.ts";
 import type { Answer } from "../../protocol/messages.ts";
 import type { RunContext } from "../run.ts";
 import type { Target } from "../source.ts";
@@ -39,8 +39,8 @@ function passedMeta(params: Json): string {
 export function restate(params: Json, { changes }: Target, meta: string, dropped?: ReadonlySet<string>): Json {
   let body = "";
   for (const [key, text] of params.members) {
-    const own = Object.hasOwn(changes, key) ? changes[key] : text;
-    if (key !== "_meta" && !dropped?.has(key)) body += `${quoteKey(key)}:${own},`;
+    if (key === "_meta" || dropped?.has(key)) continue;
+    body += `"${escaped(key)}":${Object.hasOwn(changes, key) ? changes[key] : text},`;
   }
   return new Json(`{${body}"_meta":{${meta}${passedMeta(params)}}}`);
 }

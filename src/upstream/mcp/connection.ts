@@ -82,7 +82,7 @@ export class Connection {
   /** How many messages have come, which tells a busy server from a dead one. */
   heard = 0;
   #options: ConnectionOptions;
-  #pending = new CallMap<number, Pending>();
+  #pending = new CallMap<Pending>();
   #lastId = 0;
   #sweeper: NodeJS.Timeout | undefined;
   #announceLoss: (error: GatewayError) => void = () => {};
@@ -111,7 +111,7 @@ export class Connection {
     if (this.lostBecause)
       return void waiter.fail(new GatewayError("unavailable", this.lostBecause.message, { delivery: "unsent" }));
     const now = performance.now();
-    this.#pending.set(id, { waiter, startedAt: now, heardAt: now });
+    this.#pending.add(id, { waiter, startedAt: now, heardAt: now });
     if (waiter.timeout !== Infinity) this.#sweeper ??= sweepEvery(SWEEP_MS, (pausedMs) => this.#sweep(pausedMs));
     this.transport.send({ text: requestText(id, method, params), era: this.era, id, method, headers });
   }

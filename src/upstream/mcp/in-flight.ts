@@ -25,7 +25,7 @@ export type Doubt = "calls of several hosts are in flight" | "another caller use
  * does not say which call it belongs to, so this works out whose it can be.
  */
 export class InFlight<Sent extends SentCall = SentCall> {
-  #calls = new CallMap<number, Sent>();
+  #calls = new CallMap<Sent>();
   #open = new WaitGroup();
   #abandoned = new Map<number, { caller: Caller; until: number }>();
   #ownRequests = 0;
@@ -41,7 +41,7 @@ export class InFlight<Sent extends SentCall = SentCall> {
   }
 
   add(id: number, sent: Sent): void {
-    this.#calls.set(id, sent);
+    this.#calls.add(id, sent);
     this.#open.begin();
   }
 

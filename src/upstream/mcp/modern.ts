@@ -1,16 +1,16 @@
 import { Backoff } from "../../async/backoff.ts";
 import { waitFor } from "../../async/cancellation.ts";
-import { PRODUCT } from "../../product.ts";
 import type { Call, Reply, Topic } from "../../protocol/call.ts";
-import { META, MODERN_VERSION } from "../../protocol/eras.ts";
+import { META } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
 import { encodeHeader, nameOf, paramHeaders } from "../../protocol/headers.ts";
-import { dig, Json, type JsonObject, quote } from "../../protocol/json.ts";
+import { dig, Json, type JsonObject } from "../../protocol/json.ts";
 import { FEATURES } from "../../protocol/lists.ts";
 import { type Answer, errorAnswer, type Notification, type Request } from "../../protocol/messages.ts";
 import type { Target } from "../source.ts";
 import { type Adapter, type AdapterContext, restate } from "./adapter.ts";
 import { type Connection, withOwnMeta } from "./connection.ts";
+import { declarations } from "./declarations.ts";
 import type { Greeting } from "./handshake.ts";
 import { InFlight } from "./in-flight.ts";
 import { relayWithRoots } from "./roots.ts";
@@ -106,11 +106,8 @@ export class ModernAdapter implements Adapter {
   #send(call: Call, target: Target): Promise<Reply> {
     const connection = this.#connection;
     const id = connection.nextId();
-    const { capabilities, info = PRODUCT, logLevel } = call.client;
-    const declared = `"${META.version}":"${MODERN_VERSION}","${META.capabilities}":${quote(capabilities)},"${META.clientInfo}":${quote(info)}`;
-    const level = logLevel ? `,"${META.logLevel}":${quote(logLevel)}` : "";
     // Progress is always asked for, since it restarts the timeout.
-    const params = restate(call.params, target, `"progressToken":${id},${declared}${level}`);
+    const params = restate(call.params, target, `"progressToken":${id},${declarations(call.client)}`);
     const headers = connection.transport.streamPerRequest ? mirroredHeaders(call, target) : undefined;
     return new Promise((resolve, reject) => {
       this.inFlight.add(id, { call });

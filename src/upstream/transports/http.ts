@@ -33,7 +33,7 @@ export class HttpTransport implements Transport {
   #client: HttpClient;
   #options: TransportOptions;
   #events: TransportEvents;
-  #requests = new CallMap<number, Stream>();
+  #requests = new CallMap<Stream>();
   #notices: NoticeStream;
   /** The legacy session's headers. */
   #session: Record<string, string> = {};
@@ -59,7 +59,7 @@ export class HttpTransport implements Transport {
     }
     if (id === undefined) return this.#deliver("POST", headers, text);
     const stream: Stream = { id };
-    this.#requests.set(id, stream);
+    this.#requests.add(id, stream);
     const start: ResponseHandler["start"] = (status, { "content-type": type, "mcp-session-id": session }) => {
       if (method === "initialize" && typeof session === "string") this.#session["mcp-session-id"] = session;
       if (status < 300 && isEventStream(type)) return this.#readStream(stream);
