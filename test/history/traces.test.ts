@@ -95,6 +95,26 @@ test("`telemetry: true` takes the OTEL variables from .env, and a receiver that 
     "blue",
   ]);
   expect(String(body)).toContain("edge-one");
+  expect(started.log()).toContain("the last traces are dropped");
+});
+
+test("a call that is in flight while a reload changes the receiver keeps its spans", async () => {
+  const lab = new Lab();
+  const [before, after] = [await collector(lab), await collector(lab)];
+  const servers = { a: lab.puppet("a") };
+  const started = await lab.start({ servers, telemetry: before.telemetry });
+  const host = await started.host("modern");
+  const slow = host.call("a__act", { steps: [{ wait: "go" }] });
+  await until(() => lab.received("a", "tools/call").length > 0);
+  await started.reload({ servers, telemetry: after.telemetry });
+  await host.call("a__look");
+  lab.write("", "go");
+  await slow;
+  await started.gateway.close();
+  expect([before, after].map(({ spans }) => spans().map(({ name }) => name))).toEqual([
+    ["tools/call act", "tools/call a__act"],
+    ["tools/call look", "tools/call a__look"],
+  ]);
 });
 
 test("settings that cannot work cost the traces and no call", async () => {

@@ -30,7 +30,8 @@ function describe(span: Span, method: string, name: string | undefined): void {
 
 /** A server's own message may quote the arguments, so only the gateway's `reason` describes a status. */
 function markFailed(span: Span, reply: Reply | undefined, otherwise: string, reason?: string): void {
-  const code = reply?.kind === "error" ? String(reply.body.value.code) : undefined;
+  const given = reply?.kind === "error" ? reply.body.value.code : undefined;
+  const code = Number.isInteger(given) ? String(given) : undefined;
   span.setAttributes({ "error.type": code ?? otherwise, "rpc.response.status_code": code });
   span.setStatus({ code: SpanStatusCode.ERROR, message: reason });
 }

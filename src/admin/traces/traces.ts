@@ -1,7 +1,6 @@
 import { ROOT_CONTEXT, type Span, type Tracer, trace } from "@opentelemetry/api";
 import type { BasicTracerProvider } from "@opentelemetry/sdk-trace-base";
 import { waitFor } from "../../async/cancellation.ts";
-import { WaitGroup } from "../../async/wait-group.ts";
 import type { Config } from "../../config/load.ts";
 import type { Context, StageCall } from "../../pipeline/context.ts";
 import type { Services, Stage } from "../../pipeline/stage.ts";
@@ -21,8 +20,8 @@ export class Traces {
   #services: Services;
   #spans = new WeakMap<Context, Span>();
   #config: Config | undefined;
-  #provider: Promise<BasicTracerProvider | undefined> | undefined;
-  #flushing = new WaitGroup();
+  /** The running config's is the last. Earlier ones stay, as calls that began before a reload end their spans there. */
+  #providers: Promise<BasicTracerProvider | undefined>[] = [];
 
   constructor(services: Services) {
     this.#services = services;
@@ -39,8 +38,11 @@ export class Traces {
   };
 
   async close(): Promise<void> {
-    this.#flush();
-    await waitFor(this.#flushing.idle(), FLUSH_MS);
+    let isSettled = false;
+    const flushes = this.#providers.splice(0).map(async (provider) => (await provider)?.shutdown());
+    const settled = Promise.allSettled(flushes).then(() => (isSettled = true));
+    await waitFor(settled, FLUSH_MS);
+    if (!isSettled) this.#services.log.warn("the last traces are dropped, as their receiver did not take them in time");
   }
 
   #begin(tracer: Tracer, call: StageCall): void {
@@ -54,18 +56,12 @@ export class Traces {
   /** The running config's provider. Settings that cannot work cost the traces, and no call. */
   #current(): Promise<BasicTracerProvider | undefined> | undefined {
     const { config, log } = this.#services;
-    if (config === this.#config) return this.#provider;
-    const isSame = this.#config && settingsOf(this.#config) === settingsOf(config);
+    const isSame = config === this.#config || (this.#config && settingsOf(this.#config) === settingsOf(config));
     this.#config = config;
-    if (isSame) return this.#provider;
-    this.#flush();
-    this.#provider = createProvider(config.telemetry || {}, config.env, log).catch(
-      (error) => void log.error(`cannot send traces: ${messageOf(error)}`),
-    );
-    return this.#provider;
-  }
-
-  #flush(): void {
-    this.#flushing.track(this.#provider?.then((provider) => provider?.shutdown()));
+    if (!isSame) {
+      const provider = createProvider(config.telemetry || {}, config.env, log);
+      this.#providers.push(provider.catch((error) => void log.error(`cannot send traces: ${messageOf(error)}`)));
+    }
+    return this.#providers.at(-1);
   }
 }
