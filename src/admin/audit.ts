@@ -2,7 +2,6 @@ import type { Log } from "../log.ts";
 import type { CallRecord } from "../pipeline/record.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { escaped } from "../protocol/json.ts";
-import type { Secrets } from "../secrets.ts";
 import { appendLines } from "./append-lines.ts";
 import { LineBuffer } from "./line-buffer.ts";
 
@@ -16,10 +15,10 @@ export const member = (key: string, text: string | undefined): string =>
   text === undefined ? "" : `,"${key}":"${escaped(text)}"`;
 
 /** The members that the audit log and history share. Written by hand and in few pieces, as every call pays for it. */
-export function auditMembers(record: CallRecord, secrets: Secrets): string {
+export function auditMembers(record: CallRecord): string {
   const { principal, method, server, name, asked, outcome, endedAt, ms, cache, approvedBy } = record;
   if (endedAt !== clock.ms) [clock.ms, clock.text] = [endedAt, new Date(endedAt).toISOString()];
-  const subject = name ?? (asked && secrets.mask(asked));
+  const subject = name ?? asked;
   let text = `"time":"${clock.text}","principal":"${escaped(principal)}","method":"${escaped(method)}`;
   if (server !== undefined) text += `","server":"${escaped(server)}`;
   if (subject !== undefined) text += `","name":"${escaped(subject)}`;
@@ -31,21 +30,18 @@ export function auditMembers(record: CallRecord, secrets: Secrets): string {
 /** A file with one JSON line for each call: who, what, outcome, time and cache status. */
 export class AuditLog {
   readonly file: string;
-  #secrets: Secrets;
   #lines: LineBuffer;
 
   /** Throws if the file cannot be opened, unless it `mayWait`: then its lines wait until it can. */
-  constructor(file: string, log: Log, secrets: Secrets, { mayWait = false } = {}) {
+  constructor(file: string, log: Log, { mayWait = false } = {}) {
     this.file = file;
-    this.#secrets = secrets;
     this.#lines = new LineBuffer("the audit log", log, (lines) => appendLines(file, lines));
     const { error } = appendLines(file, "");
     if (error && !mayWait) throw new Error(`cannot open the audit log: ${messageOf(error)}`, { cause: error });
     if (error) this.#lines.fail(error);
   }
 
-  record = (record: CallRecord): void =>
-    this.#lines.add(`{"v":${FORMAT_VERSION},${auditMembers(record, this.#secrets)}}`);
+  record = (record: CallRecord): void => this.#lines.add(`{"v":${FORMAT_VERSION},${auditMembers(record)}}`);
 
   close(): void {
     this.#lines.close();

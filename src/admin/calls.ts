@@ -1,6 +1,7 @@
 // Past and running calls, for the admin API. Without history, the past is the last calls in memory.
 import { Hono } from "hono";
 import { matcher } from "../catalog/globs.ts";
+import { maskStart } from "../masking/mask.ts";
 import { isFailure, type Outcome } from "../pipeline/record.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { dig } from "../protocol/json.ts";
@@ -64,12 +65,6 @@ function reportOf(call: PastCall): CallReport {
   };
 }
 
-/** Newest first. */
-export function recentCalls({ activity, core: { secrets } }: Admin): CallReport[] {
-  const mask = (text: string | undefined): string | undefined => text && secrets.mask(text);
-  return activity.calls.map((call) => ({ ...call, subject: mask(call.subject), host: mask(call.host) }));
-}
-
 function runningCalls({ core: { pipeline, secrets } }: Admin): RunningReport[] {
   const reports = pipeline
     .running()
@@ -80,10 +75,10 @@ function runningCalls({ core: { pipeline, secrets } }: Admin): RunningReport[] {
         id,
         parent: parent?.id,
         principal: caller.principal.id,
-        host: typeof host === "string" ? secrets.mask(host.slice(0, 100)) : undefined,
-        method: secrets.mask(method.slice(0, 100)),
+        host: typeof host === "string" ? maskStart(secrets, host, 100) : undefined,
+        method: maskStart(secrets, method, 100),
         server: route?.source.isOwn ? undefined : route?.source.name,
-        subject: route?.entry?.name ?? (typeof asked === "string" ? secrets.mask(asked.slice(0, 256)) : undefined),
+        subject: route?.entry?.name ?? (typeof asked === "string" ? maskStart(secrets, asked, 256) : undefined),
         ms: performance.now() - startedAt,
       };
     });
@@ -99,7 +94,7 @@ async function* pastCalls(
 ): AsyncGenerator<{ call: CallReport; text?: string }> {
   const { history } = admin.core.recorders;
   if (!history) {
-    for (const call of recentCalls(admin))
+    for (const call of admin.activity.calls)
       if (call.endedAt >= since && call.endedAt <= until && filter(call)) yield { call };
     return;
   }

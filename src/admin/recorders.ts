@@ -26,7 +26,7 @@ export class Recorders {
   adopt(config: Config, { isReload }: { isReload: boolean }): void {
     const { log, secrets } = this.#services;
     if (config.audit !== this.#audit?.file) {
-      const audit = config.audit ? new AuditLog(config.audit, log, secrets, { mayWait: isReload }) : undefined;
+      const audit = config.audit ? new AuditLog(config.audit, log, { mayWait: isReload }) : undefined;
       this.#audit = this.#replace(this.#audit, audit);
     }
     const settings = (config.history ?? (this.#keepsHistory && defaultHistory())) || undefined;

@@ -4,7 +4,6 @@ import { PRODUCT } from "../product.ts";
 import type { Principal } from "../protocol/call.ts";
 import { INTERVAL_MS } from "./activity.ts";
 import type { Admin } from "./admin.ts";
-import { recentCalls } from "./calls.ts";
 import { type ServerOverview, summarize } from "./overview.ts";
 import type { ServerReport, StateReport } from "./reports.ts";
 
@@ -53,7 +52,7 @@ export function stateReport(admin: Admin, principal: Principal): StateReport {
     modes: profiles.map((name) => config.profiles[name || "default"]?.mode ?? "list"),
     catalog: identify(core.views.for({ principal })),
     servers: [...core.upstreams.map(summarize).map(report), ...leftOut],
-    calls: recentCalls(admin),
+    calls: admin.activity.calls,
     intervals: activity.intervals,
     intervalMs: INTERVAL_MS,
   };

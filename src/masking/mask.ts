@@ -8,6 +8,15 @@ const HIDING_ESCAPE = /\\[u/\\]/;
 
 export const maskText = (secrets: Secrets, text: string): string => secrets.mask(text).replace(TOKEN_FORMATS, "***");
 
+/** Looked at past a cut, so that the cut leaves no part of a secret. */
+const SECRET_MARGIN = 8 * 1024;
+
+/** At most the first `longest` characters, masked. */
+export function maskStart(secrets: Secrets, text: string, longest: number): string {
+  const start = maskText(secrets, text.slice(0, longest + SECRET_MARGIN));
+  return (text.length > longest + SECRET_MARGIN ? start.slice(0, -SECRET_MARGIN) : start).slice(0, longest);
+}
+
 /**
  * Masks JSON as plain text, in one quick pass. That finds every secret unless the text has such escapes, and then it
  * gives nothing. Text that it has changed may no longer be JSON, as where a secret reads like a number.

@@ -1,4 +1,5 @@
 import type { CallMap } from "../async/call-map.ts";
+import { maskStart } from "../masking/mask.ts";
 import type { Reply } from "../protocol/call.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { isObject } from "../protocol/json.ts";
@@ -35,13 +36,13 @@ export function report(
     id: context.id,
     parent: context.parent?.id,
     principal: call.caller.principal.id,
-    host: typeof host === "string" ? host.slice(0, 100) : undefined,
-    method: call.method,
+    host: typeof host === "string" ? maskStart(secrets, host, 100) : undefined,
+    method: route ? call.method : maskStart(secrets, call.method, 100),
     server: route?.source.name,
     name: route?.entry?.name,
-    asked: typeof asked === "string" ? asked.slice(0, 256) : undefined,
+    asked: typeof asked === "string" && !route?.entry ? maskStart(secrets, asked, 256) : undefined,
     outcome: outcomeOf(ending),
-    reason: failure && secrets.mask(failure.sentence).slice(0, LONGEST_REASON),
+    reason: failure && maskStart(secrets, failure.ownSentence, LONGEST_REASON),
     endedAt: Date.now(),
     ms: performance.now() - context.startedAt,
     cache: reply?.cache?.outcome ?? (context.isCacheMiss ? "miss" : undefined),

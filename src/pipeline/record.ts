@@ -9,7 +9,7 @@ const NOT_FAILURES = new Set<Outcome>(["ok", "input_required", "task", "cancelle
 
 export const isFailure = (outcome: Outcome): boolean => !NOT_FAILURES.has(outcome);
 
-/** How one call ended. It holds no arguments or results. */
+/** How one call ended. It holds no arguments or results, and what a host wrote is masked and cut. */
 export interface CallRecord {
   id: string;
   /** The id of the call that made this one. */
@@ -22,7 +22,7 @@ export interface CallRecord {
   server: string | undefined;
   /** The tool or prompt, only if a server has it: a host cannot invent these. */
   name: string | undefined;
-  /** The name or URI as the host sent it. */
+  /** Else the name or URI that the host sent. */
   asked: string | undefined;
   outcome: Outcome;
   /** The gateway's own sentence on a failure. */

@@ -61,6 +61,8 @@ interface Details {
   httpStatus?: number;
   /** The beginning of an upstream's refusal, to be read by the gateway and shown to no one. */
   said?: string;
+  /** Of a message that quotes words which may hold a call's data: the same without them, for history and traces. */
+  unquoted?: string;
 }
 
 /** The gateway's one error type. It becomes JSON-RPC only at an edge. */
@@ -88,7 +90,16 @@ export class GatewayError extends Error {
 
   /** The message, after the name of the server at fault. */
   get sentence(): string {
-    return this.details.server === undefined ? this.message : `${this.details.server}: ${this.message}`;
+    return this.#attributed(this.message);
+  }
+
+  /** The sentence in the gateway's own words alone. */
+  get ownSentence(): string {
+    return this.#attributed(this.details.unquoted ?? this.message);
+  }
+
+  #attributed(message: string): string {
+    return this.details.server === undefined ? message : `${this.details.server}: ${message}`;
   }
 }
 

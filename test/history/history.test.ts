@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { HistoryReader } from "../../src/admin/history/reader.ts";
 import { createGateway } from "../../src/index.ts";
+import { flakyRemote } from "../dashboard/page/servers.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { audited } from "../fixtures/team.ts";
 import { report, WireHost } from "../fixtures/wire-host.ts";
@@ -73,6 +74,36 @@ test("payloads are kept exact, masked, and cut without leaving part of a secret"
   expect(small.text + large.text).not.toContain("a-sec");
 });
 
+test("a reason quotes no argument, and what a host calls things is masked and cut", async () => {
+  const lab = new Lab();
+  const [secret, token] = ["a-secret-that-is-ours", `ghp_${"aB3dE6gH9".repeat(4)}`];
+  const remote = await flakyRemote(lab);
+  const started = await lab.start({
+    servers: { a: { ...lab.puppet("a"), env: { API_KEY: secret } }, remote: { url: remote.url } },
+    rules: [{ tools: ["a__look"], when: "int(args.n) > 1", action: "deny" }],
+    history: { payloads: true },
+  });
+  const host = await started.host("modern");
+  const as = (name) => ({ meta: { "io.modelcontextprotocol/clientInfo": { name, version: "1" } } });
+  await host.call("a__look", { n: "private" }, as(token));
+  await host.call("remote__act", {}, as("h".repeat(90) + secret));
+  remote.status = 400;
+  await host.call("remote__act");
+  await host.call(token);
+  await (await started.host("legacy")).request(secret + "m".repeat(100_000));
+  await started.gateway.close();
+  expect(callsOf(lab)).toMatchObject([
+    { host: "***", reason: expect.stringMatching(/failed on these arguments\.$/) },
+    { host: `${"h".repeat(90)}***` },
+    {
+      reason: "remote: it answered HTTP 400",
+      result: { content: [{ text: expect.stringContaining("out of order") }] },
+    },
+    { name: "***", reason: "Unknown tool: ***" },
+    { method: expect.stringMatching(/^\*{3}m{1,97}$/) },
+  ]);
+});
+
 test("lines come in the order of time, past torn ones, and a second read gives only what is new", () => {
   const lab = new Lab();
   const file = writeSegment(lab, "a", [past(1000, "1"), past(4000, "4")]);
@@ -126,6 +157,19 @@ test("a history that cannot be written costs no call, and is caught up", async (
   await until(() => started.log().includes("cannot write the history"));
   rmSync(folderOf(lab));
   await expect.poll(() => callsOf(lab)).toMatchObject([{ name: "a__act", outcome: "ok" }]);
+});
+
+test("of more lines than `size` that waited, the newest are kept", async () => {
+  const lab = new Lab();
+  mkdirSync(lab.env.SWITCHBOARD_STATE_DIR);
+  writeFileSync(folderOf(lab), "in the way");
+  const started = await lab.start({ servers: {}, history: { size: "16KB" } });
+  const host = await started.host("modern");
+  for (let n = 0; n < 40; n++) await host.call(`${"x".repeat(200)}${n}`);
+  rmSync(folderOf(lab));
+  await started.gateway.close();
+  expect(filesOf(lab).reduce((sum, file) => sum + statSync(file).size, 0)).toBeLessThanOrEqual(16 * 1024);
+  expect(callsOf(lab).at(-1).name).toMatch(/x39$/);
 });
 
 test("the library keeps none unless asked, and `history: false` keeps none", async () => {

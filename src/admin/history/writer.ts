@@ -2,8 +2,9 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import type { HistorySettings } from "../../config/history-schema.ts";
 import type { Log } from "../../log.ts";
-import { maskJson, maskText } from "../../masking/mask.ts";
+import { maskJson, maskStart } from "../../masking/mask.ts";
 import type { Observer } from "../../pipeline/record.ts";
+import { failureReply } from "../../protocol/call.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { quote } from "../../protocol/json.ts";
 import type { Secrets } from "../../secrets.ts";
@@ -13,8 +14,6 @@ import { LineBuffer } from "../line-buffer.ts";
 import { FORMAT_VERSION, prune, segmentFile, segmentLimits } from "./segments.ts";
 
 const LONGEST_PAYLOAD = 16 * 1024;
-/** Looked at past a cut, so that the cut leaves no part of a secret. */
-const SECRET_MARGIN = 8 * 1024;
 
 /** One gateway's part of the history. */
 export class HistoryWriter {
@@ -39,15 +38,16 @@ export class HistoryWriter {
     this.#pruner = setInterval(() => this.#prune(), this.#limits.ms).unref();
   }
 
-  record: Observer = (record, { call, reply }) => {
+  record: Observer = (record, { call, reply, failure }) => {
     const { id, parent, host, reason } = record;
-    let more = `,"id":"${id}"${member("parent", parent)}${member("host", host && this.#secrets.mask(host))}`;
-    if (reason !== undefined) more += member("reason", maskText(this.#secrets, reason));
+    let more = `,"id":"${id}"${member("parent", parent)}${member("host", host)}${member("reason", reason)}`;
     if (this.settings.payloads) {
+      // What `reason` leaves out of a failure is a payload.
+      const result = reply ?? (failure?.details.unquoted ? failureReply(failure, call.method) : undefined);
       more +=
-        this.#payload("arguments", call.params.members.get("arguments")) + this.#payload("result", reply?.body.text);
+        this.#payload("arguments", call.params.members.get("arguments")) + this.#payload("result", result?.body.text);
     }
-    this.#lines.add(`{"v":${FORMAT_VERSION},${auditMembers(record, this.#secrets)}${more}}`, this.#limits.bytes / 4);
+    this.#lines.add(`{"v":${FORMAT_VERSION},${auditMembers(record)}${more}}`, this.#limits.bytes / 4);
   };
 
   /** Writes the lines that wait, for a reader in this process. */
@@ -66,15 +66,26 @@ export class HistoryWriter {
     if (json === undefined) return "";
     const longest = Math.min(LONGEST_PAYLOAD, this.#limits.bytes / 4);
     if (json.length <= longest) return `,"${key}":${maskJson(this.#secrets, json)}`;
-    const start = maskText(this.#secrets, json.slice(0, longest + SECRET_MARGIN));
-    const safe = json.length > longest + SECRET_MARGIN ? start.slice(0, -SECRET_MARGIN) : start;
-    return `,"${key}":${quote(`${safe.slice(0, longest).toWellFormed()}… (cut from ${json.length} characters)`)}`;
+    const start = maskStart(this.#secrets, json, longest).toWellFormed();
+    return `,"${key}":${quote(`${start}… (cut from ${json.length} characters)`)}`;
   }
 
+  /** Lines that waited out a full disk go in parts: one huge segment would be over `size`, and be deleted whole. */
   #write(lines: string): { rest: string; error?: unknown } {
+    for (let start = 0, end = 0; start < lines.length; start = end) {
+      end = lines.indexOf("\n", start + this.#limits.bytes / 4) + 1 || lines.length;
+      const { rest, error } = this.#append(lines.slice(start, end));
+      if (error) return { rest: rest + lines.slice(end), error };
+    }
+    return { rest: "" };
+  }
+
+  #append(lines: string): { rest: string; error?: unknown } {
     const size = Buffer.byteLength(lines);
     let segment = this.#segment;
-    if (!segment || segment.size + size > this.#limits.bytes || Date.now() - segment.startedAt > this.#limits.ms) {
+    const { bytes, ms } = this.#limits;
+    // An empty segment is tried again, or a full disk would gain a file at each try.
+    if (!segment || (segment.size > 0 && (segment.size + size > bytes || Date.now() - segment.startedAt > ms))) {
       const startedAt = Date.parse(/"time":"([^"]+)"/.exec(lines)?.[1] ?? "");
       segment = { file: segmentFile(this.folder, startedAt, this.#id, ++this.#serial), startedAt, size: 0 };
       this.#prune();

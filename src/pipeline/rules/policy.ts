@@ -55,8 +55,9 @@ export class Policy {
       try {
         if (!holds || holds(facts)) return rule;
       } catch (error) {
-        const failure = `the rule at ${rule.where} failed on these arguments (${messageOf(error).slice(0, 200)})`;
-        throw new GatewayError("denied", `Not called: ${failure}. ${rule.message ?? ""}`.trim());
+        const failure = `Not called: the rule at ${rule.where} failed on these arguments`;
+        const message = `${failure} (${messageOf(error).slice(0, 200)}). ${rule.message ?? ""}`.trim();
+        throw new GatewayError("denied", message, { unquoted: `${failure}.` });
       }
     }
     return undefined;

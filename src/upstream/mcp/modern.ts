@@ -53,9 +53,8 @@ export class ModernAdapter implements Adapter {
   relay(call: Call, target: Target): Promise<Reply> {
     const [refusal] = call.refusals?.values() ?? [];
     if (refusal) {
-      return Promise.reject(
-        new GatewayError("refused", `the host refused its question: ${refusal.body.value.message}`),
-      );
+      const unquoted = "the host refused its question";
+      return Promise.reject(new GatewayError("refused", `${unquoted}: ${refusal.body.value.message}`, { unquoted }));
     }
     const { roots } = this.#context.settings();
     if (!Array.isArray(roots)) return this.#send(call, target);

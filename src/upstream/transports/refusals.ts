@@ -23,7 +23,9 @@ export const namesLostSession = (body: string): boolean =>
 export function statusFailure(status: number, body: string): GatewayError {
   const excerpt = isPage(body) ? "" : body.replace(/\s+/g, " ").trim();
   const said = excerpt && excerpt.length <= 500 ? `: ${excerpt}` : "";
-  return new GatewayError("unavailable", `it answered HTTP ${status}${said}`, {
+  const unquoted = `it answered HTTP ${status}`;
+  return new GatewayError("unavailable", unquoted + said, {
+    unquoted,
     // nginx asks for a client certificate in a page, and not in the handshake.
     reason: /No required SSL certificate/.test(body)
       ? "certificate_needed"
@@ -47,6 +49,8 @@ export function lostSession(status: number, body: string, hasSessionId: boolean)
   const isOurs = hasSessionId && OUR_SESSION.test(words) && (status === 400 || SESSION_GONE.test(words));
   const wasTurnedAway = (status === 404 && hasSessionId) || (status < 500 && (isOurs || UNINITIALISED.test(words)));
   if (wasTurnedAway) return new GatewayError("unavailable", "it has forgotten the session", { delivery: "unsent" });
-  const why = `${statusFailure(status, body).message}; a new session is opened`;
-  return new GatewayError("unavailable", why, { delivery: "unknown", httpStatus: status });
+  const { message, details } = statusFailure(status, body);
+  const next = "; a new session is opened";
+  const unquoted = details.unquoted + next;
+  return new GatewayError("unavailable", message + next, { delivery: "unknown", httpStatus: status, unquoted });
 }
