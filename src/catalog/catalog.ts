@@ -1,6 +1,6 @@
 import type { Limits } from "../config/schema.ts";
 import type { CacheRule } from "../config/server-schema.ts";
-import { quote } from "../protocol/json.ts";
+import { quoteKey } from "../protocol/json.ts";
 import type { Definition } from "../upstream/lists/definitions.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
 import { unpinned } from "../upstream/lists/pins.ts";
@@ -32,16 +32,26 @@ export interface Entry extends Wanted {
 /** One source's tools or prompts. It stays the same array until something in it changes. */
 export type Section = readonly Entry[];
 
-function entryOf(source: Source, definition: Definition, name: string, target: Omit<Target, "changes">): Entry {
-  const { prefix } = source.settings;
-  const fullName = prefix ? `${prefix}__${name}` : name;
+type ToolSettings = SourceSettings["tools"][string];
+
+/** A prompt, or with its `list` a tool. Thousands are made in one turn, so this spreads no object. */
+function entryOf(source: Source, listed: Definition, list?: Definition[], own?: ToolSettings): Entry {
+  const { prefix, cache } = source.settings;
+  const definition = corrected(listed, own);
+  const { id, readOnly = false, idempotent = false, isLoginPrompt = false } = definition;
+  const fullName = prefix ? `${prefix}__${own?.name ?? id}` : (own?.name ?? id);
+  const quotedId = quoteKey(id);
+  const tool = list && { definition: listed, list };
   return {
     name: legalize(fullName),
     fullName,
-    identity: quote([source.name, definition.id]),
+    identity: `[${quoteKey(source.name)},${quotedId}]`,
     source,
     definition,
-    target: { changes: { name: quote(definition.id) }, ...target },
+    target: { changes: { name: quotedId }, repeatable: !tool || readOnly || idempotent || isLoginPrompt, tool },
+    description: own?.description,
+    cache: (own?.cache ?? (readOnly && !isLoginPrompt && cache)) || undefined,
+    fixed: own?.arguments,
   };
 }
 
@@ -68,7 +78,7 @@ function strays({ allow = [], deny = [], tools }: SourceSettings, { lists }: Lis
   const unknown = Object.keys(tools).filter((id) => !ids.includes(id));
   return [
     ...unmatched("allow", allow),
-    ...unmatched("deny", deny, [...ids, ...ids.map(asHostsSpell)]),
+    ...(deny.length > 0 ? unmatched("deny", deny, [...ids, ...ids.map(asHostsSpell)]) : []),
     ...unknown.map((id) => `tools: ${id}`),
   ];
 }
@@ -83,31 +93,17 @@ function warn({ source: { settings, log }, listing }: Member, withheld: Definiti
 
 function toolsOf({ source, listing }: Member): Section {
   const { settings } = source;
-  const [first] = listing.lists.tools;
+  const { tools } = listing.lists;
   // The server's settings speak of its own tools.
-  if (first?.isLoginPrompt)
-    return [
-      entryOf(source, first, first.id, { repeatable: true, tool: { definition: first, list: listing.lists.tools } }),
-    ];
+  if (tools[0]?.isLoginPrompt) return [entryOf(source, tools[0], tools)];
   const { offered, withheld } = sortTools(settings, listing);
   warn({ source, listing }, withheld);
-  return offered.map((listed) => {
-    const own = Object.hasOwn(settings.tools, listed.id) ? settings.tools[listed.id] : undefined;
-    const definition = corrected(listed, own);
-    const { id, readOnly = false, idempotent = false } = definition;
-    const cache = (own?.cache ?? (readOnly && settings.cache)) || undefined;
-    const target = { repeatable: readOnly || idempotent, tool: { definition: listed, list: listing.lists.tools } };
-    return {
-      ...entryOf(source, definition, own?.name ?? id, target),
-      description: own?.description,
-      cache,
-      fixed: own?.arguments,
-    };
-  });
+  const own = new Map(Object.entries(settings.tools));
+  return offered.map((listed) => entryOf(source, listed, tools, own.get(listed.id)));
 }
 
 const promptsOf = ({ source, listing }: Member): Section =>
-  listing.lists.prompts.map((definition) => entryOf(source, definition, definition.id, { repeatable: true }));
+  listing.lists.prompts.map((definition) => entryOf(source, definition));
 
 const sections = { tools: new Memo<Section>(), prompts: new Memo<Section>() };
 const catalogs = new Memo<Section[]>();
@@ -128,10 +124,18 @@ function renamed(section: Section, names: string[]): Section {
   return copy;
 }
 
+function needNoRenaming(wanted: Section[], maxLength: number): boolean {
+  const taken = new Set<string>();
+  const isFree = ({ name }: Entry): boolean => name.length <= maxLength && taken.size < taken.add(name).size;
+  return wanted.every((section) => section.every(isFree));
+}
+
 /** All members' tools or prompts in the config's order, each under a name of its own. */
 export function catalogOf(kind: "tools" | "prompts", members: Member[], limits: Pick<Limits, "nameLength">): Section[] {
   const wanted = members.map((member) => sectionOf(kind, member)).filter(({ length }) => length > 0);
   return catalogs.get([limits, ...wanted], () => {
+    // Most catalogs have no collision, and finding that out takes a fraction of the time.
+    if (needNoRenaming(wanted, limits.nameLength)) return wanted;
     const names = assignNames(wanted.flat(), limits.nameLength);
     return wanted.map((section) => renamed(section, names.splice(0, section.length)));
   });

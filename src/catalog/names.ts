@@ -25,10 +25,6 @@ export function legalize(name: string): string {
  * or that collides gets a hash, unless it is the only one of its rivals that was legal as written.
  */
 export function assignNames(items: Wanted[], maxLength: number): string[] {
-  const legalNames = items.map(({ fullName }) => legalize(fullName));
-  // Most catalogs have no collision, and finding that out takes a fraction of the time.
-  if (new Set(legalNames).size === items.length && legalNames.every(({ length }) => length <= maxLength))
-    return legalNames;
   const rivals = new Map<string, Wanted[]>();
   for (const item of items) {
     const legal = legalize(item.fullName);

@@ -23,7 +23,11 @@ const parts = { legacy: new Memo<Part>(), modern: new Memo<Part>() };
 const WITHOUT_OUTPUT = {};
 
 const tableOf = (sections: Section[]): ReadonlyMap<string, Entry> =>
-  tables.get(sections, () => new Map(sections.flat().map((entry) => [entry.name, entry])));
+  tables.get(sections, () => {
+    const table = new Map<string, Entry>();
+    for (const section of sections) for (const entry of section) table.set(entry.name, entry);
+    return table;
+  });
 
 /** The gateway's own names are reserved, so a server's tool of the same name is not listed beside them. */
 const unshadowed = (section: Section, own: ReadonlyMap<string, Entry>): Section =>

@@ -23,7 +23,7 @@ interface Plan {
   owner: Host | undefined;
   /** What it is taken to offer until it has listed. */
   listing: Listing | undefined;
-  savedListing(): Listing | undefined;
+  savedListing(): Promise<Listing | undefined>;
   listed(fresh: Listing): void;
   /** Takes it from the server's instances. */
   remove(instance: Instance): void;
@@ -59,7 +59,7 @@ export function createInstance(upstream: Upstream, options: UpstreamOptions, pla
     owner,
     reach: (host) => options.reach(upstream, host),
     listing,
-    savedListing: () => (key === "" && !options.waitsForLiveLists ? plan.savedListing() : undefined),
+    savedListing: async () => (key === "" && !options.waitsForLiveLists ? plan.savedListing() : undefined),
     resetAt: options.closedAt.get(upstream.name) ?? 0,
     knownListings: () => upstream.instances.flatMap((one) => one.listing ?? []),
     listed: (fresh, isChanged) => {

@@ -28,7 +28,7 @@ export interface InstanceOptions extends Omit<RunContext, "output" | "publish" |
   /** What to show until the server has listed. */
   listing: Listing | undefined;
   /** What to show if it is slow to start. */
-  savedListing(): Listing | undefined;
+  savedListing(): Promise<Listing | undefined>;
   /** How long it may stay unused, if not for ever. */
   idleTimeout(): number | undefined;
   /** Whether several principals may call it. */
@@ -260,8 +260,9 @@ export class Instance implements Lease {
 
   async #firstLists(started: Promise<void>): Promise<void> {
     await waitFor(started, SLOW_START_MS);
-    const saved = this.state === "starting" && !this.listing ? this.#options.savedListing() : undefined;
-    if (!saved) return void (await waitFor(started, LAUNCH_WAIT_MS - SLOW_START_MS));
+    const isUnlisted = (): boolean => this.state === "starting" && !this.listing;
+    const saved = isUnlisted() ? await this.#options.savedListing() : undefined;
+    if (!saved || !isUnlisted()) return void (await waitFor(started, LAUNCH_WAIT_MS - SLOW_START_MS));
     this.#options.log.info("is slow to start, so it is listed from its saved catalog");
     this.listing = saved;
     this.#options.listed(saved, true);

@@ -247,7 +247,7 @@ export class Upstream implements Source {
       tokens: principal && this.#credentials.tokensOf(principal),
       owner,
       listing,
-      savedListing: () => this.#saved.read(this.#options.limits().nesting),
+      savedListing: () => this.#saved.readInSlices(this.#options.limits().nesting),
       listed: (fresh) => {
         if (key === "") this.#listed = fresh;
         this.#save();

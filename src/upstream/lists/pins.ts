@@ -32,7 +32,10 @@ export function unpinned(pins: PinnedTools | undefined, listing: Listing): Defin
   const known = verdicts.get(listing.lists.tools);
   if (known?.pins === pins) return known.tools;
   const tools = listing.lists.tools.filter(({ id, json }) => {
-    const [pinned, listed] = [dig(pins, id), JSON.parse(json.text)];
+    const pinned = dig(pins, id);
+    // Most tools still read as they were pinned, which takes no walk through them to see.
+    if (JSON.stringify(pinned) === json.text) return false;
+    const listed: unknown = JSON.parse(json.text);
     return differences(pinned, listed).length > 0 && differences(asListed(pinned), listed).length > 0;
   });
   verdicts.set(listing.lists.tools, { pins, tools });

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { eachInSlices } from "../../async/slices.ts";
 import type { ServerSettings } from "../../config/servers.ts";
 import type { Log } from "../../log.ts";
 import { digest } from "../../protocol/digest.ts";
@@ -9,7 +10,7 @@ import { Json } from "../../protocol/json.ts";
 import { LIST_KINDS } from "../../protocol/lists.ts";
 import { replaceFile } from "../replace-file.ts";
 import { define } from "./definitions.ts";
-import { createListing, type Listing, NO_LISTS } from "./listing.ts";
+import { createListing, type Listing, type Lists } from "./listing.ts";
 
 const FORMAT_VERSION = 1;
 const RETRY_MS = 2000;
@@ -51,20 +52,36 @@ export class SavedCatalog {
 
   /** Gives nothing for a file that is missing, damaged, or from other settings: the server is then asked again. */
   read(nesting: number): Listing | undefined {
+    return [...this.#reading(nesting)].at(-1);
+  }
+
+  /** The same, for when other servers' calls are being served meanwhile. */
+  async readInSlices(nesting: number): Promise<Listing | undefined> {
+    let last: Listing | undefined;
+    await eachInSlices(this.#reading(nesting), (step) => (last = step));
+    return last;
+  }
+
+  /** Pauses after each entry, and ends with the listing if the file is sound. */
+  *#reading(nesting: number): Iterable<Listing | undefined> {
     try {
+      const onDisk = this.#digest;
       const saved = savedSchema.parse(JSON.parse(readFileSync(this.#file, "utf8")));
-      if (saved.fingerprint !== this.#key && saved.fingerprint !== this.#fingerprint) return undefined;
+      if (saved.fingerprint !== this.#key && saved.fingerprint !== this.#fingerprint) return;
       const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
-      const lists = { ...NO_LISTS };
+      const lists: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [] };
       for (const kind of LIST_KINDS) {
-        lists[kind] = saved.lists[kind].map((text) => define(kind, new Json(text, JSON.parse(text)), origin));
+        for (const text of saved.lists[kind]) {
+          lists[kind].push(define(kind, new Json(text, JSON.parse(text)), origin));
+          yield undefined;
+        }
       }
       for (const tool of lists.tools) if (Object.hasOwn(saved.returns, tool.id)) tool.returns = saved.returns[tool.id];
       const listing = createListing(saved.greeting, lists);
-      if (saved.fingerprint === this.#key) this.#digest = listing.digest;
-      return listing;
+      if (saved.fingerprint === this.#key && this.#digest === onDisk) this.#digest = listing.digest;
+      yield listing;
     } catch {
-      return undefined;
+      // It is as good as none.
     }
   }
 
