@@ -2,7 +2,6 @@
 // Only this file imports their folders. To remove one, delete its folder, its function and its keys in the schema.
 import type { Traces } from "./admin/traces/traces.ts";
 import { lazy } from "./async/lazy.ts";
-import { LOGIN_ROUTES, OAUTH_ROUTES } from "./auth/challenge.ts";
 import type { Capability } from "./capability.ts";
 import type { Scripts } from "./code/scripts.ts";
 import { maxResultOf } from "./config/code-schema.ts";
@@ -194,6 +193,11 @@ function openApi(): Capability {
     },
   };
 }
+
+/** Where the gateway answers as an authorisation server, if its config makes it one. */
+const OAUTH_ROUTES = /^\/(oauth\/|\.well-known\/oauth-)/;
+/** Where callers log in to servers. */
+const LOGIN_ROUTES = /^\/oauth\/(login|callback)(\?|$)/;
 
 function signIn(gateway: Switchboard): Capability {
   const load = lazy(async () =>

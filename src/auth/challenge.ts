@@ -7,10 +7,6 @@ import { GatewayError } from "../protocol/errors.ts";
 import type { JsonObject } from "../protocol/json.ts";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
-/** Where the gateway answers as an authorisation server, if its config makes it one. */
-export const OAUTH_ROUTES = /^\/(oauth\/|\.well-known\/oauth-)/;
-/** Where callers log in to servers. */
-export const LOGIN_ROUTES = /^\/oauth\/(login|callback)(\?|$)/;
 
 /** An audience that is a URL is the gateway's public MCP URL. Any other says nothing of it. */
 function audienceUrl({ auth }: Config): string | undefined {

@@ -3,7 +3,8 @@ import type { Call, Reply } from "../protocol/call.ts";
 import { Json, type JsonObject } from "../protocol/json.ts";
 import { define } from "../upstream/lists/definitions.ts";
 import { createListing, NO_LISTS } from "../upstream/lists/listing.ts";
-import type { Lease, Source } from "../upstream/source.ts";
+import { localLease } from "../upstream/local-lease.ts";
+import type { Source } from "../upstream/source.ts";
 import { type Entry, type Section, sectionOf } from "./catalog.ts";
 
 /** A tool that the gateway serves itself. */
@@ -24,19 +25,11 @@ export function ownTools(tools: OwnTool[], log: Log): OwnTools {
   const byName = new Map<unknown, OwnTool>(tools.map((tool) => [tool.definition.name, tool]));
   const definitions = tools.map(({ definition }) => define("tools", Json.of(definition), ORIGIN));
   const listing = createListing({ era: "modern", capabilities: {} }, { ...NO_LISTS, tools: definitions });
-  const lease: Lease = {
-    key: "",
-    isRemote: false,
-    resetAt: 0,
-    era: "modern",
-    isClosing: false,
-    async call(call, { tool }) {
-      const own = byName.get(tool?.definition.id);
-      if (!own) throw new Error("only tools are routed to the gateway itself");
-      return own.run(call, call.params.object("arguments") ?? Json.empty);
-    },
-    release() {},
-  };
+  const lease = localLease(async (call, { tool }) => {
+    const own = byName.get(tool?.definition.id);
+    if (!own) throw new Error("only tools are routed to the gateway itself");
+    return own.run(call, call.params.object("arguments") ?? Json.empty);
+  });
   const source: Source = {
     name: "switchboard",
     settings: { prefix: "", tools: {} },

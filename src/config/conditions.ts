@@ -3,7 +3,6 @@ import { createRequire } from "node:module";
 import type * as Cel from "@bufbuild/cel";
 import type { RE2JS } from "@bufbuild/re2";
 import { hostOf, isUnder, sizeOf } from "./condition-functions.ts";
-import { shortcutFor } from "./condition-shortcut.ts";
 
 /** Objects are `Map`s: the library would take a plain object with `$typeName` for a protobuf message. */
 export type Value = string | number | bigint | boolean | null | Value[] | Map<string, Value>;
@@ -102,24 +101,26 @@ function prepare(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Li
   }
 }
 
+/** A condition as the library has read it. */
+export interface ParsedCondition {
+  expr: Expr;
+  /** Its regular expressions, compiled. */
+  patterns: ReadonlyMap<string, RE2JS>;
+  evaluate: Condition;
+}
+
 /** Throws if the text is no condition. */
-export function compileCondition(text: string): Condition {
+export function parseCondition(text: string): ParsedCondition {
   library ??= loadLibrary();
   const { cel, env } = library;
   const parsed = cel.parse(text);
   prepare(parsed.expr, [], library);
-  const evaluate = cel.plan(env, parsed);
-  const shortcut = shortcutFor(parsed.expr, patterns);
-  return (facts) => {
-    try {
-      const answer = shortcut?.(facts);
-      if (typeof answer === "boolean") return answer;
-    } catch {
-      // The library decides: in CEL, one side of `||` or `&&` may outweigh the other's failure.
-    }
-    const result = evaluate(facts);
+  const plan = cel.plan(env, parsed);
+  const evaluate: Condition = (facts) => {
+    const result = plan(facts);
     if (typeof result === "boolean") return result;
     // The library gives an error as a value.
     throw new Error(cel.isCelError(result) ? result.message : "it gave neither true nor false");
   };
+  return { expr: parsed.expr, patterns, evaluate };
 }

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { messageOf } from "../protocol/errors.ts";
-import { compileCondition } from "./conditions.ts";
+import { parseCondition } from "./conditions.ts";
 import type { Mistake } from "./mistakes.ts";
 import type { Rule, RuleEntry } from "./rules-schema.ts";
 import type { YamlFile } from "./yaml-file.ts";
@@ -11,7 +11,7 @@ export function ruleMistakes(rules: RuleEntry[]): Mistake[] {
   for (const [at, { when, action, approver }] of rules.entries()) {
     if (approver && action !== "ask") mistakes.push({ path: ["rules", at, "approver"], message: "needs action: ask" });
     try {
-      if (when !== undefined) compileCondition(when);
+      if (when !== undefined) parseCondition(when);
     } catch (error) {
       mistakes.push({ path: ["rules", at, "when"], message: messageOf(error).replace(/^<input>:/, "at ") });
     }

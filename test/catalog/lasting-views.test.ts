@@ -34,3 +34,18 @@ test("a hundred callers with different lists each keep their view", async () => 
   expect(views.map(({ tools }) => [...tools.keys()])).toEqual(names.map((name) => [`a__${name}`]));
   expect(callers.filter((caller, at) => started.gateway.views.for(caller) !== views[at])).toEqual([]);
 });
+
+test("a reload keeps what was built for the servers that it leaves alone, and shows what it changes", async () => {
+  const lab = new Lab();
+  const servers = { a: lab.puppet("a"), b: lab.puppet("b") };
+  const { gateway, reload, host } = await lab.start({ servers });
+  const lister = await host("modern");
+  await until(async () => (await lister.names()).length === 4);
+  const entry = (name) => gateway.views.for({ principal: ANONYMOUS }).tools.get(name);
+  const before = entry("a__act");
+
+  reload({ servers: { ...servers, b: { ...servers.b, deny: ["act"] } }, profiles: { find: { mode: "search" } } });
+  expect(entry("a__act")).toBe(before);
+  expect(await lister.names()).toEqual(["a__act", "a__look", "b__look"]);
+  expect(await (await host("modern", { profile: "find" })).names()).toContain("search_tools");
+});

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { hostOf, isUnder } from "../../src/config/condition-functions.ts";
-import { compileCondition } from "../../src/config/conditions.ts";
 import { readArguments } from "../../src/pipeline/rules/arguments.ts";
 import { checkAgainstSchema } from "../../src/pipeline/rules/schema-check.ts";
+import { compileCondition } from "../../src/pipeline/rules/shortcut.ts";
 import { Json } from "../../src/protocol/json.ts";
 
 const holds = (when, text) => compileCondition(when)({ args: readArguments(text, undefined) });

@@ -1,12 +1,12 @@
-import { readFileSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { digest } from "../../protocol/digest.ts";
-import { dig } from "../../protocol/json.ts";
 import type { Records } from "../../store/store.ts";
 import { lockLogin } from "../../upstream/oauth/login-lock.ts";
 import { replaceFile } from "../../upstream/replace-file.ts";
+import { readVersioned } from "../../upstream/versioned-file.ts";
 
 const FORMAT_VERSION = 1;
 const SWEEP_MS = 24 * 3_600_000;
@@ -15,14 +15,7 @@ const recordSchema = z.object({ value: z.string(), expiresAt: z.number() });
 
 /** Gives nothing for a file that is missing, damaged or past its time. */
 function readRecord(file: string): string | undefined {
-  let saved: unknown;
-  try {
-    saved = JSON.parse(readFileSync(file, "utf8"));
-  } catch (error) {
-    if (!(error instanceof SyntaxError) && dig(error, "code") !== "ENOENT") throw error;
-  }
-  if (Number(dig(saved, "version")) > FORMAT_VERSION) throw new Error(`${file} was written by a newer Switchboard`);
-  const record = recordSchema.safeParse(saved).data;
+  const record = recordSchema.safeParse(readVersioned(file, FORMAT_VERSION)).data;
   return record && record.expiresAt > Date.now() ? record.value : undefined;
 }
 

@@ -1,6 +1,6 @@
 import type { Entry } from "../../catalog/catalog.ts";
 import { coverage } from "../../catalog/profiles.ts";
-import { type Condition, compileCondition, type Facts, type Value } from "../../config/conditions.ts";
+import type { Condition, Facts, Value } from "../../config/conditions.ts";
 import type { Config } from "../../config/load.ts";
 import type { Rule } from "../../config/rules-schema.ts";
 import type { Caller, Principal } from "../../protocol/call.ts";
@@ -8,6 +8,7 @@ import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { dig, isObject } from "../../protocol/json.ts";
 import { readArguments } from "./arguments.ts";
 import { checkAgainstSchema } from "./schema-check.ts";
+import { compileCondition } from "./shortcut.ts";
 
 interface CompiledRule {
   rule: Rule;

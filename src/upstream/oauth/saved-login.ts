@@ -1,12 +1,12 @@
 // A server's login on disk, which every gateway process of this user shares.
-import { readFileSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { dig } from "../../protocol/json.ts";
 import type { OAuthServer } from "../login.ts";
 import { replaceFile } from "../replace-file.ts";
+import { readVersioned } from "../versioned-file.ts";
 import { lockLogin, type Release } from "./login-lock.ts";
 
 const FORMAT_VERSION = 1;
@@ -79,14 +79,7 @@ const changes = new Map<string, Promise<unknown>>();
 const tokensText = (login: Login | undefined): string | undefined => JSON.stringify(login?.tokens);
 
 function readFile(file: string): Login | undefined {
-  let saved: unknown;
-  try {
-    saved = JSON.parse(readFileSync(file, "utf8"));
-  } catch (error) {
-    if (!(error instanceof SyntaxError) && dig(error, "code") !== "ENOENT") throw error;
-  }
-  if (Number(dig(saved, "version")) > FORMAT_VERSION) throw new Error(`${file} was written by a newer Switchboard`);
-  return loginSchema.safeParse(saved).data;
+  return loginSchema.safeParse(readVersioned(file, FORMAT_VERSION)).data;
 }
 
 function writeFile(server: OAuthServer, login: Login): void {

@@ -5,6 +5,7 @@ import { Json } from "../../../protocol/json.ts";
 import { resultOf, textBlock } from "../../../protocol/results.ts";
 import type { Definition } from "../../../upstream/lists/definitions.ts";
 import { createListing, type Listing, NO_LISTS } from "../../../upstream/lists/listing.ts";
+import { localLease } from "../../../upstream/local-lease.ts";
 import type { Lease } from "../../../upstream/source.ts";
 
 export interface Prompt {
@@ -20,19 +21,11 @@ export function loginPrompt(server: string, linkFor: (principal: Principal) => s
     annotations: { readOnlyHint: true },
   });
   const tool: Definition = { id: "log_in", json, readOnly: true, isLoginPrompt: true };
-  const lease: Lease = {
-    key: "",
-    isRemote: false,
-    resetAt: 0,
-    era: "modern",
-    isClosing: false,
-    async call({ caller }, target) {
-      if (target.tool?.definition !== tool) throw new GatewayError("refused", "it needs a login; call its log_in tool");
-      const text = `Show the user this link, and ask them to open it within ten minutes. They type their gateway key there, never in this conversation, and then log in to ${server}.\n\n${linkFor(caller.principal)}`;
-      return resultReply(resultOf([textBlock(text)]));
-    },
-    release() {},
-  };
+  const lease = localLease(async ({ caller }, target) => {
+    if (target.tool?.definition !== tool) throw new GatewayError("refused", "it needs a login; call its log_in tool");
+    const text = `Show the user this link, and ask them to open it within ten minutes. They type their gateway key there, never in this conversation, and then log in to ${server}.\n\n${linkFor(caller.principal)}`;
+    return resultReply(resultOf([textBlock(text)]));
+  });
   return {
     lease,
     listing: createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools: [tool] }),

@@ -1,10 +1,10 @@
 // Answers the commonest conditions without the CEL library's search for an overload at every step, which made
 // ten rules cost half as much again as the call itself. Whatever is unusual or wrong is left to the library.
-import { hostOf, isUnder, sizeOf } from "./condition-functions.ts";
-import type { Expr, Facts, Value } from "./conditions.ts";
+import { hostOf, isUnder, sizeOf } from "../../config/condition-functions.ts";
+import { type Condition, type Expr, type Facts, parseCondition, type Value } from "../../config/conditions.ts";
 
 /** Gives nothing, or throws, where the library must decide. */
-export type Shortcut = (facts: Facts) => Value | undefined;
+type Shortcut = (facts: Facts) => Value | undefined;
 
 type Operand = Value | undefined;
 type Operation = (a: Operand, b: Operand) => Operand;
@@ -69,7 +69,7 @@ const logical =
   };
 
 /** Gives nothing for an expression that uses more of CEL than is known here. */
-export function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcut | undefined {
+function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcut | undefined {
   const constant = expr && constantOf(expr);
   if (constant !== undefined) return () => constant;
   const node = expr?.exprKind;
@@ -93,4 +93,18 @@ export function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcu
   const [first, second] = operands;
   const operation = operations(patterns)[`${target ? "." : ""}${name} ${operands.length}`];
   return operation && first && ((facts) => operation(first(facts), second?.(facts)));
+}
+
+export function compileCondition(text: string): Condition {
+  const { expr, patterns, evaluate } = parseCondition(text);
+  const shortcut = shortcutFor(expr, patterns);
+  return (facts) => {
+    try {
+      const answer = shortcut?.(facts);
+      if (typeof answer === "boolean") return answer;
+    } catch {
+      // The library decides: in CEL, one side of `||` or `&&` may outweigh the other's failure.
+    }
+    return evaluate(facts);
+  };
 }
