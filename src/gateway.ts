@@ -8,12 +8,11 @@ import { maxResultOf } from "./config/code-schema.ts";
 import type { Config } from "./config/load.ts";
 import { isPerCaller } from "./config/sign-in.ts";
 import { createLog, type Log } from "./log.ts";
+import { Secrets } from "./masking/secrets.ts";
 import { routeOf } from "./pipeline/context.ts";
 import { optionalStage } from "./pipeline/optional.ts";
 import type { Results, RunScript } from "./pipeline/results/results.ts";
 import type { ToolStage } from "./pipeline/tool-stage.ts";
-
-import { Secrets } from "./secrets.ts";
 import { memoryStore } from "./store/memory.ts";
 import type { Store } from "./store/store.ts";
 import { Switchboard, type SwitchboardOptions } from "./switchboard.ts";

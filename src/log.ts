@@ -1,5 +1,5 @@
 import { type Logger, pino } from "pino";
-import type { Secrets } from "./secrets.ts";
+import type { Secrets } from "./masking/secrets.ts";
 
 export type Log = Pick<Logger, "debug" | "info" | "warn" | "error">;
 

@@ -1,6 +1,6 @@
 // Masks the gateway's own secrets and well-known token formats, in text and in JSON.
 import { mapStrings } from "../protocol/raw-json.ts";
-import type { Secrets } from "../secrets.ts";
+import type { Secrets } from "./secrets.ts";
 import { TOKEN_FORMATS } from "./token-formats.ts";
 
 /** Escapes under which a secret can be spelt in ways that `Secrets` does not list. */

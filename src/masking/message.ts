@@ -1,8 +1,8 @@
 // Masks what a server sends, but for the parts that must go back to it as they came, and binary data.
 import { isObject, Json } from "../protocol/json.ts";
 import { elements } from "../protocol/raw-json.ts";
-import type { Secrets } from "../secrets.ts";
 import { maskStrings, maskUnparsed } from "./mask.ts";
+import type { Secrets } from "./secrets.ts";
 
 const HANDLES = ["requestState", "taskId", "elicitationId"];
 const MAY_KEEP = new RegExp(`"(?:data|blob|inputRequests|${HANDLES.join("|")})"`);

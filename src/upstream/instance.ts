@@ -1,13 +1,13 @@
 import { Cancellation, waitFor } from "../async/cancellation.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import { maskText } from "../masking/mask.ts";
+import type { Secrets } from "../masking/secrets.ts";
 import { type Call, type Host, type Parked, type Reply, resultReply, type Topic } from "../protocol/call.ts";
 import type { Era } from "../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { ListKind } from "../protocol/lists.ts";
 import type { Problem } from "../protocol/reasons.ts";
-import type { Secrets } from "../secrets.ts";
 import { type Listing, reuseLists } from "./lists/listing.ts";
 import { maskListing } from "./lists/masked.ts";
 import { unpinned } from "./lists/pins.ts";

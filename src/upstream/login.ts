@@ -1,10 +1,10 @@
 // What a connection to a server needs of a login, and `oauth/` of that server.
 import type { RemoteLaunch } from "../config/servers.ts";
 import type { Log } from "../log.ts";
+import type { Secrets } from "../masking/secrets.ts";
 import type { Challenge } from "../net/challenge.ts";
 import type { Cookies } from "../net/cookies.ts";
 import type { GatewayError } from "../protocol/errors.ts";
-import type { Secrets } from "../secrets.ts";
 import type { Eventually } from "../store/store.ts";
 
 /** Gives the tokens for a connection's requests. */

@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
 import type { Cancellation } from "../async/cancellation.ts";
 import type { Limits } from "../config/schema.ts";
+import type { Secrets } from "../masking/secrets.ts";
 import type { Host } from "../protocol/call.ts";
-import type { Secrets } from "../secrets.ts";
 import type { OpenCallerLogins } from "./caller-logins.ts";
 import type { OpenRun } from "./run.ts";
 import type { Source } from "./source.ts";

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { likelyFix } from "../../src/cli/check/advice.ts";
-import { Secrets } from "../../src/secrets.ts";
+import { Secrets } from "../../src/masking/secrets.ts";
 import { authorize } from "../../src/upstream/oauth/authorize.ts";
 import { discover } from "../../src/upstream/oauth/discovery.ts";
 import { knock } from "../../src/upstream/oauth/knock.ts";

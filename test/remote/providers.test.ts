@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { Secrets } from "../../src/masking/secrets.ts";
 import { Cookies } from "../../src/net/cookies.ts";
-import { Secrets } from "../../src/secrets.ts";
 import { discover } from "../../src/upstream/oauth/discovery.ts";
 import { firstRefusal, knock } from "../../src/upstream/oauth/knock.ts";
 import { begin } from "../../src/upstream/oauth/provider.ts";

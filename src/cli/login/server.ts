@@ -1,9 +1,9 @@
 import { type Config, loadForServers } from "../../config/load.ts";
 import { stateFolder } from "../../config/paths.ts";
 import { inheritedEnv, type ServerSettings } from "../../config/servers.ts";
+import { Secrets } from "../../masking/secrets.ts";
 import { Cookies } from "../../net/cookies.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { Secrets } from "../../secrets.ts";
 import type { OAuthServer } from "../../upstream/login.ts";
 
 function settingsOf({ servers, disabled, file }: Config, name: string): ServerSettings {

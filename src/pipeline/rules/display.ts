@@ -3,10 +3,10 @@
 import { KNOWN_TOKEN, SECRET_NAME } from "../../config/secret-patterns.ts";
 import { formatSize } from "../../config/units.ts";
 import { maskText } from "../../masking/mask.ts";
+import type { Secrets } from "../../masking/secrets.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { type Json, quote } from "../../protocol/json.ts";
 import { build } from "../../protocol/raw-json.ts";
-import type { Secrets } from "../../secrets.ts";
 
 /** Cutting them short could hide the part that matters. */
 const LONGEST_SHOWN = 2 ** 20;

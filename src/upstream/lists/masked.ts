@@ -1,7 +1,7 @@
 import { maskJson, maskText } from "../../masking/mask.ts";
+import type { Secrets } from "../../masking/secrets.ts";
 import { Json } from "../../protocol/json.ts";
 import { LIST_KINDS } from "../../protocol/lists.ts";
-import type { Secrets } from "../../secrets.ts";
 import { createListing, type Listing } from "./listing.ts";
 
 /** A listing as `redact` shows, pins and saves it. */

@@ -1,5 +1,5 @@
 import { unescape as percentDecode } from "node:querystring";
-import { Secrets } from "../../secrets.ts";
+import { Secrets } from "../../masking/secrets.ts";
 
 const decode = (text: string): string => percentDecode(text.replaceAll("+", " "));
 const nameOf = (pair: string): string => decode(pair.replace(/=.*/s, ""));
