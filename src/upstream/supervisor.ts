@@ -39,6 +39,8 @@ export class Supervisor {
   #draining = new Set<Run>();
   #hooks: Hooks;
   #failures = 0;
+  /** Why it last went down, without its output, which may hold a call's data. */
+  #ownCause: string | undefined;
   #attempt: { done: Promise<void>; cancellation: Cancellation } | undefined;
   #backoff: NodeJS.Timeout | undefined;
   #waiters: (() => void)[] = [];
@@ -84,9 +86,10 @@ export class Supervisor {
       if (left <= 0 || this.state === "failed" || this.state === "stopped") break;
       await waitFor(new Promise<void>((resolve) => this.#waiters.push(resolve)), left, cancellation);
     }
-    const why =
-      this.state === "starting" ? "it is still starting" : `it is down: ${this.problem?.message ?? "it was stopped"}`;
-    throw new GatewayError("unavailable", why, { reason: this.problem?.reason });
+    const why = (cause = "it was stopped"): string =>
+      this.state === "starting" ? "it is still starting" : `it is down: ${cause}`;
+    const { message, reason } = this.problem ?? {};
+    throw new GatewayError("unavailable", why(message), { reason, unquoted: message && why(this.#ownCause) });
   }
 
   /** A call was answered, so earlier failures no longer count. */
@@ -150,6 +153,7 @@ export class Supervisor {
   #fail(error: GatewayError, kind: keyof typeof MOST_FAILURES): void {
     this.#attempt = undefined;
     const problem = this.#hooks.explain(error);
+    this.#ownCause = error.details.unquoted ?? error.message;
     this.#note(problem, this.#failures > 0 && problem.message === this.problem?.message);
     const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, LONGEST_BACKOFF_MS);
     this.#backoff = setTimeout(() => this.start(), backoff * (0.5 + Math.random() / 2));

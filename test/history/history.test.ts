@@ -84,6 +84,7 @@ test("a reason quotes no argument, and what a host calls things is masked and cu
     history: { payloads: true },
   });
   const host = await started.host("modern");
+  await until(async () => (await host.names()).length === 4);
   const as = (name) => ({ meta: { "io.modelcontextprotocol/clientInfo": { name, version: "1" } } });
   await host.call("a__look", { n: "private" }, as(token));
   await host.call("remote__act", {}, as("h".repeat(90) + secret));
@@ -102,6 +103,20 @@ test("a reason quotes no argument, and what a host calls things is masked and cu
     { name: "***", reason: "Unknown tool: ***" },
     { method: expect.stringMatching(/^\*{3}m{1,97}$/) },
   ]);
+});
+
+test("a reason leaves out the last output of a server that is down", async () => {
+  const lab = new Lab();
+  lab.write("", "first.cjs");
+  const env = { NODE_OPTIONS: `--require ${JSON.stringify(join(lab.folder, "first.cjs"))}` };
+  const started = await lab.start({ servers: { a: { ...lab.puppet("a"), env } } });
+  const host = await started.host("modern");
+  await until(async () => (await host.names()).length > 0);
+  lab.write('throw new Error("private")', "first.cjs");
+  await host.call("a__act", { steps: [{ exit: 1 }] });
+  expect((await host.call("a__act")).result.content[0].text).toContain("private");
+  await started.gateway.close();
+  expect(callsOf(lab).at(-1).reason).toBe("a: it is down: its process exited with code 1");
 });
 
 test("lines come in the order of time, past torn ones, and a second read gives only what is new", () => {
@@ -136,8 +151,8 @@ test("it keeps within size and keep, with several gateways writing", async () =>
   const config = { servers: {}, history: { size: "32KB", keep: "1h" } };
   const gateways = [await lab.start(config), await lab.start(config)];
   const hosts = await Promise.all(gateways.map(({ host }) => host("modern")));
-  await hosts[0].call("first");
   await until(() => !filesOf(lab).includes(old));
+  await hosts[0].call("first");
   for (let n = 0; n < 150; n++) {
     await Promise.all(hosts.map((host) => host.call(`tool${n}`)));
     expect(filesOf(lab).reduce((sum, file) => sum + statSync(file).size, 0)).toBeLessThanOrEqual(32 * 1024);

@@ -14,6 +14,8 @@ import { LineBuffer } from "../line-buffer.ts";
 import { FORMAT_VERSION, prune, segmentFile, segmentLimits } from "./segments.ts";
 
 const LONGEST_PAYLOAD = 16 * 1024;
+/** Soon, as the limits may be new or long overdue, but not in the way of the start. */
+const FIRST_PRUNE_MS = 500;
 
 /** One gateway's part of the history. */
 export class HistoryWriter {
@@ -26,7 +28,7 @@ export class HistoryWriter {
   #id = randomBytes(4).toString("hex");
   #segment: { file: string; startedAt: number; size: number } | undefined;
   #serial = 0;
-  #pruner: NodeJS.Timeout;
+  #pruner: NodeJS.Timeout | undefined;
 
   constructor(folder: string, settings: HistorySettings, log: Log, secrets: Secrets) {
     this.folder = folder;
@@ -35,7 +37,7 @@ export class HistoryWriter {
     this.#secrets = secrets;
     this.#limits = segmentLimits(settings);
     this.#lines = new LineBuffer("the history", log, (lines) => this.#write(lines));
-    this.#pruner = setInterval(() => this.#prune(), this.#limits.ms).unref();
+    this.#pruneAfter(FIRST_PRUNE_MS);
   }
 
   record: Observer = (record, { call, reply, failure }) => {
@@ -56,7 +58,7 @@ export class HistoryWriter {
   }
 
   close(): void {
-    clearInterval(this.#pruner);
+    clearTimeout(this.#pruner);
     this.#lines.close();
     if (!this.#segment) this.#prune();
   }
@@ -99,6 +101,13 @@ export class HistoryWriter {
     segment.size += size - Buffer.byteLength(outcome.rest);
     this.#segment = segment;
     return outcome;
+  }
+
+  #pruneAfter(ms: number): void {
+    this.#pruner = setTimeout(() => {
+      this.#prune();
+      this.#pruneAfter(this.#limits.ms);
+    }, ms).unref();
   }
 
   #prune(): void {

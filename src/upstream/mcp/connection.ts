@@ -108,8 +108,12 @@ export class Connection {
   }
 
   start(id: number, method: string, params: Json, waiter: Waiter, headers?: Record<string, string>): void {
-    if (this.lostBecause)
-      return void waiter.fail(new GatewayError("unavailable", this.lostBecause.message, { delivery: "unsent" }));
+    if (this.lostBecause) {
+      const { message, details } = this.lostBecause;
+      return void waiter.fail(
+        new GatewayError("unavailable", message, { delivery: "unsent", unquoted: details.unquoted }),
+      );
+    }
     const now = performance.now();
     this.#pending.add(id, { waiter, startedAt: now, heardAt: now });
     if (waiter.timeout !== Infinity) this.#sweeper ??= sweepEvery(SWEEP_MS, (pausedMs) => this.#sweep(pausedMs));

@@ -51,7 +51,7 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
           const lost = method !== "initialize" && lostSession(status, body, true);
           finish(lost || client.failure(status, body));
           // Other calls in flight may have run.
-          if (lost) lose(lost.message);
+          if (lost) lose(lost.ownSentence);
         });
       const headers = { "content-type": "application/json" };
       const kind = { mayWrite: mayWrite(method), isAside: id === undefined };
