@@ -60,3 +60,8 @@ test("every link between the pages leads to a file and a heading", () => {
   );
   expect(broken).toEqual([]);
 });
+
+test("the README leads to every page", () => {
+  const readme = read("README.md");
+  expect(pages.filter((page) => page !== "README.md" && !readme.includes(`](${page})`))).toEqual([]);
+});
