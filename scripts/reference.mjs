@@ -7,6 +7,8 @@ import { configSchema } from "../dist/src/config/schema.js";
 const VARIABLE = { type: "string", pattern: "\\$\\{" };
 const SCALAR = { type: ["string", "number", "boolean", "null"] };
 const DURATION = "^\\d+(\\.\\d+)? ?(ms|s|m|h|d)$";
+/** Sections for which `true` stands for the defaults. That is read before their schema, which so lacks it. */
+const SWITCHES = ["history", "telemetry", "sandbox"];
 
 const strict = z.toJSONSchema(configSchema, {
   io: "input",
@@ -42,6 +44,7 @@ function lenient(node, key) {
   const also = [
     ...(key === "tools" && shape.type === "array" ? [{ type: "string" }] : []),
     ...(shorthand ? [{ type: "string", pattern: DURATION }] : []),
+    ...(SWITCHES.includes(key) ? [{ const: true }] : []),
     ...(["allow", "deny", "scopes", "allowedHosts", "allowedOrigins"].includes(key) ? [{ type: "string" }] : []),
     ...(shorthand ||
     shape.pattern ||
@@ -70,6 +73,7 @@ function editorSchema() {
 }
 
 function typeOf(node) {
+  if (Array.isArray(node.type)) return "text";
   if (node.anyOf) return [...(node.shorthand ? ["duration"] : []), ...node.anyOf.map(typeOf)].join(", ");
   if (node.enum || "const" in node) return (node.enum ?? [node.const]).map((value) => `\`${value}\``).join(", ");
   if (node.pattern) return /ms\|/.test(node.pattern) ? "duration" : /Bb/.test(node.pattern) ? "size" : "rate";
@@ -88,7 +92,8 @@ function sections(node, path, shown) {
   const keys = Object.entries(shape.properties);
   const rows = keys.map(([key, child]) => {
     const fallback = typeof child.default === "object" || child.default === undefined ? "" : `\`${child.default}\``;
-    return `| \`${key}\` | ${typeOf(child)} | ${shape.required?.includes(key) ? "required" : fallback} | ${child.description} |`;
+    const type = SWITCHES.includes(key) ? "map, boolean" : typeOf(child);
+    return `| \`${key}\` | ${type} | ${shape.required?.includes(key) ? "required" : fallback} | ${child.description} |`;
   });
   const table = [
     `## ${path ? `\`${path}\`` : "Top level"}`,
@@ -102,10 +107,9 @@ function sections(node, path, shown) {
 
 const INTRODUCTION = `# Config reference
 
-Every key of \`gateway.yaml\`, generated from the schema by \`npm run reference\`. [Configuration](configuration.md) explains their use.
+Every key of \`gateway.yaml\`, generated from the schema by \`npm run reference\`. [The config file](configuration.md) explains its form and its variables.
 
-A duration is \`500ms\`, \`30s\`, \`10m\`, \`1h\` or \`7d\`. A size is \`512KB\` or \`32MB\`, in powers of 1,024. A rate is \`10/s\`, \`100/min\`,
-\`1000/h\` or \`5000/d\`. A tool's \`cache\` has the same keys as a server's.`;
+A duration is \`500ms\`, \`30s\`, \`10m\`, \`1h\` or \`7d\`. A size is \`512KB\` or \`32MB\`, in powers of 1,024. A rate is \`10/s\`, \`100/min\`, \`1000/h\` or \`5000/d\`. A tool's \`cache\` has the same keys as a server's.`;
 
 export const generated = {
   "gateway.schema.json": `${JSON.stringify(editorSchema(), null, 2)}\n`,

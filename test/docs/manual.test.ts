@@ -40,6 +40,11 @@ test("the editors' schema catches a misspelt key and a bare duration", () => {
   expect(validate({ mcpServers: { a: { command: "x", timeout: 5 } } }).valid).toBe(false);
 });
 
+test("the editors' schema takes `true` for a section with its defaults", () => {
+  const config = { servers: { a: { command: "x", sandbox: true } }, history: true, telemetry: true };
+  expect(validate(config).errorMessage).toBeUndefined();
+});
+
 test.each(Object.keys(generated))("%s is what `npm run reference` makes of the schema", (file) => {
   expect(read(file)).toBe(generated[file]);
 });
