@@ -1,7 +1,7 @@
 import type { Log } from "../log.ts";
 import type { CallRecord } from "../pipeline/record.ts";
 import { messageOf } from "../protocol/errors.ts";
-import { escaped } from "../protocol/json.ts";
+import { escaped, quote } from "../protocol/json.ts";
 import { appendLines } from "./append-lines.ts";
 import { LineBuffer } from "./line-buffer.ts";
 
@@ -14,17 +14,24 @@ const clock = { ms: 0, text: "" };
 export const member = (key: string, text: string | undefined): string =>
   text === undefined ? "" : `,"${key}":"${escaped(text)}"`;
 
+/** Calls come in runs of one tool, so the text that says who called what is kept too. */
+let last: Partial<CallRecord> & { text: string } = { text: "" };
+
+function whoCalledWhat({ principal, method, server, name, asked }: CallRecord): string {
+  if (name === last.name && principal === last.principal && method === last.method && server === last.server)
+    return last.text;
+  const text = quote({ principal, method, server, name: name ?? asked }).slice(1, -1);
+  // Without a name, the text holds what a host made up.
+  if (name !== undefined) last = { principal, method, server, name, text };
+  return text;
+}
+
 /** The members that the audit log and history share. Written by hand and in few pieces, as every call pays for it. */
 export function auditMembers(record: CallRecord): string {
-  const { principal, method, server, name, asked, outcome, endedAt, ms, cache, approvedBy } = record;
-  if (endedAt !== clock.ms) [clock.ms, clock.text] = [endedAt, new Date(endedAt).toISOString()];
-  const subject = name ?? asked;
-  let text = `"time":"${clock.text}","principal":"${escaped(principal)}","method":"${escaped(method)}`;
-  if (server !== undefined) text += `","server":"${escaped(server)}`;
-  if (subject !== undefined) text += `","name":"${escaped(subject)}`;
-  text += `","outcome":"${outcome}","ms":${Math.round(ms)}`;
-  if (cache) text += `,"cache":"${cache}"`;
-  return text + member("approvedBy", approvedBy);
+  const { outcome, endedAt, ms, cache, approvedBy } = record;
+  if (endedAt !== clock.ms) [clock.ms, clock.text] = [endedAt, `"time":"${new Date(endedAt).toISOString()}",`];
+  const ending = `,"outcome":"${outcome}","ms":${Math.round(ms)}${cache ? `,"cache":"${cache}"` : ""}`;
+  return clock.text + whoCalledWhat(record) + ending + member("approvedBy", approvedBy);
 }
 
 /** A file with one JSON line for each call: who, what, outcome, time and cache status. */

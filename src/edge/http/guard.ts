@@ -7,6 +7,9 @@ import { GatewayError } from "../../protocol/errors.ts";
 
 const isLoopback = (host: string): boolean => /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
 
+/** Loopback as hosts spell it, which saves taking the header apart. */
+const USUAL_HOST = /^(?:localhost|127\.0\.0\.1):\d+$/;
+
 const hostnameOf = (authority: string): string => authority.replace(/:\d+$/, "").toLowerCase();
 
 /** As a browser writes it: lower case, with no default port or path. An extension's scheme has no `origin`. */
@@ -42,7 +45,7 @@ function allowsHost({ auth, listen: { allowedHosts, publicUrl } }: Config, addre
 /** Throws unless Host and Origin are allowed. A configured origin gets its CORS headers. */
 export function guard(config: Config, address: string, { headers }: IncomingMessage, response: ServerResponse): void {
   const { host = "", origin } = headers;
-  if (!allowsHost(config, address, hostnameOf(host))) {
+  if (!USUAL_HOST.test(host) && !allowsHost(config, address, hostnameOf(host))) {
     throw new GatewayError("forbidden", "This Host is not allowed; add it to listen.allowedHosts");
   }
   if (origin === undefined) return;

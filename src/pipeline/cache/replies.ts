@@ -5,11 +5,23 @@ import { Json, quote } from "../../protocol/json.ts";
 import { withRemark } from "../../protocol/results.ts";
 import type { CachedResult } from "../../store/store.ts";
 
+/** Saves parsing a result again for each hit. The collector may take these back, so no budget counts them. */
+const bodies = new WeakMap<CachedResult, WeakRef<Json>>();
+
+function bodyOf(result: CachedResult): Json {
+  const known = bodies.get(result)?.deref();
+  if (known) return known;
+  const body = new Json(result.text);
+  bodies.set(result, new WeakRef(body));
+  return body;
+}
+
 /** The same result. If it has a `ttlMs`, that is now the time that remains. */
-export function hitReply({ text, era, storedAt }: CachedResult, freshMs: number): Reply {
+export function hitReply(result: CachedResult, freshMs: number): Reply {
+  const { era, storedAt } = result;
   const age = Date.now() - storedAt;
-  const stored = new Json(text);
-  const ttlMs = text.includes('"ttlMs"') ? stored.value.ttlMs : undefined;
+  const stored = bodyOf(result);
+  const { ttlMs } = stored.value;
   const body =
     typeof ttlMs === "number" ? stored.with({ ttlMs: String(Math.max(0, Math.floor(ttlMs - age))) }) : stored;
   return { kind: "result", body, era, cache: { outcome: "hit", ttlMs: freshMs - age } };
