@@ -64,3 +64,10 @@ await build({
     codeSplitting: { includeDependenciesRecursively: false, groups: [{ name: chunkName, debugName: "launch" }] },
   },
 });
+
+// It starts anew for each OpenAPI document, so it is one file.
+await build({
+  input: "dist/src/upstream/openapi/document/reader.js",
+  platform: "node",
+  output: { file: "dist/bin/openapi-reader.js" },
+});
