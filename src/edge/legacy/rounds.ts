@@ -21,6 +21,19 @@ const MOST_ROUNDS = 100;
 /** A server that only says "ask again" gets this long before it is. */
 const PAUSE_MS = 100;
 
+const TYPE_FIRST = '{"resultType":"complete",';
+const TYPE_LAST = ',"resultType":"complete"}';
+
+function withoutModernMembers(result: Json): Json {
+  const { text, value } = result;
+  // Most results have only their type, at one end. Cutting it off saves taking them apart.
+  if (value.ttlMs === undefined && value.cacheScope === undefined) {
+    if (text.startsWith(TYPE_FIRST)) return new Json(`{${text.slice(TYPE_FIRST.length)}`);
+    if (text.endsWith(TYPE_LAST)) return new Json(`${text.slice(0, -TYPE_LAST.length)}}`);
+  }
+  return result.with({ resultType: undefined, ttlMs: undefined, cacheScope: undefined });
+}
+
 function toLegacy(reply: Reply, method: string, route: Route | undefined): Reply {
   const { body, kind } = reply;
   const isModern = reply.era === "modern";
@@ -34,7 +47,7 @@ function toLegacy(reply: Reply, method: string, route: Route | undefined): Reply
   }
   const wrapped = method === "tools/call" ? legacyOutput(body, () => route?.entry?.definition.json) : body;
   if (!isModern) return wrapped === body ? reply : { ...reply, body: wrapped };
-  return { ...reply, body: wrapped.with({ resultType: undefined, ttlMs: undefined, cacheScope: undefined }) };
+  return { ...reply, body: withoutModernMembers(wrapped) };
 }
 
 /** Asks the host a reply's questions, for as long as the server wants the answers. */
