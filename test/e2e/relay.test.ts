@@ -45,6 +45,14 @@ describe.each(PAIRINGS)("a $host host and a $server server", ({ host: hostEra, s
     expect(answered.text).toContain(members);
     expect(answered.result.resultType).toBe(hostEra === "modern" ? "complete" : undefined);
 
+    if (era === "modern" && hostEra === "legacy") {
+      const type = '"resultType":"complete"';
+      for (const typed of [`${type},${members}`, `${members},${type}`, `${type},"ttlMs":5,${members}`]) {
+        const { text: stripped } = await host.call("a__act", { steps: [{ raw: `"result":{${typed}}` }] });
+        expect(stripped).toContain(`"result":{${members}}}`);
+      }
+    }
+
     const error = '"error":{"code":77,"message":"no","data":{"id":18446744073709551615}}';
     expect((await host.call("a__act", { steps: [{ raw: error }] })).text).toContain(error);
 
