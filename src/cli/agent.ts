@@ -56,7 +56,8 @@ async function connectAgent(
     await client.connect(transportTo(gateway));
     if (url) checkRemote(gateway, url);
     for (const upstream of gateway.upstreams) {
-      if (upstream.status().state === "starting")
+      const { state, listing } = upstream.status();
+      if (state === "starting" && !listing)
         upstream.log.warn("is still starting, so the model lacks its tools for now");
     }
     return { client, close };

@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { printable } from "../../src/cli/terminal/printable.ts";
 import { isAlive, Lab, until } from "../fixtures/lab.ts";
@@ -48,6 +49,17 @@ test("a missing key is reported before any server starts", async () => {
     err: expect.stringMatching(/^.*OPENAI_API_KEY.*\n$/),
   });
   expect(lab.pids("one")).toEqual([]);
+});
+
+test("a slow server's tools come from its saved catalog, and are not said to be lacking", async () => {
+  const { lab, api } = await withModel(says("Hello."));
+  const gate = lab.write("", "gate");
+  lab.write({ servers: { slow: lab.puppet("slow", { tools: ["look"], startAfter: "gate" }) } });
+  await lab.run(["check"]);
+  rmSync(gate);
+  const { code, err } = await lab.run(["agent", "Hi"]);
+  expect([code, JSON.stringify(api.requests)]).toEqual([0, expect.stringContaining("slow__look")]);
+  expect(err).not.toContain("lacks its tools");
 });
 
 test("a piped chat streams safe answers, declines a write, survives SIGINT and ends on SIGTERM", async () => {
