@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { dirname, resolve } from "node:path";
 import { PassThrough } from "node:stream";
 import { Client, type Transport } from "@modelcontextprotocol/client";
 import { type Config, loadConfig } from "../config/load.ts";
@@ -32,9 +33,9 @@ function transportTo(gateway: Switchboard): Transport {
 /** Gives the agent a client: of the gateway at `url`, or else of one started from the config. */
 async function connectAgent(
   config: Config,
-  url: string | undefined,
+  { url, config: file }: { url?: string; config?: string },
 ): Promise<{ client: Client; close(): Promise<void> }> {
-  const own = url ? remoteConfig(url, undefined, "legacy") : config;
+  const own = url ? remoteConfig(url, undefined, "legacy", file && dirname(resolve(file))) : config;
   const gateway = await startGateway(own, {
     log: url ? () => {} : commandLog,
     onlyHost: new StdioHost(),
@@ -84,6 +85,6 @@ export function agent(
   options: Parameters<typeof startAgent>[1] & { config?: string; url?: string },
 ): Promise<number> {
   const config = loadConfig(options.config);
-  const context = { settings: config.agent, env: config.env, connect: () => connectAgent(config, options.url) };
+  const context = { settings: config.agent, env: config.env, connect: () => connectAgent(config, options) };
   return startAgent(words.length > 0 ? words.join(" ") : undefined, options, context);
 }

@@ -102,6 +102,17 @@ test("--url and --json give each answer with its calls, and the calls of a turn 
   expect(lab.pids("own")).toEqual([]);
 });
 
+test("the key for --url is read from .env beside --config, as the model's is", async () => {
+  const { lab, api } = await withModel(says("Hello."));
+  const key = "a-key-that-is-long-enough";
+  const { url } = await lab.start({ servers: {}, auth: { keys: { me: { key } } } });
+  const elsewhere = new Lab();
+  elsewhere.write({ servers: {} });
+  elsewhere.write(`OPENAI_API_KEY=sk-test\nOPENAI_BASE_URL=${api.url}\nSWITCHBOARD_KEY=${key}\n`, ".env");
+  const run = await lab.run(["agent", "--url", url, "--config", elsewhere.configFile, "Hi"]);
+  expect(run).toMatchObject({ code: 0, out: "Hello.\n" });
+});
+
 test("a gateway at --url that cannot be used gets one sentence with the remedy", async () => {
   const { lab, api } = await withModel(says("Never asked."));
   const auth = { keys: { me: { key: "a-key-that-is-long-enough" } } };
