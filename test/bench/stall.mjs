@@ -5,9 +5,11 @@ import { median, row } from "./measure.mjs";
 import { echoServer, said, startGateway, stop, writeConfig } from "./subjects.mjs";
 
 const TOOLS = 5000;
+const PATIENCE_MS = 20_000;
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
-async function longestWait(call, work) {
+async function longestWait(call, label, work) {
+  const givesUpAt = performance.now() + PATIENCE_MS;
   let [longest, isDone] = [0, false];
   // What follows a change, such as saving the catalog, counts too.
   const done = work()
@@ -15,6 +17,7 @@ async function longestWait(call, work) {
     .finally(() => (isDone = true));
   while (!isDone) {
     const sentAt = performance.now();
+    if (sentAt > givesUpAt) throw new Error(`it did not finish: ${label}`);
     await call();
     longest = Math.max(longest, performance.now() - sentAt);
   }
@@ -57,7 +60,7 @@ async function waitsWith(serverCount) {
   };
   for (let n = 0; n < 500; n++) await call();
   const waits = {};
-  for (const [label, work] of Object.entries(works)) waits[label] = await longestWait(call, work);
+  for (const [label, work] of Object.entries(works)) waits[label] = await longestWait(call, label, work);
   await stop();
   return waits;
 }
