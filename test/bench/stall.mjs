@@ -54,7 +54,7 @@ async function waitsWith(serverCount) {
     "a reload renames every tool": () => reload("new"),
     "the servers change their lists": async () => {
       for (const name of names)
-        await legacy(socket, "tools/call", { name: `new${name}__echo`, arguments: { add: "added" } });
+        await legacy(socket, "tools/call", { name: `new${name}__echo`, arguments: { text: "", add: "added" } });
       await untilListed(`"new${names.at(-1)}__added"`);
     },
   };
