@@ -4,7 +4,11 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
     // Tests mostly wait for other processes, so more workers than cores still helps.
-    maxWorkers: 3,
+    maxWorkers: 4,
+    // Loading the gateway anew for each file would take half a second each time. No test mocks a module.
+    isolate: false,
+    restoreMocks: true,
+    unstubEnvs: true,
     testTimeout: 40_000,
     hookTimeout: 40_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
