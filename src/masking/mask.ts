@@ -1,12 +1,12 @@
 // Masks the gateway's own secrets and well-known token formats, in text and in JSON.
 import { mapStrings } from "../protocol/raw-json.ts";
 import type { Secrets } from "./secrets.ts";
-import { TOKEN_FORMATS } from "./token-formats.ts";
+import { maskTokens } from "./token-formats.ts";
 
 /** Escapes under which a secret can be spelt in ways that `Secrets` does not list. */
 const HIDING_ESCAPE = /\\[u/\\]/;
 
-export const maskText = (secrets: Secrets, text: string): string => secrets.mask(text).replace(TOKEN_FORMATS, "***");
+export const maskText = (secrets: Secrets, text: string): string => maskTokens(secrets.mask(text));
 
 /** Looked at past a cut, so that the cut leaves no part of a secret. */
 const SECRET_MARGIN = 8 * 1024;

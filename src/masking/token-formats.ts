@@ -28,4 +28,10 @@ const FORMATS = [
   /-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----[\w\s+/=:,\\]*(?:-(?!-)[\w\s+/=:,\\]*){0,8}(?:-----END [A-Z ]{0,40}-----)?/,
 ];
 
-export const TOKEN_FORMATS = new RegExp(FORMATS.map(({ source }) => source).join("|"), "g");
+const TOKENS = new RegExp(FORMATS.map(({ source }) => source).join("|"), "g");
+
+/** Each format's prefix, found by its rarest character. That takes a third of the time, and most text has none. */
+const PREFIXES =
+  /[_.\-I](?<=gh[opsur]_|github_|glpat-|xox[abeoprs]-|xapp-|hooks\.|A[KS]?I|ya29\.|sk-|hf_|[sr]k_|npm_|pypi-|SG\.|-----)/;
+
+export const maskTokens = (text: string): string => (PREFIXES.test(text) ? text.replace(TOKENS, "***") : text);

@@ -49,6 +49,30 @@ test("a token that a server prints as it fails is masked", async () => {
   expect(log()).not.toContain(TOKEN);
 });
 
+test("a token of each well-known format is masked", () => {
+  const lengths = {
+    gho_: 36,
+    github_pat_: 82,
+    "glpat-": 20,
+    "xoxp-1": 30,
+    "xapp-1-": 30,
+    "hooks.slack.com/services/": 40,
+    AKIA: 16,
+    ASIA: 16,
+    AIza: 35,
+    "ya29.": 60,
+    "sk-ant-": 90,
+    "sk-": 48,
+    hf_: 34,
+    rk_live_: 24,
+    npm_: 36,
+    "pypi-AgE": 60,
+    [`SG.${"Q".repeat(22)}.`]: 43,
+  };
+  for (const [prefix, length] of Object.entries(lengths))
+    expect(maskJson(secrets, `"${prefix}${"Q".repeat(length)}"`), prefix).toBe('"***"');
+});
+
 test("a private key is masked whole, and ids and hashes are left", () => {
   const key = generateKeyPairSync("ed25519").privateKey.export({ type: "pkcs8", format: "pem" });
   const plain = "9fceb02d0ae598e95dc970b74767f19372d61af8 task-0f8fad5b-d9cb-469f-a165-70867728950e \u00e9";
