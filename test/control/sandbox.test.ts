@@ -58,7 +58,7 @@ describe.skipIf(!works)("a sandboxed server", () => {
     const config = {
       servers: {
         s: peeker({ read: ["."] }),
-        other: { url: "http://127.0.0.1:1", headers: { a: "${file:notes/token}" } },
+        other: { ...lab.puppet("other"), env: { A: "${file:notes/token}" } },
       },
     };
     const started = await lab.start(config);
@@ -108,8 +108,10 @@ describe.skipIf(!works)("a sandboxed server", () => {
     const runtime = [put(lab, "pyenv/shims/python3"), put(lab, "pyenv/versions/3/lib/os.py"), put(lab, "a.txt")];
     const secret = [put(lab, ".ssh/key"), put(lab, "tls/key.pem")];
     symlinkSync(at(".ssh"), join(dirname(put(lab, "out/a")), "certs"));
+    // Some builds of Node load libraries from beside their `bin`.
+    const node = [process.execPath, join(process.execPath, "../../lib")].filter((path) => existsSync(path));
     const s = peeker(
-      { read: ["tls", process.execPath], write: ["out"], network: true },
+      { read: ["tls", ...node], write: ["out"], network: true },
       { command: ".env/bin/run", env: { SSL_CERT_DIR: at("out/certs") } },
     );
     s.args.push("--notes=a.txt");
