@@ -2,8 +2,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { hostOf, isUnder } from "../../src/config/condition-functions.ts";
 import { readArguments } from "../../src/pipeline/rules/arguments.ts";
+import { compileCondition } from "../../src/pipeline/rules/fast-path.ts";
 import { checkAgainstSchema } from "../../src/pipeline/rules/schema-check.ts";
-import { compileCondition } from "../../src/pipeline/rules/shortcut.ts";
 import { Json } from "../../src/protocol/json.ts";
 
 const holds = (when, text) => compileCondition(when)({ args: readArguments(text, undefined) });
@@ -67,7 +67,7 @@ test("decoders that take the first key, take the last or ignore case all read wh
   expect(Math.min(tally.passed, tally.refused)).toBeGreaterThan(500);
 });
 
-test("a condition's shortcut gives the library's answer", () => {
+test("a condition's fast path gives the library's answer", () => {
   const leaf = fc.constantFrom(
     ...["args.a", "args.b", "args.a.b", "args", "size(args.a)", "args.b.size()", "host(args.a)"],
     ...['"a"', '"/a"', '""', "1", "-1", "1.5", "9007199254740993", "true", "null", '["a", 1]'],
@@ -100,7 +100,7 @@ test("a condition's shortcut gives the library's answer", () => {
   };
   const seen = new Set();
   const property = fc.property(condition, fc.array(args, { minLength: 10 }), (when, texts) => {
-    // No shortcut knows `dyn`, which changes no value.
+    // The fast path does not know `dyn`, which changes no value.
     const [quick, slow] = [when, `dyn(${when})`].map(compileCondition);
     for (const text of texts) {
       expect(outcome(quick, text)).toBe(outcome(slow, text));

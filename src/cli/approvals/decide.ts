@@ -4,17 +4,17 @@ import { say } from "../terminal/say.ts";
 
 const DONE = { approve: "Approved", reject: "Rejected" };
 
-/** Gives the word to every running gateway. Only one can take it, even of replicas. */
-export async function decide(word: keyof typeof DONE, id: string, config: string | undefined): Promise<number> {
+/** Sends the decision to every running gateway. Only one accepts it, even among replicas that share a Redis. */
+export async function decide(decision: keyof typeof DONE, id: string, config: string | undefined): Promise<number> {
   const gateways = await runningGateways(config);
   if (gateways.length === 0) throw noneRunning(config);
   const answers = await askEach(gateways, (gateway) =>
-    ask<PendingApproval>(gateway, "POST", `/api/${word}?${new URLSearchParams({ id })}`).catch((error) => {
+    ask<PendingApproval>(gateway, "POST", `/api/${decision}?${new URLSearchParams({ id })}`).catch((error) => {
       if (!(error instanceof Refusal && error.status === 404)) throw error;
     }),
   );
   const decided = answers.find(({ answer }) => answer)?.answer;
   if (!decided) throw new Error(`no call waits as ${id}; \`switchboard approvals\` lists those that do`);
-  say(`${DONE[word]} ${decided.caller}'s call of ${decided.tool}.`);
+  say(`${DONE[decision]} ${decided.caller}'s call of ${decided.tool}.`);
   return 0;
 }

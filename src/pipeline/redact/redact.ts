@@ -11,10 +11,10 @@ export function redact({ secrets }: Services): Stage {
     return body === reply.body ? reply : { ...reply, body };
   };
   // A failure may quote the server's response or its last output.
-  const fail = (thrown: unknown): never => {
+  const throwMasked = (thrown: unknown): never => {
     const { code, message, details } = GatewayError.from(thrown);
     const data = details.data && JSON.parse(maskJson(secrets, JSON.stringify(details.data)));
     throw new GatewayError(code, maskText(secrets, message), { ...details, data });
   };
-  return (next) => (call) => next(call).then(masked, fail);
+  return (next) => (call) => next(call).then(masked, throwMasked);
 }

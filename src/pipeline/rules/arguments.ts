@@ -1,18 +1,22 @@
 // Reads a call's arguments so that no server's decoder can read them otherwise. Of a repeated key some decoders
 // take the first and some the last, and Go's ignores letter case.
 import type { Value } from "../../config/conditions.ts";
-import { GatewayError } from "../../protocol/errors.ts";
-import { foldKey, quote } from "../../protocol/json.ts";
+import type { Call } from "../../protocol/call.ts";
+import { foldKey, Json, quote } from "../../protocol/json.ts";
 import { build, countValues } from "../../protocol/raw-json.ts";
+import { notCalled } from "./denial.ts";
 
-/** Read for a rule, values take several times the memory that was reserved for their message. */
+/** As `Map`s, values take several times the memory that was reserved for their message, so their number is bounded. */
 const MOST_VALUES = 500_000;
 
-export const unclear = (why: string): GatewayError => new GatewayError("denied", `Not called: ${why}.`);
+export const argumentsOf = ({ params }: Call): Json => params.object("arguments") ?? Json.empty;
 
-export const shortKey = (key: string): string => quote(key.slice(0, 100));
+export const quotedKey = (key: string): string => quote(key.slice(0, 100));
 
-/** Also as Go reads a lone surrogate, and as Java reads a dotted capital I. */
+/**
+ * One form for all keys that some decoder takes for the same. Besides ignoring case, Go replaces a lone surrogate,
+ * and Java takes a dotted capital I for `i`.
+ */
 const fold = (key: string): string =>
   /^[ -~]*$/.test(key)
     ? key.toLowerCase()
@@ -32,29 +36,31 @@ export class Members extends Map<string, Value> {
   add(key: string, value: Value): void {
     const folded = fold(key);
     if (this.has(folded) || this.#spellings?.has(folded))
-      throw unclear(`the arguments hold the key ${shortKey(key)} twice, in the same or another letter case`);
+      throw notCalled(`the arguments hold the key ${quotedKey(key)} twice, in the same or another letter case`);
     this.set(key, value);
     if (folded !== key) this.#spellings = (this.#spellings ?? new Map()).set(folded, key);
   }
 
-  /** To a rule, `force` must not look absent where the server would find `Force`. */
+  /** Throws for `force` if the arguments have `Force`: a rule would find nothing where the server may find a value. */
   override get(name: string): Value | undefined {
     const value = super.get(name);
     if (value === undefined && typeof name === "string") this.expectSpelling(name);
     return value;
   }
 
+  /** Throws if the arguments have this key in another letter case. */
   expectSpelling(name: string): void {
     const given = this.spellingOf(name) ?? name;
-    if (given !== name) throw unclear(`the argument ${shortKey(given)} must be spelt ${shortKey(name)}`);
+    if (given !== name) throw notCalled(`the argument ${quotedKey(given)} must be spelt ${quotedKey(name)}`);
   }
 }
 
 function scalar(text: string): Value {
   if (text[0] === '"' && !text.includes("\\")) return text.slice(1, -1);
   const value = JSON.parse(text);
-  // Two large ids must not round to one number.
-  return typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d{16,40}$/.test(text) ? BigInt(text) : value;
+  // As doubles, two large ids could round to the same number.
+  const isBigInteger = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d{16,40}$/.test(text);
+  return isBigInteger ? BigInt(text) : value;
 }
 
 function object(entries: [string, Value][]): Members {
@@ -63,14 +69,14 @@ function object(entries: [string, Value][]): Members {
   return members;
 }
 
-export const readValue = (text: string): Value => build<Value>(text, { scalar, array: (items) => items, object });
+const readValue = (text: string): Value => build<Value>(text, { scalar, array: (items) => items, object });
 
 /** The arguments in `text` with the `fixed` ones, which are JSON texts. Throws if decoders could differ on them. */
 export function readArguments(text: string, fixed: Record<string, string> | undefined): Members {
   if (text.length > MOST_VALUES && countValues(text) > MOST_VALUES)
-    throw unclear(`rules cannot judge arguments of over ${MOST_VALUES.toLocaleString("en")} keys and values`);
+    throw notCalled(`rules cannot judge arguments of over ${MOST_VALUES.toLocaleString("en")} keys and values`);
   const args = readValue(text);
-  if (!(args instanceof Members)) throw unclear("the arguments must be an object");
+  if (!(args instanceof Members)) throw notCalled("the arguments must be an object");
   for (const [name, value] of Object.entries(fixed ?? {})) {
     args.expectSpelling(name);
     if (args.has(name)) args.set(name, readValue(value));

@@ -1,32 +1,30 @@
 // A call's arguments as an approver reads them: whole, with no secret and nothing invisible.
-
 import { KNOWN_TOKEN, SECRET_NAME } from "../../config/secret-patterns.ts";
 import { formatSize } from "../../config/units.ts";
 import { maskText } from "../../masking/mask.ts";
 import type { Secrets } from "../../masking/secrets.ts";
-import { GatewayError } from "../../protocol/errors.ts";
 import { type Json, quote } from "../../protocol/json.ts";
 import { build } from "../../protocol/raw-json.ts";
+import { notCalled } from "./denial.ts";
 
-/** Cutting them short could hide the part that matters. */
+/** Longer arguments are refused, since cutting them short could hide the part that matters. */
 const LONGEST_SHOWN = 2 ** 20;
 const INVISIBLE = /[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
-const escaped = (character: string): string =>
+const asEscapes = (character: string): string =>
   character.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** Gives JSON on one line. */
 export function display(args: Json, fixed: Record<string, string> | undefined, secrets: Secrets): string {
-  if (args.text.length > LONGEST_SHOWN) {
-    const why = `it needs approval, and arguments over ${formatSize(LONGEST_SHOWN)} cannot be shown to anyone`;
-    throw new GatewayError("denied", `Not called: ${why}.`);
-  }
+  if (args.text.length > LONGEST_SHOWN)
+    throw notCalled(`it needs approval, and arguments over ${formatSize(LONGEST_SHOWN)} cannot be shown to anyone`);
   const mask = (text: string): string => maskText(secrets, text).replace(KNOWN_TOKEN, "***");
-  const show = (text: string): string => quote(mask(text)).replace(INVISIBLE, escaped);
-  // Only the config's own arguments are hidden by name: a caller could hide anything under such a one.
+  const show = (text: string): string => quote(mask(text)).replace(INVISIBLE, asEscapes);
+  const showLiteral = (text: string): string => (mask(text) === text ? text : show(text));
+  // Only fixed arguments are hidden for their name. Otherwise a caller could hide anything under `password`.
   const hidden = Object.keys(fixed ?? {}).filter((name) => SECRET_NAME.test(name));
   return build<string>(args.with(Object.fromEntries(hidden.map((name) => [name, '"***"']))).text, {
-    scalar: (text) => (text[0] === '"' ? show(JSON.parse(text)) : mask(text) === text ? text : show(text)),
+    scalar: (text) => (text[0] === '"' ? show(JSON.parse(text)) : showLiteral(text)),
     array: (items) => `[${items.join(", ")}]`,
     object: (entries) => `{${entries.map(([key, value]) => `${show(key)}: ${value}`).join(", ")}}`,
   });

@@ -7,8 +7,8 @@ import type { Caller, Principal } from "../../protocol/call.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { dig, isObject } from "../../protocol/json.ts";
 import { readArguments } from "./arguments.ts";
+import { compileCondition } from "./fast-path.ts";
 import { checkAgainstSchema } from "./schema-check.ts";
-import { compileCondition } from "./shortcut.ts";
 
 interface CompiledRule {
   rule: Rule;
@@ -16,13 +16,14 @@ interface CompiledRule {
   holds: Condition | undefined;
 }
 
-/** All that is the same for every call of one tool. */
+/** What is the same for every call of one tool, and so is worked out once. */
 interface ToolPolicy {
   rules: CompiledRule[];
   tool: Facts["tool"];
   schema: unknown;
 }
 
+/** A JWT's claim as CEL takes it, with `Map`s for objects. */
 function claimValue(claim: unknown): Value {
   if (Array.isArray(claim)) return claim.map(claimValue);
   if (isObject(claim)) return new Map(Object.entries(claim).map(([key, item]) => [key, claimValue(item)]));
@@ -45,8 +46,8 @@ export class Policy {
     }));
   }
 
-  /** The first rule that matches a call with these arguments. Throws if they are unclear, or a rule fails on them. */
-  decide(entry: Entry, argumentsText: string, caller: Caller): Rule | undefined {
+  /** The first rule that matches a call with these arguments. Throws if they are ambiguous, or a rule fails on them. */
+  firstMatch(entry: Entry, argumentsText: string, caller: Caller): Rule | undefined {
     const { rules, tool, schema } = this.#tools.get(entry) ?? this.#prepare(entry);
     if (rules.length === 0 && !entry.fixed) return undefined;
     const args = readArguments(argumentsText, entry.fixed);
@@ -67,7 +68,7 @@ export class Policy {
   #prepare(entry: Entry): ToolPolicy {
     const { name, source, definition, target } = entry;
     const rules = this.#rules.filter(({ covers }) => covers(entry));
-    // The server's own definition, which still names the fixed arguments.
+    // The listed definition leaves out the fixed arguments, so the server's own is read.
     const { inputSchema, annotations } = JSON.parse((target.tool?.definition ?? definition).json.text);
     const readOnly = definition.readOnly === true;
     // The specification's default: a tool that writes may destroy, unless it says otherwise.

@@ -7,16 +7,17 @@ import type { ApprovalRequest } from "../waiting.ts";
 
 const METHOD = "elicitation/create";
 
-const INABILITIES: unknown[] = [RPC.missingCapability, RPC.methodNotFound];
+/** The errors by which a host says that it has no elicitation. */
+const UNSUPPORTED: unknown[] = [RPC.missingCapability, RPC.methodNotFound];
 
-/** A bridge declares elicitation whatever its own host can do, and says otherwise only when it is asked. */
-export const provedUnable = ({ refusals }: Call): boolean =>
-  INABILITIES.includes(refusals?.get("approval")?.body.value.code);
+/** A gateway in between, as with `stdio --url`, declares elicitation even if its own host lacks it, until it is asked. */
+export const saidItCannotAsk = ({ refusals }: Call): boolean =>
+  UNSUPPORTED.includes(refusals?.get("approval")?.body.value.code);
 
 export const canBeAsked = (call: Call): boolean =>
-  !missingCapability(METHOD, { _meta: { [APPROVAL]: true } }, call.client.capabilities) && !provedUnable(call);
+  !missingCapability(METHOD, { _meta: { [APPROVAL]: true } }, call.client.capabilities) && !saidItCannotAsk(call);
 
-export function question({ tool, arguments: args, message }: ApprovalRequest): Reply {
+export function approvalQuestion({ tool, arguments: args, message }: ApprovalRequest): Reply {
   const params = {
     mode: "form",
     message: [`Allow this call of ${tool}?`, message, args].filter(Boolean).join("\n\n"),

@@ -3,13 +3,15 @@
 import { unescape as percentDecode } from "node:querystring";
 import type { Value } from "../../config/conditions.ts";
 import { dig, isObject, type JsonObject } from "../../protocol/json.ts";
-import { Members, shortKey, unclear } from "./arguments.ts";
+import { Members, quotedKey } from "./arguments.ts";
+import { notCalled } from "./denial.ts";
 
 interface Mismatch {
   path: string[];
   expected: string;
 }
 
+/** Nothing means that the value fits. */
 type Verdict = Mismatch | undefined;
 
 const TYPES = new Set<unknown>(["null", "boolean", "integer", "number", "string", "array", "object"]);
@@ -20,13 +22,14 @@ function typeOf(value: unknown): string {
   return typeof value === "bigint" ? "number" : typeof value;
 }
 
-/** The types that a schema allows by its own words. Nothing if it does not say. */
+/** The types that a schema's `type`, `enum` or `const` allows. Nothing if it does not say. */
 function typesOf({ type, enum: choices, const: only }: JsonObject): unknown[] | undefined {
   if (type !== undefined) {
     const named = Array.isArray(type) ? type : [type];
     return named.every((one) => TYPES.has(one)) ? named : undefined;
   }
-  return Array.isArray(choices) ? choices.map(typeOf) : only === undefined ? undefined : [typeOf(only)];
+  if (Array.isArray(choices)) return choices.map(typeOf);
+  return only === undefined ? undefined : [typeOf(only)];
 }
 
 function hasType(value: Value, schema: JsonObject, types: unknown[]): boolean {
@@ -39,7 +42,7 @@ const within = (key: string, verdict: Verdict): Verdict => verdict && { ...verdi
 class SchemaCheck {
   #root: unknown;
   #isExempt: (members: Members, key: string) => boolean;
-  /** What each reference made of each value. It ends cycles, and keeps nested unions from taking for ever. */
+  /** The verdicts so far, by `$ref` and value. This ends cycles, and keeps nested unions from taking exponential time. */
   #followed: Map<string, Map<Value, Verdict>> | undefined;
 
   constructor(root: unknown, isExempt: (members: Members, key: string) => boolean) {
@@ -70,7 +73,7 @@ class SchemaCheck {
       const given = members.spellingOf(name);
       if (given !== undefined && !Object.hasOwn(named, given)) members.expectSpelling(name);
     }
-    // A server's patterns are not run, as one could take for ever.
+    // A server's patterns are not run, as one could take for ever. Without them, no key is known to be additional.
     const others = patternProperties ? undefined : additionalProperties;
     for (const [key, item] of members) {
       if (this.#isExempt(members, key)) continue;
@@ -100,11 +103,14 @@ class SchemaCheck {
       const key = step.replaceAll("~1", "/").replaceAll("~0", "~");
       target = Array.isArray(target) ? target[Number(key)] : dig(target, key);
     }
+    // A cycle that comes back to this `$ref` finds this entry, and ends.
     known.set(value, undefined);
-    return known.set(value, this.value(value, target)).get(value);
+    const verdict = this.value(value, target);
+    known.set(value, verdict);
+    return verdict;
   }
 
-  /** Every branch is tried, as each may name a key that is misspelt. */
+  /** Every branch is checked, even after one fits, as any of them may name a key that the arguments misspell. */
   #branches(value: Value, branches: unknown): Verdict[] | undefined {
     return Array.isArray(branches) ? branches.map((branch) => this.value(value, branch)) : undefined;
   }
@@ -112,15 +118,16 @@ class SchemaCheck {
   #union(value: Value, branches: unknown): Verdict {
     const verdicts = this.#branches(value, branches);
     if (!verdicts?.length || verdicts.includes(undefined)) return undefined;
+    // A branch that fails further inside is probably the one that was meant, so it gives the better message.
     const inner = verdicts.find((verdict) => verdict?.path.length);
     return inner ?? { path: [], expected: [...new Set(verdicts.map((verdict) => verdict?.expected))].join(" or ") };
   }
 }
 
-/** Throws if a key is misspelt or a value has the wrong type. The `fixed` arguments are the config's own. */
+/** Throws if a key is misspelt or a value has the wrong type. The values of `fixed` come from the config, and pass. */
 export function checkAgainstSchema(args: Members, schema: unknown, fixed: Record<string, string> = {}): void {
   const isFixed = (members: Members, key: string): boolean => members === args && Object.hasOwn(fixed, key);
   const mismatch = new SchemaCheck(schema, isFixed).value(args, schema);
   if (!mismatch) return;
-  throw unclear(`the argument ${shortKey(mismatch.path.join("."))} must be of type ${mismatch.expected}`);
+  throw notCalled(`the argument ${quotedKey(mismatch.path.join("."))} must be of type ${mismatch.expected}`);
 }

@@ -1,4 +1,4 @@
-// The calls that wait for an administrator's word. With Redis, every replica sees the same ones.
+// The calls that wait for an administrator's decision. With Redis, every replica sees the same ones.
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Cancellation } from "../../async/cancellation.ts";
@@ -10,7 +10,7 @@ import type { ApprovalRequest, PendingApproval, WaitingCalls } from "../waiting.
 
 interface Approval extends PendingApproval {
   v: typeof FORMAT_VERSION;
-  /** A rejection is kept until a call has been `told` of it. */
+  /** `told` is a rejection that a call has heard. Equal calls that were waiting hear it too, and a later one asks anew. */
   state: "pending" | "approved" | "rejected" | "told";
   decidedBy?: string;
 }
@@ -23,13 +23,14 @@ interface Stored {
 
 const FORMAT_VERSION = 1;
 const POLL_MS = 200;
-const FOR_ONE_CALLER = { count: 100, characters: 4 * 2 ** 20 };
-const FOR_ALL = { count: 2000, characters: 32 * 2 ** 20 };
+/** The most that may wait at once. */
+const QUOTA_OF_ONE_CALLER = { count: 100, characters: 4 * 2 ** 20 };
+const QUOTA_OF_ALL = { count: 2000, characters: 32 * 2 ** 20 };
 
 const outOfReach = (): GatewayError =>
   new GatewayError("unavailable", "Approvals are kept in Redis, which is out of reach; try again later.");
 
-/** One that is damaged, expired or of another format is as good as none. */
+/** A record that is damaged, expired or of another format counts as absent. */
 function decode(text: string | null): Approval | undefined {
   try {
     const approval: Approval | null = JSON.parse(text ?? "null");
@@ -39,10 +40,10 @@ function decode(text: string | null): Approval | undefined {
   }
 }
 
-const isFull = (stored: Stored[], { count, characters }: typeof FOR_ALL): boolean =>
+const isFull = (stored: Stored[], { count, characters }: typeof QUOTA_OF_ALL): boolean =>
   stored.length >= count || stored.reduce((sum, { text }) => sum + text.length, 0) >= characters;
 
-/** It keeps nothing itself: each change is a compare-and-swap in the store, so one approval runs one call. */
+/** All state is in the store, and each change is a compare-and-swap there, so one approval runs only one call. */
 export class Approvals implements WaitingCalls {
   #services: Pick<Services, "store" | "config" | "log">;
 
@@ -51,15 +52,17 @@ export class Approvals implements WaitingCalls {
   }
 
   async pending(): Promise<PendingApproval[]> {
-    const all = (await this.#all()).map(({ approval }) => approval);
-    return all
+    return (await this.#readAndPrune())
+      .map(({ approval }) => approval)
       .filter(({ state }) => state === "pending")
       .sort((a, b) => a.askedAt - b.askedAt)
       .map(({ v: _version, state: _state, ...pending }) => pending);
   }
 
   async decide(id: string, state: "approved" | "rejected", decidedBy: string): Promise<PendingApproval | undefined> {
-    const found = (await this.#all()).find(({ approval }) => approval.id === id && approval.state === "pending");
+    const found = (await this.#readAndPrune()).find(
+      ({ approval }) => approval.id === id && approval.state === "pending",
+    );
     if (!found) return undefined;
     const decided = { ...found.approval, state, decidedBy, expiresAt: this.#expiry() };
     if (!(await this.#swap(found.key, found.text, decided))) return undefined;
@@ -67,8 +70,8 @@ export class Approvals implements WaitingCalls {
     return decided;
   }
 
-  /** Waits for the approval that equal calls share under `key`, uses it up, and gives who gave it. */
-  async obtain(
+  /** Waits for the approval that equal calls share under `key`, uses it up, and gives the approver's id. */
+  async waitFor(
     key: string,
     request: ApprovalRequest,
     cancellation: Cancellation,
@@ -76,32 +79,34 @@ export class Approvals implements WaitingCalls {
   ): Promise<string> {
     const { store, config } = this.#services;
     const endsAt = performance.now() + config.limits.approvalWait;
-    let awaited: string | undefined;
+    let awaitedId: string | undefined;
     for (;;) {
       const text = await store.approvals.get(key);
       if (text === undefined) throw outOfReach();
       if (cancellation.cancelled) throw cancelledError();
       const found = decode(text);
-      if (!found || (found.state === "told" && found.id !== awaited)) {
-        awaited = await this.#open(key, text, request);
+      if (!found || (found.state === "told" && found.id !== awaitedId)) {
+        awaitedId = await this.#open(key, text, request);
       } else if (found.state === "approved") {
+        // Of several equal calls, the one that deletes the approval runs.
         if (await this.#swap(key, text, undefined)) return String(found.decidedBy);
       } else if (found.state === "pending") {
-        awaited = found.id;
+        awaitedId = found.id;
         if (performance.now() >= endsAt || isStopping()) throw this.#stillWaiting(found);
         await cancellation.race(sleep(POLL_MS));
       } else {
+        // The arguments go, as the record no longer counts towards a quota.
         await this.#swap(key, text, { ...found, arguments: "{}", state: "told" });
         throw new GatewayError("denied", `Not called: an administrator rejected this call of ${request.tool}.`);
       }
     }
   }
 
-  /** Gives the new approval's id, unless an equal call was quicker. */
+  /** Stores a new request, and gives its id. Gives nothing if an equal call stored one first. */
   async #open(key: string, replaced: string | null, request: ApprovalRequest): Promise<string | undefined> {
-    const all = (await this.#all()).filter(({ approval }) => approval.state !== "told");
+    const all = (await this.#readAndPrune()).filter(({ approval }) => approval.state !== "told");
     const own = all.filter(({ approval }) => approval.caller === request.caller);
-    if (isFull(own, FOR_ONE_CALLER) || isFull(all, FOR_ALL))
+    if (isFull(own, QUOTA_OF_ONE_CALLER) || isFull(all, QUOTA_OF_ALL))
       throw new GatewayError("limit", "Not called: it needs approval, and too many calls already wait for theirs.");
     const id = randomBytes(5).toString("hex");
     const times = { askedAt: Date.now(), expiresAt: this.#expiry() };
@@ -125,8 +130,8 @@ export class Approvals implements WaitingCalls {
     return Date.now() + this.#services.config.limits.questionTimeout;
   }
 
-  /** Also clears away those that have expired. */
-  async #all(): Promise<Stored[]> {
+  /** Gives the live records, and deletes the others. */
+  async #readAndPrune(): Promise<Stored[]> {
     const texts = await this.#services.store.approvals.all();
     if (!texts) throw outOfReach();
     const live: Stored[] = [];
@@ -138,6 +143,7 @@ export class Approvals implements WaitingCalls {
     return live;
   }
 
+  /** Replaces or deletes a record. Says false if it has changed since it was read as `from`. */
   async #swap(key: string, from: string | null, to: Approval | undefined): Promise<boolean> {
     const { store, config } = this.#services;
     const isDone = await store.approvals.swap(key, from, to ? quote(to) : null, config.limits.questionTimeout);

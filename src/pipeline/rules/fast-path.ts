@@ -1,10 +1,10 @@
-// Answers the commonest conditions without the CEL library's search for an overload at every step, which made
-// ten rules cost half as much again as the call itself. Whatever is unusual or wrong is left to the library.
+// Evaluates the most common conditions without the CEL library, which searches for an overload at every step: with it,
+// ten rules add half to the cost of a call. Anything unusual or wrong is left to the library.
 import { hostOf, isUnder, sizeOf } from "../../config/condition-functions.ts";
 import { type Condition, type Expr, type Facts, parseCondition, type Value } from "../../config/conditions.ts";
 
 /** Gives nothing, or throws, where the library must decide. */
-type Shortcut = (facts: Facts) => Value | undefined;
+type Evaluator = (facts: Facts) => Value | undefined;
 
 type Operand = Value | undefined;
 type Operation = (a: Operand, b: Operand) => Operand;
@@ -25,7 +25,7 @@ const areAlike = (a: Operand, b: Operand): boolean => a !== undefined && typeof 
 const hasKey: Operation = (map, key) =>
   map instanceof Map && typeof key === "string" ? map.get(key) !== undefined : undefined;
 
-/** By name and number of operands. A method's name starts with a dot, and its target is the first operand. */
+/** Keyed by CEL's name for the operation and its number of operands. A method's name starts with a dot. */
 const operations = (patterns: Patterns): Record<string, Operation> => ({
   "!_ 1": (a) => (typeof a === "boolean" ? !a : undefined),
   "_==_ 2": (a, b) => (areAlike(a, b) ? a === b : undefined),
@@ -59,17 +59,17 @@ function constantOf({ exprKind: node }: Expr): Operand {
   return isPlain ? constant.value : undefined;
 }
 
-/** `&&` and `||`, where `decisive` on the left settles the whole. */
+/** `&&` or `||`. The right side is skipped if the left is `decisive`: false for `&&`, and true for `||`. */
 const logical =
-  (decisive: boolean, left: Shortcut, right: Shortcut): Shortcut =>
+  (decisive: boolean, left: Evaluator, right: Evaluator): Evaluator =>
   (facts) => {
     const first = left(facts);
     const answer = first === !decisive ? right(facts) : first;
     return typeof answer === "boolean" ? answer : undefined;
   };
 
-/** Gives nothing for an expression that uses more of CEL than is known here. */
-function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcut | undefined {
+/** Gives nothing for an expression that uses a part of CEL which this file does not cover. */
+function evaluatorFor(expr: Expr | undefined, patterns: Patterns): Evaluator | undefined {
   const constant = expr && constantOf(expr);
   if (constant !== undefined) return () => constant;
   const node = expr?.exprKind;
@@ -78,7 +78,7 @@ function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcut | und
     return name === "args" || name === "tool" || name === "caller" ? (facts) => facts[name] : undefined;
   }
   if (node?.case === "selectExpr") {
-    const [owner, { field }] = [shortcutFor(node.value.operand, patterns), node.value];
+    const [owner, { field }] = [evaluatorFor(node.value.operand, patterns), node.value];
     if (!owner) return undefined;
     return (facts) => {
       const map = owner(facts);
@@ -87,7 +87,7 @@ function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcut | und
   }
   if (node?.case !== "callExpr") return undefined;
   const { function: name, target, args } = node.value;
-  const operands = [...(target ? [target] : []), ...args].map((operand) => shortcutFor(operand, patterns));
+  const operands = [...(target ? [target] : []), ...args].map((operand) => evaluatorFor(operand, patterns));
   if (!operands.every((operand) => operand !== undefined)) return undefined;
   if (name === "_&&_" || name === "_||_") return operands.reduce((all, next) => logical(name === "_||_", all, next));
   const [first, second] = operands;
@@ -97,10 +97,10 @@ function shortcutFor(expr: Expr | undefined, patterns: Patterns): Shortcut | und
 
 export function compileCondition(text: string): Condition {
   const { expr, patterns, evaluate } = parseCondition(text);
-  const shortcut = shortcutFor(expr, patterns);
+  const fastPath = evaluatorFor(expr, patterns);
   return (facts) => {
     try {
-      const answer = shortcut?.(facts);
+      const answer = fastPath?.(facts);
       if (typeof answer === "boolean") return answer;
     } catch {
       // The library decides: in CEL, one side of `||` or `&&` may outweigh the other's failure.
