@@ -61,6 +61,8 @@ test("a large result gives its outline, and is paged, searched and queried by it
   const [, at] = /^At (\d+): .*321/s.exec(textOf(await ann.call("read_result", { id, find: "Ōsaka" })));
   expect(textOf(await ann.call("read_result", { id, offset: Number(at), query: null }))).toMatch(/^Ōsaka/);
   expect(textOf(await ann.call("read_result", { id, find: "名前" }))).toMatch(/There are more: go on with offset/);
+  const later = await ann.call("read_result", { id, find: "Ōsaka", offset: Number(at) + 1 });
+  expect(textOf(later)).toContain(`does not occur from offset ${Number(at) + 1} on`);
   expect(answerOf(await ann.call("read_result", { id, query: "[result.rows.length, typeof tools];" }))).toBe(
     '[400,"undefined"]',
   );

@@ -1,4 +1,5 @@
-// BM25F over the sections of a view. Its statistics are summed for each query, so no index depends on another.
+// Ranks a view's tools by BM25F. Each server has its own index, and their statistics are summed at each query,
+// so that a change of one server's tools rebuilds no other index.
 import type { Entry, Section } from "../catalog.ts";
 import {
   type Document,
@@ -17,6 +18,7 @@ const WEIGHTS: PerField = { name: 3, server: 2, description: 1, parameters: 0.4 
 const [K1, B] = [1.2, 0.75];
 /** What `repository` counts for when the query says `repo`. */
 const PREFIX_WEIGHT = 0.5;
+const LONGEST_QUERY = 2000;
 const MOST_QUERY_TERMS = 64;
 
 interface Collection {
@@ -43,7 +45,7 @@ function scoresFor(asked: string, { indexes, size, meanLengths }: Collection): M
   }));
   const scores = new Map<Document, number>();
   for (const { weight, postings } of matches) {
-    // A rare longer word must not beat the word that was asked for.
+    // A longer word counts as no rarer than the one that was asked for, or it could outrank that.
     const count = Math.max(postings.length, matches[0]?.postings.length ?? 0);
     const rarity = Math.log(1 + (size - count + 0.5) / (count + 0.5));
     for (const posting of postings) {
@@ -59,7 +61,7 @@ function scoresFor(asked: string, { indexes, size, meanLengths }: Collection): M
   return scores;
 }
 
-/** A tool's name finds it first, with or without its prefix, even if it is a stop word such as `about`. */
+/** The tools of exactly this name, with or without their prefix. They come first, even for a stop word like `about`. */
 function named(asked: string, { indexes }: Collection): Entry[] {
   const entries = indexes.flatMap(({ documents }) => documents).map(({ entry }) => entry);
   const hasOwnName = ({ fullName, source: { settings } }: Entry): boolean =>
@@ -73,7 +75,8 @@ export async function rank(sections: readonly Section[], query: string, limit: n
   for (const section of sections) indexes.push(await indexOf(section));
   const collection = collect(indexes);
   const totals = new Map<Document, number>();
-  for (const term of [...new Set(termsOf(query.slice(0, 2000)))].slice(0, MOST_QUERY_TERMS)) {
+  const terms = [...new Set(termsOf(query.slice(0, LONGEST_QUERY)))].slice(0, MOST_QUERY_TERMS);
+  for (const term of terms) {
     for (const [document, score] of scoresFor(term, collection))
       totals.set(document, (totals.get(document) ?? 0) + score);
   }

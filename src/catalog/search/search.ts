@@ -6,6 +6,7 @@ import type { View } from "../view.ts";
 
 export const MOST_RESULTS = 50;
 
+// The ranking and its stemmer load at the first search, as a host may only list the tools.
 const loadRanking = lazy(() => import("./ranking.ts"));
 
 /** The tools of a view that match `query`, best first. Those that only an MCP App may call are never found. */

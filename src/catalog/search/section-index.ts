@@ -6,7 +6,7 @@ import { Memo } from "../memo.ts";
 import { termsOf } from "./terms.ts";
 
 export const FIELDS = ["name", "server", "description", "parameters"] as const;
-export type Field = (typeof FIELDS)[number];
+type Field = (typeof FIELDS)[number];
 export type PerField = Record<Field, number>;
 
 export interface Document {
@@ -16,7 +16,7 @@ export interface Document {
 }
 
 /** How often one term occurs in each field of one tool. */
-export interface Posting extends PerField {
+interface Posting extends PerField {
   document: Document;
 }
 
@@ -29,7 +29,7 @@ export interface SectionIndex {
 }
 
 export const SHORTEST_PREFIX = 4;
-/** Bounds the time that one tool takes. What stands further on says little about it. */
+/** Only this much of a field is indexed, which bounds the time that one tool takes. */
 const LONGEST_FIELD = 8000;
 
 export const zeroPerField = (): PerField => ({ name: 0, server: 0, description: 0, parameters: 0 });
@@ -42,7 +42,7 @@ function fieldsOf({ definition, description, fullName, source }: Entry): Record<
     name: `${fullName.slice(prefix.length)} ${dig(tool, "title") ?? dig(tool, "annotations", "title") ?? ""}`,
     server: prefix === source.name ? prefix : `${source.name} ${prefix}`,
     description: String(description ?? dig(tool, "description") ?? ""),
-    // Nothing has checked what stands inside a schema.
+    // A server's schema may hold anything, so a description that is not text is dropped.
     parameters: parameters
       .flatMap(([name, schema]) => [name, dig(schema, "description")])
       .filter((part) => typeof part === "string")
@@ -78,7 +78,9 @@ function add(index: SectionIndex, entry: Entry): void {
 
 async function build(section: Section): Promise<SectionIndex> {
   const index = { documents: [], totalLengths: zeroPerField(), postings: new Map(), termsByPrefix: new Map() };
-  await eachInSlices(section, (entry) => entry.definition.appOnly || add(index, entry));
+  await eachInSlices(section, (entry) => {
+    if (!entry.definition.appOnly) add(index, entry);
+  });
   return index;
 }
 

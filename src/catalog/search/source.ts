@@ -26,8 +26,10 @@ export function searchModeTools(gateway: { readonly views: Views; readonly log: 
     const { name, arguments: args } = input.value;
     if (typeof name !== "string") throw refusal("name must be a tool's name, as search_tools gave it");
     if (args != null && !isObject(args)) throw refusal("arguments must be a JSON object, not text");
-    if (!gateway.views.for(call.caller).tools.has(name)) await gateway.views.settled(call.caller);
-    if (!gateway.views.for(call.caller).tools.has(name))
+    const isListed = (): boolean => gateway.views.for(call.caller).tools.has(name);
+    // Its server may still be starting.
+    if (!isListed()) await gateway.views.settled(call.caller);
+    if (!isListed())
       throw new GatewayError("invalid_params", `Unknown tool: ${name.slice(0, 200)}; find one with search_tools`);
     const params = call.params.with({ name: quote(name), arguments: input.object("arguments")?.text ?? "{}" });
     const readOnlyHold = onlyReads ? "run it with call_tool" : undefined;

@@ -20,29 +20,28 @@ function unspacedWords(run: string): string[] {
   return [...new Set([...words, ...pairs])];
 }
 
+const withoutAccents = (word: string): string =>
+  word
+    .normalize("NFD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .replaceAll("đ", "d");
+
 /** `getPDFReport` gives its three words, and also itself, so that `GitHub` is found by `github`. */
 function spacedWords(run: string): string[] {
   const parts = run.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=[\p{Lu}\p{N}])(?=\p{Lu}\p{Ll}{2})/u);
-  return (parts.length > 1 ? [run, ...parts] : parts).flatMap((part) => {
-    const word = part.toLowerCase();
-    // Accents go only after this test, or Vietnamese words such as `thẻ` would pass for English ones.
-    return STOP_WORDS.has(word)
-      ? []
-      : [
-          stemmer(
-            word
-              .normalize("NFD")
-              .replace(/[\u0300-\u036f]/g, "")
-              .replaceAll("đ", "d"),
-          ),
-        ];
-  });
+  const words = (parts.length > 1 ? [run, ...parts] : parts).map((part) => part.toLowerCase());
+  // Stop words go before accents do, or the Vietnamese `thẻ` would be taken for `the`.
+  return words.filter((word) => !STOP_WORDS.has(word)).map((word) => stemmer(withoutAccents(word)));
 }
 
 /** The terms that a text is indexed under, or that a query looks for. */
-export const termsOf = (text: string): string[] =>
-  (text.normalize("NFKC").match(/[\p{L}\p{M}\p{N}]+/gu) ?? []).flatMap((run) =>
-    run
-      .split(UNSPACED)
-      .flatMap((part, at) => (part === "" ? [] : at % 2 === 1 ? unspacedWords(part) : spacedWords(part))),
+export function termsOf(text: string): string[] {
+  const runs = text.normalize("NFKC").match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
+  return runs.flatMap((run) =>
+    run.split(UNSPACED).flatMap((part, at) => {
+      if (part === "") return [];
+      // `split` puts what the pattern captured at the odd places.
+      return at % 2 === 1 ? unspacedWords(part) : spacedWords(part);
+    }),
   );
+}

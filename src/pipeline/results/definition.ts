@@ -1,3 +1,6 @@
+/** The key in `_meta` under which a result gives its id and size. */
+export const RESULT_META = "switchboard/result";
+
 /** Any profile with a `maxResult` lists this, whatever its mode. */
 export const READ_RESULT = {
   name: "read_result",

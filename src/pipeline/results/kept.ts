@@ -9,7 +9,7 @@ interface Kept {
 }
 
 /** One principal's results, oldest first. */
-interface Shelf {
+interface Holding {
   size: number;
   results: Map<string, Kept>;
 }
@@ -19,7 +19,7 @@ const sharedKey = (owner: string, id: string): string => `${id} ${owner}`;
 /** Large results, each for its principal alone. They are kept as bytes, outside the heap. */
 export class KeptResults {
   #services: Pick<Services, "config" | "store">;
-  #shelves = new Map<string, Shelf>();
+  #byOwner = new Map<string, Holding>();
   #size = 0;
 
   constructor(services: Pick<Services, "config" | "store">) {
@@ -32,42 +32,42 @@ export class KeptResults {
     if (bytes.length > config.limits.keptSize) return undefined;
     while (this.#size + bytes.length > config.limits.keptSize) this.#evict();
     const id = randomBytes(12).toString("hex");
-    const shelf = this.#shelves.get(owner) ?? { size: 0, results: new Map() };
-    this.#shelves.set(owner, shelf);
-    shelf.results.set(id, { bytes, expiry: setTimeout(() => this.#remove(owner, id), KEEP_MS).unref() });
-    shelf.size += bytes.length;
+    const holding = this.#byOwner.get(owner) ?? { size: 0, results: new Map() };
+    this.#byOwner.set(owner, holding);
+    holding.results.set(id, { bytes, expiry: setTimeout(() => this.#remove(owner, id), KEEP_MS).unref() });
+    holding.size += bytes.length;
     this.#size += bytes.length;
     await store.kept?.set(sharedKey(owner, id), bytes, KEEP_MS);
     return id;
   }
 
   async get(owner: string, id: string): Promise<Buffer | undefined> {
-    return this.#shelves.get(owner)?.results.get(id)?.bytes ?? this.#services.store.kept?.get(sharedKey(owner, id));
+    return this.#byOwner.get(owner)?.results.get(id)?.bytes ?? this.#services.store.kept?.get(sharedKey(owner, id));
   }
 
-  /** Forgets this process's results. Other replicas can still read them. */
+  /** Forgets this process's copies. Those in Redis stay for the other replicas. */
   close(): void {
-    for (const { results } of this.#shelves.values()) for (const { expiry } of results.values()) clearTimeout(expiry);
-    this.#shelves.clear();
+    for (const { results } of this.#byOwner.values()) for (const { expiry } of results.values()) clearTimeout(expiry);
+    this.#byOwner.clear();
     this.#size = 0;
   }
 
   /** Whoever holds the most loses their oldest, so that one caller cannot push out the others'. */
   #evict(): void {
-    const [owner, { results }] = [...this.#shelves].reduce((most, one) => (one[1].size > most[1].size ? one : most));
+    const [owner, { results }] = [...this.#byOwner].reduce((most, one) => (one[1].size > most[1].size ? one : most));
     const [id = ""] = results.keys();
     this.#remove(owner, id);
     this.#services.store.kept?.delete(sharedKey(owner, id));
   }
 
   #remove(owner: string, id: string): void {
-    const shelf = this.#shelves.get(owner);
-    const kept = shelf?.results.get(id);
-    if (!shelf || !kept) return;
+    const holding = this.#byOwner.get(owner);
+    const kept = holding?.results.get(id);
+    if (!holding || !kept) return;
     clearTimeout(kept.expiry);
-    shelf.results.delete(id);
-    shelf.size -= kept.bytes.length;
+    holding.results.delete(id);
+    holding.size -= kept.bytes.length;
     this.#size -= kept.bytes.length;
-    if (shelf.results.size === 0) this.#shelves.delete(owner);
+    if (holding.results.size === 0) this.#byOwner.delete(owner);
   }
 }

@@ -19,7 +19,7 @@ const DETAILS: Detail[] = [
 ];
 const MOST_SAMPLED_ROWS = 200;
 const MOST_SHOWN_SCALARS = 3;
-/** An object with more keys than this, whose values look alike, is a table by id. */
+const LONGEST_KEY = 100;
 const MOST_KEYS_OF_RECORD = 12;
 
 const isEmpty = (value: unknown): boolean => value == null || (Array.isArray(value) && value.length === 0);
@@ -35,6 +35,7 @@ function sampleRow(rows: unknown[]): unknown {
   return sample;
 }
 
+/** Whether the object maps ids to rows, so that one row can stand for all. */
 function isTable(object: JsonObject, keys: string[]): boolean {
   if (keys.length <= MOST_KEYS_OF_RECORD) return false;
   const shapes = keys.slice(0, MOST_KEYS_OF_RECORD).map((key) => object[key]);
@@ -61,10 +62,10 @@ function sketch(root: unknown, detail: Detail, room: number): string | undefined
 
   function writeObject(object: JsonObject, depth: number): void {
     const keys = Object.keys(object);
-    const shown = keys.slice(0, depth >= detail.depth ? 0 : isTable(object, keys) ? 1 : detail.keys);
+    const shown = depth < detail.depth ? keys.slice(0, isTable(object, keys) ? 1 : detail.keys) : [];
     text += "{";
     for (const [at, key] of shown.entries()) {
-      text += `${at > 0 ? ", " : ""}${shorten(key, 100)}: `;
+      text += `${at > 0 ? ", " : ""}${shorten(key, LONGEST_KEY)}: `;
       write(object[key], depth + 1);
     }
     text += shown.length < keys.length ? ` /* ${keys.length} keys in all */ }` : "}";
@@ -75,7 +76,7 @@ function sketch(root: unknown, detail: Detail, room: number): string | undefined
     if (Array.isArray(value)) writeArray(value, depth);
     else if (isObject(value)) writeObject(value, depth);
     else if (typeof value === "string") text += shorten(value, detail.characters);
-    // Its digits were lost in parsing, and a model must not copy the rest.
+    // Parsing has rounded a big integer, and a model must not copy the wrong digits.
     else text += Number.isInteger(value) && !Number.isSafeInteger(value) ? "/* a BigInt */" : quote(value);
   }
 
