@@ -20,6 +20,9 @@ test.each([
   [403, "Invalid session ID"],
   [410, '{"error":"SESSION_EXPIRED"}'],
   [422, "Unexpected message, expect initialize request"],
+  [400, JSON.stringify(error(null, -32000, "Bad Request: Server not initialized"))],
+  [400, "Received request before initialization was complete"],
+  [400, "Bad Request: No valid session ID provided"],
 ])("a call that is turned away with %i %s runs in a new session", async (status, body) => {
   const { site, call } = await forgetful(status, body);
   expect([await call(), site.session]).toEqual(["done", 2]);
@@ -29,6 +32,10 @@ test.each([
   [500, "Session not found"],
   [409, "the browser session crashed"],
   [400, "Order placed, but the browser session was closed"],
+  [400, "Order placed, but the session could not be saved"],
+  [400, "Order placed, but the mail server is not initialized"],
+  [409, '{"error":"Database not initialized"}'],
+  [422, "Uninitialized variable in line 3; you must initialize it first"],
 ])("after %i %s a new session is opened, and only a read is sent again", async (status, body) => {
   const { site, call } = await forgetful(status, body);
   expect(await call()).toContain(`HTTP ${status}`);
@@ -124,7 +131,7 @@ test.each(Object.keys(refusals))("a server that refuses %s is asked again", asyn
 });
 
 test.each([
-  [405, [200, "event: endpoint\ndata: http://localhost:1/post\n\n", STREAM_TYPE], /another origin/],
+  [405, [200, "event: endpoint\ndata: http://other.invalid/post\n\n", STREAM_TYPE], /another origin/],
   [404, [401], /HTTP 401/],
   [405, [503, "down for repair"], /down for repair/],
   [400, [405], /the tenant is missing/],
