@@ -75,16 +75,20 @@ async function clientFor(server: OAuthServer, offer: Offer, redirect: string): P
   });
 }
 
-/** RFC 9207: not even the error of an answer from another issuer may be shown. */
+/** Throws if the answer may be another provider's. Not even its error may then be shown (RFC 9207). */
 function checkIssuer({ launch: { oauth } }: OAuthServer, provider: Provider, iss: string | undefined): void {
-  // The issuer is then only a guess from the token's address, and real ones often differ from that.
-  if (oauth?.tokenUrl && oauth.authorizationUrl && !oauth.issuer) return;
-  const isRight =
-    iss === undefined ? !provider.authorization_response_iss_parameter_supported : isSameIssuer(iss, provider.issuer);
-  if (!isRight)
-    throw new Error(
-      `the answer names ${iss === undefined ? "no" : "another"} issuer, and must name ${provider.issuer}`,
-    );
+  if (iss === undefined) {
+    if (!provider.authorization_response_iss_parameter_supported) return;
+    throw new Error(`the answer names no issuer, and must name ${provider.issuer}`);
+  }
+  if (oauth?.tokenUrl && oauth.authorizationUrl && !oauth.issuer) {
+    // The config names no issuer, and a real one often has a path, so only its origin can be checked.
+    const origins = [oauth.authorizationUrl, oauth.tokenUrl].map((url) => new URL(url).origin);
+    if (origins.includes(URL.parse(iss)?.origin ?? "")) return;
+    throw new Error("the answer names an issuer at another address; if that is right, set oauth.issuer");
+  }
+  if (!isSameIssuer(iss, provider.issuer))
+    throw new Error(`the answer names another issuer, and must name ${provider.issuer}`);
 }
 
 /** Starts the authorisation code flow. */
