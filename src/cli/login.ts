@@ -1,5 +1,5 @@
 import type { ServerSettings } from "../config/servers.ts";
-import type { OAuthServer } from "../upstream/login.ts";
+import { hasCredential, type OAuthServer } from "../upstream/login.ts";
 import { discover, SET_PROVIDER } from "../upstream/oauth/discovery.ts";
 import { firstRefusal, isRefused } from "../upstream/oauth/knock.ts";
 import { begin } from "../upstream/oauth/provider.ts";
@@ -15,7 +15,7 @@ function checkUsesLogin({ launch }: OAuthServer, { callerVariables }: ServerSett
   if (launch.oauth?.perCaller) throw new Error("each caller logs in for themselves, with its log_in tool");
   if (launch.oauth?.grant === "client_credentials") throw new Error("it logs in by itself, with its client's secret");
   if (callerVariables.length > 0) throw new Error("it is reached with each caller's own variables, never with a login");
-  if (new Headers(launch.headers).has("authorization") || new URL(launch.url).username)
+  if (hasCredential(launch))
     throw new Error(
       "it already has a credential in `headers` or `url`, which a login would not replace; remove that first",
     );

@@ -1,4 +1,4 @@
-// What a connection to a server needs of a login, and `oauth/` of that server.
+// The types between the core and `oauth/`, which is loaded only for a server that may need a login.
 import type { RemoteLaunch } from "../config/servers.ts";
 import type { Log } from "../log.ts";
 import type { Secrets } from "../masking/secrets.ts";
@@ -12,6 +12,8 @@ export interface TokenSource {
   token(): Eventually<string | undefined>;
   /** After a 401: gives another token, or throws why there is none. */
   renew(refused: string | undefined, challenge?: Challenge): Promise<string>;
+  /** After a redirect that may lead to a sign-in page: gives the same token if it cannot be refreshed. */
+  refresh?(suspect: string): Promise<string | undefined>;
   /** After a 403: the failure to report, if it is one that more scopes would mend. */
   lackOfScope(challenge: Challenge): GatewayError | undefined;
   close(): void;
@@ -28,17 +30,22 @@ export interface OAuthServer {
   log?: Log;
   /** Whose login it is, where each caller has their own. */
   caller?: string;
-  /** In place of the login on disk. */
+  /** Used in place of the login on disk. */
   tokens?: TokenSource;
-  /** Told when a login that was asked for has been made, so that the server need not sit out its backoff. */
+  /** Called when a missing login has been made, so that the server is tried again without its backoff. */
   loggedIn?(): void;
-  /** Told when someone has logged in or out under an open connection, whose session and lists are another's. */
+  /** Called when someone logs in or out while it is connected. Its session and lists belong to the old login. */
   loginChanged?(): void;
 }
 
-/** An MCP server over HTTP may ask for a login unannounced, unless the config gives it another credential. */
-export function takesLogin({ url, headers, transport, oauth, openapi }: RemoteLaunch): boolean {
-  if (openapi) return oauth !== undefined;
-  const hasCredential = Object.entries(headers).some(([name, value]) => /^authorization$/i.test(name) && value);
-  return transport !== "ws" && !hasCredential && !new URL(url).username;
+/** Whether the config gives the server a credential, which a login would not replace. */
+export function hasCredential({ url, headers }: RemoteLaunch): boolean {
+  const hasHeader = Object.entries(headers).some(([name, value]) => /^authorization$/i.test(name) && value);
+  return hasHeader || new URL(url).username !== "";
+}
+
+/** Any MCP server over HTTP may turn out to need a login. A REST API needs one only if the config says so. */
+export function takesLogin(launch: RemoteLaunch): boolean {
+  if (launch.openapi) return launch.oauth !== undefined;
+  return launch.transport !== "ws" && !hasCredential(launch);
 }

@@ -52,9 +52,9 @@ async function setUp(oauth = undefined) {
     cookies: new Cookies(),
   };
   /** Gives the query of the authorisation request. */
-  const logIn = async () => {
+  const logIn = async (answer = {}) => {
     const attempt = await begin(server, await discover(server, await knock(server)), "http://127.0.0.1/callback");
-    const login = await attempt.finish(new URLSearchParams({ code: "the-code" }));
+    const login = await attempt.finish(new URLSearchParams({ code: "the-code", ...answer }));
     await changeLogin(server, (save) => save(login));
     return Object.fromEntries(attempt.url.searchParams);
   };
@@ -223,9 +223,58 @@ test.each(["initialize", "tools/list"])("a challenge that only %s gets is found"
 });
 
 test("a server that sends strangers to a sign-in page is logged in to by its metadata, or else the page is named", async () => {
-  const { site, server } = await setUp();
-  site.quirk = ({ path, send }) => path === "/mcp" && send(302, "", { location: "http://localhost:1/signin" });
+  const { lab, site, server } = await setUp();
+  const location = `${(await startSite(lab)).origin}/signin`;
+  site.quirk = ({ path, send }) => path === "/mcp" && send(302, "", { location });
   expect((await discover(server, await firstRefusal(server))).provider.issuer).toBe(site.origin);
   site.documents = {};
-  await expect(firstRefusal(server)).rejects.toThrow("localhost:1/signin");
+  await expect(firstRefusal(server)).rejects.toThrow(location);
+});
+
+test("where the config names both URLs and no issuer, the answer's issuer must share an origin with one", async () => {
+  const { site, server, logIn } = await setUp({ clientId: "ours" });
+  const { origin } = site;
+  Object.assign(server.launch.oauth, { authorizationUrl: `${origin}/authorize`, tokenUrl: `${origin}/token` });
+  await expect(logIn({ iss: "https://other.example" })).rejects.toThrow("set oauth.issuer");
+  expect(site.token).toBeUndefined();
+  await logIn({ iss: `${origin}/tenant` });
+  await logIn();
+  site.documents[PROVIDER].authorization_response_iss_parameter_supported = true;
+  await expect(logIn()).rejects.toThrow("names no issuer");
+});
+
+/** A gateway that has made a call, to a server that redirects a bad token to a sign-in page. */
+async function behindSignInPage(status, isElsewhere) {
+  const { lab, site, logIn, refreshes, start } = await setUp();
+  await logIn();
+  const location = `${isElsewhere ? (await startSite(lab)).origin : ""}/signin`;
+  site.quirk = ({ path, headers, send }) => {
+    if (path === "/signin") return send(200, "<h1>Sign in</h1>", { "content-type": "text/html" });
+    if (path === "/token") return site.isDead && send(400, { error: "invalid_grant" });
+    return (site.isDown || headers.authorization !== `Bearer ${site.token}`) && send(status, "", { location });
+  };
+  const { call } = await start();
+  await call();
+  site.token = "revoked";
+  return { site, call, refreshes };
+}
+
+test.each([true, false])(
+  "a revoked token that gets a 307 to a sign-in page is refreshed (elsewhere: %s)",
+  async (far) => {
+    const { site, call, refreshes } = await behindSignInPage(307, far);
+    expect([await call(), refreshes().length]).toEqual(["done", 1]);
+    site.isDown = true;
+    expect([await call(), refreshes().length]).toEqual([expect.stringContaining("/signin"), 2]);
+    site.isDead = true;
+    expect(await call()).toContain("`switchboard login s`");
+  },
+);
+
+test("after a 302 to a sign-in page the token is refreshed, and only a read is sent again", async () => {
+  const { site, call } = await behindSignInPage(302, true);
+  expect([await call(), site.of("tools/call").length]).toEqual([expect.stringMatching(/signin.*refreshed/), 2]);
+  expect(await call()).toBe("done");
+  site.token = "revoked";
+  expect(await call("look")).toBe("done");
 });

@@ -1,19 +1,15 @@
-import { type Stats, unwatchFile, watchFile } from "node:fs";
 import type { Challenge } from "../../net/challenge.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { OAuthServer } from "../login.ts";
 import { saveChallenge } from "./challenge.ts";
 import { knock, publishesOAuth } from "./knock.ts";
+import { awaitLogin } from "./login-watch.ts";
 import { replaceTokens } from "./refresh.ts";
-import { loginFile, readLogin, type Tokens } from "./saved-login.ts";
+import { isExpired, loginFile, readLogin, type Tokens } from "./saved-login.ts";
 import { commandFor } from "./server.ts";
-
-const POLL_MS = 250;
 
 /** By login and refused token, so that calls which are refused together share one renewal. */
 const renewals = new Map<string, Promise<string>>();
-/** The login files that are waited for, and whom to tell. */
-const awaited = new Map<string, OAuthServer["loggedIn"]>();
 
 /** Gives an access token other than the one that the server has just refused, or throws why there is none. */
 export function authorize(
@@ -29,8 +25,8 @@ export function authorize(
 
 async function renew(server: OAuthServer, refused: string | undefined, challenge: Challenge): Promise<string> {
   // A call is sent again only once, so a token that may have been revoked is tried out first.
-  const works = async ({ access, expiresAt = Infinity }: Tokens): Promise<boolean> =>
-    access !== refused && expiresAt > Date.now() && (await knock(server, access)).status !== 401;
+  const works = async (tokens: Tokens): Promise<boolean> =>
+    tokens.access !== refused && !isExpired(tokens) && (await knock(server, tokens.access)).status !== 401;
   const login = await readLogin(server);
   if (login?.tokens && (await works(login.tokens))) return login.tokens.access;
   const fresh =
@@ -52,22 +48,9 @@ async function renew(server: OAuthServer, refused: string | undefined, challenge
   });
 }
 
-/** The failure of a login that no longer works. The next login is waited for. */
+/** Gives the failure of a login that no longer works, and starts to watch for the next login. */
 export function loginEnded(server: OAuthServer, known?: Error): Error {
   awaitLogin(server);
   const why = `its login is no longer valid; run ${commandFor(server)}`;
   return known ?? new GatewayError("unavailable", why, { reason: "login_needed" });
-}
-
-function awaitLogin(server: OAuthServer): void {
-  const file = loginFile(server);
-  const changed = ({ ino }: Stats): void => {
-    // A file that is missing is reported once, at the start.
-    if (ino === 0) return;
-    unwatchFile(file, changed);
-    awaited.get(file)?.();
-    awaited.delete(file);
-  };
-  if (!awaited.has(file)) watchFile(file, { interval: POLL_MS, persistent: false }, changed);
-  awaited.set(file, server.loggedIn);
 }

@@ -1,5 +1,3 @@
-import { statSync, unwatchFile, watchFile } from "node:fs";
-import { dirname } from "node:path";
 import type { Challenge } from "../../net/challenge.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
@@ -7,41 +5,13 @@ import type { OAuthServer, TokenSource } from "../login.ts";
 import { authorize, loginEnded } from "./authorize.ts";
 import { saveChallenge } from "./challenge.ts";
 import { ClientCredentials } from "./client-credentials.ts";
+import { stampOf, watchLogins } from "./login-watch.ts";
 import { replaceTokens } from "./refresh.ts";
-import { type Login, loginFile, readLogin, type Tokens } from "./saved-login.ts";
+import { isExpired, type Login, loginFile, readLogin, type Tokens } from "./saved-login.ts";
 import { commandFor } from "./server.ts";
 
-const POLL_MS = 500;
 /** After the provider has failed, an expired token is sent as it is for this long. The server may still take it. */
 const OUTAGE_MS = 10_000;
-
-/** By folder of logins, so that all servers together cost one poll. */
-const watched = new Map<string, { listeners: Set<() => void>; changed(): void }>();
-
-function watchFolder(folder: string, listener: () => void): () => void {
-  const listeners = watched.get(folder)?.listeners ?? new Set();
-  const changed = watched.get(folder)?.changed ?? ((): void => listeners.forEach((tell) => void tell()));
-  if (listeners.size === 0) watchFile(folder, { interval: POLL_MS, persistent: false }, changed);
-  watched.set(folder, { listeners: listeners.add(listener), changed });
-  return () => {
-    if (!listeners.delete(listener) || listeners.size > 0) return;
-    unwatchFile(folder, changed);
-    watched.delete(folder);
-  };
-}
-
-/** Differs whenever the file has been replaced. */
-function stampOf(file: string): string {
-  try {
-    const stats = statSync(file, { throwIfNoEntry: false });
-    return stats ? `${stats.ino} ${stats.mtimeMs}` : "";
-  } catch {
-    // A state folder that cannot be read must not stop a server that needs no login.
-    return "";
-  }
-}
-
-const isExpired = ({ expiresAt = Infinity }: Tokens): boolean => expiresAt <= Date.now();
 
 export function tokensFor(server: OAuthServer): TokenSource {
   if (server.launch.oauth?.grant === "client_credentials") server.tokens ??= new ClientCredentials(server);
@@ -53,7 +23,7 @@ class Bearer implements TokenSource {
   #server: OAuthServer;
   #file: string;
   #login: Login | undefined;
-  /** Of the file that `#login` came from. Absent until it has been read. */
+  /** The stamp of the file that `#login` came from. Absent until it has been read. */
   #stamp: string | undefined;
   #loading: Promise<string | undefined> | undefined;
   #failedAt = -Infinity;
@@ -62,7 +32,7 @@ class Bearer implements TokenSource {
   constructor(server: OAuthServer) {
     this.#server = server;
     this.#file = loginFile(server);
-    this.close = watchFolder(dirname(this.#file), () => {
+    this.close = watchLogins(this.#file, () => {
       if (this.#stamp !== undefined && this.#stamp !== stampOf(this.#file)) this.#read().catch(() => {});
     });
   }
@@ -79,14 +49,16 @@ class Bearer implements TokenSource {
     return this.#loading;
   }
 
-  /** After a 401: gives another token, or throws why there is none. */
   async renew(refused: string | undefined, challenge: Challenge = {}): Promise<string> {
     const token = await authorize(this.#server, refused, challenge);
     await this.#read();
     return token;
   }
 
-  /** After a 403: the failure to report, if it is one that a login with more scopes would mend. */
+  refresh(suspect: string): Promise<string | undefined> {
+    return this.#load(suspect);
+  }
+
   lackOfScope(challenge: Challenge): GatewayError | undefined {
     if (challenge.error !== "insufficient_scope") return undefined;
     saveChallenge(this.#server, challenge);
@@ -97,8 +69,9 @@ class Bearer implements TokenSource {
     return new GatewayError("unavailable", why, { reason: "scope_needed", httpStatus: 403 });
   }
 
-  #isDue(tokens: Tokens): boolean {
-    return isExpired(tokens) && tokens.refresh !== undefined && performance.now() > this.#failedAt + OUTAGE_MS;
+  #isDue(tokens: Tokens, suspect?: string): boolean {
+    const isSpent = isExpired(tokens) || tokens.access === suspect;
+    return isSpent && tokens.refresh !== undefined && performance.now() > this.#failedAt + OUTAGE_MS;
   }
 
   async #read(): Promise<Login | undefined> {
@@ -110,9 +83,9 @@ class Bearer implements TokenSource {
     return login;
   }
 
-  async #load(): Promise<string | undefined> {
+  async #load(suspect?: string): Promise<string | undefined> {
     let login = await this.#read();
-    if (login?.tokens && this.#isDue(login.tokens)) {
+    if (login?.tokens && this.#isDue(login.tokens, suspect)) {
       await replaceTokens(this.#server, login.tokens).catch((error) => {
         if (GatewayError.from(error).details.reason === "login_needed") throw loginEnded(this.#server, error);
         this.#failedAt = performance.now();

@@ -6,7 +6,7 @@ import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import type { Eventually } from "../../store/store.ts";
 import type { OAuthServer, TokenSource } from "../login.ts";
 import { firstRefusal } from "./knock.ts";
-import { hideSecrets, type Login, type Tokens } from "./saved-login.ts";
+import { hideSecrets, isExpired, type Login, type Tokens } from "./saved-login.ts";
 import { requestTokens, TokenRefusal } from "./tokens.ts";
 
 // The SDK's client opens up to 80 files at once.
@@ -35,7 +35,7 @@ export class ClientCredentials implements TokenSource {
   }
 
   token(): Eventually<string> {
-    if (this.#tokens && (this.#tokens.expiresAt ?? Infinity) > Date.now()) return this.#tokens.access;
+    if (this.#tokens && !isExpired(this.#tokens)) return this.#tokens.access;
     this.#fetching ??= this.#fetch().finally(() => {
       this.#fetching = undefined;
     });
@@ -45,6 +45,10 @@ export class ClientCredentials implements TokenSource {
   async renew(refused: string | undefined): Promise<string> {
     if (this.#tokens?.access === refused) this.#tokens = undefined;
     return this.token();
+  }
+
+  refresh(suspect: string): Promise<string> {
+    return this.renew(suspect);
   }
 
   lackOfScope({ error, scope }: Challenge): GatewayError | undefined {

@@ -49,6 +49,8 @@ export const loginSchema = z.object({
 export type Login = z.output<typeof loginSchema>;
 export type Tokens = NonNullable<Login["tokens"]>;
 
+export const isExpired = ({ expiresAt = Infinity }: Tokens): boolean => expiresAt <= Date.now();
+
 /** Named after the URL too, so that a server which moves is never sent the old address's token. */
 export const loginFile = ({ stateFolder, name, launch, caller }: OAuthServer): string =>
   join(

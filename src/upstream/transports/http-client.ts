@@ -12,9 +12,7 @@ import { readText } from "./bodies.ts";
 import { namesLostSession, statusFailure } from "./refusals.ts";
 import type { TransportOptions } from "./transport.ts";
 
-export type { BodyReader, ResponseHandler };
-
-export interface HttpRequest {
+interface HttpRequest {
   method: "GET" | "POST" | "DELETE";
   headers: Record<string, string>;
   body?: string;
@@ -22,23 +20,23 @@ export interface HttpRequest {
   url?: URL;
   /** Set if the server may act on it, so that it must not arrive twice. */
   mayWrite?: boolean;
-  /** Set on what takes no part in a pause: an answer, a notification, a goodbye or the optional stream. */
-  isAside?: boolean;
+  /** Set on what no call waits for, such as a notification or the GET stream. It ignores `Retry-After`. */
+  isBackground?: boolean;
 }
 
 /** One request over all its attempts. */
-interface Errand {
+interface PendingRequest {
   request: HttpRequest;
   handler: ResponseHandler;
   redirects: number;
-  /** Of the last redirect that it followed. */
+  /** The status of the last redirect that it followed. */
   redirectStatus?: number;
   isRenewed: boolean;
   isAbandoned: boolean;
   abandon?(): void;
 }
 
-/** A request sits out a pause up to this long. A longer one fails it at once. */
+/** A request waits for a `Retry-After` of up to this long. A longer one fails it at once. */
 const LONGEST_WAIT_MS = 5000;
 
 /** Requests to one server, with its configured headers, its OAuth token, its redirects and its pauses. */
@@ -67,15 +65,15 @@ export class HttpClient {
 
   /** Sends a request, and returns the function that abandons it. The handler hears nothing after that. */
   request(request: HttpRequest, handler: ResponseHandler): () => void {
-    const errand: Errand = { request, handler, redirects: 0, isRenewed: false, isAbandoned: false };
-    this.#begin(errand);
+    const pending: PendingRequest = { request, handler, redirects: 0, isRenewed: false, isAbandoned: false };
+    this.#begin(pending);
     return () => {
-      errand.isAbandoned = true;
-      errand.abandon?.();
+      pending.isAbandoned = true;
+      pending.abandon?.();
     };
   }
 
-  /** The failure for an error status. It names the pause, if this one began it. */
+  /** The failure for an error status. It names the pause, if the server has asked for one with that status. */
   failure(status: number, body: string): GatewayError {
     const { leftMs, refusal } = this.pause;
     return leftMs > 0 && refusal?.details.httpStatus === status ? refusal : statusFailure(status, body);
@@ -86,88 +84,108 @@ export class HttpClient {
     return this.net.close();
   }
 
-  #begin(errand: Errand): void {
+  #begin(pending: PendingRequest): void {
     const { leftMs, refusal } = this.pause;
-    if (refusal && leftMs > 0 && !errand.request.isAside) {
+    if (refusal && leftMs > 0 && !pending.request.isBackground) {
       const isBrief = leftMs <= LONGEST_WAIT_MS;
-      const timer = setTimeout(() => (isBrief ? this.#begin(errand) : fail(errand, refusal)), isBrief ? leftMs : 0);
-      errand.abandon = () => clearTimeout(timer);
+      const timer = setTimeout(() => (isBrief ? this.#begin(pending) : fail(pending, refusal)), isBrief ? leftMs : 0);
+      pending.abandon = () => clearTimeout(timer);
       return;
     }
     const token = this.#bearer?.token();
-    const url = errand.request.url ?? this.url;
-    if (token instanceof Promise) this.#sendWith(token, errand, url);
-    else this.#send(errand, url, token);
+    const url = pending.request.url ?? this.url;
+    if (token instanceof Promise) withToken(pending, token, (given) => this.#send(pending, url, given));
+    else this.#send(pending, url, token);
   }
 
-  #sendWith(token: Promise<string | undefined>, errand: Errand, url: URL): void {
-    token.then(
-      (given) => this.#send(errand, url, given),
-      (cause) => {
-        const details = { reason: networkReason(cause), cause, httpStatus: 401 };
-        fail(errand, new GatewayError("unavailable", messageOf(cause), details));
-      },
-    );
-  }
-
-  #send(errand: Errand, url: URL, token: string | undefined): void {
-    if (errand.isAbandoned) return;
-    const { request, handler } = errand;
+  #send(pending: PendingRequest, url: URL, token: string | undefined): void {
+    if (pending.isAbandoned) return;
+    const { request, handler } = pending;
     const headers = { ...this.headers, ...request.headers };
     if (token) headers.authorization = `Bearer ${token}`;
-    let isSuperseded = false;
+    // Once a redirect has been dealt with, a failure of its own body no longer matters.
+    let wasRedirected = false;
     const start: ResponseHandler["start"] = (status, received) => {
-      if (status < 300 && errand.redirectStatus) {
-        // A sign-in or maintenance page.
-        if (status === 200 && /^text\/html/i.test(received["content-type"] ?? "")) {
-          isSuperseded = true;
-          fail(errand, redirectFailure(errand.redirectStatus, url, url));
-          return IGNORED;
-        }
-        // Only an address that answers is kept. The optional stream may be sent anywhere, which says nothing of where to post.
-        if (!request.url && !request.isAside) this.url = url;
-      }
-      if (status < 300) return handler.start(status, received);
-      if (!request.isAside) this.pause.note(status, received["retry-after"]);
-      if (status === 401 || status === 403) return this.#challenged(errand, url, token, status, received);
-      const target = redirectTarget(url, status, received.location);
-      if (!target) return handler.start(status, received);
-      isSuperseded = true;
-      // A 302 or 303 may come after the server has acted, and another origin must not get this one's credentials.
-      const mayRepeat = !request.mayWrite || (status !== 302 && status !== 303);
-      if (target.origin === url.origin && mayRepeat && ++errand.redirects <= MOST_REDIRECTS) {
-        errand.redirectStatus = status;
-        this.#send(errand, target, token);
-      } else fail(errand, redirectFailure(status, url, target));
-      return IGNORED;
+      if (status < 300 && !pending.redirectStatus) return handler.start(status, received);
+      if (!request.isBackground) this.pause.note(status, received["retry-after"]);
+      if (status === 401 || status === 403) return this.#challenged(pending, url, token, status, received);
+      wasRedirected = this.#redirected(pending, url, token, status, received);
+      if (wasRedirected) return IGNORED;
+      // Later requests go straight to an address that has answered. The GET stream may be served elsewhere.
+      if (status < 300 && !request.url && !request.isBackground) this.url = url;
+      return handler.start(status, received);
     };
-    const error = (cause: GatewayError): void => void (isSuperseded || fail(errand, cause));
-    errand.abandon = this.net.send({ url, method: request.method, headers, body: request.body }, { start, error });
+    const error = (cause: GatewayError): void => {
+      if (!wasRedirected) fail(pending, cause);
+    };
+    pending.abandon = this.net.send({ url, method: request.method, headers, body: request.body }, { start, error });
+  }
+
+  /** Deals with a redirect, or with the web page that one led to. False for any other response. */
+  #redirected(
+    pending: PendingRequest,
+    url: URL,
+    token: string | undefined,
+    status: number,
+    received: IncomingHttpHeaders,
+  ): boolean {
+    if (pending.redirectStatus && status === 200 && /^text\/html/i.test(received["content-type"] ?? "")) {
+      this.#sentAway(pending, token, redirectFailure(pending.redirectStatus, url, url), true);
+      return true;
+    }
+    const target = redirectTarget(url, status, received.location);
+    if (!target) return false;
+    // A 302 or 303 may come after the server has acted, and another origin must not get this one's credentials.
+    const mayRepeat = !pending.request.mayWrite || (status !== 302 && status !== 303);
+    if (target.origin === url.origin && mayRepeat && ++pending.redirects <= MOST_REDIRECTS) {
+      pending.redirectStatus = status;
+      this.#send(pending, target, token);
+    } else this.#sentAway(pending, token, redirectFailure(status, url, target), mayRepeat);
+    return true;
+  }
+
+  /** Some servers answer a revoked token with a redirect to a sign-in page, so a refreshed one is tried once. */
+  #sentAway(pending: PendingRequest, token: string | undefined, failure: GatewayError, mayRepeat: boolean): void {
+    const { request, isRenewed } = pending;
+    const hasMoved = failure.details.httpStatus === 301 || failure.details.httpStatus === 308;
+    const refreshing = token && !isRenewed && !hasMoved && !request.isBackground && this.#bearer?.refresh?.(token);
+    if (!refreshing) {
+      fail(pending, failure);
+      return;
+    }
+    pending.isRenewed = true;
+    pending.redirectStatus = undefined;
+    withToken(pending, refreshing, (fresh) => {
+      if (fresh === token) return fail(pending, failure);
+      if (mayRepeat) return this.#send(pending, request.url ?? this.url, fresh);
+      const why = `${failure.message}; its token has been refreshed, in case that is a sign-in page`;
+      fail(pending, new GatewayError("unavailable", why, { ...failure.details, delivery: "unknown" }));
+    });
   }
 
   /** Renews the token, unless the refusal turns out to be about something else. */
   #challenged(
-    errand: Errand,
+    pending: PendingRequest,
     url: URL,
     token: string | undefined,
     status: number,
     received: IncomingHttpHeaders,
   ): BodyReader {
-    const { request, handler } = errand;
+    const { request, handler } = pending;
     const bearer = this.#bearer;
     if (!bearer || request.method === "DELETE") return handler.start(status, received);
     return readText(this.#options, (body) => {
       const challenge = parseChallenge((name) => received[name]);
       const lackOfScope = bearer.lackOfScope(challenge);
-      // Some servers say 403 to a stranger, and name their metadata all the same.
+      // Some servers answer a request that has no token with 403, and name their OAuth metadata there.
       const wantsToken =
         status === 401 || challenge.error === "invalid_token" || (!token && challenge.resourceMetadata);
       const isInSession = request.method === "POST" && ("mcp-session-id" in request.headers || request.url);
       const isAboutSession = isInSession && !challenge.error && !challenge.resourceMetadata && namesLostSession(body);
-      if (lackOfScope && (token || status === 403)) return fail(errand, lackOfScope);
-      if (wantsToken && !isAboutSession && !errand.isRenewed) {
-        errand.isRenewed = true;
-        return this.#sendWith(bearer.renew(token, challenge), errand, url);
+      if (lackOfScope && (token || status === 403)) return fail(pending, lackOfScope);
+      if (wantsToken && !isAboutSession && !pending.isRenewed) {
+        pending.isRenewed = true;
+        return withToken(pending, bearer.renew(token, challenge), (fresh) => this.#send(pending, url, fresh));
       }
       const reader = handler.start(status, received);
       reader.data(Buffer.from(body));
@@ -176,6 +194,18 @@ export class HttpClient {
   }
 }
 
-function fail({ isAbandoned, handler }: Errand, error: GatewayError): void {
+/** Goes on once the token is there, or fails the request with the reason why there is none. */
+function withToken(
+  pending: PendingRequest,
+  token: Promise<string | undefined>,
+  next: (token: string | undefined) => void,
+): void {
+  token.then(next, (cause) => {
+    const details = { reason: networkReason(cause), cause, httpStatus: 401 };
+    fail(pending, new GatewayError("unavailable", messageOf(cause), details));
+  });
+}
+
+function fail({ isAbandoned, handler }: PendingRequest, error: GatewayError): void {
   if (!isAbandoned) handler.error(error);
 }

@@ -2,20 +2,23 @@ import { CallMap } from "../../async/call-map.ts";
 import { waitFor } from "../../async/cancellation.ts";
 import { Deadline } from "../../async/deadline.ts";
 import type { RemoteLaunch } from "../../config/servers.ts";
+import type { BodyReader, ResponseHandler } from "../../net/client.ts";
 import { MODERN_VERSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { encodeHeader } from "../../protocol/headers.ts";
 import { parseMessage } from "../../protocol/messages.ts";
 import { isEventStream, readEvents, readText, resumeDelay } from "./bodies.ts";
-import { type BodyReader, HttpClient, type ResponseHandler } from "./http-client.ts";
+import { HttpClient } from "./http-client.ts";
 import { NoticeStream } from "./notice-stream.ts";
 import { lostSession } from "./refusals.ts";
 import { mayWrite, type Outgoing, type Transport, type TransportEvents, type TransportOptions } from "./transport.ts";
 
 const RECONNECT_MS = 1000;
-const COURTESY_MS = 1000;
+/** How long to wait for what a session can do without: its GET stream, and the DELETE that ends it. */
+const OPTIONAL_MS = 1000;
 /** How long a response may stay open once nothing more is wanted of it. */
 const LINGER_MS = 1000;
+/** The longest wait for a server to take a notification, or before a stream is resumed. */
 const DELIVERY_MS = 30_000;
 
 /** One request's response. */
@@ -37,8 +40,8 @@ export class HttpTransport implements Transport {
   #notices: NoticeStream;
   /** The legacy session's headers. */
   #session: Record<string, string> = {};
-  #reaper: NodeJS.Timeout | undefined;
-  #closed = false;
+  #lingerTimer: NodeJS.Timeout | undefined;
+  #isClosed = false;
 
   constructor(launch: RemoteLaunch, options: TransportOptions, events: TransportEvents) {
     this.#client = new HttpClient(launch, options);
@@ -68,6 +71,7 @@ export class HttpTransport implements Transport {
         if (!isAnswer(status, body))
           return this.#refused(id, status, body, era === "legacy" && method !== "initialize");
         this.#events.message(body, id);
+        // This does nothing if the body held the answer.
         this.#events.failed(id, NO_ANSWER);
       });
     };
@@ -88,8 +92,8 @@ export class HttpTransport implements Transport {
     const stream = this.#requests.get(id);
     if (!stream) return;
     stream.isAnswered = true;
-    this.#reaper ??= setTimeout(() => {
-      this.#reaper = undefined;
+    this.#lingerTimer ??= setTimeout(() => {
+      this.#lingerTimer = undefined;
       for (const [open, { isAnswered }] of this.#requests.entries()) if (isAnswered) this.abandon(open);
     }, LINGER_MS);
   }
@@ -99,15 +103,15 @@ export class HttpTransport implements Transport {
   }
 
   initialized(): Promise<void> {
-    return waitFor(this.#notices.open(), COURTESY_MS);
+    return waitFor(this.#notices.open(), OPTIONAL_MS);
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
-    clearTimeout(this.#reaper);
+    this.#isClosed = true;
+    clearTimeout(this.#lingerTimer);
     this.#notices.close();
     for (const stream of this.#requests.values()) stream.abandon?.();
-    if (this.#session["mcp-session-id"]) await waitFor(this.#deliver("DELETE", this.#session), COURTESY_MS);
+    if (this.#session["mcp-session-id"]) await waitFor(this.#deliver("DELETE", this.#session), OPTIONAL_MS);
     await this.#client.close();
   }
 
@@ -117,7 +121,7 @@ export class HttpTransport implements Transport {
       const deadline = new Deadline(DELIVERY_MS, () => resolve(abandon()));
       const end = (): void => resolve(deadline.clear());
       const abandon = this.#client.request(
-        { method, headers, body, isAside: true },
+        { method, headers, body, isBackground: true },
         { start: () => readText(this.#options, end), error: end },
       );
     });
@@ -145,7 +149,7 @@ export class HttpTransport implements Transport {
   #interrupted(stream: Stream, error: GatewayError): void {
     const { id } = stream;
     if (stream.isAnswered) this.#requests.delete(id);
-    if (this.#closed || !this.#requests.get(id)) return;
+    if (this.#isClosed || !this.#requests.get(id)) return;
     const unreachable = error.details.delivery === "unsent";
     if (unreachable) this.#events.lost(error);
     const resumable = stream.lastEventId !== undefined && "mcp-protocol-version" in this.#session;
@@ -165,7 +169,7 @@ export class HttpTransport implements Transport {
         ? this.#readStream(stream)
         : readText(this.#options, () => this.#fail(stream.id, NO_ANSWER));
     const error = (cause: GatewayError): void => this.#interrupted(stream, cause);
-    stream.abandon = this.#client.request({ method: "GET", headers, isAside: true }, { start, error });
+    stream.abandon = this.#client.request({ method: "GET", headers, isBackground: true }, { start, error });
   }
 
   #refused(id: number, status: number, body: string, inSession: boolean): void {

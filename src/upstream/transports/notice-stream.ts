@@ -1,14 +1,15 @@
 import { Backoff } from "../../async/backoff.ts";
+import type { ResponseHandler } from "../../net/client.ts";
 import { retryAfterMs } from "../../net/retry-after.ts";
 import type { GatewayError } from "../../protocol/errors.ts";
 import { encodeHeader } from "../../protocol/headers.ts";
 import { isEventStream, readEvents, readText, resumeDelay } from "./bodies.ts";
-import type { HttpClient, ResponseHandler } from "./http-client.ts";
+import type { HttpClient } from "./http-client.ts";
 import { lostSession } from "./refusals.ts";
 import type { TransportEvents, TransportOptions } from "./transport.ts";
 
 const PING = '{"jsonrpc":"2.0","id":0,"method":"ping"}';
-/** A server that cannot be reached this many times in a row is gone, and more than its stream. */
+/** After this many failed connections in a row, a ping finds out whether the whole server is gone. */
 const MOST_UNREACHED = 3;
 
 /** A legacy session's optional GET stream. It is opened again whenever it ends, and its failure ends no live session. */
@@ -20,6 +21,7 @@ export class NoticeStream {
   #backoff = new Backoff();
   #lastEventId: string | undefined;
   #hasOpened = false;
+  /** Set while notices may be getting lost. */
   #hasGap = false;
   #unreached = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -66,10 +68,10 @@ export class NoticeStream {
         const isUnreached = cause.details.delivery === "unsent";
         this.#hasGap ||= isUnreached;
         if (isUnreached && ++this.#unreached >= MOST_UNREACHED) this.#checkSession();
-        // A redirect or a challenge at the first try says that this stream is not to be had.
+        // A redirect or a challenge at the first try means that the server offers no such stream.
         if (this.#hasOpened || cause.details.httpStatus === undefined) this.#reopen();
       };
-      this.#abandonGet = this.#client.request({ method: "GET", headers, isAside: true }, { start, error });
+      this.#abandonGet = this.#client.request({ method: "GET", headers, isBackground: true }, { start, error });
     });
   }
 
@@ -81,12 +83,12 @@ export class NoticeStream {
   }
 
   #refused(status: number, waitMs: number): void {
-    const isPassing = [408, 409, 429].includes(status) || status > 501;
-    // A server that never gave this stream has none.
-    if (!this.#hasOpened && !isPassing) return;
+    const isTemporary = [408, 409, 429].includes(status) || status > 501;
+    // A lasting refusal at the first try means that the server offers no such stream.
+    if (!this.#hasOpened && !isTemporary) return;
     this.#hasGap = true;
-    if (!isPassing) {
-      // It may be the event id that it no longer knows, or the session.
+    if (!isTemporary) {
+      // The server may have forgotten either the event id or the session.
       this.#lastEventId = undefined;
       this.#checkSession();
     }

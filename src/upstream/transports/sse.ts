@@ -1,9 +1,10 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
+import type { ResponseHandler } from "../../net/client.ts";
 import { behindTlsProxy } from "../../net/redirect.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/reasons.ts";
 import { isEventStream, readEvents, readText } from "./bodies.ts";
-import { HttpClient, type ResponseHandler } from "./http-client.ts";
+import { HttpClient } from "./http-client.ts";
 import { lostSession } from "./refusals.ts";
 import { mayWrite, type Outgoing, type Transport, type TransportEvents, type TransportOptions } from "./transport.ts";
 
@@ -15,15 +16,11 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
 
   const endpoint = new Promise<URL>((resolve) => {
     const announced = (data: string): void => {
-      const url = URL.canParse(data, client.url.href)
-        ? behindTlsProxy(client.url, new URL(data, client.url))
-        : undefined;
+      const named = URL.parse(data, client.url.href);
+      const url = named && behindTlsProxy(client.url, named);
+      const why = `its endpoint event names another origin, ${url?.origin}, which must not get its credentials`;
       if (url?.origin === client.url.origin) resolve(url);
-      else
-        lose(
-          `its endpoint event names another origin, ${url?.origin}, which must not get its credentials`,
-          "other_origin",
-        );
+      else lose(why, "other_origin");
     };
     const start: ResponseHandler["start"] = (status, headers) => {
       if (status !== 200) return readText(options, (body) => events.lost(client.failure(status, body)));
@@ -50,11 +47,11 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
           if (status < 300) return finish();
           const lost = method !== "initialize" && lostSession(status, body, true);
           finish(lost || client.failure(status, body));
-          // Other calls in flight may have run.
+          // The other calls in flight fail too, but as calls that may have run.
           if (lost) lose(lost.ownSentence);
         });
       const headers = { "content-type": "application/json" };
-      const kind = { mayWrite: mayWrite(method), isAside: id === undefined };
+      const kind = { mayWrite: mayWrite(method), isBackground: id === undefined };
       client.request({ method: "POST", url, headers, body: text, ...kind }, { start, error: finish });
     });
 
