@@ -3,12 +3,13 @@ import type { CacheRule } from "../config/server-schema.ts";
 import { quoteKey } from "../protocol/json.ts";
 import type { Definition } from "../upstream/lists/definitions.ts";
 import type { Listing } from "../upstream/lists/listing.ts";
-import { unpinned } from "../upstream/lists/pins.ts";
 import type { Source, SourceSettings, Target } from "../upstream/source.ts";
 import { corrected } from "./corrections.ts";
-import { matcher } from "./globs.ts";
 import { Memo } from "./memo.ts";
 import { assignNames, legalize, type Wanted } from "./names.ts";
+import { misspellings, sortTools } from "./server-filters.ts";
+
+export { sortTools };
 
 /** A source, with what it offers to one caller. */
 export interface Member {
@@ -34,7 +35,7 @@ export type Section = readonly Entry[];
 
 type ToolSettings = SourceSettings["tools"][string];
 
-/** A prompt, or with its `list` a tool. Thousands are made in one turn, so this spreads no object. */
+/** A tool's entry if its `list` is given, else a prompt's. Thousands are made in one turn, so this must stay cheap. */
 function entryOf(source: Source, listed: Definition, list?: Definition[], own?: ToolSettings): Entry {
   const { prefix, cache } = source.settings;
   const definition = corrected(listed, own);
@@ -55,49 +56,19 @@ function entryOf(source: Source, listed: Definition, list?: Definition[], own?: 
   };
 }
 
-/** Hosts show `a.b` as `a_b`, and that is how their users deny it. */
-const asHostsSpell = (id: string): string => id.replace(/[^\w-]/g, "_");
-
-/** Of the tools that a server's `allow` and `deny` let through, those that its pins offer and those they withhold. */
-export function sortTools(
-  { allow, deny = [], pins }: SourceSettings,
-  listing: Listing,
-): Record<"offered" | "withheld", Definition[]> {
-  const [allowed, denied] = [allow && matcher(allow), matcher(deny)];
-  const isDenied = (id: string): boolean => denied(id) || (deny.length > 0 && denied(asHostsSpell(id)));
-  const wanted = listing.lists.tools.filter(({ id }) => (allowed?.(id) ?? true) && !isDenied(id));
-  const changed = new Set(unpinned(pins, listing));
-  return { offered: wanted.filter((tool) => !changed.has(tool)), withheld: wanted.filter((tool) => changed.has(tool)) };
-}
-
-/** A misspelt name in a server's settings would otherwise leave a tool offered, or cached, without a word. */
-function strays({ allow = [], deny = [], tools }: SourceSettings, { lists }: Listing): string[] {
-  const ids = lists.tools.map(({ id }) => id);
-  const unmatched = (key: string, globs: string[], names = ids): string[] =>
-    globs.filter((glob) => !names.some(matcher([glob]))).map((glob) => `${key}: ${glob}`);
-  const unknown = Object.keys(tools).filter((id) => !ids.includes(id));
-  return [
-    ...unmatched("allow", allow),
-    ...(deny.length > 0 ? unmatched("deny", deny, [...ids, ...ids.map(asHostsSpell)]) : []),
-    ...unknown.map((id) => `tools: ${id}`),
-  ];
-}
-
-function warn({ source: { settings, log }, listing }: Member, withheld: Definition[]): void {
-  for (const stray of strays(settings, listing))
-    log.warn(`${stray} matches none of its tools; use their own names, without the prefix`);
-  if (withheld.length === 0) return;
-  const names = withheld.map(({ id }) => id).join(", ");
-  log.warn(`withholding what is new or changed since it was pinned: ${names}; review with \`switchboard pin --check\``);
-}
-
 function toolsOf({ source, listing }: Member): Section {
-  const { settings } = source;
+  const { settings, log } = source;
   const { tools } = listing.lists;
-  // The server's settings speak of its own tools.
+  // The login prompt is not one of the server's tools, so the server's filters do not apply to it.
   if (tools[0]?.isLoginPrompt) return [entryOf(source, tools[0], tools)];
   const { offered, withheld } = sortTools(settings, listing);
-  warn({ source, listing }, withheld);
+  for (const warning of misspellings(settings, tools, offered)) log.warn(warning);
+  if (withheld.length > 0) {
+    const names = withheld.map(({ id }) => id).join(", ");
+    log.warn(
+      `withholding what is new or changed since it was pinned: ${names}; review with \`switchboard pin --check\``,
+    );
+  }
   const own = new Map(Object.entries(settings.tools));
   return offered.map((listed) => entryOf(source, listed, tools, own.get(listed.id)));
 }
@@ -107,10 +78,10 @@ const promptsOf = ({ source, listing }: Member): Section =>
 
 const sections = { tools: new Memo<Section>(), prompts: new Memo<Section>() };
 const catalogs = new Memo<Section[]>();
-/** A section's copies with other names than those it wants, by those names. */
+/** For each section, the copies of it that were renamed to avoid collisions, by their new names. */
 const renamings = new Memo<Map<string, Section>>();
 
-/** A member's entries, under the names that they have unless another's collide with them. */
+/** A member's entries, under the names that they get if nothing collides. */
 export const sectionOf = (kind: "tools" | "prompts", member: Member): Section =>
   sections[kind].get([member.source.settings, member.listing.lists[kind]], () =>
     kind === "tools" ? toolsOf(member) : promptsOf(member),
@@ -126,8 +97,13 @@ function renamed(section: Section, names: string[]): Section {
 
 function needNoRenaming(wanted: Section[], maxLength: number): boolean {
   const taken = new Set<string>();
-  const isFree = ({ name }: Entry): boolean => name.length <= maxLength && taken.size < taken.add(name).size;
-  return wanted.every((section) => section.every(isFree));
+  for (const section of wanted) {
+    for (const { name } of section) {
+      if (name.length > maxLength || taken.has(name)) return false;
+      taken.add(name);
+    }
+  }
+  return true;
 }
 
 /** All members' tools or prompts in the config's order, each under a name of its own. */

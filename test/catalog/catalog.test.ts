@@ -115,3 +115,14 @@ test("names and order are the same whichever server connects first", async () =>
   expect(one.join()).toMatch(/^same_\w{6} b,b b,same_\w{6} a,a a$/);
   expect(other).toEqual(one);
 });
+
+test("deny takes the hosts' spelling of a name only where it matches no tool as written", async () => {
+  const lab = new Lab();
+  const tools = ["a_b", "a.b", "c.d", "get_x", "get.y"];
+  const started = await lab.start({ servers: { s: { ...lab.puppet("s", { tools }), deny: ["a_b", "c_d", "get_*"] } } });
+  await until(() => started.gateway.upstreams[0].shared.listing);
+  const host = await started.host("modern");
+  expect(await host.names()).toEqual(["s__a_b", "s__get_y"]);
+  expect(report(await host.call("s__a_b")).name).toBe("a.b");
+  expect(started.log().match(/[\w.]+(?= is offered, though| matches none)/g)).toEqual(["a.b", "get.y"]);
+});
