@@ -1,5 +1,5 @@
-// An SDK client keeps all output schemas in one validator, by `$id`. Where two tools mean different things by one,
-// it fails the whole list, or checks one's results against the other's schema. The later tool then goes without.
+// An SDK client keeps all output schemas in one validator, by `$id`. If two tools give one `$id` to different schemas,
+// it fails the whole list, or checks one tool's results against the other's schema. So the later tool loses its schema.
 import { Json } from "../protocol/json.ts";
 import { declaredIds } from "../protocol/schema-flaws.ts";
 import type { Entry, Section } from "./catalog.ts";
@@ -15,7 +15,7 @@ const settled = new Memo<Section[]>();
 const claimsOf = (section: Section): [Entry, [string, string][]][] =>
   claims.get([section], () =>
     section
-      .filter(({ definition }) => definition.json.text.includes('"$id"'))
+      .filter(({ definition }) => definition.json.text.includes('$id"'))
       .map((entry) => {
         const schema = new Json(entry.definition.json.text).object("outputSchema") ?? Json.empty;
         return [entry, declaredIds(schema.value).map(({ id, isRoot }) => [id, isRoot ? schema.text : INNER])];

@@ -1,3 +1,4 @@
+import { nextSlice } from "../async/slices.ts";
 import { maxResultOf } from "../config/code-schema.ts";
 import type { Limits, Profile } from "../config/schema.ts";
 import type { Era } from "../protocol/eras.ts";
@@ -15,11 +16,13 @@ import { shownMembers, shownSections } from "./profiles.ts";
 import { withoutIdClashes } from "./schema-ids.ts";
 import { UriRouter } from "./uris.ts";
 
+const MANY_TOOLS = 1000;
+
 const tables = new Memo<ReadonlyMap<string, Entry>>();
 const routers = new Memo<UriRouter>();
 const appSections = new Memo<boolean>();
 const parts = { legacy: new Memo<Part>(), modern: new Memo<Part>() };
-/** Among a part's inputs, says that its tools have no `outputSchema`. */
+/** A `Memo` key for parts whose tools are listed without `outputSchema`. */
 const WITHOUT_OUTPUT = {};
 
 const tableOf = (sections: Section[]): ReadonlyMap<string, Entry> =>
@@ -29,7 +32,7 @@ const tableOf = (sections: Section[]): ReadonlyMap<string, Entry> =>
     return table;
   });
 
-/** The gateway's own names are reserved, so a server's tool of the same name is not listed beside them. */
+/** Leaves out a server's tools that have the name of one of the gateway's own. */
 const unshadowed = (section: Section, own: ReadonlyMap<string, Entry>): Section =>
   own.size > 0 && section.some(({ name }) => own.has(name)) ? section.filter(({ name }) => !own.has(name)) : section;
 
@@ -83,7 +86,7 @@ export class View {
     const renamed = own.with(
       description === undefined ? { name: quote(name) } : { name: quote(name), description: quote(description) },
     );
-    // A kept result has no `structuredContent`, and hosts reject a result that lacks what its schema promises.
+    // A result over `maxResult` loses its `structuredContent`, which hosts demand of a tool that has this schema.
     const promised = this.maxResult === undefined ? renamed : renamed.with({ outputSchema: undefined });
     return exposeMeta(promised, (uri) => this.uris.expose(source, uri));
   }
@@ -96,13 +99,15 @@ export class View {
     return `[${body}]`;
   }
 
-  /** Writes a list without holding up calls, as `list` would with thousands of entries. */
-  prepare(kind: ListKind, era: Era): Promise<void> {
-    return Part.prepare(this.#parts(kind, era));
+  /** Writes a list's text in slices, so that `list` then holds up no call. */
+  async prepare(kind: ListKind, era: Era): Promise<void> {
+    await this.#afterBuilding();
+    await Part.prepare(this.#parts(kind, era));
   }
 
   /** Whether a host of this era would list anything else here than in the other view. */
   async differsFrom(other: View, feature: Feature, era: Era): Promise<boolean> {
+    await this.#afterBuilding();
     for (const kind of LIST_KINDS.filter((one) => LISTS[one].feature === feature)) {
       const [own, others] = [this.#parts(kind, era), other.#parts(kind, era)];
       await Part.prepare([...own, ...others]);
@@ -121,6 +126,11 @@ export class View {
       return [this.members.length === 1 ? text : `# ${name}\n\n${text}`];
     });
     return sections.join("\n\n") || undefined;
+  }
+
+  /** A large view may have been built in this turn, and finding its parts takes about as long again. */
+  #afterBuilding(): Promise<void> | undefined {
+    return this.tools.size > MANY_TOOLS ? nextSlice() : undefined;
   }
 
   #parts(kind: ListKind, era: Era): Part[] {

@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { specTypeSchemas } from "@modelcontextprotocol/client";
 import { ToolSchema } from "@modelcontextprotocol/sdk/types.js";
 import fc from "fast-check";
@@ -5,7 +7,10 @@ import { expect, test } from "vitest";
 import { Json } from "../../src/protocol/json.ts";
 import { legacyTool } from "../../src/protocol/legacy-output.ts";
 import { define } from "../../src/upstream/lists/definitions.ts";
+import { createListing, NO_LISTS } from "../../src/upstream/lists/listing.ts";
+import { SavedCatalog } from "../../src/upstream/lists/saved-catalog.ts";
 import { SEEDED } from "../fixtures/json-texts.ts";
+import { Lab } from "../fixtures/lab.ts";
 
 const origin = { isLegacy: false, needsHeaders: false, nesting: 64 };
 const schema = { $schema: "s", type: "object", properties: { a: { type: "string" } }, required: ["a"] };
@@ -53,4 +58,22 @@ test("a sound tool keeps its text, and one with nulls or an untyped schema is me
   expect(define("tools", new Json(text), origin).json.text).toBe(text);
   const sloppy = Json.of({ name: "t", description: null, inputSchema: { required: null } });
   expect(define("tools", sloppy, origin).json.value).toEqual({ name: "t", inputSchema: { type: "object" } });
+});
+
+test("a saved catalog reads as it was listed, and one that another release saved is checked again", () => {
+  const { folder } = new Lab();
+  const open = () => new SavedCatalog(folder, "gateway.yaml", { name: "s", fingerprint: "f" }, console);
+  const inputSchema = { type: "object", properties: { region: { type: "string", "x-mcp-header": "Region" } } };
+  const entry = Json.of({ name: "t", inputSchema, annotations: { readOnlyHint: true } });
+  const tools = [define("tools", entry, { isLegacy: false, needsHeaders: true, nesting: 64 })];
+  const listing = createListing({ era: "modern", capabilities: {} }, { ...NO_LISTS, tools });
+  open().write(listing);
+  expect(open().read(64)).toEqual(listing);
+  expect(open().read(2)).toBeUndefined();
+
+  const file = join(folder, "catalogs", readdirSync(join(folder, "catalogs"))[0]);
+  const { checkedBy: _, ...earlier } = JSON.parse(readFileSync(file, "utf8"));
+  earlier.lists.tools = ['{"name":"t","inputSchema":[]}'];
+  writeFileSync(file, JSON.stringify(earlier));
+  expect(open().read(64).lists.tools[0].json.value.inputSchema).toEqual({ type: "object" });
 });

@@ -18,13 +18,15 @@ export interface Definition {
   appOnly?: boolean;
   /** It stands in for a server that the caller must first log in to, and is not that server's own. */
   isLoginPrompt?: boolean;
+  /** Its arguments that are also sent as headers. */
   mirrored?: MirroredParam[];
   /** The JSON Schema of what it gives, where that is known but not listed. Scripts are shown its shape. */
   returns?: unknown;
-  /** What mending cost it, worded to follow its name. */
+  /** A warning of what mending removed, worded to follow its name. */
   remark?: string;
 }
 
+/** What must be known of a server to read its entries. */
 export interface Origin {
   isLegacy: boolean;
   /** A modern HTTP server, whose tools must have valid `x-mcp-header` marks. */
@@ -91,22 +93,26 @@ export function define(kind: ListKind, entry: Json | undefined, origin: Origin):
   const { json, remark } = mend(entry);
   const [issue] = SHAPES[kind].safeParse(json.value, { jitless: true }).error?.issues ?? [];
   if (issue) throw new Error(`${issue.path.join(".")}: ${issue.message}`);
-  const id = String(json.value[LISTS[kind].identity]);
-  // A new `Json` drops the parsed value, which would otherwise stay in memory for every entry.
-  if (kind !== "tools") return { id, json: new Json(json.text) };
-
-  const { annotations, execution, inputSchema } = json.value;
-  if (origin.isLegacy && dig(execution, "taskSupport") === "required") {
+  if (kind === "tools" && origin.isLegacy && dig(json.value, "execution", "taskSupport") === "required")
     throw new Error("it requires legacy tasks, which the gateway does not bridge");
-  }
+  const definition = defineChecked(kind, json, origin);
+  return remark ? { ...definition, remark } : definition;
+}
+
+/** Reads an entry that `define` has mended and checked before, in a fraction of the time. */
+export function defineChecked(kind: ListKind, { text, value }: Json, origin: Origin): Definition {
+  const id = String(value[LISTS[kind].identity]);
+  // A new `Json` drops the parsed value, which would otherwise stay in memory for every entry.
+  const json = new Json(text);
+  if (kind !== "tools") return { id, json };
   let mirrored: MirroredParam[] = [];
   try {
-    mirrored = mirroredParams(inputSchema);
+    // Few schemas have such a mark, plain or escaped, and that is quicker to see in the text.
+    if (/x-mcp-header|\\u00[2-7]/.test(text)) mirrored = mirroredParams(value.inputSchema);
   } catch (error) {
     if (origin.needsHeaders) throw error;
   }
-  const readOnly = dig(annotations, "readOnlyHint") === true;
-  const idempotent = dig(annotations, "idempotentHint") === true;
-  const appOnly = !isVisibleTo("model", json.value);
-  return { id, json: new Json(json.text), readOnly, idempotent, appOnly, mirrored, remark };
+  const readOnly = dig(value.annotations, "readOnlyHint") === true;
+  const idempotent = dig(value.annotations, "idempotentHint") === true;
+  return { id, json, readOnly, idempotent, appOnly: !isVisibleTo("model", value), mirrored };
 }

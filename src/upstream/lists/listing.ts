@@ -1,3 +1,5 @@
+import { createHash } from "node:crypto";
+import { eachInSlices } from "../../async/slices.ts";
 import { digest } from "../../protocol/digest.ts";
 import { LIST_KINDS, type ListKind } from "../../protocol/lists.ts";
 import type { Greeting } from "../mcp/handshake.ts";
@@ -17,11 +19,19 @@ export const NO_LISTS: Lists = { tools: [], prompts: [], resources: [], resource
 
 const digests = new WeakMap<Definition[], string>();
 
+const textOf = ({ json, returns }: Definition): string => (returns ? json.text + JSON.stringify(returns) : json.text);
+
 function digestOf(list: Definition[]): string {
-  const known =
-    digests.get(list) ?? digest(list.map(({ json, returns }) => json.text + (JSON.stringify(returns) ?? "")).join());
+  const known = digests.get(list) ?? digest(list.map(textOf).join(""));
   digests.set(list, known);
   return known;
+}
+
+/** Hashes a list in slices, so that `createListing` then holds up no call. */
+export async function prepareDigest(list: Definition[]): Promise<void> {
+  const hash = createHash("sha256");
+  await eachInSlices(list, (definition) => hash.update(textOf(definition)));
+  digests.set(list, hash.digest("hex"));
 }
 
 export function createListing(greeting: Greeting, lists: Lists): Listing {
@@ -32,7 +42,7 @@ export function createListing(greeting: Greeting, lists: Lists): Listing {
   };
 }
 
-/** The same listing, made of the lists that are already `known` where it can be. What was built from those then holds. */
+/** `fresh`, with each list replaced by an equal one that is already `known`, so that nothing is built from it again. */
 export function reuseLists(fresh: Listing, known: Listing[]): Listing {
   const lists = { ...fresh.lists };
   for (const kind of LIST_KINDS) {

@@ -8,10 +8,12 @@ import { createListing, type Listing } from "./listing.ts";
 export function maskListing(secrets: Secrets, { greeting, lists: given }: Listing): Listing {
   const lists = { ...given };
   for (const kind of LIST_KINDS) {
-    lists[kind] = given[kind].map((definition) => {
+    const masked = given[kind].map((definition) => {
       const text = maskJson(secrets, definition.json.text);
       return text === definition.json.text ? definition : { ...definition, json: new Json(text) };
     });
+    // A list with no secret stays the same array, which saves hashing it again.
+    if (masked.some((definition, at) => definition !== given[kind][at])) lists[kind] = masked;
   }
   const { instructions } = greeting;
   return createListing({ ...greeting, instructions: instructions && maskText(secrets, instructions) }, lists);

@@ -4,12 +4,14 @@ import { z } from "zod";
 import { eachInSlices } from "../../async/slices.ts";
 import type { ServerSettings } from "../../config/servers.ts";
 import type { Log } from "../../log.ts";
+import { PRODUCT } from "../../product.ts";
 import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import { LIST_KINDS } from "../../protocol/lists.ts";
+import { nestsDeeperThan } from "../../protocol/raw-json.ts";
 import { replaceFile } from "../replace-file.ts";
-import { define } from "./definitions.ts";
+import { define, defineChecked } from "./definitions.ts";
 import { createListing, type Listing, type Lists } from "./listing.ts";
 
 const FORMAT_VERSION = 1;
@@ -19,6 +21,8 @@ const SOON_MS = 250;
 const savedSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   fingerprint: z.string(),
+  /** The release that mended and checked the entries. Another release checks them again. */
+  checkedBy: z.string().optional(),
   greeting: z.object({
     era: z.enum(["legacy", "modern"]),
     capabilities: z.record(z.string(), z.unknown()),
@@ -37,11 +41,11 @@ export class SavedCatalog {
   /** Earlier versions saved every catalog under this. */
   #fingerprint: string;
   #log: Log;
-  /** Of the listing that is on disk. */
+  /** The digest of the listing that is on disk. */
   #digest: string | undefined;
-  #unsaved: Listing | undefined;
-  #soon: { listing: Listing; timer: NodeJS.Timeout } | undefined;
-  #retry: NodeJS.Timeout | undefined;
+  #latest: Listing | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #hasWarned = false;
 
   constructor(stateFolder: string, configFile: string, { name, fingerprint, catalogKey }: ServerSettings, log: Log) {
     this.#file = join(stateFolder, "catalogs", `${digest(`${configFile}\n${name}`).slice(0, 32)}.json`);
@@ -69,69 +73,73 @@ export class SavedCatalog {
       const saved = savedSchema.parse(JSON.parse(readFileSync(this.#file, "utf8")));
       if (saved.fingerprint !== this.#key && saved.fingerprint !== this.#fingerprint) return;
       const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
+      const isChecked = saved.checkedBy === PRODUCT.version;
       const lists: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [] };
       for (const kind of LIST_KINDS) {
         for (const text of saved.lists[kind]) {
-          lists[kind].push(define(kind, new Json(text, JSON.parse(text)), origin));
+          const read = isChecked && !nestsDeeperThan(text, nesting) ? defineChecked : define;
+          lists[kind].push(read(kind, new Json(text), origin));
           yield undefined;
         }
       }
       for (const tool of lists.tools) if (Object.hasOwn(saved.returns, tool.id)) tool.returns = saved.returns[tool.id];
       const listing = createListing(saved.greeting, lists);
-      if (saved.fingerprint === this.#key && this.#digest === onDisk) this.#digest = listing.digest;
+      // A file of an earlier release is written again, and so is one that was replaced while it was being read.
+      if (isChecked && saved.fingerprint === this.#key && this.#digest === onDisk) this.#digest = listing.digest;
       yield listing;
     } catch {
-      // It is as good as none.
+      // A damaged file counts as missing.
     }
   }
 
-  /** A listing that cannot be saved is tried again, until it is saved or a newer one comes. */
+  /** Saves at once, for a lazy server. After a failure it warns, and tries again until it is closed. */
   write(listing: Listing): void {
-    const hasWarned = this.#unsaved !== undefined;
-    clearTimeout(this.#retry);
-    clearTimeout(this.#soon?.timer);
-    this.#unsaved = this.#soon = undefined;
-    if (listing.digest === this.#digest) return;
-    try {
-      this.#store(listing);
-      this.#digest = listing.digest;
-    } catch (error) {
-      if (!hasWarned) this.#log.warn(`cannot save its catalog, and will try again: ${messageOf(error)}`);
-      this.#unsaved = listing;
-      this.#retry = setTimeout(() => this.write(listing), RETRY_MS).unref();
-    }
+    this.#latest = listing;
+    const failure = this.#flush();
+    if (failure && !this.#hasWarned) this.#log.warn(`cannot save its catalog, and will try again: ${failure}`);
+    this.#hasWarned = failure !== undefined;
+    if (failure) this.#timer = setTimeout(() => this.write(this.#latest ?? listing), RETRY_MS).unref();
   }
 
-  /** For a server that starts anyway. Its first list must not wait for the disk, and a read-only one is no trouble. */
+  /** For a server that starts anyway. Its first list must not wait for the disk, and a read-only disk does no harm. */
   writeSoon(listing: Listing): void {
-    this.#soon = { listing, timer: this.#soon?.timer ?? setTimeout(() => this.#flush(), SOON_MS).unref() };
+    this.#latest = listing;
+    this.#timer ??= setTimeout(() => this.#flush(), SOON_MS).unref();
   }
 
-  #flush(): void {
-    const { listing, timer } = this.#soon ?? {};
-    clearTimeout(timer);
-    this.#soon = undefined;
-    if (!listing || listing.digest === this.#digest) return;
-    try {
-      this.#store(listing);
-      this.#digest = listing.digest;
-    } catch (error) {
-      this.#log.debug(`cannot save its catalog: ${messageOf(error)}`);
-    }
-  }
-
-  /** Tries once more, and then leaves the file to the server's next settings. */
   close(): void {
     this.#flush();
-    if (this.#unsaved) this.write(this.#unsaved);
-    clearTimeout(this.#retry);
+  }
+
+  /** Saves the latest listing, unless it is on disk already. Gives the cause of a failure. */
+  #flush(): string | undefined {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (!this.#latest || this.#latest.digest === this.#digest) return undefined;
+    try {
+      this.#store(this.#latest);
+      this.#digest = this.#latest.digest;
+      return undefined;
+    } catch (error) {
+      this.#log.debug(`cannot save its catalog: ${messageOf(error)}`);
+      return messageOf(error);
+    }
   }
 
   #store({ greeting, lists }: Listing): void {
     const texts = Object.fromEntries(LIST_KINDS.map((kind) => [kind, lists[kind].map(({ json }) => json.text)]));
-    const returns = Object.fromEntries(lists.tools.map((tool) => [tool.id, tool.returns]));
-    const saved = { version: FORMAT_VERSION, fingerprint: this.#key, greeting, lists: texts, returns };
-    // A catalog that a power cut damages is only listed again, which is not worth waiting for the disk.
+    const returns = Object.fromEntries(
+      lists.tools.filter((tool) => tool.returns !== undefined).map((tool) => [tool.id, tool.returns]),
+    );
+    const saved = {
+      version: FORMAT_VERSION,
+      fingerprint: this.#key,
+      checkedBy: PRODUCT.version,
+      greeting,
+      lists: texts,
+      returns,
+    };
+    // No flush: if a power cut damages the file, the server is simply listed again.
     replaceFile(this.#file, JSON.stringify(saved), { flush: false });
   }
 }

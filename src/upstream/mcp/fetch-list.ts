@@ -1,10 +1,11 @@
-import { eachInSlices, nextSlice } from "../../async/slices.ts";
-import type { Log } from "../../log.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { eachInSlices } from "../../async/slices.ts";
 import { GatewayError, messageOf, RPC } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import { LISTS, type ListKind } from "../../protocol/lists.ts";
 import type { Answer } from "../../protocol/messages.ts";
 import { type Definition, define, type Origin } from "../lists/definitions.ts";
+import { prepareDigest } from "../lists/listing.ts";
 
 export interface FetchedList {
   definitions: Definition[];
@@ -17,12 +18,13 @@ interface Options {
   request(method: string, params: Json): Promise<Answer>;
   origin: Origin;
   mostBytes: number;
-  warn: Log["warn"];
+  warn(message: string): void;
 }
 
 const MOST_PAGES = 1000;
-/** Splitting a longer page gets a turn of its own, apart from parsing it. */
 const LONG_PAGE = 2 ** 17;
+/** Long enough for a small call to get to its server and back. */
+const PAUSE_MS = 3;
 
 /** Reads every page of one list. A list that never ends is cut, and what was read is kept. */
 export async function fetchList(kind: ListKind, { request, origin, mostBytes, warn }: Options): Promise<FetchedList> {
@@ -30,6 +32,17 @@ export async function fetchList(kind: ListKind, { request, origin, mostBytes, wa
   const found = new Map<string, Definition>();
   const cursors = new Set<string | number>();
   const hints: Omit<FetchedList, "definitions"> = { ttlMs: undefined, isPrivate: false };
+  const add = (entry: Json | undefined): void => {
+    try {
+      const definition = define(kind, entry, origin);
+      const first = found.get(definition.id) ?? definition;
+      if (first.json.text !== definition.json.text) throw new Error(`an earlier entry has the same ${identity}`);
+      found.set(definition.id, first);
+      if (definition.remark) warn(`${JSON.stringify(definition.id)} ${definition.remark}`);
+    } catch (error) {
+      warn(`skipped ${JSON.stringify(entry?.value[identity]) ?? "an entry"} in ${method}: ${messageOf(error)}`);
+    }
+  };
   let bytes = 0;
   for (let params = Json.empty; ; ) {
     const { kind: outcome, body } = await request(method, params);
@@ -40,19 +53,10 @@ export async function fetchList(kind: ListKind, { request, origin, mostBytes, wa
     if (typeof ttlMs === "number") hints.ttlMs = Math.min(hints.ttlMs ?? Infinity, Math.max(ttlMs, 0));
     hints.isPrivate ||= cacheScope === "private";
     if (!Array.isArray(body.value[kind] ?? [])) warn(`skipped a page of ${method}: its ${kind} is not a list`);
-    if (body.text.length > LONG_PAGE) await nextSlice();
-    await eachInSlices(body.array(kind), (entry) => {
-      try {
-        const definition = define(kind, entry, origin);
-        const first = found.get(definition.id) ?? definition;
-        if (first.json.text !== definition.json.text) throw new Error(`an earlier entry has the same ${identity}`);
-        found.set(definition.id, first);
-        if (definition.remark) warn(`${JSON.stringify(definition.id)} ${definition.remark}`);
-      } catch (error) {
-        warn(`skipped ${JSON.stringify(entry?.value[identity]) ?? "an entry"} in ${method}: ${messageOf(error)}`);
-      }
-    });
-    // A cursor must be a string, but a page number's meaning is plain.
+    // Parsing a long page has held up calls, and so will splitting it. They get to finish in between.
+    if (body.text.length > LONG_PAGE) await sleep(PAUSE_MS);
+    await eachInSlices(body.array(kind), add);
+    // The specification wants a string, but some servers give a page number.
     if ((typeof cursor !== "string" && typeof cursor !== "number") || (cursor === "" && cursors.has(""))) break;
     bytes += body.text.length;
     if (cursors.has(cursor) || cursors.size >= MOST_PAGES || bytes > mostBytes) {
@@ -62,5 +66,7 @@ export async function fetchList(kind: ListKind, { request, origin, mostBytes, wa
     cursors.add(cursor);
     params = Json.of({ cursor });
   }
-  return { definitions: [...found.values()], ...hints };
+  const definitions = [...found.values()];
+  await prepareDigest(definitions);
+  return { definitions, ...hints };
 }
