@@ -1,3 +1,5 @@
+// TypeScript no longer loads Node's types by itself, and the published types name `node:stream`.
+/// <reference types="node" preserve="true" />
 import type { Readable, Writable } from "node:stream";
 import { type Config as FullConfig, loadConfig as load } from "./config/load.ts";
 import { startGateway } from "./gateway.ts";
@@ -32,6 +34,12 @@ export interface Gateway {
 /** Reads and checks a config: `file`, else `./gateway.yaml`, else the user's own, else the bundled default. */
 export const loadConfig: (file?: string, env?: Record<string, string | undefined>) => Config = load;
 
+/** The public type only hides a config's insides. A program without types may still pass a path, or plain settings. */
+function loaded(config: Config): FullConfig {
+  if (!Array.isArray(config?.warnings)) throw new TypeError("the config must be what loadConfig(file) returns");
+  return config as FullConfig;
+}
+
 /**
  * Starts a config's servers, without waiting for them.
  *
@@ -43,13 +51,11 @@ export async function createGateway(config: Config, options: GatewayOptions = {}
   const { log = (line: string): void => void process.stderr.write(line), stages = [] } = options;
   if (!Array.isArray(stages) || stages.some((stage) => typeof stage !== "function"))
     throw new TypeError("stages must be a list of functions, each (call, next) => result");
-  // Every `Config` comes from `loadConfig`; the public type only hides its insides.
-  const full = (given: Config): FullConfig => given as FullConfig;
-  const gateway = await startGateway(full(config), { log, stages, keepsHistory: false });
+  const gateway = await startGateway(loaded(config), { log, stages, keepsHistory: false });
   return {
     listen: (address) => gateway.listen(address),
     serveStreams: (input, output, profile) => gateway.serveStreams(input, output, profile),
-    reload: (next) => gateway.reload(full(next)),
+    reload: (next) => gateway.reload(loaded(next)),
     close: () => gateway.close(),
   };
 }

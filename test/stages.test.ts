@@ -1,12 +1,14 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { createGateway } from "../src/index.ts";
 import { saying, textOf } from "./code/setup.ts";
-import { Lab } from "./fixtures/lab.ts";
+import { Lab, until } from "./fixtures/lab.ts";
+import { audited } from "./fixtures/team.ts";
 import { report, WireHost } from "./fixtures/wire-host.ts";
 
 const ACCEPT = { action: "accept", content: {} };
 const lab = new Lab(false);
 const seen = [];
+const logged = [];
 const pass = (_, next) => next();
 let [stage, url, host] = [pass, "", undefined];
 
@@ -18,6 +20,8 @@ beforeAll(async () => {
     servers: { a: { ...lab.puppet("a"), tools: { look: { cache: "1m", arguments: { owner: "acme" } } } } },
     auth: { keys: { ann: { key: "key-of-ann" } } },
     profiles: { code: { mode: "code" }, find: { mode: "search" }, short: { maxResult: "1KB" } },
+    audit: "audit.jsonl",
+    history: true,
     rules: [
       { when: "has(args.forbidden)", action: "deny" },
       { when: "has(args.risky)", action: "ask" },
@@ -27,7 +31,8 @@ beforeAll(async () => {
     seen.push(structuredClone(call));
     return next();
   };
-  const gateway = await createGateway(config, { log() {}, stages: [record, (call, next) => stage(call, next)] });
+  const stages = [record, (call, next) => stage(call, next)];
+  const gateway = await createGateway(config, { log: (line) => logged.push(JSON.parse(line)), stages });
   lab.defer(() => gateway.close());
   url = await gateway.listen({ port: 0 });
   host = await connect("modern");
@@ -100,6 +105,29 @@ test("a stage gets a large result whole, and can call next only once", async () 
   };
   const reply = await (await connect("modern", "/short")).call("a__act", saying("x".repeat(5000)));
   expect(textOf(reply)).toMatch(/^5000; .*only once/);
+});
+
+test("a stage's mistake is logged with its stack, and its refusal is neither logged nor quoted in history", async () => {
+  logged.length = 0;
+  stage = (call) => Promise.reject(new Error(`not ${call.arguments.city}`));
+  expect(textOf(await host.call("a__act", { city: "Atlantis" }))).toBe("not Atlantis");
+  stage = (call) => call.no.such;
+  await host.call("a__act");
+  expect(logged).toMatchObject([{ msg: "a stage failed", err: { stack: expect.stringContaining("stages.test.ts") } }]);
+  await host.call("last");
+  const history = await until(async () => /.*last/s.exec((await lab.run(["history"])).out)?.[0]);
+  expect(history).toContain("a stage refused the call");
+  expect(history).not.toContain("Atlantis");
+});
+
+test("a call that hangs in a stage ends when its host gives up", async () => {
+  stage = () => new Promise(() => {});
+  const giveUp = new AbortController();
+  const call = host.call("a__act", {}, { signal: giveUp.signal }).catch(() => {});
+  await until(() => seen.length > 0);
+  giveUp.abort();
+  await call;
+  await expect.poll(() => audited(lab).at(-1)).toMatchObject({ name: "a__act", outcome: "cancelled" });
 });
 
 test("stages that are not functions are refused", async () => {

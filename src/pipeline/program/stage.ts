@@ -1,5 +1,5 @@
 import { isComplete, type Reply, resultReply } from "../../protocol/call.ts";
-import { GatewayError, messageOf } from "../../protocol/errors.ts";
+import { cancelledError, GatewayError, messageOf } from "../../protocol/errors.ts";
 import { isObject, Json, type JsonObject, quote } from "../../protocol/json.ts";
 import { type Handler, routeOf, type StageCall } from "../context.ts";
 import type { Services, Stage } from "../stage.ts";
@@ -14,11 +14,10 @@ function withEdits(original: Json, edited: JsonObject): Json {
   return changed.length === 0 ? original : original.with(Object.fromEntries(changed));
 }
 
-/** One call's way through a program's stage. */
-class Passage {
-  /** What the stages further on have answered. */
+/** The `next` of one call. It remembers what the rest of the pipeline answered, whatever the stage makes of that. */
+class NextCall {
   reply: Reply | undefined;
-  /** What `next` rejected with. */
+  /** What `send` rejected with. */
   rejection: unknown;
   #call: StageCall;
   #next: Handler | undefined;
@@ -50,45 +49,61 @@ class Passage {
     }
   }
 
-  /** Waits for a call that the stage did not, as its lease ends with the reply. */
+  /** Waits for a call that the stage sent and did not await, as the server's lease ends when the stage replies. */
   async end(): Promise<void> {
     this.#next = undefined;
     await this.#sent?.catch(() => {});
   }
 }
 
+/** Settles as the stage does. A stage that hangs must not keep a cancelled call among those in flight. */
+function runStage(stage: ToolStage, seen: ToolCall, next: NextCall, { cancellation }: StageCall): Promise<unknown> {
+  const send = (args: object = seen.arguments): Promise<ToolResult> => {
+    const result = next.send(args);
+    // A stage that does not wait for it must not end the program with an unhandled rejection.
+    result.catch(() => {});
+    return result;
+  };
+  return new Promise((resolve, reject) => {
+    cancellation.onCancel(() => reject(cancelledError()));
+    Promise.resolve(stage(seen, send)).then(resolve, reject);
+  });
+}
+
+/** What a stage throws refuses the call. */
+function refusal(thrown: unknown, { secrets, log }: Services): GatewayError {
+  // These are mistakes more often than refusals, and their author needs the stack.
+  if (thrown instanceof TypeError || thrown instanceof ReferenceError) log.error({ err: thrown }, "a stage failed");
+  return new GatewayError("refused", secrets.mask(messageOf(thrown)), { unquoted: "a stage refused the call" });
+}
+
 /** Runs a program's stage on each call of a server's tool. It gets copies, so it can change nothing by accident. */
-export function programStage({ secrets }: Services, stage: ToolStage): Stage {
-  return (next) => async (call) => {
+export function programStage(services: Services, stage: ToolStage): Stage {
+  return (handler) => async (call) => {
     const { source, entry } = routeOf(call);
-    if (source.isOwn || !entry) return next(call);
+    if (source.isOwn || !entry) return handler(call);
     const seen: ToolCall = {
       tool: entry.name,
       server: source.name,
       arguments: JSON.parse(call.params.object("arguments")?.text ?? "{}"),
       caller: { id: call.caller.principal.id, profile: call.caller.profile },
     };
-    const passage = new Passage(call, next);
-    const send = (args = seen.arguments): Promise<ToolResult> => {
-      const result = passage.send(args);
-      // A stage that does not wait for it must not end the program with an unhandled rejection.
-      result.catch(() => {});
-      return result;
-    };
-    const [outcome] = await Promise.allSettled([(async () => stage(seen, send))()]);
-    await passage.end();
+    const next = new NextCall(call, handler);
+    const [outcome] = await Promise.allSettled([runStage(stage, seen, next, call)]);
+    await next.end();
 
-    const { reply, rejection } = passage;
+    const { reply, rejection } = next;
     // A question, a task and a call that must be routed again are not the stage's to answer.
     if (reply?.kind === "result" && !isComplete(reply)) return reply;
     if (rejection instanceof GatewayError && rejection.code === "outdated") throw rejection;
     if (outcome.status === "rejected") {
-      if (rejection === undefined || outcome.reason !== rejection)
-        throw new GatewayError("refused", secrets.mask(messageOf(outcome.reason)));
+      if (call.cancellation.cancelled) throw cancelledError();
+      if (rejection === undefined || outcome.reason !== rejection) throw refusal(outcome.reason, services);
+      // The stage let the call's own failure through, so the host gets that as it came.
       if (reply) return reply;
       throw rejection;
     }
-    const result: unknown = outcome.value;
+    const result = outcome.value;
     if (!isObject(result) || !Array.isArray(result.content))
       throw new GatewayError("refused", "a stage must return a result with content, such as that of next()");
     if (reply?.kind !== "result") return resultReply(Json.of(result));
