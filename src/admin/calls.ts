@@ -8,8 +8,8 @@ import { dig } from "../protocol/json.ts";
 import { members } from "../protocol/raw-json.ts";
 import type { Admin } from "./admin.ts";
 import type { App } from "./app.ts";
+import type { PastCall } from "./history/lines.ts";
 import { newestFirst } from "./history/newest-first.ts";
-import type { PastCall } from "./history/reader.ts";
 import type { CallReport, HistoryReport, PayloadReport, RunningReport } from "./reports.ts";
 
 type Query = Record<string, string | undefined>;
@@ -46,23 +46,9 @@ function filterOf({ server, tool, caller, outcome, parent }: Query): Filter {
 }
 
 function reportOf(call: PastCall): CallReport {
-  const { id, parent, time, principal, host, method, server, name, outcome, reason, ms, cache, approvedBy } = call;
-  const endedAt = Date.parse(time);
-  return {
-    id,
-    parent,
-    endedAt,
-    principal,
-    host,
-    method,
-    server,
-    subject: name,
-    outcome,
-    reason,
-    ms,
-    cache,
-    approvedBy,
-  };
+  const { id, parent, principal, host, method, server, outcome, reason, ms, cache, approvedBy } = call;
+  const [subject, endedAt] = [call.name, Date.parse(call.time)];
+  return { id, parent, endedAt, principal, host, method, server, subject, outcome, reason, ms, cache, approvedBy };
 }
 
 function runningCalls({ core: { pipeline, secrets } }: Admin): RunningReport[] {

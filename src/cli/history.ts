@@ -1,11 +1,12 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Filter, HistoryReader, type PastCall } from "../admin/history/reader.ts";
+import type { PastCall } from "../admin/history/lines.ts";
+import { type Filter, HistoryReader } from "../admin/history/reader.ts";
 import { historyFolder } from "../admin/history/segments.ts";
-import { configEnv } from "../config/load.ts";
-import { stateFolder } from "../config/paths.ts";
 import { duration } from "../config/units.ts";
+import { stateFolderOf } from "./running/state-folder.ts";
 import { printable } from "./terminal/printable.ts";
+import { remark } from "./terminal/say.ts";
 
 interface Options extends Omit<Filter, "since"> {
   config?: string;
@@ -27,37 +28,28 @@ function sinceTime(text: string | undefined): number | undefined {
   return ago === undefined ? date : Date.now() - ago;
 }
 
-function row({
-  time,
-  principal,
-  host,
-  method,
-  name,
-  outcome,
-  ms,
-  cache,
-  approvedBy,
-  parent,
-  reason,
-}: PastCall): string {
+/** Such as `2026-12-24 18:30:00`. */
+function localTime(time: string): string | undefined {
   const at = new Date(time);
-  const local = new Date(at.getTime() - at.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 19).replace("T", " ");
+  return new Date(at.getTime() - at.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 19).replace("T", " ");
+}
+
+function row(call: PastCall): string {
+  const { time, principal, host, method, name, outcome, ms, cache, approvedBy, parent, reason } = call;
   const what = `${parent ? "↳ " : ""}${method === "tools/call" ? "" : `${method} `}${name ?? ""}`.trimEnd();
   const notes = [
     host ? `${principal} in ${host}` : principal,
     cache && `cache ${cache}`,
     approvedBy && `approved by ${approvedBy}`,
   ];
-  const line = `${local}  ${String(outcome).padEnd(10)} ${`${ms} ms`.padStart(9)}  ${what}  (${notes.filter(Boolean).join(", ")})`;
+  const line = `${localTime(time)}  ${String(outcome).padEnd(10)} ${`${ms} ms`.padStart(9)}  ${what}  (${notes.filter(Boolean).join(", ")})`;
   return `${line}${reason ? `  ${reason}` : ""}`.replace(/[\r\n]+/g, " ");
 }
 
 export async function history(options: Options): Promise<number> {
   const { stdout } = process;
-  const reader = new HistoryReader(historyFolder(stateFolder(configEnv(options.config))), {
-    ...options,
-    since: sinceTime(options.since),
-  });
+  const folder = historyFolder(stateFolderOf(options.config));
+  const reader = new HistoryReader(folder, { ...options, since: sinceTime(options.since) });
   let [batch, count, hasReader] = ["", 0, true];
   stdout.on("error", () => (hasReader = false));
   const flush = async (): Promise<void> => {
@@ -66,7 +58,7 @@ export async function history(options: Options): Promise<number> {
     if (text && !stdout.write(text)) await once(stdout, "drain").catch(() => {});
   };
   do {
-    for (const { call, text } of reader.read()) {
+    for await (const { call, text } of reader.read()) {
       batch += `${options.json ? text : row(call)}\n`;
       count++;
       if (batch.length > BATCH_CHARACTERS) await flush();
@@ -75,6 +67,6 @@ export async function history(options: Options): Promise<number> {
     await flush();
     if (options.follow) await sleep(POLL_MS);
   } while (options.follow && hasReader);
-  if (count === 0 && !options.json) process.stderr.write("No calls in the history match.\n");
+  if (count === 0 && !options.json) remark("No calls in the history match.");
   return 0;
 }

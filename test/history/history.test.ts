@@ -1,5 +1,6 @@
 import { appendFileSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { HistoryReader } from "../../src/admin/history/reader.ts";
 import { createGateway } from "../../src/index.ts";
@@ -10,8 +11,9 @@ import { report, WireHost } from "../fixtures/wire-host.ts";
 
 const folderOf = (lab) => join(lab.env.SWITCHBOARD_STATE_DIR, "history");
 const filesOf = (lab) => readdirSync(folderOf(lab)).map((name) => join(folderOf(lab), name));
-const linesOf = (lab, filter = {}) => [...new HistoryReader(folderOf(lab), filter).read()];
-const callsOf = (lab, filter) => linesOf(lab, filter).map(({ call }) => call);
+const readAll = (reader) => Readable.from(reader.read()).toArray();
+const linesOf = (lab, filter = {}) => readAll(new HistoryReader(folderOf(lab), filter));
+const callsOf = async (lab, filter) => (await linesOf(lab, filter)).map(({ call }) => call);
 const past = (time, name) => ({ v: 1, time: new Date(time).toISOString(), method: "tools/call", name, outcome: "ok" });
 
 function writeSegment(lab, writer, calls) {
@@ -27,13 +29,17 @@ test("two gateways write one history, with the audit log's fields and no payload
   const [one, two] = [await lab.start({ servers, audit: "audit.jsonl" }), await lab.start({ servers })];
   const [first, second] = [await one.host("legacy"), await two.host("legacy")];
   await first.call("a__act", { note: "private" });
+  await until(async () => (await second.names()).includes("slow__look"));
   await second.call("slow__look", { steps: [{ wait: "never" }] });
+  // Two gateways' calls of one millisecond have no order.
+  const timedOutAt = Date.now();
+  await until(() => Date.now() > timedOutAt);
   await first.call("no\u001b[2Jsuch");
   for (const { gateway } of [one, two]) await gateway.close();
 
   const history = async (...flags) => (await lab.run(["history", ...flags])).out.split("\n").slice(0, -1);
   const names = async (...flags) => (await history("--json", ...flags)).map((line) => JSON.parse(line).name);
-  const calls = callsOf(lab);
+  const calls = await callsOf(lab);
   expect(calls[0]).toMatchObject({ ...audited(lab)[0], host: "wire", id: expect.any(String) });
   expect(calls.map(({ reason }) => reason)).toEqual([
     undefined,
@@ -67,7 +73,7 @@ test("payloads are kept exact, masked, and cut without leaving part of a secret"
   await host.call("a__act", { key: secret, steps: [{ raw: '"result":{"content":[],"n":9007199254740993}' }] });
   await host.call("a__act", { text: `${"x".repeat(16 * 1024 - 20)}${secret.repeat(3000)}` });
   await started.gateway.close();
-  const [small, large] = linesOf(lab);
+  const [small, large] = await linesOf(lab);
   expect(small.call.arguments.key).toBe("***");
   expect(small.text).toContain('"result":{"content":[],"n":9007199254740993}');
   expect(large.call.arguments).toMatch(/^\{"text":"xxx.*cut from \d+ characters\)$/);
@@ -93,7 +99,7 @@ test("a reason quotes no argument, and what a host calls things is masked and cu
   await host.call(token);
   await (await started.host("legacy")).request(secret + "m".repeat(100_000));
   await started.gateway.close();
-  expect(callsOf(lab)).toMatchObject([
+  expect(await callsOf(lab)).toMatchObject([
     { host: "***", reason: expect.stringMatching(/failed on these arguments\.$/) },
     { host: `${"h".repeat(90)}***` },
     {
@@ -116,10 +122,10 @@ test("a reason leaves out the last output of a server that is down", async () =>
   await host.call("a__act", { steps: [{ exit: 1 }] });
   expect((await host.call("a__act")).result.content[0].text).toContain("private");
   await started.gateway.close();
-  expect(callsOf(lab).at(-1).reason).toBe("a: it is down: its process exited with code 1");
+  expect((await callsOf(lab)).at(-1).reason).toBe("a: it is down: its process exited with code 1");
 });
 
-test("lines come in the order of time, past torn ones, and a second read gives only what is new", () => {
+test("lines come in the order of time, past torn ones, and a second read gives only what is new", async () => {
   const lab = new Lab();
   const file = writeSegment(lab, "a", [past(1000, "1"), past(4000, "4")]);
   writeSegment(lab, "b", [past(2000, "2"), { ...past(2500, "newer"), v: 2 }, past(5000, "5")]);
@@ -127,11 +133,11 @@ test("lines come in the order of time, past torn ones, and a second read gives o
   const whole = JSON.stringify(past(6000, "6".repeat(100_000)));
   appendFileSync(file, `{"v":1,"ti\n${whole.slice(0, 70_000)}`);
   const reader = new HistoryReader(folderOf(lab), {});
-  const read = () => [...reader.read()].map(({ call }) => call.name[0]).join("");
-  expect([read(), read()]).toEqual(["12345", ""]);
+  const read = async () => (await readAll(reader)).map(({ call }) => call.name[0]).join("");
+  expect([await read(), await read()]).toEqual(["12345", ""]);
   appendFileSync(file, `${whole.slice(70_000)}\n`);
-  expect(read()).toBe("6");
-  expect(callsOf(lab, { since: 4500 })).toHaveLength(2);
+  expect(await read()).toBe("6");
+  expect(await callsOf(lab, { since: 4500 })).toHaveLength(2);
 });
 
 test("--follow prints calls as they come", async () => {
@@ -158,7 +164,7 @@ test("it keeps within size and keep, with several gateways writing", async () =>
     expect(filesOf(lab).reduce((sum, file) => sum + statSync(file).size, 0)).toBeLessThanOrEqual(32 * 1024);
   }
   for (const { gateway } of gateways) await gateway.close();
-  const names = callsOf(lab).map(({ name }) => name);
+  const names = (await callsOf(lab)).map(({ name }) => name);
   expect([names.includes("first"), names.slice(-2)]).toEqual([false, ["tool149", "tool149"]]);
   expect(names.length).toBeGreaterThan(40);
 });
@@ -184,7 +190,7 @@ test("of more lines than `size` that waited, the newest are kept", async () => {
   rmSync(folderOf(lab));
   await started.gateway.close();
   expect(filesOf(lab).reduce((sum, file) => sum + statSync(file).size, 0)).toBeLessThanOrEqual(16 * 1024);
-  expect(callsOf(lab).at(-1).name).toMatch(/x39$/);
+  expect((await callsOf(lab)).at(-1).name).toMatch(/x39$/);
 });
 
 test("the library keeps none unless asked, and `history: false` keeps none", async () => {
@@ -200,5 +206,5 @@ test("the library keeps none unless asked, and `history: false` keeps none", asy
   const off = await lab.start({ servers: {}, history: false });
   await (await off.host("modern")).call("off");
   await off.gateway.close();
-  expect(callsOf(lab).map(({ name }) => name)).toEqual(["asked"]);
+  expect((await callsOf(lab)).map(({ name }) => name)).toEqual(["asked"]);
 });

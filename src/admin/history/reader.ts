@@ -1,32 +1,7 @@
-import { closeSync, openSync, readSync } from "node:fs";
 import { matcher } from "../../catalog/globs.ts";
-import { isFailure, type Outcome } from "../../pipeline/record.ts";
-import { isObject } from "../../protocol/json.ts";
-import { FORMAT_VERSION, listSegments, type Segment } from "./segments.ts";
-
-/** One line of history. */
-export interface PastCall {
-  v: number;
-  time: string;
-  principal: string;
-  method: string;
-  server?: string;
-  name?: string;
-  outcome: Outcome;
-  ms: number;
-  cache?: string;
-  approvedBy?: string;
-  id: string;
-  parent?: string;
-  host?: string;
-  reason?: string;
-}
-
-/** `text` is the line as it was written, with its payloads' numbers exact. */
-export interface Line {
-  call: PastCall;
-  text: string;
-}
+import { isFailure } from "../../pipeline/record.ts";
+import { CHUNK_BYTES, type Line, latestTimeOf, merge, NEWLINE, type PastCall, parseLines, readChunk } from "./lines.ts";
+import { listSegments, type Segment } from "./segments.ts";
 
 export interface Filter {
   /** On the wall clock. */
@@ -37,14 +12,9 @@ export interface Filter {
   failed?: boolean;
 }
 
-const CHUNK_BYTES = 64 * 1024;
-const NEWLINE = 0x0a;
-
-export function matching({ since, server, tool, failed }: Filter): (call: PastCall) => boolean {
-  const [earliest, isTool] = [
-    new Date(Math.max(since ?? 0, 0)).toISOString(),
-    tool === undefined ? undefined : matcher([tool]),
-  ];
+function matching({ since = 0, server, tool, failed }: Filter): (call: PastCall) => boolean {
+  const earliest = new Date(Math.max(since, 0)).toISOString();
+  const isTool = tool === undefined ? undefined : matcher([tool]);
   return (call) =>
     call.time >= earliest &&
     (server === undefined || call.server === server) &&
@@ -52,90 +22,41 @@ export function matching({ since, server, tool, failed }: Filter): (call: PastCa
     (!failed || isFailure(call.outcome));
 }
 
-/** Nothing for a line that a crash tore, or that a later release wrote in another format. */
-export function parseLine(text: string): Line | undefined {
-  try {
-    const call: PastCall = JSON.parse(text);
-    return isObject(call) && call.v === FORMAT_VERSION && typeof call.time === "string" ? { call, text } : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-/** Empty once the segment has been deleted. No descriptor is kept, as there may be thousands of segments. */
-function readChunk(file: string, offset: number): Buffer {
-  let descriptor: number;
-  try {
-    descriptor = openSync(file, "r");
-  } catch (error) {
-    if (isObject(error) && error.code === "ENOENT") return Buffer.alloc(0);
-    throw error;
-  }
-  try {
-    const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
-    return chunk.subarray(0, readSync(descriptor, chunk, 0, CHUNK_BYTES, offset));
-  } finally {
-    closeSync(descriptor);
-  }
-}
-
-/** Reads all gateways' calls in the order of time, a chunk of each segment at a time. */
+/** Reads all gateways' calls, oldest first. It remembers where it was, so that it can follow new ones. */
 export class HistoryReader {
   #folder: string;
-  #filter: Filter;
+  #since: number;
+  #matches: (call: PastCall) => boolean;
   /** How far each segment has been read. */
   #offsets = new Map<string, number>();
 
   constructor(folder: string, filter: Filter) {
     this.#folder = folder;
-    this.#filter = filter;
+    this.#since = filter.since ?? 0;
+    this.#matches = matching(filter);
   }
 
-  /** The calls that have been written since it was last read, oldest first. */
-  *read(): Generator<Line> {
-    const { since = 0 } = this.#filter;
+  /** The calls that have been written since it was last read. */
+  read(): AsyncGenerator<Line> {
     const segments = listSegments(this.#folder);
+    // Forgets the segments that have been deleted.
     this.#offsets = new Map(segments.map(({ file }) => [file, this.#offsets.get(file) ?? 0]));
-    // A file's time of change can lag the clock by a tick of the file system.
-    const unread = segments.filter(
-      ({ file, size, changedAt }) => changedAt + 2000 >= since && size > (this.#offsets.get(file) ?? 0),
-    );
-    let open: { head: Line; rest: Generator<Line> }[] = [];
-    for (;;) {
-      const oldest = open.reduce<(typeof open)[number] | undefined>(
-        (a, b) => (a && a.head.call.time <= b.head.call.time ? a : b),
-        undefined,
-      );
-      // A segment is opened only once its lines may be the next.
-      const next = unread[0] && (!oldest || unread[0].startedAt <= Date.parse(oldest.head.call.time)) && unread.shift();
-      if (next) {
-        const rest = this.#linesOf(next);
-        const { value: head } = rest.next();
-        if (head) open.push({ head, rest });
-      } else if (oldest) {
-        yield oldest.head;
-        oldest.head = oldest.rest.next().value;
-        if (!oldest.head) open = open.filter((one) => one !== oldest);
-      } else return;
-    }
+    const recent = segments.filter((segment) => latestTimeOf(segment) >= this.#since);
+    return merge(recent, "oldest first", (segment) => this.#linesOf(segment));
   }
 
-  *#linesOf({ file, size }: Segment): Generator<Line> {
-    const matches = matching(this.#filter);
+  async *#linesOf({ file, size }: Segment): AsyncGenerator<Line> {
     let offset = this.#offsets.get(file) ?? 0;
     let partial: Buffer = Buffer.alloc(0);
     while (offset + partial.length < size) {
-      const chunk = readChunk(file, offset + partial.length);
+      const chunk = await readChunk(file, offset + partial.length, CHUNK_BYTES);
       if (chunk.length === 0) return;
       const bytes = Buffer.concat([partial, chunk]);
       const end = bytes.lastIndexOf(NEWLINE) + 1;
       // A line that is still being written is left for the next read.
       [offset, partial] = [offset + end, bytes.subarray(end)];
       this.#offsets.set(file, offset);
-      for (const text of bytes.toString("utf8", 0, end).split("\n")) {
-        const line = text === "" ? undefined : parseLine(text);
-        if (line && matches(line.call)) yield line;
-      }
+      for (const line of parseLines(bytes.subarray(0, end))) if (this.#matches(line.call)) yield line;
     }
   }
 }

@@ -8,7 +8,7 @@ export const FORMAT_VERSION = 1;
 export interface Segment {
   file: string;
   writer: string;
-  /** No line in it is older than the first, or newer than the second. */
+  /** The time of its first line. */
   startedAt: number;
   changedAt: number;
   size: number;

@@ -1,0 +1,14 @@
+import { configEnv } from "../../config/load.ts";
+import { stateFolder } from "../../config/paths.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { remark } from "../terminal/say.ts";
+
+/** A config's state folder, which its .env may name. Another project's unreadable .env must not stop a command. */
+export function stateFolderOf(config: string | undefined): string {
+  try {
+    return stateFolder(configEnv(config));
+  } catch (error) {
+    remark(`${messageOf(error)}; going on without it`);
+    return stateFolder(process.env);
+  }
+}
