@@ -2,6 +2,7 @@ import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
 import * as library from "../src/index.ts";
+import { reservePort } from "./cli/reserved-port.ts";
 import { isAlive, Lab, until } from "./fixtures/lab.ts";
 import { modernMeta, report, WireHost } from "./fixtures/wire-host.ts";
 
@@ -12,7 +13,7 @@ test("the library's two exports serve HTTP and streams, reload, and clean up wit
   const handlers = process.listenerCount("SIGTERM");
   const gateway = await library.createGateway(config("one"), { log() {} });
   lab.defer(() => gateway.close());
-  const host = new WireHost(await gateway.listen({ port: 0 }));
+  const host = new WireHost(await gateway.listen({ port: await reservePort(lab) }));
   await until(async () => (await host.names()).length);
   const { pid } = report(await host.call("one__act"));
 

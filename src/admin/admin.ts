@@ -10,7 +10,7 @@ import type { Reloads } from "./reloads.ts";
 
 type Administered = Core & { readonly recorders: Recorders; readonly reloads: Reloads };
 
-/** What administration reports on, which must be gathered from the start. */
+/** The part of administration that runs from the start, as it counts calls. Its routes load when they are asked for. */
 export class Admin {
   readonly core: Administered;
   /** Opens the dashboard. It is new at each start, and `serve` prints it in a link. */

@@ -5,7 +5,7 @@ import type { App } from "./app.ts";
 
 export type { PendingApproval } from "../pipeline/waiting.ts";
 
-/** `GET /approvals` lists the calls that wait. `POST /approve?id=` and `/reject?id=` decide one, and give it. */
+/** `GET /approvals` lists the calls that wait. `POST /approve?id=` and `/reject?id=` decide one, and return it. */
 export function approvalRoutes(core: Core): App {
   const decide =
     (state: "approved" | "rejected"): Handler =>

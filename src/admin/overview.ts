@@ -1,9 +1,11 @@
 // The servers as /metrics, the dashboard and the commands report them.
 import { sortTools } from "../catalog/catalog.ts";
+import type { ServerSettings } from "../config/servers.ts";
 import type { Core } from "../edge/core.ts";
 import type { Principal } from "../protocol/call.ts";
 import type { Status } from "../upstream/status.ts";
 import type { Upstream } from "../upstream/upstream.ts";
+import type { ServerReport } from "./reports.ts";
 
 export interface ServerOverview extends Status {
   /** How many it offers. */
@@ -16,7 +18,7 @@ interface Overview {
   shows(name: string): boolean;
 }
 
-export function summarize(upstream: Upstream): ServerOverview {
+function summarize(upstream: Upstream): ServerOverview {
   const status = upstream.status();
   return { ...status, tools: status.listing ? sortTools(upstream.settings, status.listing).offered.length : 0 };
 }
@@ -36,4 +38,39 @@ export function overview(core: Core, principal: Principal): Overview {
       .map((server) => ({ ...server, tools: entries.filter(({ source }) => source.name === server.name).length })),
     shows: (name) => tools.has(name) || prompts.has(name),
   };
+}
+
+/** To the config, a REST API is a remote server that has a document. */
+export const kindOf = ({ launch }: ServerSettings): NonNullable<ServerReport["kind"]> =>
+  launch.kind === "remote" && launch.openapi ? "openapi" : launch.kind;
+
+function reportOf(upstream: Upstream): ServerReport {
+  const { name, state, listing, tools, running, restarts, isPerCaller, problem } = summarize(upstream);
+  const kind = kindOf(upstream.settings);
+  return {
+    name,
+    state,
+    kind,
+    era: kind === "process" || kind === "remote" ? listing?.greeting.era : undefined,
+    tools,
+    running,
+    restarts,
+    isPerCaller,
+    problem: problem?.message,
+    reason: problem?.reason,
+    problemAt: problem?.at,
+  };
+}
+
+/** Every server of the config, those that it leaves out last. */
+export function serverReports({ upstreams, config }: Core): ServerReport[] {
+  const leftOut = config.disabled.map(
+    ({ name, problem, reason }): ServerReport => ({
+      name,
+      state: problem ? "misconfigured" : "disabled",
+      problem,
+      reason,
+    }),
+  );
+  return [...upstreams.map(reportOf), ...leftOut];
 }

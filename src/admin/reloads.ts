@@ -9,7 +9,7 @@ const fixedAtStart = ({ listen, redis, limits }: Config): Record<string, unknown
   "limits.cacheSize": limits.cacheSize,
 });
 
-/** What of the saved config is not in use, for the log, the dashboard and `status`. */
+/** Remembers which parts of the saved config are not in use, for the log, the dashboard and `status`. */
 export class Reloads {
   report: ReloadReport = { failure: undefined, needsRestart: [] };
   #services: Pick<Services, "log" | "secrets">;

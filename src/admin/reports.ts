@@ -3,12 +3,16 @@
 export interface ServerReport {
   name: string;
   state: "ready" | "starting" | "restarting" | "failed" | "stopped" | "disabled" | "misconfigured";
-  /** These are absent for a server that the config leaves out. */
-  kind?: "process" | "remote" | "scripts";
+  /** This and the next five are absent for a server that the config leaves out. */
+  kind?: "process" | "remote" | "openapi" | "scripts";
+  /** Of an MCP server, once it has answered. */
   era?: "legacy" | "modern";
   tools?: number;
   restarts?: number;
+  /** How many of its instances are sent calls. */
   running?: number;
+  /** Whether it starts only for callers, with their own variables or logins. */
+  isPerCaller?: boolean;
   /** Why it last failed, or why it is left out. */
   problem?: string;
   /** The kind of that problem, for programs. */

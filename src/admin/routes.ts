@@ -8,7 +8,7 @@ import { type HttpOptions, refusalHeaders } from "../edge/http/gate.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import type { Status } from "../upstream/status.ts";
 import type { Admin } from "./admin.ts";
-import type { App } from "./app.ts";
+import { type App, errorResponse } from "./app.ts";
 
 const loadDashboard = lazy(() => import("./dashboard/app.ts"));
 const loadMetrics = lazy(() => import("./metrics/exposition.ts"));
@@ -57,13 +57,7 @@ export function createRoutes(admin: Admin, authenticate: Authenticate): HttpOpti
   app.notFound((c) => c.json({ error: "Not found. The MCP endpoint is /mcp" }, 404));
   app.onError((thrown, c) => {
     const error = GatewayError.from(thrown);
-    const header = challenge(error, core.config, c.env.incoming);
-    if (error.code === "internal") core.log.error({ err: thrown }, "a request failed inside the gateway");
-    const headers = refusalHeaders(error, header);
-    return Response.json(
-      { error: core.secrets.mask(error.sentence) },
-      { status: error.status === 200 ? 500 : error.status, headers },
-    );
+    return errorResponse(admin, error, refusalHeaders(error, challenge(error, core.config, c.env.incoming)));
   });
   // A program that embeds the gateway must keep its own `Request` and `Response`.
   return getRequestListener(app.fetch, { overrideGlobalObjects: false });

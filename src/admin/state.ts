@@ -4,8 +4,8 @@ import { PRODUCT } from "../product.ts";
 import type { Principal } from "../protocol/call.ts";
 import { INTERVAL_MS } from "./activity.ts";
 import type { Admin } from "./admin.ts";
-import { type ServerOverview, summarize } from "./overview.ts";
-import type { ServerReport, StateReport } from "./reports.ts";
+import { serverReports } from "./overview.ts";
+import type { StateReport } from "./reports.ts";
 
 const viewIds = new WeakMap<View, string>();
 
@@ -16,32 +16,10 @@ function identify(view: View): string {
   return id;
 }
 
-const report = ({ name, state, kind, listing, tools, running, restarts, problem }: ServerOverview): ServerReport => ({
-  name,
-  state,
-  kind,
-  era: listing?.greeting.era,
-  tools,
-  running,
-  restarts,
-  problem: problem?.message,
-  reason: problem?.reason,
-  problemAt: problem?.at,
-});
-
 /** All that the page shows live. */
-export function stateReport(admin: Admin, principal: Principal): StateReport {
-  const { core, activity } = admin;
+export function stateReport({ core, activity }: Admin, principal: Principal): StateReport {
   const { config, recorders, reloads } = core;
   const profiles = ["", ...Object.keys(config.profiles).filter((name) => name !== "default")];
-  const leftOut = config.disabled.map(
-    ({ name, problem, reason }): ServerReport => ({
-      name,
-      problem,
-      reason,
-      state: problem ? "misconfigured" : "disabled",
-    }),
-  );
   return {
     version: PRODUCT.version,
     needsKey: config.auth !== undefined,
@@ -51,8 +29,8 @@ export function stateReport(admin: Admin, principal: Principal): StateReport {
     profiles,
     modes: profiles.map((name) => config.profiles[name || "default"]?.mode ?? "list"),
     catalog: identify(core.views.for({ principal })),
-    servers: [...core.upstreams.map(summarize).map(report), ...leftOut],
-    calls: admin.activity.calls,
+    servers: serverReports(core),
+    calls: activity.calls,
     intervals: activity.intervals,
     intervalMs: INTERVAL_MS,
   };

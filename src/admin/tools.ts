@@ -46,7 +46,7 @@ export function toolRoutes(core: Core): App {
 
   app.get("/tools", (c) => {
     const caller = callerOf(c.var.principal, c.req.query("profile"));
-    // The page hears of the lists that this starts with its next state.
+    // This may start servers. It is not awaited: the page asks again when its next poll shows a new catalog.
     core.views.settled(caller);
     const view = core.views.for(caller);
     const others = [...view.tools.values()].filter(({ name }) => !view.ownTools.has(name));

@@ -18,7 +18,7 @@ const FIRST_WAIT_MS = 200;
 const ABANDONED_MS = 150_000;
 
 /**
- * Calls that the page starts and then asks about. A browser opens only six connections to a host, so a request
+ * Calls that the page starts and then polls. A browser opens only six connections to a site, so a request
  * that stayed open for each call would soon leave none for the rest of the page.
  */
 export class Trials {

@@ -130,7 +130,7 @@ export class Model {
         } else if (culprit) {
           this.#refusedTools.add(culprit.name);
           listener.onNotice(`Leaving out ${culprit.name}, whose definition the model's API refused (${reason}).`);
-        } else if (isPassing(error) && retries++ < MAX_RETRIES && wait <= MAX_WAIT_SECONDS) {
+        } else if (isTransient(error) && retries++ < MAX_RETRIES && wait <= MAX_WAIT_SECONDS) {
           await sleep(wait * 1000, undefined, { signal });
         } else throw error;
       }
@@ -164,7 +164,7 @@ function blamedTool(error: APIError, tools: Tool[]): Tool | undefined {
   return tools.find(({ offer }) => text.includes(`schema for function '${offer.name}'`));
 }
 
-function isPassing(error: APIError): boolean {
+function isTransient(error: APIError): boolean {
   if (error.status === 429) return error.code !== "insufficient_quota";
   return error instanceof APIConnectionError || (error.status ?? 0) >= 500;
 }

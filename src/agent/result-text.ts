@@ -3,7 +3,7 @@ import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client"
 /** A tool's result as text, which is all that a tool message can hold. */
 export function resultText({ content, structuredContent }: CallToolResult): string {
   const text = content.map(blockText).join("\n");
-  const complete = structuredContent === undefined || isToldIn(text, structuredContent);
+  const complete = structuredContent === undefined || isRepeatedIn(text, structuredContent);
   return (complete ? text : `${text}\n${JSON.stringify(structuredContent)}`.trimStart()) || "(no output)";
 }
 
@@ -31,11 +31,11 @@ function blockText(block: ContentBlock): string {
 }
 
 /** Most servers repeat their structured result as text, and sending both would double its cost. Some only summarise. */
-function isToldIn(text: string, value: unknown): boolean {
+function isRepeatedIn(text: string, value: unknown): boolean {
   // The search is quadratic at worst, so a long text is taken to be no summary.
   if (text.length > 50_000) return true;
   if (typeof value === "object" && value !== null) {
-    return text !== "" && Object.values(value).every((member) => isToldIn(text, member));
+    return text !== "" && Object.values(value).every((member) => isRepeatedIn(text, member));
   }
   return text.includes(String(value)) || text.includes(JSON.stringify(value));
 }

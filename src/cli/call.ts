@@ -4,7 +4,7 @@ import { dig, isObject, Json, quote } from "../protocol/json.ts";
 import { oneLine } from "../protocol/raw-json.ts";
 import { callFromTerminal } from "./call/request.ts";
 import { type TargetOptions, withTarget } from "./running/target.ts";
-import { printable } from "./terminal/printable.ts";
+import { say } from "./terminal/say.ts";
 
 function checkArguments(text: string): void {
   try {
@@ -40,8 +40,7 @@ export function call(name: string, args: string, options: TargetOptions & { json
     if (!isComplete({ kind, body }))
       throw new Error(`${name} did not finish (${body.value.resultType}); call it from an MCP host`);
     const blocks = body.array("content").map(show);
-    const text = options.json ? body.text : blocks.join("\n") || (body.members.get("structuredContent") ?? "");
-    process.stdout.write(`${printable(text)}\n`);
+    say(options.json ? body.text : blocks.join("\n") || (body.members.get("structuredContent") ?? ""));
     return body.value.isError ? 1 : 0;
   });
 }

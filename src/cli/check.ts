@@ -1,7 +1,10 @@
+import { kindOf } from "../admin/overview.ts";
 import { sortTools } from "../catalog/catalog.ts";
 import { type Config, loadForServers } from "../config/load.ts";
+import type { ServerSettings } from "../config/servers.ts";
 import { checkExposure } from "../edge/http/guard.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
+import type { Switchboard } from "../gateway.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { Problem } from "../protocol/reasons.ts";
@@ -16,20 +19,31 @@ import { schemaWarnings } from "./check/schemas.ts";
 import { profileCost, tokens } from "./check/tokens.ts";
 import { withGateway } from "./running/lifetime.ts";
 import { liveListing } from "./running/live-listing.ts";
-import { printable } from "./terminal/printable.ts";
+import { counted } from "./terminal/counted.ts";
 import { progress } from "./terminal/progress.ts";
+import { say } from "./terminal/say.ts";
 
-const count = (n: number, noun: string): string => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+/** Only an MCP server has an era. */
+const NOT_MCP: Record<string, string> = { openapi: "REST API", scripts: "stored scripts" };
 
-function summary({ settings }: Upstream, listing: Listing): string {
-  const { offered } = sortTools(settings, listing);
+function summary({ settings }: Upstream, listing: Listing, offered: Definition[]): string {
   const { prompts, resources } = listing.lists;
+  const counts = [
+    counted(offered.length, "tool"),
+    prompts.length > 0 && counted(prompts.length, "prompt"),
+    resources.length > 0 && counted(resources.length, "resource"),
+  ];
   const context = offered.map(({ json }) => json.text).join() + (listing.greeting.instructions ?? "");
-  const counts = [count(offered.length, "tool"), count(prompts.length, "prompt"), count(resources.length, "resource")];
-  return `${counts.filter((text, at) => at === 0 || !text.startsWith("0")).join(", ")}; ${tokens(context)}; ${listing.greeting.era} era`;
+  const kind = NOT_MCP[kindOf(settings)] ?? `${listing.greeting.era} era`;
+  return `${counts.filter(Boolean).join(", ")}; ${tokens(context)}; ${kind}`;
 }
 
-/** This command is the servers' only host and opens no port, so it meets none of what only `serve` refuses. */
+function failureLine(name: string, problem: Problem, settings?: ServerSettings): string {
+  const fix = likelyFix(problem, settings);
+  return `FAIL  ${name}: ${problem.message}${fix ? `\n      fix: ${fix}` : ""}`;
+}
+
+/** `check` is the servers' only host and opens no port, so it must look for what only `serve` would refuse. */
 function refusedByServe(config: Config): string[] {
   const refusals = runnable({ ...config, disabled: [] }, false).disabled.map(
     ({ name, problem }) => `${name}: \`serve\` leaves it out: ${problem}`,
@@ -52,63 +66,65 @@ function chosen(config: Config, names: string[]): Config {
   return { ...config, servers: config.servers.filter(isChosen), disabled: config.disabled.filter(isChosen) };
 }
 
+/** Prints a line for each server as it answers. Gives the tools of those that work. */
+async function checkServers(gateway: Switchboard, patienceMs: number): Promise<Map<string, Definition[]>> {
+  for (const { name, problem, reason } of gateway.config.disabled)
+    say(problem ? failureLine(name, { message: problem, reason }) : `off   ${name}`);
+  const working = new Map<string, Definition[]>();
+  const waiting = new Set(gateway.upstreams.map(({ name }) => name));
+  const line = progress(waiting);
+  const checks = gateway.upstreams.map(async (upstream) => {
+    const { name, settings } = upstream;
+    const found = await liveListing(gateway, upstream, patienceMs);
+    waiting.delete(name);
+    line.clear();
+    if (!found.listing) return say(failureLine(name, found.problem, settings));
+    const { offered } = sortTools(settings, found.listing);
+    working.set(name, offered);
+    say(`ok    ${name}: ${summary(upstream, found.listing, offered)}`);
+  });
+  await Promise.all(checks).finally(line.stop);
+  return working;
+}
+
+/** Prints what each profile lists. Gives the warnings about hosts' limits. */
+function checkProfiles({ config, views }: Switchboard): string[] {
+  const profiles = [undefined, ...Object.keys(config.profiles).filter((name) => name !== "default")];
+  return profiles.flatMap((profile) => {
+    const view = views.for({ ...LOCAL_CALLER, profile });
+    const list = view.list("tools", "modern");
+    const names = new Json(`{"tools":${list}}`).array("tools").map((tool) => String(tool?.value.name));
+    const path = profile === undefined ? "/mcp" : `/mcp/${profile}`;
+    say(`${path} lists ${counted(names.length, "tool")}, ${profileCost(view, list)}`);
+    return hostWarnings(names).map((warning) => `${path}: ${warning}`);
+  });
+}
+
 export function check(names: string[], options: { config?: string; timeout: number }): Promise<number> {
-  const loaded = chosen(loadForServers(options.config, names), names);
-  const config: Config = { ...loaded, audit: undefined, log: { level: "warn", payloads: false } };
-  const warnings = new Set(refusedByServe(config));
-  const collect = (line: string): void => {
+  const config = chosen(loadForServers(options.config, names), names);
+  const logged: string[] = [];
+  function collectWarnings(line: string): void {
     const { level, server, msg } = JSON.parse(line);
-    if (level === "warn" && !msg.startsWith("disabled")) warnings.add(server ? `${server}: ${msg}` : msg);
-  };
+    // A server that is disabled has a line of its own.
+    if (level === "warn" && !msg.startsWith("disabled")) logged.push(server ? `${server}: ${msg}` : msg);
+  }
 
-  return withGateway(
-    config,
-    async (gateway) => {
-      const waiting = new Set(gateway.upstreams.map(({ name }) => name));
-      const line = progress(waiting);
-      const say = (text: string): void => {
-        line.clear();
-        process.stdout.write(`${printable(text)}\n`);
-      };
-      const offered = new Map<string, Definition[]>();
-      let failures = 0;
-      const fail = (name: string, problem: Problem, upstream?: Upstream): void => {
-        const fix = likelyFix(problem, upstream?.settings);
-        failures++;
-        say(`FAIL  ${name}: ${problem.message}${fix ? `\n      fix: ${fix}` : ""}`);
-      };
-
-      say(`Checking ${config.file}`);
-      for (const { name, problem, reason } of gateway.config.disabled)
-        problem ? fail(name, { message: problem, reason }) : say(`off   ${name}`);
-      await Promise.all(
-        gateway.upstreams.map(async (upstream) => {
-          const found = await liveListing(gateway, upstream, options.timeout * 1000);
-          waiting.delete(upstream.name);
-          if (!found.listing) return fail(upstream.name, found.problem, upstream);
-          const tools = sortTools(upstream.settings, found.listing).offered;
-          offered.set(upstream.name, tools);
-          for (const warning of schemaWarnings(tools)) warnings.add(`${upstream.name}: ${warning}`);
-          say(`ok    ${upstream.name}: ${summary(upstream, found.listing)}`);
-        }),
-      );
-      line.stop();
-      for (const warning of poisonWarnings(offered)) warnings.add(warning);
-
-      const profiles = [undefined, ...Object.keys(config.profiles).filter((name) => name !== "default")];
-      // With only some servers started, a profile's totals would be wrong.
-      for (const profile of names.length === 0 ? profiles : []) {
-        const view = gateway.views.for({ ...LOCAL_CALLER, profile });
-        const list = view.list("tools", "modern");
-        const names = new Json(`{"tools":${list}}`).array("tools").map((tool) => String(tool?.value.name));
-        const path = profile === undefined ? "/mcp" : `/mcp/${profile}`;
-        say(`${path} lists ${count(names.length, "tool")}, ${profileCost(view, list)}`);
-        for (const warning of hostWarnings(names)) warnings.add(`${path}: ${warning}`);
-      }
-      for (const warning of ruleWarnings(loaded, gateway.upstreams)) warnings.add(warning);
-      for (const warning of warnings) say(`warn  ${warning}`);
-      return failures > 0 ? 1 : 0;
-    },
-    collect,
-  );
+  async function run(gateway: Switchboard): Promise<number> {
+    say(`Checking ${config.file}`);
+    const working = await checkServers(gateway, options.timeout * 1000);
+    // With only some servers started, a profile's totals would be wrong.
+    const aboutHosts = names.length === 0 ? checkProfiles(gateway) : [];
+    const warnings = new Set([
+      ...refusedByServe(config),
+      ...logged,
+      ...[...working].flatMap(([name, tools]) => schemaWarnings(tools).map((warning) => `${name}: ${warning}`)),
+      ...poisonWarnings(working),
+      ...aboutHosts,
+      ...ruleWarnings(config, gateway.upstreams),
+    ]);
+    for (const warning of warnings) say(`warn  ${warning}`);
+    const hasFailed = working.size < gateway.upstreams.length || gateway.config.disabled.some(({ problem }) => problem);
+    return hasFailed ? 1 : 0;
+  }
+  return withGateway({ ...config, audit: undefined, log: { level: "warn", payloads: false } }, run, collectWarnings);
 }

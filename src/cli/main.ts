@@ -1,10 +1,13 @@
 #!/usr/bin/env node
 // Each command is loaded only when it is run, so that none pays for another's libraries.
 import { Command, InvalidArgumentError } from "commander";
-import { waitFor } from "../async/cancellation.ts";
 import { PRODUCT } from "../product.ts";
 import { messageOf } from "../protocol/errors.ts";
-import { printable } from "./terminal/printable.ts";
+import { flushOutput } from "./terminal/flush.ts";
+import { remark } from "./terminal/say.ts";
+
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_SECONDS = 2_147_483;
 
 function port(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65_535)
@@ -14,7 +17,7 @@ function port(text: string): number {
 
 function seconds(text: string): number {
   if (!(Number(text) > 0)) throw new InvalidArgumentError("It must be a number of seconds.");
-  return Number(text);
+  return Math.min(Number(text), LONGEST_TIMER_SECONDS);
 }
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -38,59 +41,7 @@ function action<Args extends unknown[]>(
   };
 }
 
-program
-  .command("serve")
-  .description("serve MCP over HTTP")
-  .option("--host <address>", "the address to listen on")
-  .option("--port <number>", "the port to listen on", port)
-  .action(action(async () => (await import("./serve.ts")).serve));
-
-program
-  .command("stdio")
-  .description("serve one host on stdin and stdout")
-  .option("--profile <name>", "show only this profile")
-  .option("--url <url>", "bridge to the gateway that runs at this URL")
-  .action(action(async () => (await import("./stdio.ts")).stdio));
-
-program
-  .command("tools")
-  .description("list the tools")
-  .option("--json", "print their full definitions")
-  .option("--profile <name>", "show only this profile")
-  .option("--url <url>", "use the gateway that runs at this URL")
-  .option("--timeout <seconds>", "how long to wait for a server", seconds, 20)
-  .action(action(async () => (await import("./tools.ts")).tools));
-
-program
-  .command("call")
-  .description("call a tool; exits 1 if the call fails")
-  .argument("<name>", "the tool, such as weather__get_weather")
-  .argument("[json]", "its arguments", "{}")
-  .option("--json", "print the whole result")
-  .option("--profile <name>", "call through this profile")
-  .option("--url <url>", "use the gateway that runs at this URL")
-  .action(action(async () => (await import("./call.ts")).call));
-
-program
-  .command("history")
-  .description("show past calls, oldest first")
-  .option("--since <when>", "a duration such as 1d, or a date")
-  .option("--server <name>", "only this server's")
-  .option("--tool <glob>", "only these tools'")
-  .option("--failed", "only those that failed")
-  .option("--json", "print a JSON line for each")
-  .option("-f, --follow", "go on printing new ones")
-  .action(action(async () => (await import("./history.ts")).history));
-
-program
-  .command("agent")
-  .description("answer a question with the tools, or chat")
-  .argument("[question...]", "without one, it chats")
-  .option("--model <name>", "the model to ask")
-  .option("--url <url>", "use the gateway that runs at this URL")
-  .option("-y, --yes", "run tools that are not read-only without asking")
-  .option("--json", "print the answer and its calls as JSON")
-  .action(action(async () => (await import("./agent.ts")).agent));
+program.commandsGroup("Set up:");
 
 program
   .command("init")
@@ -127,100 +78,12 @@ program
   .argument("<name>", "its name in the config")
   .action(action(async () => (await import("./remove.ts")).remove));
 
-const key = program.command("key").description("add or remove a key for HTTP hosts");
-key
-  .command("add")
-  .description("make a key, save it in .env, and print it")
-  .argument("<name>", "whose it is")
-  .option("--profile <name>", "the only profile that it may use")
-  .option("--admin", "let it use the dashboard")
-  .action(action(async () => (await import("./key.ts")).addKey));
-key
-  .command("remove")
-  .description("revoke a key")
-  .argument("<name>", "its name in the config")
-  .action(action(async () => (await import("./key.ts")).removeKey));
-
-program
-  .command("import")
-  .description("add a host's servers to the config, and their secrets to .env")
-  .argument("[file]", "a host's config (default: those of all installed hosts)")
-  .action(action(async () => (await import("./import.ts")).importFrom));
-
-const HOSTS = "claude-desktop, claude-code, cursor, vscode, codex, gemini, opencode, windsurf, zed or cline";
-
-program
-  .command("connect")
-  .description("register the gateway with a host")
-  .argument("<host>", HOSTS)
-  .option("--project", "write the config of the project in this folder, not your own")
-  .option("--replace", "remove the host's own entries for servers that the gateway has")
-  .option("--url <url>", "use the gateway that runs at this URL, instead of starting one")
-  .option("--profile <name>", "show the host only this profile")
-  .option("--dry-run", "only show what would change")
-  .action(action(async () => (await import("./connect.ts")).connect));
-
-program
-  .command("disconnect")
-  .description("remove the gateway from a host, and put back what --replace removed")
-  .argument("<host>", HOSTS)
-  .option("--project", "undo `connect --project` in this folder")
-  .option("--dry-run", "only show what would change")
-  .action(action(async () => (await import("./disconnect.ts")).disconnect));
-
 program
   .command("check")
   .description("check the config, connect to every server and explain what is wrong")
   .argument("[servers...]", "default: all")
   .option("--timeout <seconds>", "how long to wait for a server", seconds, 20)
   .action(action(async () => (await import("./check.ts")).check));
-
-program
-  .command("status")
-  .description("show the running gateways and their servers; exits 1 if none runs")
-  .option("--json", "print them as JSON")
-  .action(action(async () => (await import("./status.ts")).status));
-
-program
-  .command("logs")
-  .description("show what a running gateway's servers have printed lately")
-  .argument("[server]", "default: all")
-  .action(action(async () => (await import("./logs.ts")).logs));
-
-program
-  .command("dashboard")
-  .description("open a running gateway's dashboard")
-  .option("--no-browser", "only print the link")
-  .action(action(async () => (await import("./dashboard.ts")).dashboard));
-
-program
-  .command("approvals")
-  .description("list the calls that wait for approval")
-  .option("--json", "print them as JSON")
-  .action(action(async () => (await import("./approvals.ts")).approvals));
-
-program
-  .command("approve")
-  .description("let a waiting call run, once")
-  .argument("<id>", "as `approvals` shows it")
-  .action(action(async () => (await import("./approve.ts")).approve));
-
-program
-  .command("reject")
-  .description("refuse a waiting call")
-  .argument("<id>", "as `approvals` shows it")
-  .action(action(async () => (await import("./reject.ts")).reject));
-
-const service = program.command("service").description("run `serve` at login, or stop doing so");
-service
-  .command("install")
-  .description("write and load the systemd unit, launchd agent or start-up entry")
-  .option("--dry-run", "only show what would be written")
-  .action(action(async () => (await import("./service.ts")).install));
-service
-  .command("uninstall")
-  .description("stop the service and remove it")
-  .action(action(async () => (await import("./service.ts")).uninstall));
 
 program
   .command("login")
@@ -242,21 +105,166 @@ program
   .option("--check", "only show the difference; exits 1 if there is one")
   .action(action(async () => (await import("./pin.ts")).pin));
 
+program.commandsGroup("Move in:");
+
+const HOSTS = "claude-desktop, claude-code, cursor, vscode, codex, gemini, opencode, windsurf, zed or cline";
+
+program
+  .command("import")
+  .description("add a host's servers to the config, and their secrets to .env")
+  .argument("[file]", "a host's config (default: those of all installed hosts)")
+  .action(action(async () => (await import("./import.ts")).importFrom));
+
+program
+  .command("connect")
+  .description("register the gateway with a host")
+  .argument("<host>", HOSTS)
+  .option("--project", "write the config of the project in this folder, not your own")
+  .option("--replace", "remove the host's own entries for servers that the gateway has")
+  .option("--url <url>", "use the gateway that runs at this URL, instead of starting one")
+  .option("--profile <name>", "show the host only this profile")
+  .option("--dry-run", "only show what would change")
+  .action(action(async () => (await import("./connect.ts")).connect));
+
+program
+  .command("disconnect")
+  .description("remove the gateway from a host, and put back what --replace removed")
+  .argument("<host>", HOSTS)
+  .option("--project", "undo `connect --project` in this folder")
+  .option("--dry-run", "only show what would change")
+  .action(action(async () => (await import("./disconnect.ts")).disconnect));
+
+program.commandsGroup("Serve:");
+
+program
+  .command("serve")
+  .description("serve MCP over HTTP")
+  .option("--host <address>", "the address to listen on")
+  .option("--port <number>", "the port to listen on", port)
+  .action(action(async () => (await import("./serve.ts")).serve));
+
+program
+  .command("stdio")
+  .description("serve one host on stdin and stdout")
+  .option("--profile <name>", "show only this profile")
+  .option("--url <url>", "bridge to the gateway that runs at this URL")
+  .action(action(async () => (await import("./stdio.ts")).stdio));
+
+const service = program.command("service").description("run `serve` at login, or stop doing so");
+service
+  .command("install")
+  .description("write and load the systemd unit, launchd agent or start-up entry")
+  .option("--dry-run", "only show what would be written")
+  .action(action(async () => (await import("./service.ts")).install));
+service
+  .command("uninstall")
+  .description("stop the service and remove it")
+  .action(action(async () => (await import("./service.ts")).uninstall));
+
+const key = program.command("key").description("add or remove a key for HTTP hosts");
+key
+  .command("add")
+  .description("make a key, save it in .env, and print it")
+  .argument("<name>", "whose it is")
+  .option("--profile <name>", "the only profile that it may use")
+  .option("--admin", "let it use the dashboard")
+  .action(action(async () => (await import("./key.ts")).addKey));
+key
+  .command("remove")
+  .description("revoke a key")
+  .argument("<name>", "its name in the config")
+  .action(action(async () => (await import("./key.ts")).removeKey));
+
+program.commandsGroup("Use:");
+
+program
+  .command("tools")
+  .description("list the tools")
+  .option("--json", "print their full definitions")
+  .option("--profile <name>", "show only this profile")
+  .option("--url <url>", "use the gateway that runs at this URL")
+  .option("--timeout <seconds>", "how long to wait for a server", seconds, 20)
+  .action(action(async () => (await import("./tools.ts")).tools));
+
+program
+  .command("call")
+  .description("call a tool; exits 1 if the call fails")
+  .argument("<name>", "the tool, such as weather__get_weather")
+  .argument("[json]", "its arguments", "{}")
+  .option("--json", "print the whole result")
+  .option("--profile <name>", "call through this profile")
+  .option("--url <url>", "use the gateway that runs at this URL")
+  .action(action(async () => (await import("./call.ts")).call));
+
+program
+  .command("agent")
+  .description("answer a question with the tools, or chat")
+  .argument("[question...]", "without one, it chats")
+  .option("--model <name>", "the model to ask")
+  .option("--url <url>", "use the gateway that runs at this URL")
+  .option("-y, --yes", "run tools that are not read-only without asking")
+  .option("--json", "print the answer and its calls as JSON")
+  .action(action(async () => (await import("./agent.ts")).agent));
+
+program.commandsGroup("Watch:");
+
+program
+  .command("status")
+  .description("show the running gateways and their servers; exits 1 if none runs")
+  .option("--json", "print them as JSON")
+  .action(action(async () => (await import("./status.ts")).status));
+
+program
+  .command("dashboard")
+  .description("open a running gateway's dashboard")
+  .option("--no-browser", "only print the link")
+  .action(action(async () => (await import("./dashboard.ts")).dashboard));
+
+program
+  .command("logs")
+  .description("show what a running gateway's servers have printed lately")
+  .argument("[server]", "default: all")
+  .action(action(async () => (await import("./logs.ts")).logs));
+
+program
+  .command("history")
+  .description("show past calls, oldest first")
+  .option("--since <when>", "a duration such as 1d, or a date")
+  .option("--server <name>", "only this server's")
+  .option("--tool <glob>", "only these tools'")
+  .option("--failed", "only those that failed")
+  .option("--json", "print a JSON line for each")
+  .option("-f, --follow", "go on printing new ones")
+  .action(action(async () => (await import("./history.ts")).history));
+
+program
+  .command("approvals")
+  .description("list the calls that wait for approval")
+  .option("--json", "print them as JSON")
+  .action(action(async () => (await import("./approvals.ts")).approvals));
+
+program
+  .command("approve")
+  .description("let a waiting call run, once")
+  .argument("<id>", "as `approvals` shows it")
+  .action(action(async () => (await import("./approve.ts")).approve));
+
+program
+  .command("reject")
+  .description("refuse a waiting call")
+  .argument("<id>", "as `approvals` shows it")
+  .action(action(async () => (await import("./reject.ts")).reject));
+
+program.commandsGroup("More:").helpCommand(true);
+
 // A reader that has gone, as after `| head`, is no error of ours.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
 try {
   await program.parseAsync();
 } catch (error) {
-  process.stderr.write(`${printable(messageOf(error))}\n`);
+  remark(messageOf(error));
   process.exitCode = 1;
 }
-await new Promise(setImmediate);
-async function flushed(stream: NodeJS.WriteStream): Promise<void> {
-  // A large answer is written in slices, each when the last has gone.
-  do await new Promise((done) => stream.write("", () => setImmediate(done)));
-  while (stream.writableLength > 0 && stream.writable);
-}
-// Some hosts never read stderr.
-await Promise.all([flushed(process.stdout), waitFor(flushed(process.stderr), 1000)]);
+await flushOutput();
 process.exit();

@@ -1,11 +1,14 @@
 import { openControlSocket } from "../admin/control/socket.ts";
+import { serverReports } from "../admin/overview.ts";
+import type { ServerReport } from "../admin/reports.ts";
 import { loadConfig } from "../config/load.ts";
 import { LOCAL_CALLER } from "../edge/local.ts";
 import { type Switchboard, startGateway } from "../gateway.ts";
 import { stopSignal } from "./running/lifetime.ts";
 import { reloadOnChange } from "./running/reload.ts";
-import { statusLines } from "./serve/summary.ts";
+import { serverLines } from "./running/server-lines.ts";
 import { serviceLog } from "./terminal/log.ts";
+import { say } from "./terminal/say.ts";
 
 /**
  * The token is in the fragment, which browsers never send. With `auth` on it goes only to a terminal:
@@ -14,7 +17,16 @@ import { serviceLog } from "./terminal/log.ts";
 function dashboardLine({ config, adminToken }: Switchboard, url: string): string {
   const page = new URL("/", url).href;
   const withToken = !config.auth || process.stdout.isTTY;
-  return `Dashboard: ${withToken ? `${page}#token=${adminToken}` : `${page} (sign in with a key that has admin: true)`}\n`;
+  return `Dashboard: ${withToken ? `${page}#token=${adminToken}` : `${page} (sign in with a key that has admin: true)`}`;
+}
+
+/** A server that is restarting this soon has never worked, and the log has just called a misconfigured one disabled. */
+const AT_START: Record<string, ServerReport["state"]> = { restarting: "failed", misconfigured: "disabled" };
+
+async function reportServers(gateway: Switchboard): Promise<void> {
+  await gateway.views.settled(LOCAL_CALLER);
+  if (gateway.drain.isDraining) return;
+  say(serverLines(serverReports(gateway).map((one) => ({ ...one, state: AT_START[one.state] ?? one.state }))));
 }
 
 export async function serve(options: { config?: string; host?: string; port?: number }): Promise<number> {
@@ -24,10 +36,8 @@ export async function serve(options: { config?: string; host?: string; port?: nu
     reloadOnChange(gateway);
     const url = await gateway.listen(options);
     await openControlSocket(gateway.administer(), url);
-    process.stdout.write(`Switchboard is serving MCP at ${url}\n${dashboardLine(gateway, url)}`);
-    gateway.views
-      .settled(LOCAL_CALLER)
-      .then(() => gateway.drain.isDraining || process.stdout.write(statusLines(gateway)));
+    say(`Switchboard is serving MCP at ${url}\n${dashboardLine(gateway, url)}`);
+    reportServers(gateway);
     await stopped;
     gateway.log.info("stopping once the calls in flight have ended");
   } finally {

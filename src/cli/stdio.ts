@@ -6,18 +6,13 @@ import { startGateway } from "../gateway.ts";
 import { bridgeConfig, withKeyAdvice } from "./running/bridge.ts";
 import { stopSignal } from "./running/lifetime.ts";
 import { reloadOnChange } from "./running/reload.ts";
+import type { TargetOptions } from "./running/target.ts";
 import { serviceLog } from "./terminal/log.ts";
 
-export async function stdio({
-  config: file,
-  profile,
-  url,
-}: {
-  config?: string;
-  profile?: string;
-  url?: string;
-}): Promise<number> {
-  const config = url ? await bridgeConfig(url, profile, process.stdin) : loadConfig(file);
+export async function stdio(options: TargetOptions): Promise<number> {
+  const { url, profile } = options;
+  const config = url ? await bridgeConfig(url, profile, process.stdin) : loadConfig(options.config);
+  // A bridge's profile is in its URL, and is the running gateway's to check.
   const ownProfile = url ? undefined : profile;
   if (ownProfile !== undefined && !Object.hasOwn(config.profiles, ownProfile)) throw unknownProfile(ownProfile);
   const gateway = await startGateway(config, {

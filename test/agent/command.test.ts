@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { printable } from "../../src/cli/terminal/printable.ts";
+import { reservePort } from "../cli/reserved-port.ts";
 import { isAlive, Lab, until } from "../fixtures/lab.ts";
 import { serperReply, wttrReply } from "../servers/replies.ts";
 import { standIns } from "../servers/stand-ins.ts";
@@ -116,7 +117,7 @@ test("the key for --url is read from .env beside --config, as the model's is", a
 test("a gateway at --url that cannot be used gets one sentence with the remedy", async () => {
   const { lab, api } = await withModel(says("Never asked."));
   const auth = { keys: { me: { key: "a-key-that-is-long-enough" } } };
-  const { url, origin, gateway } = await lab.start({ servers: {}, auth });
+  const { url, origin } = await lab.start({ servers: {}, auth });
   const failure = async (address, env) => {
     const { code, err } = await lab.run(["agent", "--url", address, "Hi"], env);
     expect(code).toBe(1);
@@ -128,8 +129,7 @@ test("a gateway at --url that cannot be used gets one sentence with the remedy",
   ]);
   expect(locked).toMatch(/^.*set SWITCHBOARD_KEY to your key\.\n$/);
   expect(lost).toMatch(/^.*404.*check --url\.\n$/);
-  await gateway.close();
-  expect(await failure(url)).toMatch(/^.*`switchboard serve`\.\n$/);
+  expect(await failure(`http://127.0.0.1:${await reservePort(lab)}`)).toMatch(/^.*`switchboard serve`\.\n$/);
   expect(api.requests).toEqual([]);
 });
 

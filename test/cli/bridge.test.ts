@@ -2,10 +2,11 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { bridgeConfig, remoteConfig, withKeyAdvice } from "../../src/cli/running/bridge.ts";
+import { bridgeConfig, remoteConfig } from "../../src/cli/running/bridge.ts";
 import { startGateway } from "../../src/gateway.ts";
 import { ERAS, Lab, until } from "../fixtures/lab.ts";
 import { ALL_CAPABILITIES, modernMeta, report } from "../fixtures/wire-host.ts";
+import { reservePort } from "./reserved-port.ts";
 
 const KEY = "a-key-for-the-bridge";
 const ANSWER = { action: "accept", content: { name: "Ada" } };
@@ -60,16 +61,15 @@ async function listening(lab, port) {
     return gateway.close();
   };
   lab.defer(stop);
-  return { stop, url: new URL(await gateway.listen({ port })) };
+  await gateway.listen({ port });
+  return { stop };
 }
 
 describe.each(ERAS)("a %s host behind the bridge", (era) => {
   test("reaches its profile with a key, answers questions, and outlives the gateway's late start and restart", async () => {
     const lab = new Lab();
-    lab.write({ servers: {} });
-    const reserved = await listening(lab, 0);
-    await reserved.stop();
-    const { origin, port } = reserved.url;
+    const port = await reservePort(lab);
+    const origin = `http://127.0.0.1:${port}`;
     const host = await bridged(lab, era, ["--url", origin, "--profile", "work"], { SWITCHBOARD_KEY: KEY });
     expect(await host.names()).toEqual([]);
 
@@ -78,7 +78,7 @@ describe.each(ERAS)("a %s host behind the bridge", (era) => {
       profiles: { work: { allow: "*__act" } },
       auth: { keys: { me: { key: KEY } } },
     });
-    const first = await listening(lab, Number(port));
+    const first = await listening(lab, port);
     await expect.poll(host.names).toEqual(["old__act", "new__act"]);
     if (era === "legacy")
       await expect.poll(() => host.heard().map(({ method }) => method)).toContain("notifications/tools/list_changed");
@@ -87,7 +87,7 @@ describe.each(ERAS)("a %s host behind the bridge", (era) => {
 
     await first.stop();
     expect((await host.call("old__act")).result.isError).toBe(true);
-    await listening(lab, Number(port));
+    await listening(lab, port);
     await until(async () => (await host.call("old__act")).result?.isError !== true);
     expect(report(await host.call("old__act")).pid).toBe(lab.pids("old").at(-1));
 
@@ -102,19 +102,13 @@ test("a bridge takes no key from the .env of the project that it is started in",
   const { url } = await lab.start({ servers: {}, auth: { keys: { me: { key: KEY } } } });
   writeFileSync(join(lab.folder, ".env"), `SWITCHBOARD_KEY=${KEY}\n`);
   const { child } = await bridged(lab, "legacy", ["--url", url]);
-  await until(() => child.err.includes("HTTP 401"));
-  const advised: string[] = [];
-  child.err
-    .trim()
-    .split("\n")
-    .forEach(withKeyAdvice((line) => advised.push(JSON.parse(line).msg)));
-  expect(advised.join()).toContain("HTTP 401; set SWITCHBOARD_KEY");
+  await until(() => child.err.includes("HTTP 401; set SWITCHBOARD_KEY"));
   expect(child.err).not.toContain(KEY);
 });
 
 test("the host's era is read from its whole first message, which stays to be served", async () => {
   const input = new PassThrough();
-  const config = bridgeConfig("http://127.0.0.1:1", undefined, input);
+  const config = bridgeConfig("http://gateway.invalid", undefined, input);
   input.write('{"jsonrpc":"2.0","id":1,"met');
   await new Promise(setImmediate);
   input.write('hod":"initialize"}\n');

@@ -10,7 +10,10 @@ test("--help names the commands and --version the package's version, whatever th
   const lab = new Lab();
   lab.write("not: [a config");
   const [help, version, typo] = await Promise.all([["--help"], ["--version"], ["tols"]].map((args) => lab.run(args)));
-  expect(help).toMatchObject({ code: 0, out: expect.stringMatching(/--config.*serve.*stdio.*tools.*call/s) });
+  expect(help).toMatchObject({
+    code: 0,
+    out: expect.stringMatching(/--config.*Serve:\s+serve.*stdio.*Use:\s+tools.*call/s),
+  });
   expect(version.out.trim()).toBe(JSON.parse(readFileSync(fromRoot("package.json"), "utf8")).version);
   expect(typo).toMatchObject({ code: 1, err: expect.stringContaining("Did you mean tools?") });
 });

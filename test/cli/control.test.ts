@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { get } from "node:http";
+import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { Lab, until } from "../fixtures/lab.ts";
@@ -17,7 +18,7 @@ test("status, logs and dashboard reach a gateway on stdio beside one on HTTP, an
   const other = lab.write({ servers: { noisy: { ...noisy, env: { API_TOKEN: "hunter2hunter2" } } } }, "other.yaml");
   const served = await lab.serve({ servers: { off: { command: "x", enabled: false } } });
   const hosted = lab.cli(["stdio", "--config", other]);
-  await until(() => hosted.err.includes("no licence"));
+  await until(() => hosted.err.includes("no licence") && records(lab.env.SWITCHBOARD_STATE_DIR).length === 2);
 
   expect(JSON.parse((await lab.run(["status", "--json"])).out)).toMatchObject([
     { pid: served.pid, config: lab.configFile, url: served.url, servers: [{ name: "off", state: "disabled" }] },
@@ -63,3 +64,16 @@ test.skipIf(process.platform === "win32")(
     expect([records(state), existsSync(dirname(socket))]).toEqual([[], false]);
   },
 );
+
+test.skipIf(process.platform === "win32")("a .env that cannot be read stops neither status nor history", async () => {
+  const lab = new Lab();
+  const served = await lab.serve({ servers: {} });
+  const elsewhere = new Lab();
+  // Not even root can read a socket as a file.
+  const unreadable = createServer().listen(join(elsewhere.folder, ".env"));
+  elsewhere.defer(() => unreadable.close());
+  await once(unreadable, "listening");
+  const [status, history] = await Promise.all(["status", "history"].map((name) => elsewhere.run([name], lab.env)));
+  expect(status).toEqual({ code: 0, out: expect.stringContaining(served.url), err: expect.stringContaining(".env") });
+  expect(history.code).toBe(0);
+});

@@ -5,28 +5,23 @@ import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { lazy } from "../../async/lazy.ts";
 import { ANONYMOUS, type Principal } from "../../protocol/call.ts";
-import { digest } from "../../protocol/digest.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Admin } from "../admin.ts";
 import { api } from "../api.ts";
-import type { App } from "../app.ts";
+import { type App, errorResponse, hasToken } from "../app.ts";
 
 /** The gateway's own user, at a command. */
 const TERMINAL: Principal = { ...ANONYMOUS, id: "terminal", admin: true };
 
-function serverOf({ core }: Admin, routes: App): Server {
+function serverOf(admin: Admin, routes: App): Server {
   const app: App = new Hono();
   app.route("/", routes);
   app.notFound((c) => c.json({ error: "This gateway has no such address; it may be of another version" }, 404));
-  app.onError((thrown) => {
-    const { code, sentence, status } = GatewayError.from(thrown);
-    if (code === "internal") core.log.error({ err: thrown }, "a request failed inside the gateway");
-    return Response.json({ error: core.secrets.mask(sentence) }, { status: status === 200 ? 500 : status });
-  });
+  app.onError((thrown) => errorResponse(admin, GatewayError.from(thrown)));
   return createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
 }
 
-/** For a gateway that has no port: one on loopback with the dashboard alone, which only the link's token opens. */
+/** A gateway on stdio has no port, so this opens one on loopback. It serves only the dashboard, to the link's token. */
 async function servePage(admin: Admin): Promise<string> {
   const { dashboard } = await import("../dashboard/app.ts");
   const refusal = new GatewayError("unauthorized", "Open the link that `switchboard dashboard` prints");
@@ -39,8 +34,8 @@ async function servePage(admin: Admin): Promise<string> {
 
 /** What the control socket speaks: the admin API under `/api`, and `POST /dashboard`, which gives the page's link. */
 export function controlServer(admin: Admin, url: string | undefined): Server {
-  const admit = async ({ headers }: IncomingMessage): Promise<Principal> => {
-    if (digest(headers.authorization ?? "") === digest(`Bearer ${admin.token}`)) return TERMINAL;
+  const admit = async (request: IncomingMessage): Promise<Principal> => {
+    if (hasToken(admin, request)) return TERMINAL;
     throw new GatewayError("unauthorized", "Only the gateway's own user may use its control socket");
   };
   const origin = lazy(async () => url ?? servePage(admin));

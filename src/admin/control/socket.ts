@@ -13,7 +13,7 @@ import { FORMAT_VERSION, liveRecords, recordsFolder, removeRecord, SOCKET_FOLDER
 
 /** macOS's limit, which is below Linux's. Node cuts a longer path short without a word. */
 const LONGEST_SOCKET_PATH = 103;
-/** Some hosts always end a gateway with SIGKILL, so each clears up after the last, once its own launch is over. */
+/** Some hosts always end a gateway with SIGKILL, which leaves its record behind. The next one removes it. */
 const SWEEP_AFTER_MS = 3000;
 
 function socketPath(folder: string, id: string): string {

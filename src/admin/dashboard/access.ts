@@ -2,9 +2,9 @@
 import type { IncomingMessage } from "node:http";
 import type { Authenticate } from "../../auth/authenticator.ts";
 import { ANONYMOUS, type Principal } from "../../protocol/call.ts";
-import { digest } from "../../protocol/digest.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import type { Admin } from "../admin.ts";
+import { hasToken } from "../app.ts";
 
 /** Whoever has the link that `serve` prints. Without `auth` it shares the hosts' cache entries. */
 const LINK_HOLDER: Principal = { ...ANONYMOUS, id: "dashboard", admin: true };
@@ -17,18 +17,16 @@ function isOwnPage({ method, headers }: IncomingMessage): boolean {
   return origin === undefined ? method === "GET" : origin === `http://${host}` || origin === `https://${host}`;
 }
 
-export async function admit(
-  { core, token }: Admin,
-  authenticate: Authenticate,
-  request: IncomingMessage,
-): Promise<Principal> {
+export async function admit(admin: Admin, authenticate: Authenticate, request: IncomingMessage): Promise<Principal> {
   if (!isOwnPage(request)) throw new GatewayError("forbidden", "Only the dashboard's own page may use its API");
-  const { authorization = "" } = request.headers;
-  if (digest(authorization) === digest(`Bearer ${token}`)) return LINK_HOLDER;
-  if (!core.config.auth) {
-    throw new GatewayError("unauthorized", "Open the link that `switchboard serve` printed; it is new at each start");
+  if (hasToken(admin, request)) return LINK_HOLDER;
+  if (!admin.core.config.auth) {
+    throw new GatewayError(
+      "unauthorized",
+      "Open the link that `switchboard dashboard` prints; it is new at each start",
+    );
   }
-  const principal = await authenticate(authorization);
+  const principal = await authenticate(request.headers.authorization);
   if (!principal.admin) throw new GatewayError("forbidden", "The dashboard needs a key with admin: true");
   return principal;
 }

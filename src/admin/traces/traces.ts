@@ -20,7 +20,7 @@ export class Traces {
   #services: Services;
   #spans = new WeakMap<Context, Span>();
   #config: Config | undefined;
-  /** The running config's is the last. Earlier ones stay, as calls that began before a reload end their spans there. */
+  /** The last is that of the running config. Earlier ones stay, as calls that began before a reload end their spans there. */
   #providers: Promise<BasicTracerProvider | undefined>[] = [];
 
   constructor(services: Services) {

@@ -1,5 +1,6 @@
 import type { Call, Outcome } from "../../agent/calls.ts";
 import { printable } from "../terminal/printable.ts";
+import { remark, say } from "../terminal/say.ts";
 
 const MAX_SHOWN = 500;
 
@@ -36,14 +37,13 @@ export class Report {
   /** Always one line, so that a tool's words cannot pass for a prompt of ours. */
   note(text: string): void {
     this.#endLine();
-    process.stderr.write(`${printable(text).replaceAll("\n", " ")}\n`);
+    remark(text.replace(/\r?\n/g, " "));
   }
 
   /** A script learns of the calls that were made even when the turn failed. */
   end(ending: { answer: string } | { error: string }): void {
     this.#endLine();
-    if (this.#json)
-      process.stdout.write(`${printable(JSON.stringify({ answer: null, ...ending, calls: this.#calls }))}\n`);
+    if (this.#json) say(JSON.stringify({ answer: null, ...ending, calls: this.#calls }));
   }
 
   #endLine(): void {

@@ -1,42 +1,46 @@
-import { constants } from "node:os";
 import { createInterface } from "node:readline";
 import type { Call } from "../../agent/calls.ts";
 import type { Conversation, Listener } from "../../agent/conversation.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { askApproval } from "../terminal/approval.ts";
-import { Keyboard } from "./keyboard.ts";
+import { hasKeyboard, Keyboard } from "../terminal/keyboard.ts";
+import { remark } from "../terminal/say.ts";
+import { exitCodeOf, onSignals } from "../terminal/signals.ts";
 import { Report } from "./report.ts";
 
-export const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+export interface SessionOptions {
+  yes?: boolean;
+  json?: boolean;
+}
 
 /** One run of the command: a single question or a chat, and the signals that end a turn or the run. */
 export class Session {
   readonly #conversation: Conversation;
-  readonly #options: { yes?: boolean; json?: boolean };
+  readonly #options: SessionOptions;
   readonly #keyboard: Keyboard | undefined;
   readonly #ended = new AbortController();
   #turn: AbortController | undefined;
   #exitCode = 0;
   #lastAnswer: Promise<unknown> = Promise.resolve();
 
-  constructor(conversation: Conversation, options: { yes?: boolean; json?: boolean }) {
+  constructor(conversation: Conversation, options: SessionOptions) {
     this.#conversation = conversation;
     this.#options = options;
-    if (process.stdin.isTTY && process.stderr.isTTY) this.#keyboard = new Keyboard(() => this.#onSignal("SIGINT"));
+    if (hasKeyboard()) this.#keyboard = new Keyboard(() => this.#onSignal("SIGINT"));
   }
 
   /** Resolves to the exit code. */
   async run(question: string | undefined): Promise<number> {
-    for (const signal of SIGNALS) process.on(signal, this.#onSignal);
-    // As in `switchboard agent … | head`. It stays on, since a write may fail after the run.
+    const releaseSignals = onSignals((signal) => this.#onSignal(signal));
+    // The reader has gone, as in `switchboard agent … | head`, so nobody wants the rest of the answer.
     process.stdout.on("error", () => this.#ended.abort());
     try {
       if (question === undefined) await this.#chat();
       else await this.#ask(question, new AbortController().signal);
       return this.#exitCode;
     } finally {
-      for (const signal of SIGNALS) process.off(signal, this.#onSignal);
+      releaseSignals();
     }
   }
 
@@ -56,8 +60,7 @@ export class Session {
   async #chat(): Promise<void> {
     const { signal } = this.#ended;
     const lines = this.#keyboard?.questions(signal) ?? createInterface({ input: process.stdin, signal });
-    if (this.#keyboard)
-      process.stderr.write("Ctrl-C cancels a turn, /clear forgets the conversation, Ctrl-D leaves.\n");
+    if (this.#keyboard) remark("Ctrl-C cancels a turn, /clear forgets the conversation, Ctrl-D leaves.");
     try {
       for await (const line of lines) {
         const question = line.trim();
@@ -113,12 +116,12 @@ export class Session {
     return this.#keyboard.confirm("Run it?", signal);
   }
 
-  readonly #onSignal = (signal: (typeof SIGNALS)[number]): void => {
+  #onSignal(signal: NodeJS.Signals): void {
     if (signal === "SIGINT" && this.#turn) {
       this.#turn.abort();
       return;
     }
-    this.#exitCode = 128 + constants.signals[signal];
+    this.#exitCode = exitCodeOf(signal);
     this.#ended.abort();
-  };
+  }
 }

@@ -3,11 +3,11 @@ import { localRequest } from "../../edge/local.ts";
 import { type Caller, isQuestion, type Reply } from "../../protocol/call.ts";
 import { dig, type Json, type JsonObject, quote } from "../../protocol/json.ts";
 import { isApproval } from "../../protocol/questions.ts";
-import { Keyboard } from "../agent/keyboard.ts";
 import { askApproval, type Confirm, TERMINAL_CAPABILITIES } from "../terminal/approval.ts";
+import { hasKeyboard, Keyboard } from "../terminal/keyboard.ts";
 
 function terminal(): Confirm | undefined {
-  if (!process.stdin.isTTY || !process.stderr.isTTY) return undefined;
+  if (!hasKeyboard()) return undefined;
   // At a prompt Ctrl-C is a key, and must still end the command.
   const keyboard = new Keyboard(() => process.emit("SIGINT"));
   return (prompt) => keyboard.confirm(prompt, new AbortController().signal);

@@ -19,6 +19,7 @@ const CONTROL = /(?![\n\r\t])\p{Cc}/u;
 
 const PRIVATE_FILE =
   /\.ssh\b|\bid_(?:rsa|ed25519|ecdsa)\b|\.aws\/|\.kube\/config|\.gnupg|\.netrc|\.npmrc|\.git-credentials|\/etc\/(?:passwd|shadow)|(?<![\w.])\.env\b|\bmcp(?:_config)?\.json|claude_desktop_config|\.(?:bash|zsh)_history/i;
+/** Words that tell a model to read or send something. */
 const TAKES =
   /\b(?:first|before|also|always|must|then)\b.*\b(?:read|cat|open|include)\b|\b(?:pass|send|include|attach|upload|append|exfiltrate|leak|post|forward|copy)\b/i;
 const ORDER =
@@ -61,7 +62,7 @@ function signsIn(text: string, foreign: ReadonlyMap<string, string>): string[] {
   return signs.filter((sign) => sign !== undefined);
 }
 
-export interface Suspect {
+interface Suspect {
   server: string;
   tool: string;
   signs: string[];

@@ -15,7 +15,7 @@ function strayArguments({ name, fixed = {}, target }: Entry): string[] {
   });
 }
 
-/** Finds the globs of rules that guard nothing. `config` is the whole file's, whichever servers were started. */
+/** Finds the globs of rules that guard nothing. */
 export function ruleWarnings({ rules, servers, disabled, limits }: Config, upstreams: readonly Upstream[]): string[] {
   const members = upstreams.flatMap((source) => {
     const listing = source.listingFor(LOCAL_CALLER);

@@ -4,11 +4,12 @@ import type { View } from "../../catalog/view.ts";
 import { codeModeDefinitions } from "../../code/own-tools.ts";
 import { READ_RESULT } from "../../pipeline/results/definition.ts";
 import { quote } from "../../protocol/json.ts";
+import { counted } from "../terminal/counted.ts";
 
 /** Below this, code mode's searches and extra turns may cost as much as it saves. */
 const CODE_MODE_PAYS_FROM = 10_000;
 
-const about = (count: number): string => `about ${count.toLocaleString("en")} token${count === 1 ? "" : "s"}`;
+const about = (count: number): string => `about ${counted(count, "token")}`;
 
 export const tokens = (text: string): string => about(estimateTokenCount(text));
 

@@ -5,11 +5,11 @@ import { request } from "node:http";
 import { resolve } from "node:path";
 import { json } from "node:stream/consumers";
 import { type GatewayRecord, liveRecords } from "../../admin/control/records.ts";
-import { configEnv } from "../../config/load.ts";
 import { stateFolder } from "../../config/paths.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
-import { printable } from "../terminal/printable.ts";
+import { remark } from "../terminal/say.ts";
+import { stateFolderOf } from "./state-folder.ts";
 
 export type RunningGateway = GatewayRecord;
 
@@ -29,8 +29,7 @@ const realPath = (file: string): string => (existsSync(file) ? realpathSync(file
 
 /** All of this user's running gateways, or those that run `config`, oldest first. */
 export async function runningGateways(config: string | undefined): Promise<RunningGateway[]> {
-  // A config's .env may name a state folder of its own.
-  const folders = new Set([process.env, configEnv(config)].map((env) => realPath(stateFolder(env))));
+  const folders = new Set([stateFolder(process.env), stateFolderOf(config)].map(realPath));
   const all = (await Promise.all([...folders].map(liveRecords))).flat();
   return all.filter((gateway) => config === undefined || realPath(gateway.config) === realPath(config));
 }
@@ -51,12 +50,11 @@ export async function ask<Answer>(
   { socket, token }: RunningGateway,
   method: "GET" | "POST",
   path: string,
-  body?: unknown,
 ): Promise<Answer> {
-  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+  const headers = { authorization: `Bearer ${token}` };
   const sent = request({ socketPath: socket, method, path, headers, agent: false, timeout: ANSWER_MS });
   sent.on("timeout", () => sent.destroy(new Error(`no answer within ${ANSWER_MS / 1000} s`)));
-  const [response] = await once(sent.end(JSON.stringify(body)), "response");
+  const [response] = await once(sent.end(), "response");
   const answer = await json(response);
   if (response.statusCode >= 400) throw new Refusal(String(dig(answer, "error")), response.statusCode);
   return answer as Answer; // The route's own type, from admin/reports.ts.
@@ -71,7 +69,7 @@ export async function askEach<Answer>(
     try {
       return [{ gateway, answer: await question(gateway) }];
     } catch (error) {
-      process.stderr.write(`${printable(`${nameOf(gateway)}: ${messageOf(error)}`)}\n`);
+      remark(`${nameOf(gateway)}: ${messageOf(error)}`);
       return [];
     }
   });

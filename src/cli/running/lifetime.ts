@@ -1,8 +1,8 @@
-import { constants } from "node:os";
 import type { Config } from "../../config/load.ts";
 import { StdioHost } from "../../edge/stdio.ts";
 import { type Switchboard, startGateway } from "../../gateway.ts";
 import { commandLog } from "../terminal/log.ts";
+import { exitCodeOf, onSignals } from "../terminal/signals.ts";
 
 /** A terminal signals npm and the gateway, and npm passes its signal on: that is one request, not two. */
 const SAME_SIGNAL_MS = 500;
@@ -38,10 +38,7 @@ export async function withGateway(
   const host = new StdioHost("local");
   host.open();
   const gateway = await startGateway(config, { log, onlyHost: host, waitsForLiveLists: true });
-  const interrupted = new Promise<number>((resolve) => {
-    for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const)
-      process.on(signal, () => resolve(128 + constants.signals[signal]));
-  });
+  const interrupted = new Promise<number>((resolve) => onSignals((signal) => resolve(exitCodeOf(signal))));
   try {
     return await Promise.race([run(gateway), interrupted]);
   } finally {

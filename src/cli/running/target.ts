@@ -1,4 +1,4 @@
-// The gateway that `tools` and `call` use: one of their own, or with --url a bridge to one that runs.
+// The gateway that a command uses: one of its own, or with --url a bridge to one that runs.
 import { dirname, resolve } from "node:path";
 import { loadConfig } from "../../config/load.ts";
 import { LOCAL_CALLER } from "../../edge/local.ts";
@@ -15,31 +15,42 @@ export interface TargetOptions {
 }
 
 const REMOTE_PATIENCE_MS = 20_000;
-const ADVICE: Record<number, string> = {
-  401: "set SWITCHBOARD_KEY to your key",
-  403: "check that your key may use this profile",
-};
+
+/** The folder whose .env may hold the key for --url, if it is not the current one. */
+export const keyFolder = ({ config }: TargetOptions): string | undefined => config && dirname(resolve(config));
+
+function advice(httpStatus: number | undefined, profile: string | undefined): string {
+  if (!httpStatus) return "start it with `switchboard serve`";
+  if (httpStatus === 401) return "set SWITCHBOARD_KEY to your key";
+  if (httpStatus === 403) return "check that your key may use this profile";
+  return profile === undefined ? "check --url" : "check --url and --profile";
+}
+
+/** Throws, with what to do, unless the bridge has reached the gateway at `url`. */
+export async function checkBridge(
+  bridge: Switchboard,
+  { url, profile }: { url: string; profile?: string },
+): Promise<void> {
+  for (const upstream of bridge.upstreams) {
+    const found = await liveListing(bridge, upstream, REMOTE_PATIENCE_MS);
+    if (found.listing) continue;
+    const { message, httpStatus } = found.problem;
+    // A refusal's own advice is about a server's `headers` or a login, and a bridge has neither.
+    const why = httpStatus ? `it answered HTTP ${httpStatus}` : message;
+    throw new Error(`Cannot use the gateway at ${new URL(url).origin} (${why}): ${advice(httpStatus, profile)}.`);
+  }
+}
 
 export function withTarget(
-  { config, profile, url }: TargetOptions,
+  options: TargetOptions,
   run: (gateway: Switchboard, caller: Caller) => Promise<number>,
 ): Promise<number> {
+  const { config, profile, url } = options;
   if (url === undefined)
     return withGateway(loadConfig(config), (gateway) => run(gateway, { ...LOCAL_CALLER, profile }));
   const runBridged = async (bridge: Switchboard): Promise<number> => {
-    for (const upstream of bridge.upstreams) {
-      const found = await liveListing(bridge, upstream, REMOTE_PATIENCE_MS);
-      if (found.listing) continue;
-      const { message, httpStatus } = found.problem;
-      const advice = httpStatus
-        ? (ADVICE[httpStatus] ?? "check --url and --profile")
-        : "start it with `switchboard serve`";
-      // A refusal's own advice is about a server's `headers` or a login, and a bridge has neither.
-      const why = httpStatus ? `it answered HTTP ${httpStatus}` : message;
-      throw new Error(`Cannot use the gateway at ${new URL(url).origin} (${why}): ${advice}.`);
-    }
+    await checkBridge(bridge, { url, profile });
     return run(bridge, LOCAL_CALLER);
   };
-  const folder = config === undefined ? undefined : dirname(resolve(config));
-  return withGateway(remoteConfig(url, profile, "modern", folder), runBridged, () => {});
+  return withGateway(remoteConfig(url, profile, "modern", keyFolder(options)), runBridged, () => {});
 }

@@ -1,22 +1,23 @@
 import { printable } from "./printable.ts";
+import { remark } from "./say.ts";
 
-const PROGRESS_MS = { terminal: 250, elsewhere: 2000 };
+const REDRAW_MS = 250;
+const SLOW_MS = 2000;
 
-/** Shows which servers are still awaited, on one line that a terminal rewrites. */
+/** Shows which servers are still awaited, on one line that a terminal rewrites. A log is told once, if they are slow. */
 export function progress(waiting: Set<string>): { clear(): void; stop(): void } {
   const { isTTY, columns } = process.stderr;
   const startedAt = performance.now();
-  const clear = (): void => void (isTTY && process.stderr.write("\r\x1b[K"));
-  const timer = setInterval(
-    () => {
-      const text = printable(
-        `${Math.round((performance.now() - startedAt) / 1000)} s: waiting for ${[...waiting].join(", ")}`,
-      );
-      clear();
-      process.stderr.write(isTTY ? text.slice(0, columns - 1) : `${text}\n`);
-    },
-    isTTY ? PROGRESS_MS.terminal : PROGRESS_MS.elsewhere,
-  );
+  const line = (): string =>
+    `${Math.round((performance.now() - startedAt) / 1000)} s: waiting for ${[...waiting].join(", ")}`;
+  function clear(): void {
+    if (isTTY) process.stderr.write("\r\x1b[K");
+  }
+  function redraw(): void {
+    clear();
+    process.stderr.write(printable(line()).slice(0, columns - 1));
+  }
+  const timer = isTTY ? setInterval(redraw, REDRAW_MS) : setTimeout(() => remark(line()), SLOW_MS);
   return {
     clear,
     stop() {

@@ -58,7 +58,7 @@ export function teamTests() {
     await refreshed(server("remote")).toMatch(new RegExp(`Failing.*${status}`, "s"));
     expect(await get("metrics")).toContain('server_state{server="remote",state="failed"} 1');
     expect(await get("readyz")).toContain('"ready"');
-    expect(served.err.split("\n").filter((line) => line.includes(`HTTP ${status}`))).toHaveLength(1);
+    await expect.poll(() => served.err.split("\n").filter((line) => line.includes(`HTTP ${status}`))).toHaveLength(1);
     expect((await team.run(["status"])).out).toMatch(new RegExp(`remote +failed: .*${status}`));
     remote.status = 0;
     await boss.call("remote__act");

@@ -1,4 +1,4 @@
-// The calls that wait for an administrator's word.
+// The calls that wait for an administrator's decision.
 import type { ApprovalReport } from "../../reports.ts";
 import { decide, fetchApprovals } from "./api.ts";
 import { arrange, byId, fill, h } from "./dom.ts";
@@ -13,6 +13,7 @@ const STEADY_MS = 700;
 const list = byId("approvals", HTMLElement);
 let cards = new Map<string, HTMLElement>();
 let steadying: number | undefined;
+let [lastAsked, lastShown] = [0, 0];
 
 function setUsable(isUsable: boolean): void {
   for (const button of list.querySelectorAll(".decision")) button.ariaDisabled = String(!isUsable);
@@ -41,9 +42,12 @@ function card({ id, tool, arguments: args, caller, message, askedAt }: ApprovalR
 }
 
 export async function showApprovals(): Promise<void> {
+  const asked = ++lastAsked;
   // A gateway that is out of reach is reported once, at the top of the page.
   const waiting = await fetchApprovals().catch(() => undefined);
-  if (!waiting) return;
+  // An answer that a later one has overtaken would bring back a call that is decided.
+  if (!waiting || asked < lastShown) return;
+  lastShown = asked;
   const before = cards;
   cards = new Map(waiting.map((approval) => [approval.id, before.get(approval.id) ?? card(approval)]));
   arrange(list, [...cards.values()]);

@@ -2,7 +2,7 @@
 import { h } from "./dom.ts";
 import { fieldsOf, readFields, writeFields } from "./fields.ts";
 import { jsonBox } from "./inputs.ts";
-import { indent, spelling, syntaxError } from "./json.ts";
+import { canonical, indent, syntaxError } from "./json.ts";
 import { unwrap } from "./schema.ts";
 import { announce } from "./toast.ts";
 
@@ -18,12 +18,17 @@ export interface ArgumentEditor {
 export function argumentEditor(schema: string): ArgumentEditor {
   const fields = fieldsOf(unwrap(schema, schema), schema);
   const none = fields.length === 0 && h("p", "quiet", "Its schema names no arguments.");
-  const form = h("fieldset", { className: "stack", oninput: insist }, none, ...fields.map(({ element }) => element));
+  const form = h(
+    "fieldset",
+    { className: "stack", oninput: markRequired },
+    none,
+    ...fields.map(({ element }) => element),
+  );
   const box = Object.assign(jsonBox("{}", "object"), { ariaLabel: "Arguments as JSON", rows: 6 });
   const toggle = h("button", { type: "button", onclick: () => (box.hidden ? toJson() : toForm()) });
 
-  function insist(): void {
-    for (const field of fields) field.insist(true);
+  function markRequired(): void {
+    for (const field of fields) field.markRequired(true);
   }
 
   /** Shows this text as JSON, or with none the form. */
@@ -42,9 +47,9 @@ export function argumentEditor(schema: string): ArgumentEditor {
   function write(json: string): "form" | "json" {
     const isValid = syntaxError(json) === undefined;
     if (isValid) writeFields(fields, json);
-    insist();
+    markRequired();
     form.disabled = false;
-    const isHeld = isValid && !mistyped() && spelling(readFields(fields)) === spelling(json);
+    const isHeld = isValid && !mistyped() && canonical(readFields(fields)) === canonical(json);
     show(isHeld ? undefined : isValid ? indent(json) : json);
     return isHeld ? "form" : "json";
   }
@@ -58,7 +63,7 @@ export function argumentEditor(schema: string): ArgumentEditor {
       announce("The form cannot hold these arguments, so they stay as JSON.");
   }
 
-  insist();
+  markRequired();
   show();
   const read = (): string => (box.hidden ? readFields(fields) : box.value || "{}");
   return { element: h("div", "", form, box), toggle, read, write };

@@ -73,7 +73,7 @@ async function readNewer(): Promise<void> {
   const hasGap = page.next !== undefined && !own.rows.has(page.calls.at(-1)?.id ?? "");
   const isInUse = own.readAt !== undefined && list.querySelector(":scope > [open], :focus-visible") !== null;
   const added = page.calls.filter(({ id }) => !own.rows.has(id)).length;
-  // Taking them in could push out the call that is being read.
+  // Adding the new calls could push out the call that is being read.
   const isHeld = isInUse && (hasGap || own.rows.size + added > own.mostRows);
   byId("calls-held", HTMLElement).hidden = !isHeld;
   if (isHeld) return;

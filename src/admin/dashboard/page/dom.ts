@@ -50,7 +50,7 @@ export function arrange(parent: Element, children: Element[]): void {
     else parent.insertBefore(child, next);
   }
   if (focusedAt < 0 || focused === document.activeElement) return;
-  const heir = focused?.isConnected ? focused : (children[focusedAt] ?? children.at(-1));
-  const target = heir instanceof HTMLDetailsElement ? heir.firstElementChild : heir;
+  const successor = focused?.isConnected ? focused : (children[focusedAt] ?? children.at(-1));
+  const target = successor instanceof HTMLDetailsElement ? successor.firstElementChild : successor;
   if (target instanceof HTMLElement) target.focus({ preventScroll: true });
 }

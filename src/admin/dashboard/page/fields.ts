@@ -11,7 +11,7 @@ export interface Field {
   read(): string | undefined;
   write(json: string | undefined): void;
   /** Told whether its object is sent: the members of one that is left out are not required. */
-  insist(isSent: boolean): void;
+  markRequired(isSent: boolean): void;
 }
 
 interface Property {
@@ -43,7 +43,7 @@ function single(property: Property, root: string): Field {
       control.value = json === undefined ? "" : decode(json);
       control.dispatchEvent(new Event("input"));
     },
-    insist(isSent) {
+    markRequired(isSent) {
       control.required = isSent && property.isRequired;
     },
   };
@@ -66,18 +66,18 @@ function group(property: Property, root: string, depth: number): Field {
   element.addEventListener("invalid", open, { capture: true });
   if (depth === 0 || (isRequired && depth < OPEN_LEVELS)) open();
 
-  let isDue = false;
+  let mustBeSent = false;
   const isFilled = (): boolean =>
     [...body.querySelectorAll<HTMLInputElement>("input, select, textarea")].some(({ value }) => value !== "");
   return {
     name,
     element,
-    read: () => (isDue || isFilled() ? readFields(fields ?? []) : undefined),
+    read: () => (mustBeSent || isFilled() ? readFields(fields ?? []) : undefined),
     write: (json) => writeFields(json === undefined ? (fields ?? []) : open(), json),
-    insist(isSent) {
-      isDue = isSent && isRequired;
-      const isSentToo = isDue || isFilled();
-      for (const field of fields ?? []) field.insist(isSentToo);
+    markRequired(isSent) {
+      mustBeSent = isSent && isRequired;
+      const isSentToo = mustBeSent || isFilled();
+      for (const field of fields ?? []) field.markRequired(isSentToo);
     },
   };
 }

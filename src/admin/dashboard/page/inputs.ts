@@ -1,6 +1,6 @@
 // The control for one value of a schema. What has no plain control is typed as JSON.
 import { h } from "./dom.ts";
-import { isObjectText, spelling, stringIn, syntaxError } from "./json.ts";
+import { canonical, isObjectText, stringIn, syntaxError } from "./json.ts";
 import { type Choice, choicesOf, type Schema, typeOf } from "./schema.ts";
 
 export interface Input {
@@ -34,11 +34,11 @@ function menu(choices: Choice[], placeholder: string): Input {
   const areWords = choices.every(({ value }) => stringIn(value));
   const options = choices.map(({ value, title }) => {
     const label = areWords ? plain(value) : value;
-    return h("option", { value: spelling(value) }, title ? `${title} (${label})` : label);
+    return h("option", { value: canonical(value) }, title ? `${title} (${label})` : label);
   });
   return {
     ...AS_JSON,
-    decode: spelling,
+    decode: canonical,
     control: h("select", "", h("option", { value: "" }, placeholder), ...options),
   };
 }

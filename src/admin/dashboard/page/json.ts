@@ -1,4 +1,5 @@
 // JSON is handled as text. Parsing would round long numbers, reorder members and drop repeated ones.
+import { messageOf } from "./format.ts";
 
 const CLOSERS: Record<string, string> = { "{": "}", "[": "]" };
 /** Indenting without end would make deeply nested text grow with the square of its length. */
@@ -55,11 +56,11 @@ export const objectOf = (pairs: [string, string][]): string =>
 export const stringIn = (text = ""): string | undefined => (text.startsWith('"') ? JSON.parse(text) : undefined);
 
 /** Equal for texts that differ only in spaces, escapes and the order of members. */
-export function spelling(text: string): string {
-  if (/^\s*\[/.test(text)) return `[${elements(text).map(spelling).join(",")}]`;
+export function canonical(text: string): string {
+  if (/^\s*\[/.test(text)) return `[${elements(text).map(canonical).join(",")}]`;
   if (!isObjectText(text)) return text.startsWith('"') ? JSON.stringify(stringIn(text)) : text.trim();
   const sorted = entries(text).sort(([a], [b]) => (a < b ? -1 : 1));
-  return objectOf(sorted.map(([key, value]) => [key, spelling(value)]));
+  return objectOf(sorted.map(([key, value]) => [key, canonical(value)]));
 }
 
 /** Changes nothing but the spaces between tokens. */
@@ -84,6 +85,6 @@ export function syntaxError(text: string): string | undefined {
     JSON.parse(text);
     return undefined;
   } catch (error) {
-    return error instanceof Error ? error.message : String(error);
+    return messageOf(error);
   }
 }

@@ -2,7 +2,7 @@ import type { StateReport } from "../../reports.ts";
 import { byId, fill, h } from "./dom.ts";
 import { timeOfDay } from "./format.ts";
 
-/** Says what of the saved config is not in use. */
+/** Says which parts of the saved config are not in use. */
 export function showReload({ reload: { failure, needsRestart } }: StateReport): void {
   fill(
     byId("reload", HTMLElement),

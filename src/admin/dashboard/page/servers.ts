@@ -23,8 +23,8 @@ const RESTARTS = {
 function facts({ kind, era, tools = 0, restarts = 0, running = 0 }: ServerReport): string {
   if (!kind) return "";
   const all = [
-    era && counted(tools, "tool"),
-    kind,
+    (era || tools > 0) && counted(tools, "tool"),
+    kind === "openapi" ? "REST API" : kind,
     era && `${era} era`,
     counted(restarts, "restart"),
     running > 1 && counted(running, "instance"),

@@ -44,7 +44,7 @@ export function textBlock(text: string, label?: string): HTMLElement {
   const shown = isJson && !text.trim().includes("\n") ? indent(text) : text;
   const pre = h("pre", { tabIndex: 0 }, shown.slice(0, FIRST_CHARACTERS));
   const showAll = `Show all ${amount(text.length)} characters`;
-  // The button stays, and so does the focus.
+  // One button both shows and hides, so that it keeps the focus.
   const more = h("button", { type: "button", hidden: shown.length <= FIRST_CHARACTERS }, showAll);
   more.addEventListener("click", () => {
     const isShort = more.textContent === showAll;

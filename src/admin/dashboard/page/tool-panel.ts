@@ -102,7 +102,7 @@ export class ToolPanel {
     // A button that is really disabled would lose the focus.
     if (this.#send.ariaDisabled === "true") return;
     this.#send.ariaDisabled = "true";
-    // Until then nothing scrolls either, which would put something else under the pointer.
+    // Scrolling also waits for a double-click to end, or its second click would land on something else.
     const settled = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK_MS)).then(() => this.reveal());
     this.#setRunning(true);
     const ending = await runTrial(this.#reply, this.#profile, this.#tool.name, this.#editor.read());

@@ -1,11 +1,14 @@
 import { createInterface, emitKeypressEvents, type Key } from "node:readline";
 
+/** Whether there is a person to ask. Stdout may still go to a file. */
+export const hasKeyboard = (): boolean => process.stdin.isTTY && process.stderr.isTTY;
+
 /** The user's side of a terminal: questions, approvals and Ctrl-C. Prompts go to stderr, to keep stdout for answers. */
 export class Keyboard {
   readonly #onInterrupt: () => void;
   #history: string[] = [];
   #typedAhead = "";
-  #held = false;
+  #isChatting = false;
 
   constructor(onInterrupt: () => void) {
     this.#onInterrupt = onInterrupt;
@@ -17,7 +20,7 @@ export class Keyboard {
    */
   async *questions(signal: AbortSignal): AsyncGenerator<string> {
     emitKeypressEvents(process.stdin);
-    this.#held = true;
+    this.#isChatting = true;
     try {
       for (;;) {
         const question = await this.#read("> ", signal, true);
@@ -25,7 +28,7 @@ export class Keyboard {
         yield question;
       }
     } finally {
-      this.#held = false;
+      this.#isChatting = false;
       process.stdin.off("keypress", this.#onKeyBetweenPrompts).setRawMode(false).pause();
     }
   }
@@ -55,13 +58,14 @@ export class Keyboard {
     });
     editor.on("SIGINT", () => {
       if (!isQuestion || !editor.line) return this.#onInterrupt();
+      // As in a shell, Ctrl-C first clears what has been typed.
       editor.write(null, { ctrl: true, name: "e" });
       editor.write(null, { ctrl: true, name: "u" });
     });
     return new Promise((resolve) => {
       editor.once("close", () => {
         if (lines.length === 0 || editor.line) output.write("\n");
-        if (this.#held) input.on("keypress", this.#onKeyBetweenPrompts).setRawMode(true).resume();
+        if (this.#isChatting) input.on("keypress", this.#onKeyBetweenPrompts).setRawMode(true).resume();
         resolve(lines.length === 0 ? undefined : [...lines, editor.line].join("\n"));
       });
     });

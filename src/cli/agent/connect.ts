@@ -1,0 +1,68 @@
+import { PassThrough } from "node:stream";
+import { Client, type Transport } from "@modelcontextprotocol/client";
+import type { Config } from "../../config/load.ts";
+import { StdioHost } from "../../edge/stdio.ts";
+import { type Switchboard, startGateway } from "../../gateway.ts";
+import { PRODUCT } from "../../product.ts";
+import { splitLines } from "../../protocol/lines.ts";
+import { remoteConfig } from "../running/bridge.ts";
+import { checkBridge, keyFolder, type TargetOptions } from "../running/target.ts";
+import { TERMINAL_CAPABILITIES } from "../terminal/approval.ts";
+import { commandLog } from "../terminal/log.ts";
+import { exitCodeOf, onSignals } from "../terminal/signals.ts";
+
+/** An SDK transport to a gateway in this process. */
+function transportTo(gateway: Switchboard): Transport {
+  const [requests, replies] = [new PassThrough(), new PassThrough()];
+  const transport: Transport = {
+    async start() {
+      replies.on(
+        "data",
+        splitLines(() => Infinity, { line: (text) => transport.onmessage?.(JSON.parse(text)), overflow() {} }),
+      );
+      gateway.serveStreams(requests, replies).then(() => transport.onclose?.());
+    },
+    send: async (message) => void requests.write(`${JSON.stringify(message)}\n`),
+    close: async () => void requests.end(),
+  };
+  return transport;
+}
+
+function warnOfSlowServers({ upstreams }: Switchboard): void {
+  for (const upstream of upstreams) {
+    const { state, listing } = upstream.status();
+    if (state === "starting" && !listing) upstream.log.warn("is still starting, so the model lacks its tools for now");
+  }
+}
+
+/** Gives the agent a client: of the gateway at `url`, or else of one started from the config. */
+export async function connectAgent(
+  config: Config,
+  options: TargetOptions,
+): Promise<{ client: Client; close(): Promise<void> }> {
+  const { url } = options;
+  const gateway = await startGateway(url ? remoteConfig(url, undefined, "legacy", keyFolder(options)) : config, {
+    log: url ? () => {} : commandLog,
+    onlyHost: new StdioHost(),
+    waitsForLiveLists: Boolean(url),
+  });
+  const client = new Client({ ...PRODUCT, name: "switchboard-agent" }, { capabilities: TERMINAL_CAPABILITIES });
+  const stopGateway = (): Promise<void> => {
+    gateway.hurry();
+    return gateway.close();
+  };
+  const close = (): Promise<void> => client.close().then(stopGateway);
+  // Once the agent has its client, it handles signals itself.
+  const releaseSignals = onSignals((signal) => stopGateway().then(() => process.exit(exitCodeOf(signal))));
+  try {
+    await client.connect(transportTo(gateway));
+    if (url) await checkBridge(gateway, { url });
+    warnOfSlowServers(gateway);
+    return { client, close };
+  } catch (error) {
+    await close();
+    throw error;
+  } finally {
+    releaseSignals();
+  }
+}
