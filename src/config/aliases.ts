@@ -9,7 +9,7 @@ export const QUOTE_IT = "put a value that starts with * or ! in quotes";
 
 /** Checks, without expanding them, that all aliases have an anchor and expand to a bearable size. */
 export function checkAliases(document: Document, fail: (offset: number, message: string) => never): void {
-  /** An anchor's size is unknown until its end. */
+  // An anchor has no size until the walk has reached its end.
   const anchors = new Map<string, { size?: number }>();
   let repeated = 0;
 

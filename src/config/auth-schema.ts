@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { httpUrl } from "./remote-schema.ts";
-import { flag, rate, strings } from "./units.ts";
+import { flag, httpUrl, rate, strings } from "./units.ts";
 
 const callerFields = {
   rateLimit: rate.optional().describe("This caller's most calls, such as `100/min`."),

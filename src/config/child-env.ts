@@ -1,33 +1,50 @@
-// What a child process gets of the gateway's environment, beyond the basics that the gateway itself depends on.
+// What a child process gets of the gateway's environment.
 import { unescape as percentDecode } from "node:querystring";
 import picomatch from "picomatch";
+import { callerValues } from "./principals.ts";
 import type { ConfigEntries } from "./schema.ts";
 import type { Env } from "./variables.ts";
 
+const POSIX_BASICS = "HOME|LOGNAME|PATH|SHELL|TERM|USER";
+const WINDOWS_BASICS =
+  "APPDATA|COMSPEC|HOMEDRIVE|HOMEPATH|LOCALAPPDATA|PATH|PATHEXT|PROCESSOR_ARCHITECTURE|PROGRAMFILES|SYSTEMDRIVE|SYSTEMROOT|TEMP|USERNAME|USERPROFILE";
+const NETWORK =
+  "(HTTPS?|ALL|NO)_PROXY|NODE_EXTRA_CA_CERTS|NODE_USE_SYSTEM_CA|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE";
+const INHERITED = new RegExp(`^(${process.platform === "win32" ? WINDOWS_BASICS : POSIX_BASICS}|${NETWORK})$`, "i");
 /** Variables that say where things are, and hold no secret. */
-export const WHEREABOUTS = /^(DOCKER_HOST|DOCKER_CONTEXT|TMPDIR|LANG|LC_\w+|TZ|XDG_\w+|DISPLAY)$/;
+const LOCATIONS = /^(DOCKER_HOST|DOCKER_CONTEXT|TMPDIR|LANG|LC_\w+|TZ|XDG_\w+|DISPLAY)$/;
+const BUILTIN_VARIABLES = { weather: /^(WTTR|OPEN_METEO|OPENWEATHER)_/, search: /^(SERPER|SEARXNG|WIKIPEDIA)_/ };
 
-/** The process's environment without the gateway's own settings and keys, whatever variables hold them. */
-export function inheritable(environment: Env, { auth, secret, redis, agent }: ConfigEntries): Env {
-  const keys = Object.values(auth?.keys ?? {});
-  const callers = [...keys, ...Object.values(auth?.jwt?.subjects ?? {})];
-  const own = [
-    ...keys.map(({ key }) => key),
-    ...callers.flatMap(({ variables }) => Object.values(variables ?? {})),
-    ...[secret, agent.apiKey, redis && percentDecode(new URL(redis).password)],
-  ].filter((text): text is string => Boolean(text));
-  // A short key is part of many a harmless value.
-  const holdsKey = (value: string): boolean =>
-    value === redis || own.some((key) => (key.length < 8 ? value.trim() === key : value.includes(key)));
-  return Object.fromEntries(
-    Object.entries(environment).filter(([name, value]) => value && !/^SWITCHBOARD_/i.test(name) && !holdsKey(value)),
-  );
+/** Sorts the names, so that a server's fingerprint does not depend on their order. */
+function pick(env: Env, isWanted: (name: string) => boolean): Record<string, string> {
+  const names = Object.keys(env).filter((name) => isWanted(name));
+  return Object.fromEntries(names.sort().flatMap((name) => (env[name] ? [[name, env[name]]] : [])));
 }
 
-/** The variables that a server's `inheritEnv` names, in a fixed order. */
-export function inheritedByGlob(globs: string[] | undefined, environment: Env): Record<string, string> {
-  if (!globs?.length) return {};
-  const matches = picomatch(globs, { nonegate: true, nocase: process.platform === "win32" });
-  const names = Object.keys(environment).filter((name) => matches(name));
-  return Object.fromEntries(names.sort().map((name) => [name, environment[name] ?? ""]));
+/** What every server depends on: the basics and the network's settings, and no secrets. */
+export const inheritedEnv = (env: Env): Record<string, string> => pick(env, (name) => INHERITED.test(name));
+
+/** What every child process starts from. */
+export const childEnv = (env: Env): Record<string, string> =>
+  pick(env, (name) => INHERITED.test(name) || LOCATIONS.test(name));
+
+/** The variables that a bundled server documents. */
+export const builtinEnv = (builtin: keyof typeof BUILTIN_VARIABLES, env: Env): Record<string, string> =>
+  pick(env, (name) => BUILTIN_VARIABLES[builtin].test(name));
+
+/** The variables that a server's `inheritEnv` names. */
+export const inheritedByGlob = (globs: string[] | undefined, env: Env): Record<string, string> =>
+  globs?.length ? pick(env, picomatch(globs, { nonegate: true, nocase: process.platform === "win32" })) : {};
+
+/** What `inheritEnv` may pass on: no setting of the gateway's, and no variable that holds one of its keys. */
+export function inheritable(environment: Env, { auth, secret, redis, agent }: ConfigEntries): Env {
+  const keys = [
+    ...Object.values(auth?.keys ?? {}).map(({ key }) => key),
+    ...callerValues(auth),
+    ...[secret, agent.apiKey, redis && percentDecode(new URL(redis).password)],
+  ].filter((key): key is string => Boolean(key));
+  // A short key must match the whole value, since it would be found inside many harmless ones.
+  const holdsKey = (value = ""): boolean =>
+    value === redis || keys.some((key) => (key.length < 8 ? value.trim() === key : value.includes(key)));
+  return pick(environment, (name) => !/^SWITCHBOARD_/i.test(name) && !holdsKey(environment[name]));
 }

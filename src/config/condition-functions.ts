@@ -4,7 +4,7 @@ import { isAbsolute, resolve, sep } from "node:path";
 /** Whether `path` is `folder` or lies in it, by their text alone. */
 export function isUnder(path: string, folder: string): boolean {
   if (!isAbsolute(folder)) throw new Error("under needs an absolute folder, such as /srv/notes or ${HOME}/notes");
-  // A program in C would stop reading there.
+  // A server that is written in C would take the path to end there.
   if (path.includes("\0")) throw new Error("the path holds a null character");
   if (!isAbsolute(path)) return false;
   const [inner, outer] = [resolve(path), resolve(folder)];

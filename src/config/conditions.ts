@@ -56,7 +56,7 @@ function literalText(expr: Expr | undefined): string | undefined {
   return constant?.case === "stringValue" ? constant.value : undefined;
 }
 
-/** Refuses unknown names and bad patterns, which the library would compile, and turns `has` into our `@has`. */
+/** Refuses the unknown names and bad patterns that the library would accept, and turns `has` into our `@has`. */
 function prepare(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Library): void {
   const prepareAll = (parts: (Expr | undefined)[], names = locals): void => {
     for (const part of parts) prepare(part, names, { cel, env, re2 });
@@ -87,6 +87,7 @@ function prepare(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Li
     const pattern = name === "matches" ? literalText(args.at(-1)) : undefined;
     if (pattern !== undefined) patterns.set(pattern, re2.compile(pattern));
     const folder = name === "under" ? literalText(args[1]) : undefined;
+    // This throws if the folder is not absolute.
     if (folder !== undefined) isUnder(folder, folder);
     prepareAll([target, ...args]);
   } else if (node?.case === "listExpr") {

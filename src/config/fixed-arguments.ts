@@ -1,5 +1,5 @@
 import { dig, isObject, quote } from "../protocol/json.ts";
-import type { YamlFile } from "./yaml-file.ts";
+import { SERVER_PLACES, type YamlFile } from "./yaml-file.ts";
 
 /** Takes the types from `written`, and the texts from `expanded`, whose variables are filled in. */
 function jsonOf(written: unknown, expanded: unknown): string {
@@ -9,14 +9,14 @@ function jsonOf(written: unknown, expanded: unknown): string {
   return `{${Object.entries(written).map(([key, item]) => `${quote(key)}:${jsonOf(item, dig(expanded, key))}`)}}`;
 }
 
-/** Replaces each fixed argument with its JSON text. Elsewhere in a config, numbers are text and `null` is absent. */
+/** Replaces each fixed argument with its JSON text. It keeps its type, unlike the config's other numbers and `null`s. */
 export function encodeFixedArguments(servers: unknown, source: YamlFile): void {
   for (const [server, entry] of Object.entries(isObject(servers) ? servers : {})) {
     for (const [id, tool] of Object.entries(dig(entry, "tools") ?? {})) {
       const fixed = dig(tool, "arguments");
       if (!isObject(fixed)) continue;
       const path = [server, "tools", id, "arguments"];
-      const written = dig(source.typed, "servers", ...path) ?? dig(source.typed, "mcpServers", ...path);
+      const written = SERVER_PLACES.map((place) => dig(source.typed, ...place, ...path)).find(isObject);
       for (const [key, item] of Object.entries(written ?? fixed)) fixed[key] = jsonOf(item, fixed[key]);
     }
   }

@@ -1,12 +1,5 @@
 import { z } from "zod";
-import { duration, flag, fromText, size } from "./units.ts";
-
-/** `true` stands for a section with its defaults. */
-const section = <Shape extends z.ZodType>(shape: Shape, error: string): z.ZodType<z.output<Shape> | false> =>
-  z.preprocess(
-    (value) => (fromText(value) === true ? {} : fromText(value)),
-    z.union([shape, z.literal(false)], { error }),
-  );
+import { duration, flag, size, switchable } from "./units.ts";
 
 const history = z.strictObject({
   keep: duration
@@ -31,13 +24,13 @@ const telemetry = z.strictObject({
     .describe("Default: from those variables, else `http/protobuf`."),
 });
 
-export const historySchema = section(history, "expected false, or { keep, size, payloads }")
+export const historySchema = switchable(history, "expected false, or { keep, size, payloads }")
   .optional()
   .describe(
     "Past calls, for `switchboard history` and the dashboard; `false` keeps none. On by default, but not in the library.",
   );
 
-export const telemetrySchema = section(telemetry, "expected true, or { endpoint, protocol }")
+export const telemetrySchema = switchable(telemetry, "expected true, or { endpoint, protocol }")
   .optional()
   .describe("Sends traces over OTLP. `true` takes all from the `OTEL_*` variables.");
 

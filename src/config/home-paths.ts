@@ -4,8 +4,8 @@ import { homedir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import type { ProcessLaunch } from "./servers.ts";
 
-/** These read `~` themselves, perhaps as a home on another machine. */
-const HAS_OWN_HOME = /^(ssh|wsl|kubectl|(ba|z|da|fi)?sh)(\.exe)?$/i;
+/** These programs expand `~` themselves, perhaps as a home on another machine. */
+const EXPANDS_HOME = /^(ssh|wsl|kubectl|(ba|z|da|fi)?sh)(\.exe)?$/i;
 const CONTAINERS = /^(docker|podman)(\.exe)?$/i;
 
 /** Expands `~/` in the command, and in each argument or `--option=` whose path then exists. */
@@ -15,10 +15,10 @@ export function withHomePaths(launch: ProcessLaunch): ProcessLaunch {
   const expanded = (path: string): string =>
     /^~[\\/]/.test(path) && !existsSync(resolve(cwd, path)) ? join(homedir(), path.slice(1)) : path;
   const program = basename(command);
-  const keepsArguments = HAS_OWN_HOME.test(program) || "HOME" in env;
+  const keepsArguments = EXPANDS_HOME.test(program) || "HOME" in env;
   const argument = (text: string, at: number): string => {
     const [, option = "", path] = /^(--?[\w-]+=)?(~[\\/].*)$/.exec(text) ?? [];
-    // Of a container's arguments, only a file of variables is surely on this side.
+    // A container's arguments may be paths inside it. Only `--env-file` is surely on this machine.
     if (!path || (CONTAINERS.test(program) && !(option || args[at - 1])?.startsWith("--env-file"))) return text;
     return existsSync(expanded(path)) ? option + expanded(path) : text;
   };

@@ -2,7 +2,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { z } from "zod";
 import { dig } from "../protocol/json.ts";
-import { ConfigError } from "./yaml-file.ts";
 
 const LOCK_VERSION = 1;
 
@@ -27,7 +26,7 @@ export function readLock(file: string): Lock {
     const why = isNewer
       ? "it was written by a newer Switchboard; upgrade"
       : "it is damaged; restore it, or delete it and run `switchboard pin`";
-    throw new ConfigError(`${file}:1: ${why}`, { cause });
+    throw new Error(`${file}:1: ${why}`, { cause });
   }
 }
 

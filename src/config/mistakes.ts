@@ -1,12 +1,8 @@
+// Checks the settings against the schema and against each other, and says what is wrong in a user's words.
 import { z } from "zod";
 import { dig } from "../protocol/json.ts";
 import { type ConfigEntries, configSchema } from "./schema.ts";
-import type { Path } from "./yaml-file.ts";
-
-export interface Mistake {
-  path: Path;
-  message: string;
-}
+import type { Mistake, Path, YamlFile } from "./yaml-file.ts";
 
 function editDistance(a: string, b: string): number {
   let row = Array.from({ length: b.length + 1 }, (_, at) => at);
@@ -34,12 +30,11 @@ function knownKeys(path: Path): string[] {
   let node: unknown = z.toJSONSchema(configSchema, { io: "input", unrepresentable: "any" });
   for (const key of path)
     node = shapeOf(dig(node, "properties", String(key)) ?? dig(node, "additionalProperties") ?? dig(node, "items"));
-  // These two are put into our own spelling before the schema sees them.
+  // The schema lacks these two, as they are respelt before it runs.
   const pasted = path.length === 0 ? ["mcpServers"] : path.length === 2 && path[0] === "servers" ? ["disabled"] : [];
   return [...Object.keys(dig(node, "properties") ?? {}), ...pasted];
 }
 
-/** Puts the schema's complaints in a user's words. */
 export function schemaMistakes(issues: z.core.$ZodIssue[], base: Path = []): Mistake[] {
   return issues.flatMap((issue) => {
     const path = [...base, ...issue.path];
@@ -49,7 +44,7 @@ export function schemaMistakes(issues: z.core.$ZodIssue[], base: Path = []): Mis
         message: `unknown key${suggest(key, knownKeys(path))}`,
       }));
     }
-    // Of a union's branches, one that failed only further in is the one that was meant.
+    // A union's branch that has the right type, and a mistake only inside, is the one that the user meant.
     const isInner = (inner: z.core.$ZodIssue): boolean => inner.path.length > 0 || inner.code === "unrecognized_keys";
     const meant = issue.code === "invalid_union" && issue.errors.find((branch) => branch.every(isInner));
     if (meant) return schemaMistakes(meant, path);
@@ -63,13 +58,13 @@ export function schemaMistakes(issues: z.core.$ZodIssue[], base: Path = []): Mis
 }
 
 /** Finds names that refer to nothing, and keys that two callers share. */
-export function referenceMistakes({ servers, profiles, auth }: ConfigEntries, leftOut: string[]): Mistake[] {
+function referenceMistakes({ servers, profiles, auth }: ConfigEntries, leftOut: { name: string }[]): Mistake[] {
   const mistakes: Mistake[] = [];
   const refer = (path: Path, what: string, name: string | undefined, known: string[]): void => {
     if (name === undefined || known.includes(name)) return;
     mistakes.push({ path, message: `there is no ${what} ${name}${suggest(name, known)}` });
   };
-  const serverNames = [...Object.keys(servers), ...leftOut];
+  const serverNames = [...Object.keys(servers), ...leftOut.map(({ name }) => name)];
   for (const [name, profile] of Object.entries(profiles)) {
     for (const server of profile.servers ?? []) refer(["profiles", name, "servers"], "server", server, serverNames);
   }
@@ -91,4 +86,14 @@ export function referenceMistakes({ servers, profiles, auth }: ConfigEntries, le
     mistakes.push({ path: ["auth", "jwt", "profiles"], message: "needs profileClaim" });
   }
   return mistakes;
+}
+
+/** Throws if there is a mistake. Profiles may still name the servers that were `leftOut` of `settings`. */
+export function checkSettings(settings: unknown, leftOut: { name: string }[], source: YamlFile): ConfigEntries {
+  const { data, error } = configSchema.safeParse(settings);
+  const mistakes = data ? referenceMistakes(data, leftOut) : schemaMistakes(error.issues);
+  if (data && mistakes.length === 0) return data;
+  // A misspelt key often causes the other mistakes, so it goes first.
+  const rank = ({ message }: Mistake): number => (message.startsWith("unknown key") ? 0 : 1);
+  return source.fail(mistakes.toSorted((a, b) => rank(a) - rank(b)));
 }

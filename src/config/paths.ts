@@ -1,4 +1,5 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
+import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import envPaths from "env-paths";
 import { PACKAGE_ROOT } from "../product.ts";
@@ -8,6 +9,12 @@ const platform = envPaths("switchboard", { suffix: "" });
 
 export const USER_CONFIG = join(platform.config, "gateway.yaml");
 export const BUNDLED_CONFIG = join(PACKAGE_ROOT, "gateway.yaml");
+
+/** Makes a path of the config absolute. It starts from `folder`, or with `~` from the home. */
+export const resolvePath = (folder: string, path: string): string =>
+  resolve(folder, path.replace(/^~(?=$|[\\/])/, homedir));
+
+export const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
 
 /** The given file, else `./gateway.yaml`, else the user's own, else the bundled default. */
 export const findConfig = (given?: string): string =>

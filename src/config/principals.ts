@@ -13,8 +13,12 @@ export const keyPrincipals = (auth: AuthSettings | undefined): Principal[] =>
 
 export const subjectId = (issuer: string, subject: string): string => `jwt:${issuer}#${subject}`;
 
+/** The values of every caller's `variables`. */
+export const callerValues = (auth: AuthSettings | undefined): string[] =>
+  namedPrincipals({ auth }).flatMap(({ variables }) => Object.values(variables ?? {}));
+
 /** Every principal that the config names, and so every one that can have variables. */
-export function namedPrincipals({ auth }: Config): Principal[] {
+export function namedPrincipals({ auth }: Pick<Config, "auth">): Principal[] {
   const { issuer = "", subjects = {} } = auth?.jwt ?? {};
   const named = Object.entries(subjects).map(([subject, own]) => ({
     id: subjectId(issuer, subject),

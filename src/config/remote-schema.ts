@@ -1,8 +1,6 @@
 // A remote server's TLS and OAuth settings.
 import { z } from "zod";
-import { flag, integer, scalar } from "./units.ts";
-
-export const httpUrl = z.url({ protocol: /^https?$/, error: "expected a URL that starts with https:// or http://" });
+import { flag, httpUrl, integer, scalar } from "./units.ts";
 
 const file = z.string().min(1).optional();
 

@@ -1,12 +1,11 @@
 import { basename } from "node:path";
 import { messageOf } from "../protocol/errors.ts";
 import { parseCondition } from "./conditions.ts";
-import type { Mistake } from "./mistakes.ts";
 import type { Rule, RuleEntry } from "./rules-schema.ts";
-import type { YamlFile } from "./yaml-file.ts";
+import type { Mistake, YamlFile } from "./yaml-file.ts";
 
-/** Finds conditions that do not compile, and approvers who would never be asked. */
-export function ruleMistakes(rules: RuleEntry[]): Mistake[] {
+/** Gives each rule its line. Refuses a condition that does not compile, and an approver who would never be asked. */
+export function readRules(rules: RuleEntry[], source: YamlFile): Rule[] {
   const mistakes: Mistake[] = [];
   for (const [at, { when, action, approver }] of rules.entries()) {
     if (approver && action !== "ask") mistakes.push({ path: ["rules", at, "approver"], message: "needs action: ask" });
@@ -16,8 +15,6 @@ export function ruleMistakes(rules: RuleEntry[]): Mistake[] {
       mistakes.push({ path: ["rules", at, "when"], message: messageOf(error).replace(/^<input>:/, "at ") });
     }
   }
-  return mistakes;
+  source.failIfAny(mistakes);
+  return rules.map((rule, at) => ({ ...rule, where: basename(source.where(["rules", at])) }));
 }
-
-export const placeRules = (rules: RuleEntry[], source: YamlFile): Rule[] =>
-  rules.map((rule, at) => ({ ...rule, where: basename(source.where(["rules", at])) }));

@@ -1,4 +1,5 @@
-// Runs the command of one of `variables`. Its stdin is closed, as under `stdio` ours carries the host's messages.
+// Runs the command of one of `variables`. It gets no stdin, because the gateway's may carry a host's messages.
+import type { SpawnOptions } from "node:child_process";
 import { once } from "node:events";
 import { stripVTControlCharacters } from "node:util";
 import spawn from "cross-spawn";
@@ -32,7 +33,7 @@ const FAILURES: Record<string, string> = {
 };
 
 /** A problem quotes the last line of stderr, and nothing of stdout, which may hold the secret. */
-function outcomeOf(program: string, { error, status, signal, stdout, stderr }: Ending): Outcome {
+function outcomeOf({ words: [program] }: VariableCommand, { error, status, signal, stdout, stderr }: Ending): Outcome {
   const text = stdout?.trim() ?? "";
   if (!error && status === 0 && text !== "") return { text };
   const ending = signal ? `was ended by ${signal}` : status === 0 ? "printed nothing" : `exited with code ${status}`;
@@ -46,34 +47,30 @@ function outcomeOf(program: string, { error, status, signal, stdout, stderr }: E
   return { problem: `its command ${program} ${why}${said && `: ${said}`}` };
 }
 
-/** A host may kill a gateway that waits for a password. A missing program is left for `spawn` to report. */
+/** Makes the command end with the gateway, which a host may kill while it waits for a password. */
 function commandLine({ words, cwd, env }: VariableCommand): string[] {
   const file = process.platform !== "win32" && findProgram(words[0] ?? "", env.PATH, cwd);
+  // A missing program is left for `spawn` to report.
   return file && isProgram(file) ? tethered(words) : words;
 }
 
+const spawnOptions = ({ cwd, env }: VariableCommand): SpawnOptions => ({
+  cwd,
+  env,
+  stdio: ["ignore", "pipe", "pipe"],
+  windowsHide: true,
+});
+
 export function runCommandSync(command: VariableCommand): Outcome {
-  const { words, cwd, env } = command;
   const [program = "", ...args] = commandLine(command);
   const limits = { timeout: TIMEOUT_MS, killSignal: "SIGKILL", maxBuffer: MOST_BYTES } as const;
-  return outcomeOf(
-    words[0] ?? "",
-    spawn.sync(program, args, {
-      cwd,
-      env,
-      stdio: ["ignore", "pipe", "pipe"],
-      windowsHide: true,
-      encoding: "utf8",
-      ...limits,
-    }),
-  );
+  return outcomeOf(command, spawn.sync(program, args, { ...spawnOptions(command), ...limits, encoding: "utf8" }));
 }
 
 /** For a gateway that is serving, whose calls must not wait for a password prompt. */
 export async function runCommand(command: VariableCommand): Promise<Outcome> {
-  const { words, cwd, env } = command;
   const [program = "", ...args] = commandLine(command);
-  const child = spawn(program, args, { cwd, env, stdio: ["ignore", "pipe", "pipe"], windowsHide: true });
+  const child = spawn(program, args, spawnOptions(command));
   const giveUp = (code: string): boolean => child.emit("error", Object.assign(new Error(code), { code }));
   const printed = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"] as const) {
@@ -94,5 +91,5 @@ export async function runCommand(command: VariableCommand): Promise<Outcome> {
   process.off("exit", kill);
   kill();
   for (const stream of [child.stdout, child.stderr]) stream?.destroy();
-  return outcomeOf(words[0] ?? "", { ...ending, ...printed });
+  return outcomeOf(command, { ...ending, ...printed });
 }

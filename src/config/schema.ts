@@ -3,11 +3,23 @@ import { agentSchema } from "./agent.ts";
 import { authSchema } from "./auth-schema.ts";
 import { codeLimits, maxResultSchema } from "./code-schema.ts";
 import { historySchema, telemetrySchema } from "./history-schema.ts";
-import { httpUrl } from "./remote-schema.ts";
 import { rulesSchema } from "./rules-schema.ts";
 import { serverSchema } from "./server-schema.ts";
-import { delay, flag, globs, integer, size, strings } from "./units.ts";
-import { variablesSchema } from "./variables-schema.ts";
+import { delay, flag, globs, httpUrl, integer, scalar, size, strings } from "./units.ts";
+
+const AS_LIST = "expected a program and its arguments as a list, such as [gh, auth, token]";
+
+const variableSchema = z.strictObject(
+  {
+    command: z
+      .array(scalar, { error: AS_LIST })
+      .refine(([program]) => Boolean(program), AS_LIST)
+      .describe("The program and its arguments, run with no shell. What it prints is the value, and a secret."),
+  },
+  {
+    error: ({ code }) => (code === "invalid_type" ? "expected { command: […] }; put plain values in .env" : undefined),
+  },
+);
 
 const listenSchema = z.strictObject({
   host: z.string().min(1).default("127.0.0.1").describe("The address to listen on."),
@@ -71,7 +83,10 @@ export const configSchema = z.strictObject({
   servers: z
     .record(z.string().min(1), serverSchema, { error: "expected a map of servers by name" })
     .describe("The servers, by name. `mcpServers` means the same."),
-  variables: variablesSchema,
+  variables: z
+    .record(z.string().min(1), variableSchema)
+    .optional()
+    .describe("Values for `${NAME}` that come from a command, unless the environment or `.env` has them."),
   listen: listenSchema.prefault({}).describe("Where `serve` listens."),
   profiles: z
     .record(z.string().min(1), profileSchema)

@@ -1,6 +1,6 @@
 // Turns a script, as a model or a user writes it, into JavaScript with the same line numbers.
-import { createRequire } from "node:module";
 import { Script } from "node:vm";
+import { transform } from "sucrase";
 
 /** The file name in a script's stack traces. */
 export const SCRIPT_NAME = "script";
@@ -17,18 +17,10 @@ export class ScriptSyntaxError extends Error {
 const FENCE = /^(\s*)```[\w-]*[^\S\n]*(\n.*?)```\s*$/s;
 const STARTS_AS_FUNCTION = /^(?:\s|\/\/[^\n]*\n|\/\*(?:[^*]|\*(?!\/))*\*\/)*\(?\s*async\b/;
 
-let sucrase: typeof import("sucrase") | undefined;
-
-/** Loading a config is synchronous, and only one with scripts may pay for this. */
-function loadParser(): typeof import("sucrase") {
-  sucrase ??= createRequire(import.meta.url)("sucrase") as typeof import("sucrase"); // `require` is untyped.
-  return sucrase;
-}
-
 function compile(body: string): string {
   try {
     const options = { disableESTransforms: true, keepUnusedImports: true };
-    const { code } = loadParser().transform(`(async () => {${body}\n})`, { transforms: ["typescript"], ...options });
+    const { code } = transform(`(async () => {${body}\n})`, { transforms: ["typescript"], ...options });
     // Sucrase lets some mistakes pass, such as a name that is declared twice. V8 only parses this; it never runs it.
     new Script(code, { filename: SCRIPT_NAME });
     return code;
@@ -53,7 +45,7 @@ export function toFunction(text: string, isExpression = false): string {
       const expression = code.trimEnd().replace(/;$/, "");
       return compile(`return ((value) => typeof value === "function" ? value(args) : value)(${expression}\n)`);
     } catch {
-      // It is a body after all, or its mistake is best told as a body's.
+      // Either it is a body after all, or compiling it as one gives the clearer error.
     }
   }
   return compile(code);

@@ -21,22 +21,18 @@ const QUOTED = /^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|\{([^{}"]*)\})/;
 /** Where a bare value ends depends on the syntax: a query, a command line or a connection string. */
 const BARE = [/^[^\s&;,"']+/, /^[^\s"']+/, /^[^;\n]+(?=;|$)/];
 
-export interface UrlLogin {
-  user: string;
-  password: string;
-}
-
 /** The user and password of each URL or database address in a text. */
-export const loginsIn = (text: string): UrlLogin[] =>
+export const loginsIn = (text: string): { user: string; password: string }[] =>
   [...text.matchAll(URL_LOGIN), ...text.matchAll(DRIVER_LOGIN)].map((match) => {
     const [user = "", password = ""] = match.slice(1).filter((part) => part !== undefined);
     return { user, password };
   });
 
+/** The values that may start this text, which follows a secret's name. */
 function valuesAt(rest: string): string[] {
   const quoted = QUOTED.exec(rest);
   if (quoted) return [quoted[1] ?? quoted[2] ?? quoted[3] ?? ""];
-  // The members of JSON's objects have names of their own, and a scheme's token is found by its scheme.
+  // Other patterns find the secrets inside JSON, and the token after `Bearer` or `Basic`.
   if (/^([{[]|(Bearer|Basic) )/.test(rest)) return [];
   return BARE.flatMap((pattern) => pattern.exec(rest)?.[0] ?? []);
 }
@@ -59,7 +55,7 @@ function inJson(text: string): string[] {
 
 const distinct = (secrets: string[]): string[] => [...new Set(secrets)].filter((secret) => secret !== "");
 
-/** In a URL, a connection string, JSON, a header's line or a command line. One secret may hold another. */
+/** Searches a URL, a connection string, JSON, a header's line or a command line. One secret may hold another. */
 export function secretsInText(text: string): string[] {
   const named = [...text.matchAll(NAME)].flatMap(({ 0: start, 1: name, 2: flag, index }) =>
     SECRET_NAME.test(name ?? flag ?? "") ? valuesAt(text.slice(index + start.length)) : [],
@@ -73,7 +69,7 @@ export function secretsInText(text: string): string[] {
   ]);
 }
 
-/** In a variable, header or flag. Under a secret's name that is the whole value, and then what it holds. */
+/** Searches the value of a variable, header or flag. If its name is a secret's, the whole value is one too. */
 export function secretsInValue(name: string, value: string): string[] {
   if (!SECRET_NAME.test(name)) return secretsInText(value);
   const afterScheme = /^[\w-]+ +(\S+)$/.exec(value)?.[1] ?? "";
@@ -81,11 +77,12 @@ export function secretsInValue(name: string, value: string): string[] {
   return distinct([value, afterScheme, ...cookies, ...secretsInText(value)]);
 }
 
-/** In one argument, such as `--token=X`, `TOKEN=X` or `X-Key: X`, or the `X` that follows `--token`. */
+/** Searches one argument, such as `--token=X`, `TOKEN=X` or `X-Key: X`, or the `X` that follows `--token`. */
 export function secretsInArgument(argument: string, before = ""): string[] {
   const [, flag = before, value = argument] = /^(--?[\w-]+)=(.*)$/s.exec(argument) ?? [];
   const [, name = "", named = ""] = /^([\w.-]+)(?:=|: *(?!\/\/))(.*)$/s.exec(value) ?? [];
   const isFlagsValue = /^(?!--no-)-[\w-]+$/.test(flag) && !value.startsWith("--");
+  // `curl -u user:password` and the like.
   const password = /^(-u|--user|--proxy-user)$|auth/.test(flag) ? (/^[^:]+:(?!\/\/)(.+)$/.exec(value)?.[1] ?? "") : "";
   return distinct([...secretsInValue(isFlagsValue ? flag : "", value), ...secretsInValue(name, named), password]);
 }

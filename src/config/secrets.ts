@@ -1,4 +1,6 @@
+// Gathers the secrets of a config, in each form in which a server or an error may print them.
 import { unescape as percentDecode } from "node:querystring";
+import { callerValues } from "./principals.ts";
 import type { ConfigEntries } from "./schema.ts";
 import { loginsIn, SECRET_NAME, secretsInArguments, secretsInText, secretsInValue } from "./secret-patterns.ts";
 import type { ServerSettings } from "./servers.ts";
@@ -12,7 +14,7 @@ const basicTokens = (text: string): string[] =>
     [`${user}:${password}`, percentDecode(`${user}:${password}`)].map(base64),
   );
 
-/** A server may print a secret after decoding it. */
+/** A server may print a secret after undoing its percent-encoding, or the base64 of a Basic login. */
 function decodings(secret: string): string[] {
   const login = /^[A-Za-z\d+/]+=*$/.test(secret) ? Buffer.from(secret, "base64").toString() : "";
   const password = /^[ -9;-~]*:([^\p{Cc}\ufffd]+)$/u.exec(login)?.[1];
@@ -34,6 +36,14 @@ function inServer({ launch }: ServerSettings): string[] {
   return [...inValues(launch.env), ...secretsInArguments(launch.args), ...launch.args.flatMap(basicTokens)];
 }
 
+/** Whether the value that a reference was filled with is a secret. In `env`, any long one that is no path may be. */
+const isSecret = ({ name, path, text, isFromCommand }: Expansion["filled"][number]): boolean =>
+  isFromCommand ||
+  name.startsWith("file:") ||
+  SECRET_NAME.test(name) ||
+  path[2] === "headers" ||
+  (path[2] === "env" && text.length >= 12 && !/^([/~.]|\w:\\)/.test(text));
+
 /** Every configured value that must stay out of logs and errors. */
 export function findSecrets(
   entries: ConfigEntries,
@@ -41,23 +51,13 @@ export function findSecrets(
   filled: Expansion["filled"],
   env: Env,
 ): string[] {
-  const callers = [...Object.values(entries.auth?.keys ?? {}), ...Object.values(entries.auth?.jwt?.subjects ?? {})];
-  const isSecret = ({ name, path, text, isFromCommand }: Expansion["filled"][number]): boolean =>
-    isFromCommand ||
-    name.startsWith("file:") ||
-    SECRET_NAME.test(name) ||
-    path[2] === "headers" ||
-    (path[2] === "env" && text.length >= 12 && !/^([/~.]|\w:\\)/.test(text));
-  const whole = [
-    ...filled.filter(isSecret).map(({ text }) => text),
-    ...callers.flatMap((caller) => Object.values(caller.variables ?? {})),
-  ];
+  const values = [...filled.filter(isSecret).map(({ text }) => text), ...callerValues(entries.auth)];
   const proxies = Object.entries(env).flatMap(([name, url]) =>
     url && /^(https?|all)_proxy$/i.test(name) ? [url.includes("://") ? url : `http://${url}`] : [],
   );
   const secrets = [
-    ...whole,
-    ...[...whole, ...proxies, entries.redis ?? ""].flatMap(inText),
+    ...values,
+    ...[...values, ...proxies, entries.redis ?? ""].flatMap(inText),
     ...servers.flatMap(inServer),
     ...Object.values(entries.auth?.keys ?? {}).map(({ key }) => key),
     entries.secret ?? "",

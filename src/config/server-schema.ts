@@ -1,9 +1,7 @@
 import { z } from "zod";
 import { scriptsSchema } from "./code-schema.ts";
-import { openApiMistake, openApiSchema } from "./openapi.ts";
 import { oauthSchema, tlsSchema } from "./remote-schema.ts";
-import { sandboxSchema } from "./sandbox/schema.ts";
-import { delay, duration, flag, fromText, globs, scalar } from "./units.ts";
+import { delay, duration, flag, fromText, globs, scalar, strings, switchable } from "./units.ts";
 
 const cacheRule = z
   .preprocess(
@@ -29,12 +27,21 @@ const toolSchema = z.strictObject({
   description: z.string().optional().describe("Replaces the tool's description."),
   cache: cacheRule.optional().describe("Caches this tool whatever its hints say; `false` never does."),
   readOnly: flag.optional().describe("Corrects the tool's `readOnlyHint`, for hosts, profiles, rules and the cache."),
-  // The loader has made each value its JSON text.
+  // By now, `encodeFixedArguments` has replaced each value with its JSON text.
   arguments: z
     .record(z.string(), z.unknown().transform(String))
     .optional()
     .describe("Arguments that are set on every call, and left out of the listed schema."),
 });
+
+const sandboxSchema = z.strictObject({
+  read: strings.default([]).describe("Folders and files that it may read."),
+  write: strings.default([]).describe("Folders and files that it may read and change."),
+  network: flag.default(false).describe("Lets it reach the network, loopback included."),
+});
+
+const isFileOrUrl = (text: string): boolean =>
+  !/^\w{2,}:\/\//.test(text) || (/^(https?|file):/i.test(text) && URL.canParse(text));
 
 const headerValue = scalar.pipe(
   z
@@ -43,75 +50,91 @@ const headerValue = scalar.pipe(
     .regex(/^[\t -~\u0080-\u00ff]*$/, "a header cannot hold line breaks or such characters"),
 );
 
-export const serverSchema = z
-  .strictObject({
-    builtin: z.enum(["weather", "search"]).optional().describe("A bundled server."),
-    command: z.string().min(1).optional().describe("The program to run, which speaks MCP on stdio."),
-    args: z
-      .array(scalar, { error: "expected a list, such as [-y, some-package]" })
-      .default([])
-      .describe("The program's arguments."),
-    env: z.record(z.string(), scalar).default({}).describe("The program's own environment variables."),
-    inheritEnv: globs
-      .optional()
-      .describe("Globs on more variables of the gateway's environment to pass on; never `.env` or the gateway's keys."),
-    cwd: z.string().optional().describe("The program's working directory. Default: the config's folder."),
-    projects: z
-      .array(z.string().min(1), { error: "expected a list of folders" })
-      .optional()
-      .describe("Offers the server only where `${workspaceFolder}` is inside one of these folders."),
-    url: z
-      .url({ protocol: /^(http|ws)s?$/, error: "expected a URL that starts with http://, https://, ws:// or wss://" })
-      .optional()
-      .describe("A remote server's address."),
-    openapi: openApiSchema
-      .optional()
-      .describe("A REST API's OpenAPI document, as a file or URL. `url` then replaces the document's servers."),
-    transport: z.enum(["http", "sse", "ws"]).optional().describe("How to reach `url`. Default: detected."),
-    headers: z
-      .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue)
-      .default({})
-      .describe("HTTP headers to send to `url`."),
-    tls: tlsSchema.optional().describe("Certificates for reaching `url`."),
-    oauth: oauthSchema.optional().describe("How the gateway logs in to it."),
-    scripts: scriptsSchema,
-    era: z.enum(["legacy", "modern"]).optional().describe("The protocol era to speak. Default: detected."),
-    enabled: flag.default(true).describe("`false` leaves the server out."),
-    prefix: z
-      .preprocess(
-        (value) => (value === "false" ? false : value),
-        z.union([z.string().min(1), z.literal(false)], { error: "expected a name, or false" }),
-      )
-      .optional()
-      .describe("Goes before the server's tool and prompt names; `false` for none. Default: the server's name."),
-    allow: globs.optional().describe("Globs on the server's own tool names; only these are offered."),
-    deny: globs.optional().describe("Globs on the server's own tool names; these are never offered."),
-    tools: z.record(z.string(), toolSchema).default({}).describe("Settings for single tools, by their own names."),
-    cache: cacheRule.optional().describe("Caches the server's tools that declare `readOnlyHint`."),
-    redact: flag.optional().describe("Masks secrets in all that this server sends. Default: the top-level `redact`."),
-    sandbox: sandboxSchema,
-    timeout: delay.prefault("60s").describe("How long a call may be silent. Progress restarts it."),
-    startTimeout: delay.prefault("2m").describe("How long the server may take to start."),
-    start: z.enum(["eager", "lazy"]).default("eager").describe("`lazy` starts the server on its first call."),
-    idleTimeout: delay
-      .optional()
-      .describe("Stops the server after this long unused. Default: never, or 30m for a host's or caller's own."),
-    isolation: z.enum(["shared", "client"]).default("shared").describe("`client` gives each host its own process."),
-    roots: z
-      .union([z.literal("host"), z.array(z.string())], { error: "expected a list of folders, or host" })
-      .optional()
-      .describe("Folders to offer the server as roots, or `host` to pass on the host's."),
-  })
-  .check(({ value, issues }) => {
-    const mistake = value.openapi && openApiMistake(value);
-    if (mistake) issues.push({ code: "custom", message: mistake, input: value });
-    const remote = value.openapi ? "openapi" : "url";
-    const given = (["builtin", "command", remote, "scripts"] as const).filter((key) => value[key] !== undefined);
-    if (given.length === 1) return;
-    const message = given.length === 0 ? "needs one of command, url or builtin" : `has both ${given.join(" and ")}`;
-    issues.push({ code: "custom", message, input: value });
-  });
+const serverKeys = z.strictObject({
+  builtin: z.enum(["weather", "search"]).optional().describe("A bundled server."),
+  command: z.string().min(1).optional().describe("The program to run, which speaks MCP on stdio."),
+  args: z
+    .array(scalar, { error: "expected a list, such as [-y, some-package]" })
+    .default([])
+    .describe("The program's arguments."),
+  env: z.record(z.string(), scalar).default({}).describe("The program's own environment variables."),
+  inheritEnv: globs
+    .optional()
+    .describe("Globs on more variables of the gateway's environment to pass on; never `.env` or the gateway's keys."),
+  cwd: z.string().optional().describe("The program's working directory. Default: the config's folder."),
+  projects: z
+    .array(z.string().min(1), { error: "expected a list of folders" })
+    .optional()
+    .describe("Offers the server only where `${workspaceFolder}` is inside one of these folders."),
+  url: z
+    .url({ protocol: /^(http|ws)s?$/, error: "expected a URL that starts with http://, https://, ws:// or wss://" })
+    .optional()
+    .describe("A remote server's address."),
+  openapi: z
+    .string()
+    .min(1)
+    .refine(isFileOrUrl, "expected a file, or a URL that starts with https:// or http://")
+    .optional()
+    .describe("A REST API's OpenAPI document, as a file or URL. `url` then replaces the document's servers."),
+  transport: z.enum(["http", "sse", "ws"]).optional().describe("How to reach `url`. Default: detected."),
+  headers: z
+    .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), headerValue)
+    .default({})
+    .describe("HTTP headers to send to `url`."),
+  tls: tlsSchema.optional().describe("Certificates for reaching `url`."),
+  oauth: oauthSchema.optional().describe("How the gateway logs in to it."),
+  scripts: scriptsSchema,
+  era: z.enum(["legacy", "modern"]).optional().describe("The protocol era to speak. Default: detected."),
+  enabled: flag.default(true).describe("`false` leaves the server out."),
+  prefix: z
+    .preprocess(
+      (value) => (value === "false" ? false : value),
+      z.union([z.string().min(1), z.literal(false)], { error: "expected a name, or false" }),
+    )
+    .optional()
+    .describe("Goes before the server's tool and prompt names; `false` for none. Default: the server's name."),
+  allow: globs.optional().describe("Globs on the server's own tool names; only these are offered."),
+  deny: globs.optional().describe("Globs on the server's own tool names; these are never offered."),
+  tools: z.record(z.string(), toolSchema).default({}).describe("Settings for single tools, by their own names."),
+  cache: cacheRule.optional().describe("Caches the server's tools that declare `readOnlyHint`."),
+  redact: flag.optional().describe("Masks secrets in all that this server sends. Default: the top-level `redact`."),
+  sandbox: switchable(sandboxSchema, "expected true, or { read, write, network }")
+    .optional()
+    .describe("Runs the program in a sandbox, where it sees only what it needs to start and what is named here."),
+  timeout: delay.prefault("60s").describe("How long a call may be silent. Progress restarts it."),
+  startTimeout: delay.prefault("2m").describe("How long the server may take to start."),
+  start: z.enum(["eager", "lazy"]).default("eager").describe("`lazy` starts the server on its first call."),
+  idleTimeout: delay
+    .optional()
+    .describe("Stops the server after this long unused. Default: never, or 30m for a host's or caller's own."),
+  isolation: z.enum(["shared", "client"]).default("shared").describe("`client` gives each host its own process."),
+  roots: z
+    .union([z.literal("host"), z.array(z.string())], { error: "expected a list of folders, or host" })
+    .optional()
+    .describe("Folders to offer the server as roots, or `host` to pass on the host's."),
+});
 
-export type ServerEntry = z.output<typeof serverSchema>;
+export type ServerEntry = z.output<typeof serverKeys>;
+
+/** Says what is wrong if an entry is not exactly one kind of server, or has keys that its kind cannot use. */
+function kindMistake(entry: ServerEntry): string | undefined {
+  const { openapi, url, oauth } = entry;
+  const kinds = (["builtin", "command", openapi ? "openapi" : "url", "scripts"] as const).filter(
+    (key) => entry[key] !== undefined,
+  );
+  if (kinds.length === 0) return "needs one of command, url or builtin";
+  if (kinds.length > 1) return `has both ${kinds.join(" and ")}`;
+  if (!openapi) return undefined;
+  if (url && !/^https?:\/\//i.test(url)) return "has openapi, so its url must start with https:// or http://";
+  if (entry.transport || entry.era) return `has openapi, which takes no ${entry.transport ? "transport" : "era"}`;
+  if (oauth && !oauth.tokenUrl) return "has openapi, so oauth needs tokenUrl and, for a browser, authorizationUrl";
+  return undefined;
+}
+
+export const serverSchema = serverKeys.check(({ value, issues }) => {
+  const message = kindMistake(value);
+  if (message) issues.push({ code: "custom", message, input: value });
+});
+
 export type CacheRule = Exclude<z.output<typeof cacheRule>, false>;
 export type OAuthSettings = z.output<typeof oauthSchema>;

@@ -1,3 +1,4 @@
+// The kinds of value that many keys share.
 import { z } from "zod";
 
 const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -45,6 +46,15 @@ export const fromText = (value: unknown): unknown => (value === "true" ? true : 
 
 export const flag = z.preprocess(fromText, z.boolean({ error: "expected true or false" }));
 
+/** A map that may also be `true`, for its defaults, or `false`. */
+export const switchable = <Shape extends z.ZodType>(shape: Shape, error: string): z.ZodType<z.output<Shape> | false> =>
+  z.preprocess(
+    (value) => (fromText(value) === true ? {} : fromText(value)),
+    z.union([shape, z.literal(false)], { error }),
+  );
+
+export const httpUrl = z.url({ protocol: /^https?$/, error: "expected a URL that starts with https:// or http://" });
+
 /** What a program or a header gets as a string, however it was written. */
 export const scalar = z.union([z.string(), z.number(), z.boolean()], { error: "expected text" }).transform(String);
 
@@ -53,19 +63,16 @@ const asList = (value: unknown): unknown => (typeof value === "string" ? [value]
 
 export const strings = z.preprocess(asList, z.array(z.string().min(1)));
 
-/** `deny: a, b` is one string to YAML, and as a glob it would deny nothing. */
-export const globs = z.preprocess(
-  asList,
-  z.array(
-    z
-      .string()
-      .min(1)
-      .refine(
-        (glob) => !glob.replace(/\{.*\}/, "").includes(","),
-        "is one glob with a comma in it; write a list as [a, b]",
-      ),
-  ),
-);
+// `deny: a, b` is one string to YAML, and as a glob it would deny nothing.
+const glob = z
+  .string()
+  .min(1)
+  .refine(
+    (text) => !text.replace(/\{.*\}/, "").includes(","),
+    "is one glob with a comma in it; write a list as [a, b]",
+  );
+
+export const globs = z.preprocess(asList, z.array(glob));
 
 export const formatDuration = (ms: number): string =>
   ms % 60_000 === 0 ? `${ms / 60_000}m` : ms % 1000 === 0 ? `${ms / 1000}s` : `${ms}ms`;

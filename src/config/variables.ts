@@ -1,19 +1,19 @@
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { resolve, sep } from "node:path";
+import { sep } from "node:path";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Reason } from "../protocol/reasons.ts";
+import { resolvePath } from "./paths.ts";
 import type { Outcome } from "./run-command.ts";
-import { isScriptContent } from "./scripts.ts";
 import type { Path } from "./yaml-file.ts";
 
 export type Env = Record<string, string | undefined>;
 
-/** A default may hold braces of its own, as in `${A:-${B}}`. */
-const REFERENCE = /\$(\$?)\{((?:[^{}]|\{[^{}]*\})+)\}/g;
+/** A `${…}`, with a second `$` if it is escaped. A default may hold braces of its own, as in `${A:-${B}}`. */
+export const REFERENCE = /\$(\$?)\{((?:[^{}]|\{[^{}]*\})+)\}/g;
 
 /** What Cursor and VS Code fill in themselves. */
-const HOSTS_OWN = new Map([
+const HOST_VARIABLES = new Map([
   ["userHome", homedir()],
   ["pathSeparator", sep],
   ["/", sep],
@@ -37,6 +37,24 @@ export interface Expansion {
   files: string[];
 }
 
+/** A script's code is JavaScript and its input a JSON Schema, so their `${…}` and `null` stay as they are. */
+const isScriptContent = ([section, , setting, , key]: Path): boolean =>
+  section === "servers" && setting === "scripts" && (key === "code" || key === "input");
+
+/**
+ * A key with nothing after it, as when all its lines are commented out, counts as absent. Where absence could allow
+ * more, it stays, and the schema refuses it.
+ */
+const mayBeEmpty = (parent: Path, key: string): boolean =>
+  key !== "allow" && key !== "projects" && (parent.length < 2 || parent[0] === "servers");
+
+function whyUnset(name: string, outcome: Outcome | undefined): { message: string; reason: Reason } {
+  if (outcome && "problem" in outcome)
+    return { message: `${name} is not set: ${outcome.problem}`, reason: "variable_command_failed" };
+  if (name.startsWith("file:")) return { message: `${name} is empty or cannot be read`, reason: "file_unreadable" };
+  return { message: `${name} is not set`, reason: "variable_unset" };
+}
+
 /** Expands `${VAR}`, `${VAR:-default}` and `${file:PATH}` in every string. `$${…}` stays as `${…}`. */
 export function expand(
   input: unknown,
@@ -50,7 +68,7 @@ export function expand(
   const lookUp = (name: string): string | undefined => {
     // Cursor and VS Code write `${env:VAR}`.
     if (!name.startsWith("file:")) return env[name.replace(/^env:/, "")];
-    const file = resolve(folder, name.slice("file:".length));
+    const file = resolvePath(folder, name.slice("file:".length));
     found.files.push(file);
     try {
       return readFileSync(file, "utf8").trim();
@@ -71,28 +89,16 @@ export function expand(
     const outcome = given ? undefined : fromCommand?.(name.replace(/^env:/, ""), path);
     const printed = outcome && "text" in outcome ? outcome.text : undefined;
     const text =
-      given || printed || HOSTS_OWN.get(inside) || (inside === "workspaceFolder" ? workspace?.() : undefined);
-    if (typeof text === "string" && text !== "") {
+      given || printed || HOST_VARIABLES.get(inside) || (inside === "workspaceFolder" ? workspace?.() : undefined);
+    if (text) {
       found.filled.push({ path, name, text, isFromCommand: printed !== undefined });
       return [text];
     }
     if (fallback.length > 0) return fillAll(fallback.join(":-"), path);
-    // Hosts pass this on as text, for the program to fill in, as mcp-remote does. A secret then stays out of `ps`.
+    // A program such as mcp-remote fills this in from its own `env`, which keeps the secret out of `ps`.
     const isArgument = path[0] === "servers" && path[2] === "args";
     if (isArgument && dig(input, "servers", String(path[1]), "env", name) != null) return [reference];
-    if (outcome && "problem" in outcome) {
-      found.problems.push({
-        path,
-        message: `${name} is not set: ${outcome.problem}`,
-        reason: "variable_command_failed",
-      });
-      return [reference];
-    }
-    found.problems.push(
-      name.startsWith("file:")
-        ? { path, message: `${name} is empty or cannot be read`, reason: "file_unreadable" }
-        : { path, message: `${name} is not set`, reason: "variable_unset" },
-    );
+    found.problems.push({ path, ...whyUnset(name, outcome) });
     return [reference];
   };
 
@@ -117,11 +123,7 @@ export function expand(
     if (typeof value === "string") return expandText(value, path);
     if (Array.isArray(value)) return value.map((item, at) => walk(item, [...path, at]));
     if (!isObject(value)) return value;
-    // A key with nothing after it, as when all its lines are commented out, counts as absent.
-    // Not where absence would allow more: there the schema refuses it.
-    const guards = (key: string): boolean =>
-      key === "allow" || key === "projects" || (path.length > 1 && path[0] !== "servers");
-    const entries = Object.entries(value).filter(([key, item]) => item !== null || guards(key));
+    const entries = Object.entries(value).filter(([key, item]) => item !== null || !mayBeEmpty(path, key));
     return Object.fromEntries(entries.map(([key, item]) => [key, walk(item, [...path, key])]));
   };
 

@@ -2,8 +2,7 @@
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, relative, sep } from "node:path";
-import { stateFolder } from "./paths.ts";
-import { resolvePath } from "./servers.ts";
+import { resolvePath, stateFolder } from "./paths.ts";
 import type { Env } from "./variables.ts";
 
 const real = (path: string): string => (existsSync(path) ? realpathSync.native(path) : path);
@@ -18,7 +17,7 @@ function projectFolder({ workspaceFolder, SWITCHBOARD_WORKSPACE: given = "" }: E
   return resolvePath(process.cwd(), workspaceFolder || (given.includes("${") ? "" : given));
 }
 
-/** Desktop hosts start in `/` or the home, and a server that is given its project must not get all of either. */
+/** Desktop hosts start the gateway in `/` or the home. A server must not get all of either, so it gets an empty folder. */
 export function workspaceFolder(env: Env): string {
   const folder = projectFolder(env);
   const homes = [env.HOME, env.USERPROFILE, homedir()].flatMap((home) => (home ? real(home) : []));
@@ -27,7 +26,7 @@ export function workspaceFolder(env: Env): string {
   try {
     mkdirSync(empty, { recursive: true, mode: 0o700 });
   } catch {
-    // Only the servers that need the folder then fail, and their errors name it.
+    // Then only the servers that need the folder fail, and their errors name it.
   }
   return empty;
 }

@@ -1,28 +1,20 @@
-import {
-  type Document,
-  isMap,
-  isNode,
-  isPair,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseDocument,
-  visit,
-  type YAMLError,
-} from "yaml";
+import type { Document, YAMLError } from "yaml";
+import { isMap, isNode, isPair, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
 import { messageOf } from "../protocol/errors.ts";
 import { checkAliases, QUOTE_IT } from "./aliases.ts";
-import { commentBehind, commentIn, jsonAsYaml } from "./pasted-json.ts";
-import { leftoverBehind, leftoverIn, withoutFence, withoutTrailingSpace } from "./pasted-text.ts";
+import { leftoverBehind, leftoverIn, TRAILING_SPACES } from "./pasted/leftovers.ts";
+import { asYaml } from "./pasted/text.ts";
 
 export type Path = readonly PropertyKey[];
 
-/** A mistake in the config. Each line of its message starts with `FILE:LINE`. */
-export class ConfigError extends Error {}
+export interface Mistake {
+  path: Path;
+  message: string;
+}
 
 /** What we and hosts call the map of servers. */
 export const SERVER_SECTIONS = ["servers", "mcpServers", "mcp_servers", "context_servers", "mcp.servers"];
-/** Where an entry may stand: in such a section or bare, and either within an `mcp` wrapper. */
+/** Where an entry may stand: bare or in such a section, and either of those inside `mcp`. */
 export const SERVER_PLACES = [[], ...SERVER_SECTIONS.map((key) => [key])].flatMap((place) => [
   ["mcp", ...place],
   place,
@@ -40,9 +32,10 @@ function reword({ code, message, pos: [start] }: YAMLError, text: string): strin
   return text[start - 1] === "$" ? `${message} (inside { } or [ ], put a variable in quotes: "\${NAME}")` : message;
 }
 
-/** A parsed YAML file that can say where each of its keys stands. */
+/** A parsed config that knows where each of its keys stands. Every line of its errors starts with `FILE:LINE`. */
 export class YamlFile {
   readonly file: string;
+  /** Numbers stay text here, so that `1.10`, `0755` and long ids survive. The schema reads those that it needs. */
   readonly value: unknown;
   #document: Document;
   #text: string;
@@ -50,35 +43,30 @@ export class YamlFile {
   #lines = new LineCounter();
 
   constructor(file: string, saved: string) {
-    // YAML takes a lone CR for a line break, but the parser does not.
-    const text = jsonAsYaml(withoutFence(saved.replace(/\r(?!\n)/g, "\n")));
+    const text = asYaml(saved);
+    const options = { lineCounter: this.#lines, merge: true, prettyErrors: false, logLevel: "error" } as const;
+    const document = parseDocument(text, options);
     this.file = file;
-    const document = parseDocument(text, {
-      lineCounter: this.#lines,
-      merge: true,
-      prettyErrors: false,
-      logLevel: "error",
-    });
     this.#document = document;
     this.#text = text;
     const fail = (offset: number, message: string): never => {
-      throw new ConfigError(`${file}:${this.#lines.linePos(offset).line}: ${message}`);
+      throw new Error(`${file}:${this.#lines.linePos(offset).line}: ${message}`);
     };
     // The parser only warns of an unknown tag, and drops it: `!secret` would be an empty string.
     const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (error) {
-      const cause = leftoverBehind(text, error.pos[0]) ?? commentBehind(text, error.pos[0]);
+      const cause = leftoverBehind(text, error.pos[0]);
       fail(cause?.offset ?? error.pos[0], cause?.message ?? reword(error, text));
     }
     visit(document, {
-      // Numbers stay as written, so that `1.10`, `0755` and long ids survive. The schema reads those that it needs.
       Scalar(_, node, ancestors) {
         if (node.type === "PLAIN" && typeof node.value === "string") {
-          const leftover = leftoverIn(node, text) ?? commentIn(node, text);
+          const leftover = leftoverIn(node, text);
           if (leftover) fail(leftover.offset, leftover.message);
-          node.value = withoutTrailingSpace(node.value);
+          node.value = node.value.replace(TRAILING_SPACES, "");
         }
         const [section, , setting, , part] = ancestors.filter(isPair).map(({ key }) => String(key));
+        // A script's `input` is a JSON Schema, whose numbers are numbers.
         if (setting === "scripts" && part === "input") return;
         if (typeof node.value === "number" && section !== "agent") node.value = node.source;
         if (typeof node.value === "boolean" && TEXT_KEYS.has(setting ?? "")) node.value = node.source;
@@ -89,7 +77,7 @@ export class YamlFile {
       // The parser's own limit counts uses, and would refuse an anchor that many servers share.
       this.value = document.toJS({ maxAliasCount: -1 });
     } catch (cause) {
-      throw new ConfigError(`${file}:1: ${messageOf(cause)}`);
+      throw new Error(`${file}:1: ${messageOf(cause)}`);
     }
   }
 
@@ -102,11 +90,11 @@ export class YamlFile {
   /** `FILE:LINE` of the key at `path`, or of its nearest ancestor that is in the file. */
   where(path: Path): string {
     const [first, ...rest] = path;
-    const holdsIt = (place: string[]): boolean => this.#document.hasIn([...place, ...rest.slice(0, 1)]);
-    const pasted = first === "servers" && SERVER_PLACES.findLast(holdsIt);
+    const hasServer = (place: string[]): boolean => this.#document.hasIn([...place, ...rest.slice(0, 1)]);
+    const place = first === "servers" && SERVER_PLACES.findLast(hasServer);
     let node: unknown = this.#document.contents;
     let offset = 0;
-    for (const key of pasted ? [...pasted, ...rest] : path) {
+    for (const key of place ? [...place, ...rest] : path) {
       const pair = isMap(node) ? node.items.find((item) => String(item.key) === String(key)) : undefined;
       node = isSeq(node) ? node.items[Number(key)] : pair?.value;
       const marker = pair?.key ?? node;
@@ -125,5 +113,14 @@ export class YamlFile {
   /** A message about the key at `path`, with its place and name. */
   say(path: Path, message: string): string {
     return `${this.where(path)}: ${path.length > 0 ? `${path.join(".")}: ` : ""}${message}`;
+  }
+
+  /** Throws an error with a line for each mistake. */
+  fail(mistakes: Mistake[]): never {
+    throw new Error(mistakes.map(({ path, message }) => this.say(path, message)).join("\n"));
+  }
+
+  failIfAny(mistakes: Mistake[]): void {
+    if (mistakes.length > 0) this.fail(mistakes);
   }
 }

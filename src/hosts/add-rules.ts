@@ -1,7 +1,7 @@
 // Appends rules to a config as text. They go last, so that none of them gets in before a denial of the user's.
 import { isDeepStrictEqual } from "node:util";
 import { isMap, isNode, isSeq, parseDocument } from "yaml";
-import { withoutComments } from "../config/pasted-json.ts";
+import { withoutComments } from "../config/pasted/text.ts";
 import { YamlFile } from "../config/yaml-file.ts";
 import { dig } from "../protocol/json.ts";
 import { listOf } from "./policies/policy.ts";

@@ -1,5 +1,5 @@
 // Adds and removes a config's servers, wherever the config keeps them.
-import { isEntry } from "../config/pasted.ts";
+import { isEntry } from "../config/pasted/entry.ts";
 import { SERVER_PLACES, SERVER_SECTIONS, YamlFile } from "../config/yaml-file.ts";
 import { dig } from "../protocol/json.ts";
 import { writtenServers } from "./compare.ts";

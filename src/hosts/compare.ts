@@ -1,8 +1,8 @@
 // Whether a host's server is one that the gateway's config has.
 import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { adoptPasted } from "../config/pasted.ts";
-import { resolvePath } from "../config/servers.ts";
+import { adoptPasted } from "../config/pasted/sections.ts";
+import { resolvePath } from "../config/paths.ts";
 import { type Env, expand } from "../config/variables.ts";
 import { isInside } from "../config/workspace.ts";
 import { YamlFile } from "../config/yaml-file.ts";

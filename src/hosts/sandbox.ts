@@ -1,6 +1,6 @@
 // VS Code's sandbox for a server, as ours. Theirs hides what is named, and ours shows only what is named.
 import { basename } from "node:path";
-import { resolvePath } from "../config/servers.ts";
+import { resolvePath } from "../config/paths.ts";
 import { isInside } from "../config/workspace.ts";
 import { dig } from "../protocol/json.ts";
 import type { ImportedLaunch, Reading } from "./launch.ts";

@@ -1,8 +1,7 @@
 // Changes a YAML file as text, since printing the parsed document would reformat what the user wrote.
 import { isDeepStrictEqual } from "node:util";
 import { Document, isCollection, isMap, isNode, isPair, isScalar, isSeq, parseDocument, visit } from "yaml";
-import { lacksBraces, withoutComments } from "../config/pasted-json.ts";
-import { splitAtFence } from "../config/pasted-text.ts";
+import { fencedPart, lacksBraces, withoutComments } from "../config/pasted/text.ts";
 import { endLine, lineStart, withEndingsOf } from "./text-file.ts";
 
 type Path = (string | number)[];
@@ -12,8 +11,10 @@ const parse = (text: string): ReturnType<typeof parseDocument> =>
 
 /** Gives `edit` a whole document, also of a config that was pasted in a Markdown fence, or as JSON without braces. */
 export function editDocument(text: string, edit: (document: string) => string): string {
-  const [head, body, tail] = splitAtFence(text);
-  return head + (lacksBraces(body) ? edit(`{${body}\n}`).slice(1, -2) : edit(body)) + tail;
+  const body = fencedPart(text) ?? text;
+  const start = body === text ? 0 : text.indexOf(body, text.search(/\S/));
+  const edited = lacksBraces(body) ? edit(`{${body}\n}`).slice(1, -2) : edit(body);
+  return text.slice(0, start) + edited + text.slice(start + body.length);
 }
 
 function startOf(node: unknown): number {

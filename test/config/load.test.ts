@@ -124,6 +124,13 @@ describe("variables", () => {
     expect(process.env.B).toBeUndefined();
   });
 
+  test("a file's path may start from the home", () => {
+    const [lab, home] = [new Lab(), new Lab()];
+    vi.stubEnv("HOME", home.folder);
+    home.write("from home\n", "token");
+    expect(lab.load(entry('args: ["${file:~/token}"]')).servers[0].launch.args).toEqual(["from home"]);
+  });
+
   test("a folder called .env is passed over", () => {
     const lab = new Lab();
     mkdirSync(join(lab.folder, ".env"));
@@ -131,7 +138,7 @@ describe("variables", () => {
   });
 
   test("a child gets the basics and proxy settings, and a builtin also its own variables", () => {
-    const env = { https_proxy: "http://127.0.0.1:1", OPENAI_API_KEY: "o", SERPER_API_KEY: "s", WTTR_URL: "w" };
+    const env = { https_proxy: "http://example.test", OPENAI_API_KEY: "o", SERPER_API_KEY: "s", WTTR_URL: "w" };
     const config = load(`${entry()}  w: { builtin: weather }\n  s: { builtin: search }`, env);
     expect(Object.keys(inheritedEnv(config.env))).toEqual(["HOME", "PATH", "https_proxy"]);
     expect(config.servers.map(({ launch }) => launch.env)).toEqual([{}, { WTTR_URL: "w" }, { SERPER_API_KEY: "s" }]);
@@ -139,7 +146,7 @@ describe("variables", () => {
 });
 
 describe("pasted entries", () => {
-  const url = "http://127.0.0.1:1/mcp";
+  const url = "https://example.test/mcp";
 
   test.each([
     [{ type: "stdio", command: "x", disabled: false }, { launch: { command: "x" } }],
@@ -223,7 +230,7 @@ describe("a mistake", () => {
     [entry("enabled: maybe"), ":4: servers.a.enabled: expected true or false"],
     [entry("args: -y pkg"), ":4: servers.a.args: expected a list"],
     [entry("args:", "  - ok", "  - { a: b }"), ":6: servers.a.args.1: expected text"],
-    [entry("url: http://127.0.0.1:1"), ":2: servers.a: has both command and url"],
+    [entry("url: http://example.test"), ":2: servers.a: has both command and url"],
     ["servers:\n  a:\n", ":2: servers.a: needs one of command, url or builtin"],
     ["servers:\n  a:\n    url: localhost:3000", ":3: servers.a.url: expected a URL"],
     ["servers:\n  - command: x", ":1: servers: expected a map of servers by name"],

@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Lab } from "../fixtures/lab.ts";
 
 const load = (config, env) => new Lab().load(config, env);
@@ -70,6 +70,10 @@ test.each([
     { command: "x", url: "", working_dir: "sub", "//": "mine" },
     { command: "x", cwd: "sub" },
   ],
+  [
+    { command: "x", disallowedTools: ["rm"] },
+    { command: "x", deny: ["rm"] },
+  ],
   [{ command: "${userHome}${/}x" }, { command: join(homedir(), "x") }],
 ])("%j means %j", (theirs, ours) => {
   const lab = new Lab();
@@ -77,6 +81,14 @@ test.each([
   expect(given).toHaveLength(1);
   expect(given).toEqual(expected);
 });
+
+test.each(["servers", "mcpServers", "context_servers", "mcp"])(
+  "a fixed argument under %s keeps its type",
+  (section) => {
+    const a = { command: "x", tools: { t: { arguments: { count: 5, none: null } } } };
+    expect(load({ [section]: { a } }).servers[0].tools.t.arguments).toEqual({ count: "5", none: "null" });
+  },
+);
 
 test("false turns a whole section off", () => {
   const { auth, audit, redis } = load({ servers: {}, auth: false, audit: false, redis: false });
@@ -98,7 +110,6 @@ test("an argument that names an unset variable of the entry's own env is left fo
 test("~/ is the home in a command and in a path that exists here, and changes no fingerprint", () => {
   const [lab, home] = [new Lab(), new Lab()];
   vi.stubEnv("HOME", home.folder);
-  onTestFinished(() => vi.unstubAllEnvs());
   const args = ["~/notes", "--from=~/notes", "~/absent"];
   const config = { servers: { a: { command: "~/run", args }, far: { command: "ssh", args } } };
   const before = lab.load(config).servers[0];

@@ -34,15 +34,15 @@ test.each([
   { env: { DB: `jdbc:mysql://db/x?user=ann&password=${S}&ssl=1` } },
   { env: { DB: `ann:${S}@tcp(db:3306)/x` } },
   { env: { DB_DSN: `mongodb://ann:${S}@one:1,two:2/x` } },
-  { url: "http://127.0.0.1:1", headers: { Cookie: `a=1; session=${S}` } },
-  { url: "http://127.0.0.1:1", headers: { Authorization: `Basic ${base64(`ann:${S}`)}` } },
+  { url: "http://example.test:8080", headers: { Cookie: `a=1; session=${S}` } },
+  { url: "http://example.test:8080", headers: { Authorization: `Basic ${base64(`ann:${S}`)}` } },
 ])("the secret in %j is masked when it is printed alone", (entry) => {
   expect(maskOf(entry, { GH: S })(`got ${S}.`)).toBe("got ***.");
 });
 
 test("a URL's password is masked in each encoding", () => {
   const password = 'p@ss/w "ö&rd';
-  const url = `http://ann:${encodeURIComponent(password)}@127.0.0.1:1/`;
+  const url = `http://ann:${encodeURIComponent(password)}@example.test:8080/`;
   for (const mask of [maskOf({ url }), maskOf({ env: { URL: url } }), maskOf({ args: [url] })]) {
     const printed = [password, encodeURIComponent(password), base64(`ann:${password}`), 'p@ss/w \\"ö\\u0026rd'];
     expect(printed.map(mask)).toEqual(["***", "***", "***", "***"]);

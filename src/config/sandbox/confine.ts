@@ -2,25 +2,24 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { PACKAGE_ROOT } from "../../product.ts";
 import { digest } from "../../protocol/digest.ts";
-import type { Mistake } from "../mistakes.ts";
-import { localDocuments } from "../openapi.ts";
-import { USER_CONFIG } from "../paths.ts";
-import type { ServerEntry } from "../server-schema.ts";
-import { resolvePath, type ServerSettings } from "../servers.ts";
+import { resolvePath, USER_CONFIG } from "../paths.ts";
+import type { ConfigEntries } from "../schema.ts";
+import type { ServerSettings } from "../servers.ts";
 import type { Env } from "../variables.ts";
+import type { Mistake } from "../yaml-file.ts";
 import { ancestors, findProgram, follow, isWithin, passesThrough, pathFolders } from "./paths.ts";
 
 const CODE_FILE = /\.([cm]?[jt]s|py|sh|rb|php|pl|jar)$/;
-/** What one of these runs may have any name. */
+/** The first argument of these is a script, whatever its name. */
 const INTERPRETER = /^(node|python[\d.]*|(ba|da|z)?sh|ruby|perl|php)$/;
 
-export interface ConfigFiles {
+interface ConfigFiles {
   folder: string;
   env: Env;
   /** The config, `.env`, the lock, the state folder and the other files that the gateway reads or writes. */
   ownFiles: string[];
-  /** Other programs that the gateway runs, each with its arguments. */
-  commands: string[][];
+  /** The OpenAPI documents that are files. */
+  documents: string[];
 }
 
 /** A path that no sandbox may change, and what to call it. `isFolder` if nothing in it may change either. */
@@ -32,7 +31,8 @@ function programFiles([command = "", ...args]: string[], path: string | undefine
   return [findProgram(command, path, cwd) ?? [], scripts].flat();
 }
 
-function unsandboxedCode(servers: ServerSettings[], { env, folder, commands }: ConfigFiles): Guarded[] {
+/** The code that runs outside any sandbox. `commands` are those of the config's `variables`. */
+function unsandboxedCode(servers: ServerSettings[], commands: string[][], { env, folder }: ConfigFiles): Guarded[] {
   const ofServers = servers.flatMap(({ name, launch, sandbox }): Guarded[] => {
     if (launch.kind !== "process" || sandbox) return [];
     const files = programFiles([launch.command, ...launch.args], launch.env.PATH ?? env.PATH, launch.cwd);
@@ -62,26 +62,26 @@ function overlap(writable: string, [path, what, isFolder]: Guarded): string | un
 /** Fills in the `launch.sandbox` of each server that has the key. Gives the mistakes that forbid it. */
 export function confine(
   servers: ServerSettings[],
-  entries: Record<string, ServerEntry>,
+  { servers: entries, variables = {} }: ConfigEntries,
   config: ConfigFiles,
 ): Mistake[] {
-  const whole = (paths: string[]): string[] => paths.map((path) => resolvePath(config.folder, path));
+  const absolute = (paths: string[]): string[] => paths.map((path) => resolvePath(config.folder, path));
   const confined = servers.flatMap((server) => {
     const { sandbox } = server;
-    return sandbox ? [{ server, ...sandbox, read: whole(sandbox.read), write: whole(sandbox.write) }] : [];
+    return sandbox ? [{ server, ...sandbox, read: absolute(sandbox.read), write: absolute(sandbox.write) }] : [];
   });
-  if (confined.length === 0) return [];
-  // Of all entries, as a server that is turned off still has its key.
+  // This reads all entries, as a server that is turned off still has its key.
   const tlsFiles = (kind: "key" | "ca"): string[] =>
-    whole(Object.values(entries).flatMap(({ tls }) => tls?.[kind] ?? []));
-  const trusted = [...tlsFiles("ca"), ...localDocuments(servers), config.env.NODE_EXTRA_CA_CERTS || []].flat();
+    absolute(Object.values(entries).flatMap(({ tls }) => tls?.[kind] ?? []));
+  const trusted = [...tlsFiles("ca"), ...config.documents, config.env.NODE_EXTRA_CA_CERTS || []].flat();
   const hidden = [
     ...new Set([...config.ownFiles, ...tlsFiles("key"), USER_CONFIG, join(dirname(USER_CONFIG), ".env")]),
   ];
+  const commands = Object.values(variables).map(({ command }) => command);
   const guarded = [
     ...hidden.map((path): Guarded => [path, "one of the gateway's own files", true]),
     ...trusted.map((path): Guarded => [resolve(path), "which decides who gets a server's credentials"]),
-    ...unsandboxedCode(servers, config),
+    ...unsandboxedCode(servers, commands, config),
   ];
   // Whoever can redirect such a link chooses what a sandbox is given at its next start.
   const links = confined

@@ -1,6 +1,6 @@
 // Gemini CLI's settings and policy engine: docs/reference/policy-engine.md in its package.
 import { dirname, join } from "node:path";
-import { resolvePath } from "../../config/servers.ts";
+import { resolvePath } from "../../config/paths.ts";
 import type { Env } from "../../config/variables.ts";
 import { isInside } from "../../config/workspace.ts";
 import { dig } from "../../protocol/json.ts";
