@@ -7,7 +7,7 @@ import type { CachedResult, Records, Results, Store, Table } from "./store.ts";
 const ENTRY_BYTES = 200;
 const MOST_WINDOWS = 100_000;
 
-/** A slice of a string keeps the whole alive, such as the request that a key was cut from. */
+/** Copies a string. A slice would keep alive the whole message that it was cut from. */
 const detach = (text: string): string => structuredClone(text);
 
 function memoryTable(): Table {
@@ -33,6 +33,7 @@ function memoryRecords(): Records {
   return {
     read: async (name) => read(name),
     async swap(name, before, text, keepMs) {
+      // Records expire in about the order that they were made, so the sweep stops at the first live one.
       for (const old of records.keys()) {
         if (read(old) !== undefined) break;
         records.delete(old);
@@ -48,7 +49,7 @@ function memoryRecords(): Records {
 export function memoryStore(cacheBytes: number): Store {
   const cache = new LRUCache<string, CachedResult>({
     maxSize: Math.max(Math.min(cacheBytes, MOST_CACHE_BYTES), 1),
-    // Reading the clock is cheaper than the timer that would save a reading.
+    // By default the library caches the time with a timer, which costs more than reading the clock.
     ttlResolution: 0,
     sizeCalculation: ({ text }, key) => textBytes(text) + key.length + ENTRY_BYTES,
   });
@@ -59,6 +60,7 @@ export function memoryStore(cacheBytes: number): Store {
   };
   const generations = new Map<string, number>();
   const windows = new LRUCache<string, { calls: number; endsAt: number }>({
+    // `max` would allocate room for all of them at once.
     maxSize: MOST_WINDOWS,
     sizeCalculation: () => 1,
   });

@@ -56,14 +56,15 @@ export interface Table {
 
 /** Large results that any replica's `read_result` may read. */
 export interface KeptResults {
+  /** Throws if the gateway's memory has no room for it. */
   get(key: string): Promise<Buffer | undefined>;
   set(key: string, bytes: Buffer, keepMs: number): Promise<void>;
   delete(key: string): Promise<void>;
 }
 
 /**
- * Small texts that are never evicted. Whatever works only once is a record that the first to come writes.
- * Unlike the rest of a store these throw while it is down, as "none" would sign people out.
+ * Small texts that the gateway never evicts, such as which single-use tokens are spent.
+ * Unlike the rest of a store, these methods throw while it is down: answering "none" would sign people out.
  */
 export interface Records {
   read(name: string): Promise<string | undefined>;
@@ -71,13 +72,13 @@ export interface Records {
   swap(name: string, before: string | undefined, after: string | undefined, keepMs: number): Promise<boolean>;
 }
 
-/** State that replicas share. But for `records`, no method throws: a store that is down just knows nothing. */
+/** State that replicas share. A store that is down gives nothing, and only its `records` throw. */
 export interface Store {
   /** Results that any replica may serve. */
   results: Results;
   /** Results that must stay in this process. */
   localResults: Results;
-  /** Absent where there is no other replica to tell. */
+  /** These three are absent without Redis, where there are no other replicas. */
   sessions?: SessionRecords;
   processes?: Processes;
   kept?: KeptResults;

@@ -15,7 +15,7 @@ const MOST_SILENT_BEATS = 4;
 /** After an outage, the other replicas get this long to come back too. Until then their writes go unrecorded. */
 const SETTLE_MS = 1000;
 
-/** Hosted Redis picks its certificate and its database by SNI, which ioredis does not send. It may not be an address. */
+/** A hosted Redis picks its certificate and database by SNI, which ioredis does not send. SNI cannot name an IP address. */
 function tlsOptions({ protocol, hostname }: URL, env: NodeJS.ProcessEnv): ConnectionOptions | undefined {
   if (protocol !== "rediss:") return undefined;
   return { servername: isIP(hostname.replace(/[[\]]/g, "")) ? undefined : hostname, secureContext: secureContext(env) };
@@ -26,7 +26,7 @@ export class RedisConnection {
   #redis: Redis;
   #log: Log;
   #state: "starting" | "up" | "down" | "closed" = "starting";
-  /** Commands flow from the moment that `catchUp` has sent its own, so that none falls between the two. */
+  /** Whether commands are sent. It is set as soon as `catchUp` has sent its own, so that no write in between is lost. */
   #isOpen = false;
   /** Whether a write may have gone unrecorded since this process started. */
   #mayHaveMissed = false;
@@ -59,18 +59,18 @@ export class RedisConnection {
       disconnectTimeout: 0,
       retryStrategy: () => RETRY_MS,
     });
-    this.#redis.on("error", (error) => this.#lose(error));
-    this.#redis.on("close", () => this.#lose("the connection closed"));
+    this.#redis.on("error", (error) => this.#markDown(error));
+    this.#redis.on("close", () => this.#markDown("the connection closed"));
     this.#redis.on("ready", () => {
       catchUp(this.#redis, this.#mayHaveMissed).then(
-        () => this.#gain(),
-        (error) => this.#lose(error),
+        () => this.#markUp(),
+        (error) => this.#markDown(error),
       );
       this.#isOpen = true;
     });
   }
 
-  /** Whether every replica that can reach Redis has had the time to. */
+  /** Whether Redis is up, and has been for long enough that the other replicas are back too. */
   get isSettled(): boolean {
     return this.#state === "up" && performance.now() >= this.#settledAt;
   }
@@ -84,7 +84,7 @@ export class RedisConnection {
   async attempt<T>(command: (redis: Redis) => Promise<T>): Promise<T | undefined> {
     if (!this.#isOpen) return undefined;
     try {
-      return await command(this.#batching());
+      return await command(this.#batched());
     } catch (error) {
       // Any other error means that the connection has closed, which is handled as an event.
       if (error instanceof Error && error.name === "ReplyError") this.#warnOnce(error.message);
@@ -94,20 +94,24 @@ export class RedisConnection {
 
   /** For a command that must not be lost. If it does not go through, `catchUp` runs before any other does. */
   async insist(command: (redis: Redis) => Promise<unknown>): Promise<void> {
-    if (this.#isOpen) await command(this.#batching()).catch((error) => this.#lose(error));
+    if (this.#isOpen) await command(this.#batched()).catch((error) => this.#markDown(error));
     else this.#mayHaveMissed = true;
   }
 
-  async close(): Promise<void> {
-    // Commands are answered in order, so those that nobody waits for are done when this one is.
+  /** Waits for all the commands that were sent so far. Redis answers in order. */
+  async flush(): Promise<void> {
     await this.attempt((redis) => redis.ping());
+  }
+
+  async close(): Promise<void> {
+    await this.flush();
     this.#state = "closed";
     clearInterval(this.#heartbeat);
     this.#redis.disconnect();
   }
 
-  /** The commands of all the calls that are under way in this tick share one system call. */
-  #batching(): Redis {
+  /** Gives the client with its socket corked, so that the commands of one tick share one system call. */
+  #batched(): Redis {
     const { stream } = this.#redis;
     if (!stream.writableCorked) {
       stream.cork();
@@ -116,7 +120,7 @@ export class RedisConnection {
     return this.#redis;
   }
 
-  #gain(): void {
+  #markUp(): void {
     if (this.#state === "closed" || !this.#isOpen) return;
     if (this.#state === "down") {
       this.#settledAt = performance.now() + SETTLE_MS;
@@ -126,7 +130,7 @@ export class RedisConnection {
     this.#endStart();
   }
 
-  #lose(cause: unknown): void {
+  #markDown(cause: unknown): void {
     this.#isOpen = false;
     this.#mayHaveMissed = true;
     if (this.#state === "closed") return;
@@ -143,13 +147,13 @@ export class RedisConnection {
     this.#redis.stream?.destroy();
   }
 
-  /** A frozen Redis keeps its connections open. An idle replica must notice too, as others write meanwhile. */
+  /** Notices a frozen Redis, which keeps its connections open. An idle replica must notice too, or it misses writes. */
   #beat(): void {
     const { status, stream } = this.#redis;
     const isSilent = (status === "connect" || status === "ready") && stream.bytesRead === this.#bytesRead;
     this.#bytesRead = stream?.bytesRead ?? 0;
     this.#silentBeats = isSilent ? this.#silentBeats + 1 : 0;
-    if (this.#silentBeats >= MOST_SILENT_BEATS) this.#lose("it does not answer");
+    if (this.#silentBeats >= MOST_SILENT_BEATS) this.#markDown("it does not answer");
     else this.attempt((redis) => redis.ping());
   }
 

@@ -5,7 +5,7 @@ import type { Processes } from "../store.ts";
 import type { RedisConnection } from "./connection.ts";
 
 const RENEW_MS = 1000;
-/** How long a replica that vanished with its connection open, as in a power cut, is still believed. */
+/** How long a process still counts as running after its machine is lost, which leaves its connection open. */
 const LEASE_MS = 3000;
 
 const keyOf = (id: string): string => `switchboard:process:${id}`;
@@ -23,7 +23,7 @@ export function redisProcesses(connection: RedisConnection): Processes {
 
   const renew = (redis: Redis, id: string): Promise<unknown> =>
     Promise.all([
-      // Under the old protocol a subscriber can send nothing else. Other replicas then just miss.
+      // Under RESP2 a subscriber could send no other command. Without the channel, other replicas only get misses.
       redis.condition?.protocol === 3 && redis.subscribe(channelOf(id)),
       redis.set(keyOf(id), "", "PX", LEASE_MS),
     ]);
