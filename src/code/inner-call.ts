@@ -22,18 +22,19 @@ import { isTooHeavy, messageTooHeavy, noRoomForMessage, REQUEST_COPIES, weigh } 
 import type { Answers } from "./questions.ts";
 
 /** What an inner call needs of its script. */
-export interface Origin extends Pick<InnerCall, "readOnlyHold" | "notify"> {
-  /** Throws if the caller is no longer welcome. */
+export interface CallingScript extends Pick<InnerCall, "readOnlyHold" | "notify"> {
+  /** Throws if a reload has taken away the caller's access. */
   caller(): Caller;
   /** The request that the script serves now: the first, or the latest retry. */
-  current(): Call;
+  request(): Call;
+  /** Puts questions to the host, and waits for its answers. */
   ask(requests: Json, withdrawn: Reply["withdrawn"]): Promise<Answers>;
   isStored: boolean;
   nesting: number;
 }
 
 const MOST_ROUNDS = 100;
-/** A server that only says "ask again" gets this long before it is. */
+/** The wait before a retry, when a server asks for one without any question. */
 const PAUSE_MS = 100;
 const LONGEST_ERROR = 4000;
 
@@ -45,27 +46,27 @@ function withoutTasks(client: Client): Client {
   return { ...client, capabilities: { ...client.capabilities, extensions: rest } };
 }
 
-async function answersTo({ body, withdrawn }: Reply, origin: Origin): Promise<Answers> {
+async function answersTo({ body, withdrawn }: Reply, script: CallingScript): Promise<Answers> {
   const requests = body.object("inputRequests") ?? Json.empty;
+  const { capabilities } = script.request().client;
   for (const request of Object.values(requests.value)) {
-    const { capabilities } = origin.current().client;
     const missing = missingCapability(dig(request, "method"), dig(request, "params"), capabilities);
     if (missing) throw new GatewayError("refused", lacksCapability(missing));
   }
-  return requests.members.size > 0 ? origin.ask(requests, withdrawn) : sleep(PAUSE_MS, {});
+  return requests.members.size > 0 ? script.ask(requests, withdrawn) : sleep(PAUSE_MS, {});
 }
 
-async function finalReply(first: Json, origin: Origin, cancellation: Cancellation): Promise<Reply> {
-  const { readOnlyHold, notify } = origin;
+async function finalReply(first: Json, script: CallingScript, cancellation: Cancellation): Promise<Reply> {
+  const { readOnlyHold, notify } = script;
   let retry: Pick<InnerCall, "params" | "refusals"> = { params: first };
   for (let round = 0; round < MOST_ROUNDS; round++) {
     if (cancellation.cancelled) throw cancelledError();
-    const { context, client } = origin.current();
-    const caller = origin.caller();
+    const { context, client } = script.request();
+    const caller = script.caller();
     const call = { method: "tools/call", caller, client: withoutTasks(client), cancellation, notify, readOnlyHold };
     const reply = await context.call({ ...call, ...retry });
     if (!isQuestion(reply) || cancellation.cancelled) return reply;
-    const { responses, refusals } = await answersTo(reply, origin);
+    const { responses, refusals } = await answersTo(reply, script);
     const requestState = reply.body.members.get("requestState");
     retry = { params: first.with({ inputResponses: responses, requestState }), refusals };
   }
@@ -84,27 +85,27 @@ function valueText(reply: Reply, isRaw: boolean): string {
   throw new Error(texts.join("\n") || structured || "it failed, and gave no reason");
 }
 
-/** Never throws. The arguments are held to the limits of a host's request, as no edge has seen them. */
+/** Never throws. The arguments did not come through an edge, so the limits of a host's request are checked here. */
 export async function innerCall(
   { name, args, isRaw }: { name: string; args: string; isRaw: boolean },
-  origin: Origin,
+  script: CallingScript,
   cancellation: Cancellation,
 ): Promise<{ isFailure: boolean; text: string }> {
   const weight = weigh(args, REQUEST_COPIES);
-  const memory = new Reservation(heapFor(weight), origin.current().caller.principal.id);
+  const memory = new Reservation(heapFor(weight), script.request().caller.principal.id);
   try {
-    if (nestsDeeperThan(args, origin.nesting)) throw new Error("its arguments are nested deeper than limits.nesting");
+    if (nestsDeeperThan(args, script.nesting)) throw new Error("its arguments are nested deeper than limits.nesting");
     if (isTooHeavy(args)) throw messageTooHeavy();
     if (!memory.grow(weight)) throw noRoomForMessage();
-    // The text comes from inside the VM. Parsing it alone proves that it cannot add members beside `arguments`.
+    // The script controls this text. Parsing it by itself proves that it is one value, and adds no member to `params`.
     const value = { name, arguments: JSON.parse(args) };
     const params = new Json(`{"name":${quote(name)},"arguments":${args}}`, value);
-    return { isFailure: false, text: valueText(await finalReply(params, origin, cancellation), isRaw) };
+    return { isFailure: false, text: valueText(await finalReply(params, script, cancellation), isRaw) };
   } catch (thrown) {
-    // Drops the call, if it is parked at a question that the host cannot be asked.
+    // The call may be parked at a question that the host cannot be asked, and must not stay there.
     cancellation.cancel();
     const { code, message } = GatewayError.from(thrown);
-    const hint = origin.isStored ? "; is it in the script's `uses`?" : "; find the exact name with search_tools";
+    const hint = script.isStored ? "; is it in the script's `uses`?" : "; find the exact name with search_tools";
     const why = message.slice(0, LONGEST_ERROR).toWellFormed() + (code === "invalid_params" ? hint : "");
     return { isFailure: true, text: `${name}: ${why}` };
   } finally {

@@ -23,6 +23,7 @@ export interface WorkerData {
   backlog: Int32Array;
 }
 
+/** The result of a script's call, or its error message. */
 export interface Settlement {
   script: number;
   call: number;
@@ -43,6 +44,7 @@ export type Outcome = { answer: string | undefined } | { failure: string; line?:
 export type FromScript =
   | { type: "call"; call: number; name: string; args: string; isRaw: boolean }
   | { type: "log"; text: string }
+  /** `hasGrown` says that the thread has taken too much memory to be kept. */
   | { type: "end"; outcome: Outcome; hasGrown?: boolean };
 
 export type FromWorker = { type: "ready" } | { type: "limit"; limit: WorkerLimit } | (FromScript & { script: number });

@@ -1,4 +1,4 @@
-// The tools of code mode. What they do loads at its first use, as a host may only list them.
+// The tools of code mode. Searching and the engine load at their first use, as a host may only list the tools.
 import { lazy } from "../async/lazy.ts";
 import type { Entry } from "../catalog/catalog.ts";
 import { type OwnTools, ownTools } from "../catalog/own-tools.ts";

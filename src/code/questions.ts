@@ -16,8 +16,20 @@ interface Question {
   answer(answers: Answers): void;
 }
 
-/** Keys in `inputRequests` are their server's own, so each gets its question's number. */
+/** Servers choose the keys of `inputRequests`, and two may choose the same. So each gets its question's number. */
 const outerKey = (number: number, key: string): string => `${number}:${key}`;
+
+/** The entries of a retry that belong to one question, under its server's own keys. */
+function entriesFor<Value>(
+  number: number,
+  { requests }: Question,
+  all?: ReadonlyMap<string, Value>,
+): [string, Value][] {
+  return [...requests.members.keys()].flatMap((key) => {
+    const value = all?.get(outerKey(number, key));
+    return value === undefined ? [] : [[key, value]];
+  });
+}
 
 export class Questions {
   #open = new Map<number, Question>();
@@ -50,12 +62,8 @@ export class Questions {
   take({ params, refusals }: Call): void {
     const given = params.object("inputResponses")?.members;
     for (const [number, question] of this.#open) {
-      const own = <Value>(all: ReadonlyMap<string, Value> | undefined): [string, Value][] =>
-        [...question.requests.members.keys()].flatMap((key) => {
-          const value = all?.get(outerKey(number, key));
-          return value === undefined ? [] : [[key, value]];
-        });
-      const [responses, refused] = [own(given), own(refusals)];
+      const responses = entriesFor(number, question, given);
+      const refused = entriesFor(number, question, refusals);
       const isAnswered = responses.length + refused.length > 0;
       if (!isAnswered && !question.isWithdrawn) continue;
       this.#open.delete(number);

@@ -1,4 +1,5 @@
-// Writes a JSON Schema as a TypeScript type, for a model to read. Nothing has checked the schema.
+// Writes a JSON Schema as a TypeScript type, for a model to read. The schema is a server's, and may hold anything.
+import { unescape as percentDecode } from "node:querystring";
 import { dig, isObject, type JsonObject, quote } from "../protocol/json.ts";
 
 export interface Detail {
@@ -12,45 +13,55 @@ export interface Detail {
   nodes: number;
 }
 
-const NAMES: Record<string, string> = {
-  string: "string",
-  number: "number",
-  integer: "number",
-  boolean: "boolean",
-  null: "null",
-};
+const SCALAR_TYPES = new Map<unknown, string>([
+  ["string", "string"],
+  ["number", "number"],
+  ["integer", "number"],
+  ["boolean", "boolean"],
+  ["null", "null"],
+]);
 
 export const isIdentifier = (name: string): boolean => /^[A-Za-z_$][\w$]*$/.test(name);
 
 /** Prose on one line, of at most `most` characters. */
 export function clip(prose: unknown, most: number): string {
-  const text =
-    typeof prose === "string"
-      ? prose
-          .trimStart()
-          .slice(0, most * 4)
-          .replace(/\s+/g, " ")
-          .trim()
-      : "";
-  return text.length > most
-    ? `${text
-        .slice(0, most)
-        .replace(/ \S{0,15}$/, "")
-        .toWellFormed()}…`
-    : text;
+  if (typeof prose !== "string") return "";
+  // Only the start of a long text is tidied, with room to spare for the white space that collapses.
+  const start = prose.trimStart().slice(0, most * 4);
+  const text = start.replace(/\s+/g, " ").trim();
+  if (text.length <= most) return text;
+  const wholeWords = text.slice(0, most).replace(/ \S{0,15}$/, "");
+  return `${wholeWords.toWellFormed()}…`;
 }
 
-const list = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+/** Puts a union or an intersection in parentheses, unless it lies inside one pair of braces. */
 const grouped = (type: string): string => (/[|&]/.test(type) && !/^\{[^{}]*\}$/.test(type) ? `(${type})` : type);
-const joined = (types: string[], operator: string): string => [...new Set(types)].join(` ${operator} `);
+const union = (types: string[]): string => [...new Set(types)].join(" | ");
+
+/** Leaves out the types that add nothing to the others. */
+function intersection(types: string[]): string {
+  const known = types.filter((type) => type !== "" && type !== "unknown");
+  const specific = known.filter((type) => type !== "object");
+  if (specific.length > 1) return [...new Set(specific.map(grouped))].join(" & ");
+  return specific[0] ?? known[0] ?? "unknown";
+}
+
+/** The JSON types that a schema names, or else the one that its keywords imply. */
+function typesOf({ type, properties, items }: JsonObject): unknown[] {
+  if (type != null) return [type].flat();
+  if (properties) return ["object"];
+  return items ? ["array"] : [];
+}
 
 export function typeOf(root: unknown, detail: Detail): string {
   let nodesLeft = detail.nodes;
+  /** The `$ref`s that are being written. Meeting one again is a cycle. */
   const followed = new Set<string>();
 
   function reference(pointer: string, depth: number): string {
     if (followed.has(pointer)) return "object";
-    const steps = pointer.split("/").map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+    const steps = pointer.split("/").map((step) => percentDecode(step).replaceAll("~1", "/").replaceAll("~0", "~"));
     const target = steps
       .slice(1)
       .reduce((node, step) => (Array.isArray(node) ? node[Number(step)] : dig(node, step)), root);
@@ -77,7 +88,7 @@ export function typeOf(root: unknown, detail: Detail): string {
     if (depth >= detail.depth) return "object";
     if (all.length === 0)
       return isObject(additionalProperties) ? `Record<string, ${write(additionalProperties, depth + 1)}>` : "object";
-    const needed = new Set(list(required));
+    const needed = new Set(listOf(required));
     let optional = 0;
     const shown = all.filter(([name]) => needed.has(name) || ++optional <= detail.members);
     const members = shown.map(([name, schema]) => {
@@ -90,8 +101,8 @@ export function typeOf(root: unknown, detail: Detail): string {
 
   function ofType(type: unknown, schema: JsonObject, depth: number): string {
     if (type === "object") return object(schema, depth);
-    if (type !== "array") return (typeof type === "string" && Object.hasOwn(NAMES, type) && NAMES[type]) || "unknown";
-    const tuple = list(schema.prefixItems ?? schema.items);
+    if (type !== "array") return SCALAR_TYPES.get(type) ?? "unknown";
+    const tuple = listOf(schema.prefixItems ?? schema.items);
     if (tuple.length > 0) return `[${tuple.map((item) => write(item, depth)).join(", ")}]`;
     return `${grouped(write(schema.items, depth))}[]`;
   }
@@ -100,20 +111,12 @@ export function typeOf(root: unknown, detail: Detail): string {
     if (!isObject(schema) || --nodesLeft < 0) return "unknown";
     if (typeof schema.$ref === "string") return reference(schema.$ref, depth);
     if ("const" in schema) return quote(schema.const);
-    const values = list(schema.enum).map(quote);
+    const values = listOf(schema.enum).map(quote);
     if (values.length > 0)
-      return joined(values.length > detail.members ? [...values.slice(0, detail.members), "…"] : values, "|");
-    const each = (schemas: unknown): string[] => list(schemas).map((one) => write(one, depth));
-    const types = [schema.type ?? (schema.properties ? "object" : schema.items ? "array" : [])].flat();
-    const own = joined(
-      types.map((type) => ofType(type, schema, depth)),
-      "|",
-    );
-    const parts = [own, joined(each(schema.anyOf ?? schema.oneOf), "|"), ...each(schema.allOf)].filter(
-      (part) => part !== "" && part !== "unknown",
-    );
-    const telling = parts.length > 1 ? parts.filter((part) => part !== "object") : parts;
-    return (telling.length > 1 ? joined(telling.map(grouped), "&") : (telling[0] ?? parts[0])) ?? "unknown";
+      return union(values.length > detail.members ? [...values.slice(0, detail.members), "…"] : values);
+    const each = (schemas: unknown): string[] => listOf(schemas).map((one) => write(one, depth));
+    const types = typesOf(schema).map((type) => ofType(type, schema, depth));
+    return intersection([union(types), union(each(schema.anyOf ?? schema.oneOf)), ...each(schema.allOf)]);
   }
 
   return write(root, 0);

@@ -3,22 +3,22 @@ import { Cancellation } from "../async/cancellation.ts";
 import type { Limits } from "../config/schema.ts";
 import { type Call, type Caller, type Reply, resultReply } from "../protocol/call.ts";
 import { cancelledError, type GatewayError } from "../protocol/errors.ts";
-import { innerCall, type Origin } from "./inner-call.ts";
+import { type CallingScript, innerCall } from "./inner-call.ts";
 import type { FromScript, Outcome, Program } from "./messages.ts";
 import { Questions } from "./questions.ts";
 import { type CallMade, report } from "./report.ts";
 import type { Thread } from "./thread.ts";
 
-export interface RunOptions {
+interface RunOptions {
   thread: Thread;
   limits: Limits;
-  /** Whether the thread is this script's, rather than that of a script which called it. */
+  /** False for a stored script that another script called, whose thread and limits it shares. */
   isOutermost: boolean;
   isStored: boolean;
   caller(): Caller;
   readOnlyHold: string | undefined;
-  /** Told of each request that the script serves, which its calls will have as their parent. */
-  serves(call: Call): void;
+  /** Called with each request that the script serves: the first, and each retry after a question. */
+  onRequest(call: Call): void;
 }
 
 export class ScriptRun {
@@ -26,8 +26,8 @@ export class ScriptRun {
   readonly ended: Promise<void>;
   #markEnded = (): void => {};
   #options: RunOptions;
-  #origin: Origin;
-  #script: number;
+  #asCaller: CallingScript;
+  #scriptId: number;
   #call: Call;
   /** The request that waits for the script. There is none while it is parked. */
   #waiter: { resolve(reply: Reply): void; reject(error: GatewayError): void } | undefined;
@@ -45,24 +45,24 @@ export class ScriptRun {
     this.ended = new Promise((resolve) => {
       this.#markEnded = resolve;
     });
-    this.#origin = {
+    this.#asCaller = {
       isStored,
       caller,
       readOnlyHold,
       nesting: limits.nesting,
-      current: () => this.#call,
+      request: () => this.#call,
       ask: (requests, withdrawn) => {
-        // Calls that were made together often ask together, and then share one round.
-        setImmediate(() => this.#deliver());
+        // Calls that were made together often ask together. Waiting a moment lets their questions share one reply.
+        setImmediate(() => this.#replyIfReady());
         return this.#questions.add(requests, withdrawn);
       },
       notify: (method, params) => {
-        // A modern host's request has ended while the script is parked.
-        const isHeard = this.#waiter || this.#call.client.era === "legacy";
-        if (isHeard && !this.#outcome && method !== "notifications/progress") this.#call.notify(method, params);
+        // While the script is parked, a modern host has no open request to notify. A legacy host's stays open.
+        const canNotify = this.#waiter || this.#call.client.era === "legacy";
+        if (canNotify && !this.#outcome && method !== "notifications/progress") this.#call.notify(method, params);
       },
     };
-    this.#script = thread.run(program, (message) => this.#hear(message), isOutermost ? limits : undefined);
+    this.#scriptId = thread.run(program, (message) => this.#receive(message), isOutermost ? limits : undefined);
   }
 
   get hasEnded(): boolean {
@@ -72,12 +72,15 @@ export class ScriptRun {
   /** Waits, for the first request or a retry, until there is an answer or a question. */
   serve(call: Call): Promise<Reply> {
     this.#call = call;
-    this.#options.serves(call);
+    this.#options.onRequest(call);
     return new Promise((resolve, reject) => {
       this.#waiter = { resolve, reject };
-      call.cancellation.onCancel(() => this.#call === call && this.drop(cancelledError()));
+      call.cancellation.onCancel(() => {
+        // An earlier request has had its question as a reply, and no longer owns the script.
+        if (this.#call === call) this.drop(cancelledError());
+      });
       this.#questions.take(call);
-      this.#deliver();
+      this.#replyIfReady();
     });
   }
 
@@ -85,26 +88,27 @@ export class ScriptRun {
   drop(why: GatewayError): void {
     this.#waiter?.reject(why);
     this.#waiter = undefined;
-    this.#options.thread.abandon(this.#script);
+    this.#options.thread.abandon(this.#scriptId);
     this.#end({ failure: why.message });
   }
 
-  #hear(message: FromScript): void {
-    if (message.type === "call") this.#make(message);
+  #receive(message: FromScript): void {
+    if (message.type === "call") this.#makeCall(message);
     else if (message.type === "log") this.#log.push(message.text);
     else this.#end(message.outcome);
   }
 
-  async #make(request: FromScript & { type: "call" }): Promise<void> {
+  async #makeCall(request: FromScript & { type: "call" }): Promise<void> {
+    // If the script ends first, this state is the one that is reported.
     const made: CallMade = { name: request.name, state: "cancelled" };
     const cancellation = new Cancellation();
     this.#calls.push(made);
     this.#openCalls.add(cancellation);
-    const settled = await innerCall(request, this.#origin, cancellation);
+    const settled = await innerCall(request, this.#asCaller, cancellation);
     this.#openCalls.delete(cancellation);
     if (this.#outcome) return;
     made.state = settled.isFailure ? "failed" : "ok";
-    this.#options.thread.settle({ script: this.#script, call: request.call, ...settled });
+    this.#options.thread.settle({ script: this.#scriptId, call: request.call, ...settled });
   }
 
   #end(outcome: Outcome): void {
@@ -113,16 +117,16 @@ export class ScriptRun {
     for (const cancellation of this.#openCalls) cancellation.cancel();
     this.#questions.clear();
     this.#markEnded();
-    this.#deliver();
+    this.#replyIfReady();
   }
 
-  #deliver(): void {
+  #replyIfReady(): void {
     const waiter = this.#waiter;
     if (!waiter || !(this.#outcome || this.#questions.size > 0)) return;
     this.#waiter = undefined;
     if (this.#outcome) {
       const result = report(this.#outcome, this.#log, this.#calls);
-      // An inner script may have failed for its outer one's limits, so no identical call may share its failure.
+      // Keeps equal calls from sharing a result that depends on this host's answers, or on an outer script's limits.
       const isHostSpecific = this.#hasAsked || (!this.#options.isOutermost && "failure" in this.#outcome);
       waiter.resolve({ ...resultReply(result), isHostSpecific });
       return;

@@ -1,3 +1,4 @@
+// The entry to running a script. Each gets a `ScriptRun` here, and a VM in a worker thread from the pool.
 import { Deadline } from "../async/deadline.ts";
 import type { Config } from "../config/load.ts";
 import type { Call, CallContext, Caller, Principal, Reply } from "../protocol/call.ts";
@@ -5,20 +6,21 @@ import { cancelledError, GatewayError } from "../protocol/errors.ts";
 import type { Program } from "./messages.ts";
 import { ScriptRun } from "./script-run.ts";
 import type { Thread } from "./thread.ts";
-import { Threads } from "./threads.ts";
+import { ThreadPool } from "./thread-pool.ts";
 
-export interface Script extends Program {
+interface Script extends Program {
   /** A stored script's globs, which stand in for its caller's profile. */
   uses?: string[];
-  /** Holds it to read-only tools; see `Call`. */
+  /** If set, the script may call only read-only tools, and this is the advice that a refusal gives. */
   readOnlyHold?: string;
-  /** Told of the run as it starts. */
+  /** Called with the run as it starts. */
   started?(run: ScriptRun): void;
 }
 
-/** Where a script runs, and inside how many stored scripts its calls are. */
-interface Nest {
+/** A running script, as a stored script that it calls needs to know it. */
+interface Frame {
   thread: Thread;
+  /** How many stored scripts are running, from the outermost script down to this one. */
   depth: number;
   run: ScriptRun;
 }
@@ -34,27 +36,27 @@ const LONGEST_CODE = 2 ** 20;
 /** Runs a gateway's scripts: a model's, the config's, and queries over kept results. */
 export class Scripts {
   #gateway: Gateway;
-  #threads: Threads;
-  /** By the requests that scripts serve, so that a stored script finds the one that called it. */
-  #nests = new WeakMap<CallContext, Nest>();
+  #threads: ThreadPool;
+  /** Keyed by the request that a script serves. That is the parent of its calls, by which a stored script finds it. */
+  #frames = new WeakMap<CallContext, Frame>();
 
   constructor(gateway: Gateway) {
     this.#gateway = gateway;
-    this.#threads = new Threads(() => gateway.config);
+    this.#threads = new ThreadPool(() => gateway.config);
   }
 
   /** Gives the script's answer or failure as a tool's result, or its question. */
   async run(call: Call, { uses, readOnlyHold, started, ...program }: Script): Promise<Reply> {
     if (program.code.length > LONGEST_CODE)
       throw new GatewayError("refused", "The script is longer than 1MB. Let it fetch its data with tools.");
-    const nest = call.context.parent && this.#nests.get(call.context.parent);
+    const calledFrom = call.context.parent && this.#frames.get(call.context.parent);
     // An inner script shares the outer one's thread, and with it the limits, unless that has ended meanwhile.
-    const outer = nest?.run.hasEnded ? undefined : nest;
-    const depth = (nest?.depth ?? 0) + (uses ? 1 : 0);
+    const outer = calledFrom?.run.hasEnded ? undefined : calledFrom;
+    const depth = (calledFrom?.depth ?? 0) + (uses ? 1 : 0);
     if (depth > DEEPEST_STORED_SCRIPT)
       throw new GatewayError("limit", `stored scripts nest more than ${DEEPEST_STORED_SCRIPT} deep`);
     if (call.cancellation.cancelled) throw cancelledError();
-    const { config } = this.#gateway;
+    const admittedBy = this.#gateway.config;
     const owner = call.caller.principal.id;
     const thread = outer?.thread ?? (await this.#threads.acquire(owner, call.cancellation));
     const { limits } = this.#gateway.config;
@@ -63,9 +65,9 @@ export class Scripts {
       limits,
       isOutermost: !outer,
       isStored: uses !== undefined,
-      caller: () => this.#present({ ...call.caller, uses }, config),
+      caller: () => this.#currentCaller({ ...call.caller, uses }, admittedBy),
       readOnlyHold: call.readOnlyHold ?? readOnlyHold,
-      serves: ({ context }) => this.#nests.set(context, { thread, depth, run }),
+      onRequest: ({ context }) => this.#frames.set(context, { thread, depth, run }),
     });
     if (!outer) {
       const overdue = (): void => void thread.end({ failure: "it went past limits.callDuration" });
@@ -83,8 +85,8 @@ export class Scripts {
     return this.#threads.close();
   }
 
-  /** A script can outlast the config that let its caller in, but not the caller's rights, limits or variables. */
-  #present(caller: Caller, admittedBy: Config): Caller {
+  /** After a reload, a running script's calls get the caller's new rights, limits and variables. */
+  #currentCaller(caller: Caller, admittedBy: Config): Caller {
     if (this.#gateway.config === admittedBy) return caller;
     const principal = this.#gateway.renew(caller.principal);
     if (!principal)

@@ -11,7 +11,9 @@ interface Style {
   output: Detail;
 }
 
-const [SIGNATURES, LINES] = [3, 7];
+/** The best matches get a signature, the next ones a line, and the rest only their name. */
+const SIGNATURES = 3;
+const LINES = 7;
 const LINE_LENGTH = 80;
 const BRIEF: Style = {
   description: 200,
@@ -43,18 +45,23 @@ function line(view: View, entry: Entry): string {
   return about ? `${entry.name}: ${about}` : entry.name;
 }
 
-export async function searchReply(view: View, query: string, limit: number): Promise<string> {
+/** The tools that a query names, if it holds nothing but exact names, perhaps written as in a script. */
+function namedTools(view: View, query: string, limit: number): Entry[] | undefined {
   const words = query.trim().split(/[\s,]+/, limit + 1);
   const named = words.flatMap((word) => view.tools.get(word.replace(/^tools\.|^tools\["|"\]$/g, "")) ?? []);
-  if (named.length === words.length && !named.some(({ definition }) => definition.appOnly))
-    return named.map((entry) => signature(view, entry, WHOLE)).join("\n\n");
+  return named.length === words.length && !named.some(({ definition }) => definition.appOnly) ? named : undefined;
+}
+
+export async function searchReply(view: View, query: string, limit: number): Promise<string> {
+  const named = namedTools(view, query, limit);
+  if (named) return named.map((entry) => signature(view, entry, WHOLE)).join("\n\n");
 
   const found = await searchTools(view, query, limit);
   if (found.length === 0) return "No tool matches. Try other words, or a server's name.";
   const [lines, names] = [found.slice(SIGNATURES, SIGNATURES + LINES), found.slice(SIGNATURES + LINES)];
-  const isNamed = ({ definition }: Entry): boolean => definition.id === query.trim();
+  const isNamedWithoutPrefix = ({ definition }: Entry): boolean => definition.id === query.trim();
   return [
-    ...found.slice(0, SIGNATURES).map((entry) => signature(view, entry, isNamed(entry) ? WHOLE : BRIEF)),
+    ...found.slice(0, SIGNATURES).map((entry) => signature(view, entry, isNamedWithoutPrefix(entry) ? WHOLE : BRIEF)),
     lines.map((entry) => line(view, entry)).join("\n"),
     names.length > 0 ? `Also: ${names.map(({ name }) => name).join(" ")}` : "",
     "Search for an exact name to get its whole signature.",

@@ -28,10 +28,11 @@ function prepare(name: string, entry: ScriptEntry, nesting: number): StoredScrip
     const definition = define("tools", tool, { isLegacy: false, needsHeaders: false, nesting });
     // A validator remembers schemas by `$id`, so each script has its own.
     const validate = new AjvJsonSchemaValidator().getValidator(input);
-    const mistakeIn = ({ value }: Json): string | undefined =>
-      validate(value)
-        .errorMessage?.slice(0, LONGEST_MISTAKE)
-        .replace(/(?<=^|, )data/g, "args");
+    const mistakeIn = ({ value }: Json): string | undefined => {
+      const message = validate(value).errorMessage?.slice(0, LONGEST_MISTAKE);
+      // The validator calls the arguments `data`, and a script knows them as `args`.
+      return message?.replace(/(?<=^|, )data/g, "args");
+    };
     return { ...entry, definition, mistakeIn };
   } catch (error) {
     throw new GatewayError("unavailable", `the script ${name} has an invalid input: ${messageOf(error)}`);
@@ -45,12 +46,7 @@ export function openScripts(scripts: Scripts, entries: Record<string, ScriptEntr
   context.publish(createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools }));
   const running = new Map<ScriptRun, Principal>();
   const inFlight = new WaitGroup();
-  const stopped = new GatewayError("unavailable", "it has been stopped");
   let isLost = false;
-  let lose = (_: GatewayError): void => {};
-  const lost = new Promise<GatewayError>((resolve) => {
-    lose = resolve;
-  });
 
   function call(call: Call, { tool }: Target): Promise<Reply> {
     const entry = tool && stored.get(tool.definition.id);
@@ -65,6 +61,7 @@ export function openScripts(scripts: Scripts, entries: Record<string, ScriptEntr
       readOnlyHold: entry.readOnly || tool.definition.readOnly ? "a read-only script cannot call it" : undefined,
       started(run) {
         running.set(run, call.caller.principal);
+        // A question ends the reply but not the script, and draining must wait for both.
         inFlight.track(run.ended.then(() => running.delete(run)));
       },
     });
@@ -74,13 +71,13 @@ export function openScripts(scripts: Scripts, entries: Record<string, ScriptEntr
 
   async function close(): Promise<void> {
     isLost = true;
-    lose(stopped);
-    for (const run of running.keys()) run.drop(stopped);
+    for (const run of running.keys()) run.drop(new GatewayError("unavailable", "it has been stopped"));
   }
 
   return {
     openedAt: performance.now(),
-    lost,
+    // There is no process or connection that could be lost.
+    lost: new Promise(() => {}),
     get isLost() {
       return isLost;
     },

@@ -17,19 +17,20 @@ import type {
   WorkerLimit,
 } from "./messages.ts";
 
-/** The command is bundled, so this file's own place says nothing of the worker's. */
+/** Found from the package's root, because the bundled command moves this file but not the worker's. */
 const WORKER_FILE = join(PACKAGE_ROOT, "dist", "src", "code", "worker", "main.js");
 const SHORTEST_WATCH_MS = 20;
 
 function overLimit(limit: WorkerLimit | "scriptTime", limits: Limits): Outcome {
-  const [value, advice] = {
+  const texts: Record<typeof limit, [value: string, advice: string]> = {
     scriptTime: [formatDuration(limits.scriptTime), "Look for an endless loop, or do less in one script."],
     scriptMemory: [formatSize(limits.scriptMemory), "Ask the tools for less, and keep only what the answer needs."],
-    scriptCalls: [limits.scriptCalls, "Use a tool that takes many items at once, or go on in another script."],
+    scriptCalls: [String(limits.scriptCalls), "Use a tool that takes many items at once, or go on in another script."],
     requestSize: [formatSize(limits.requestSize), "Send smaller arguments."],
     resultSize: [formatSize(limits.resultSize), "Return less."],
-  }[limit];
-  return { failure: `it went past limits.${limit} (${value})`, advice: String(advice) };
+  };
+  const [value, advice] = texts[limit];
+  return { failure: `it went past limits.${limit} (${value})`, advice };
 }
 
 /** Runs one outermost script at a time, with the stored scripts that it calls. A limit ends them all, and the thread. */
@@ -54,7 +55,7 @@ export class Thread {
   private constructor(worker: Worker, backlog: Int32Array) {
     this.#backlog = backlog;
     this.#worker = worker;
-    worker.on("message", (message: FromWorker) => this.#hear(message));
+    worker.on("message", (message: FromWorker) => this.#receive(message));
     worker.on("error", (error) => this.end({ failure: `its engine failed: ${error.message}` }));
   }
 
@@ -62,7 +63,7 @@ export class Thread {
   run(program: Program, listener: (message: FromScript) => void, limits?: Limits): number {
     const script = ++this.#lastScript;
     this.#listeners.set(script, listener);
-    if (limits) this.#watch(limits);
+    if (limits) this.#watchTime(limits);
     this.#post({
       type: "start",
       script,
@@ -77,7 +78,7 @@ export class Thread {
     return script;
   }
 
-  /** Gives a script its call's result. Results pile up while it computes, so they count as its memory. */
+  /** Gives a script its call's result. Results queue up while the script computes, so they count towards its memory. */
   settle(settlement: Settlement): void {
     const { length } = settlement.text;
     const backlog = Atomics.add(this.#backlog, 0, length) + length;
@@ -85,16 +86,16 @@ export class Thread {
     else this.#post({ type: "settle", ...settlement });
   }
 
-  /** Forgets a script whose answer nobody waits for. It may be computing, so the thread takes no other. */
+  /** Forgets a script whose answer nobody waits for. It may be computing, so the thread is not reused. */
   abandon(script: number): void {
     if (!this.#listeners.delete(script)) return;
     this.isReusable = false;
     this.#post({ type: "abandon", script });
   }
 
-  /** Told that its outermost script has ended. An idle thread keeps no process alive. */
-  rest(): void {
-    // A cached stored script goes on while another caller waits for it, but nothing would watch its time.
+  /** Call this once the outermost script has ended. An idle thread does not keep the process alive. */
+  markIdle(): void {
+    // An inner script may still run, for another caller who shares it through the cache. No limit would hold it now.
     if (this.#listeners.size > 0) this.isReusable = false;
     clearTimeout(this.#watchdog);
     this.#worker.unref();
@@ -114,7 +115,7 @@ export class Thread {
     this.#worker.postMessage(message);
   }
 
-  #hear(message: FromWorker): void {
+  #receive(message: FromWorker): void {
     if (message.type === "ready") return;
     if (message.type === "limit") return void this.end(this.#limits && overLimit(message.limit, this.#limits));
     const listener = this.#listeners.get(message.script);
@@ -126,20 +127,21 @@ export class Thread {
   }
 
   /**
-   * The thread's event loop is idle exactly while its scripts wait, and can be read while they spin. It also counts
-   * as busy while other programs have the processor. Node 20 has no thread's CPU time, but the process's bounds it.
+   * Enforces `limits.scriptTime`. Node 20 cannot give a thread's CPU time, so this takes the smaller of two upper
+   * bounds: the time that the thread's event loop was busy, which includes waiting for a core, and the CPU time of
+   * the whole process. Both can be read while a script spins.
    */
-  #watch(limits: Limits): void {
+  #watchTime(limits: Limits): void {
     this.#limits = limits;
     this.#worker.ref();
     const busyMs = (): number => this.#worker.performance.eventLoopUtilization().active;
     const [busyBefore, cpuBefore] = [busyMs(), process.cpuUsage()];
-    const look = (): void => {
+    const check = (): void => {
       const { user, system } = process.cpuUsage(cpuBefore);
       const left = limits.scriptTime - Math.min(busyMs() - busyBefore, (user + system) / 1000);
       if (left <= 0) this.end(overLimit("scriptTime", limits));
-      else this.#watchdog = setTimeout(look, Math.max(left, SHORTEST_WATCH_MS));
+      else this.#watchdog = setTimeout(check, Math.max(left, SHORTEST_WATCH_MS));
     };
-    this.#watchdog = setTimeout(look, limits.scriptTime);
+    this.#watchdog = setTimeout(check, limits.scriptTime);
   }
 }

@@ -20,6 +20,7 @@ test.each([
     '{ a?: string /* Ends * / a comment; default "x" */ }',
   ],
   [{ $ref: "#/$defs/tree", $defs: { tree: object({ child: { $ref: "#/$defs/tree" } }) } }, "{ child?: object }"],
+  [{ $ref: "#/$defs/Page%3CUser%3E", $defs: { "Page<User>": object({ next: string }) } }, "{ next?: string }"],
   [
     object({ a: true, b: { type: "constructor" }, c: { $ref: "https://example.com" } }),
     "{ a?: unknown, b?: unknown, c?: unknown }",

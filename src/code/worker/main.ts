@@ -1,12 +1,14 @@
-// A worker thread: it runs one script, and the stored scripts that that one calls, under one set of limits.
-// Only time is judged from outside, as nothing interrupts a slow built-in. Past any limit the gateway ends the thread.
+// A worker thread. It runs one script, and the stored scripts which that calls, under one set of limits.
+// The time limit is enforced from outside, in thread.ts, because nothing in here can interrupt a slow built-in.
 import { parentPort, workerData } from "node:worker_threads";
 import { toFunction } from "../../config/script-text.ts";
 import type { FromWorker, Program, ToWorker, WorkerData, WorkerLimit, WorkerLimits } from "../messages.ts";
 import { Vm } from "./vm.ts";
 
-/** A VM's memory comes back only with a collection. Past this much, the thread is not worth keeping. */
+/** A VM's memory is freed only by a garbage collection. After this much growth, ending the thread frees it sooner. */
 const MOST_KEPT_GROWTH = 16 * 2 ** 20;
+/** No VM is started with less memory than this. */
+const LEAST_VM_MEMORY = 2 ** 19;
 
 const { engine, backlog }: WorkerData = workerData;
 const vms = new Map<number, Vm>();
@@ -34,7 +36,7 @@ function forget(script: number): void {
 
 async function start(script: number, program: Program): Promise<void> {
   const memoryLimit = limits.memory - memoryInUse();
-  if (memoryLimit < 2 ** 19) stop("scriptMemory");
+  if (memoryLimit < LEAST_VM_MEMORY) stop("scriptMemory");
   const vm = await Vm.create(
     { wasm: engine, memoryLimit },
     {
@@ -59,7 +61,7 @@ async function start(script: number, program: Program): Promise<void> {
   vm.start(program);
 }
 
-async function take(message: ToWorker): Promise<void> {
+async function receive(message: ToWorker): Promise<void> {
   if (message.type === "abandon") return forget(message.script);
   if (message.type === "settle") {
     Atomics.sub(backlog, 0, message.text.length);
@@ -67,7 +69,10 @@ async function take(message: ToWorker): Promise<void> {
     vms.get(message.script)?.settle(message.call, message.isFailure, message.text);
   } else {
     if (message.limits) {
-      [limits, calls, growth] = [message.limits, 0, 0];
+      // A new outermost script starts the counts afresh.
+      limits = message.limits;
+      calls = 0;
+      growth = 0;
       openCalls.clear();
     }
     await start(message.script, message.program);
@@ -78,8 +83,9 @@ async function take(message: ToWorker): Promise<void> {
 
 // Loads the parser now, so that the first script's time is its own.
 toFunction("");
+// Starting a VM is asynchronous, and the next message must not overtake it.
 let queue = Promise.resolve();
 parentPort?.on("message", (message: ToWorker) => {
-  queue = queue.then(() => take(message));
+  queue = queue.then(() => receive(message));
 });
 post({ type: "ready" });

@@ -1,10 +1,10 @@
-// One script in a QuickJS VM of its own. Nothing of Node's is in reach of it: it only has the prelude's three functions.
+// One script in a QuickJS VM of its own. Its only ways out are the three functions that the prelude is given.
 import { type JSValueHandle, QuickJS, type QuickJSOptions } from "quickjs-wasi";
 import { SCRIPT_NAME, ScriptSyntaxError, toFunction } from "../../config/script-text.ts";
 import type { Outcome, Program } from "../messages.ts";
 import { PRELUDE } from "./prelude.ts";
 
-export interface VmEvents {
+interface VmEvents {
   /** Gives the number by which the call is settled. */
   call(name: string, args: string, isRaw: boolean): number;
   log(text: string): void;
@@ -16,14 +16,15 @@ const MOST_LOG_CHARACTERS = 16_000;
 const LONGEST_FAILURE = 2000;
 const LONG_NUMBER = /\d{16}/;
 const SCRIPT_LINE = new RegExp(`[( ]${SCRIPT_NAME}:(\\d+)`);
-const ABSENT = /^ReferenceError: '?(fetch|require|process|set(Timeout|Interval)|URL|Intl|Buffer)\b/;
-/** Doubling a string reaches the engine's longest before it takes any memory. */
+const MISSING_GLOBAL = /^ReferenceError: '?(fetch|require|process|set(Timeout|Interval)|URL|Intl|Buffer)\b/;
+/** A string that keeps doubling reaches the engine's greatest length before it uses up the memory. */
 const OUT_OF_MEMORY = /^InternalError: (out of memory|string too long)$/;
 const STUCK = {
   failure: "it awaits a promise that nothing can settle",
   advice: "There are no timers; await only the tools' calls.",
 };
 
+/** The prelude's bytecode, compiled once for each thread. */
 let prelude: Uint8Array | undefined;
 
 export class Vm {
@@ -36,7 +37,7 @@ export class Vm {
   #outcome: Outcome | undefined;
 
   static async create(options: QuickJSOptions, events: VmEvents): Promise<Vm> {
-    // A promise's executor turns even an error that cannot be caught into a rejection, and the script would go on.
+    // Inside a promise's executor, running out of memory only rejects the promise, and the script would go on.
     const onUnhandledRejection = (_: JSValueHandle, reason: JSValueHandle): void => {
       if (reason.isError && OUT_OF_MEMORY.test(String(reason))) events.outOfMemory();
     };
@@ -71,7 +72,7 @@ export class Vm {
   }
 
   start({ code, args = "{}", result }: Program): void {
-    this.#turn(() => {
+    this.#advance(() => {
       const script = this.#vm.evalCode(toFunction(code, result !== undefined), SCRIPT_NAME);
       this.#give("args", args);
       if (result) this.#give("result", new TextDecoder().decode(result));
@@ -81,7 +82,7 @@ export class Vm {
 
   settle(call: number, isFailure: boolean, text: string): void {
     this.#openCalls--;
-    this.#turn(() => this.#invoke("settle", call, isFailure, text, LONG_NUMBER.test(text)));
+    this.#advance(() => this.#invoke("settle", call, isFailure, text, LONG_NUMBER.test(text)));
   }
 
   #give(name: string, text: string): void {
@@ -96,7 +97,7 @@ export class Vm {
   }
 
   /** Runs `step`, and then the script for as far as it can go without another call's result. */
-  #turn(step: () => void): void {
+  #advance(step: () => void): void {
     try {
       step();
       while (!this.#outcome && this.#vm.executePendingJob());
@@ -123,6 +124,6 @@ function failure(text: string, stack: string): Outcome {
   return {
     failure: text.slice(0, LONGEST_FAILURE).toWellFormed(),
     line: Number(SCRIPT_LINE.exec(stack)?.[1]) || undefined,
-    advice: ABSENT.test(text) ? "A script has only standard JavaScript, `tools` and `console`." : undefined,
+    advice: MISSING_GLOBAL.test(text) ? "A script has only standard JavaScript, `tools` and `console`." : undefined,
   };
 }

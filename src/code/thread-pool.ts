@@ -13,18 +13,21 @@ declare const WebAssembly: { compile(bytes: Uint8Array): Promise<object> };
 /** Starting a thread takes many times as long as a script, so one that is done stays for the next. */
 const IDLE_MS = 60_000;
 const MOST_IDLE = 2;
-/** Less than most hosts wait for a call. */
+/** How long a script waits for a thread. Most hosts wait longer for a call. */
 const TURN_WAIT_MS = 30_000;
 
 const loadEngine = lazy(async () =>
   WebAssembly.compile(await readFile(createRequire(import.meta.url).resolve("quickjs-wasi/quickjs.wasm"))),
 );
 
-/** Lends out `limits.scripts` threads at a time, in the order of asking. */
-export class Threads {
+const hasSeveralCallers = (config: Config): boolean => Boolean(config.auth?.jwt) || namedPrincipals(config).length > 1;
+
+/** Lends out at most `limits.scripts` threads at a time, in the order of asking. A turn is the right to one thread. */
+export class ThreadPool {
   #config: () => Config;
-  /** The principal of each turn that is taken. */
+  /** The principal of each turn that is taken. One with several turns is here several times. */
   #owners: string[] = [];
+  /** Each tries again to take a turn for a script that waits. */
   #waiting = new Set<() => void>();
   #busy = new Set<Thread>();
   #idle: { thread: Thread; expiry: NodeJS.Timeout }[] = [];
@@ -37,9 +40,9 @@ export class Threads {
   async acquire(owner: string, cancellation: Cancellation): Promise<Thread> {
     if (!this.#takeTurn(owner)) await this.#waitForTurn(owner, cancellation);
     try {
-      const rested = this.#idle.pop();
-      clearTimeout(rested?.expiry);
-      const thread = rested?.thread.isReusable ? rested.thread : await Thread.start(await loadEngine());
+      const idle = this.#idle.pop();
+      clearTimeout(idle?.expiry);
+      const thread = idle?.thread.isReusable ? idle.thread : await Thread.start(await loadEngine());
       if (this.#isClosed) {
         await thread.end();
         throw new GatewayError("unavailable", "the gateway is shutting down");
@@ -54,7 +57,7 @@ export class Threads {
 
   release(owner: string, thread: Thread): void {
     this.#busy.delete(thread);
-    thread.rest();
+    thread.markIdle();
     if (thread.isReusable && (this.#idle.length < MOST_IDLE || this.#waiting.size > 0)) {
       const expire = (): void => {
         this.#idle = this.#idle.filter((one) => one.thread !== thread);
@@ -75,9 +78,8 @@ export class Threads {
   #takeTurn(owner: string): boolean {
     const config = this.#config();
     const free = config.limits.scripts - this.#owners.length;
-    // A script may wait minutes for an answer, so where there are other callers, none takes the last turn as its second.
-    const isKeptForOthers =
-      free === 1 && this.#owners.includes(owner) && (config.auth?.jwt || namedPrincipals(config).length > 1);
+    // A script may wait minutes for an answer, so the last turn is kept for a caller who has none.
+    const isKeptForOthers = free === 1 && this.#owners.includes(owner) && hasSeveralCallers(config);
     if (free < 1 || isKeptForOthers) return false;
     this.#owners.push(owner);
     return true;
@@ -86,11 +88,16 @@ export class Threads {
   async #waitForTurn(owner: string, cancellation: Cancellation): Promise<void> {
     let retry = (): void => {};
     const taken = new Promise<void>((resolve) => {
-      retry = () => void (this.#takeTurn(owner) && this.#waiting.delete(retry) && resolve());
+      retry = () => {
+        if (!this.#takeTurn(owner)) return;
+        this.#waiting.delete(retry);
+        resolve();
+      };
     });
     this.#waiting.add(retry);
     await waitFor(taken, TURN_WAIT_MS, cancellation);
-    if (!this.#waiting.delete(retry)) return;
+    const hasTurn = !this.#waiting.delete(retry);
+    if (hasTurn) return;
     if (cancellation.cancelled) throw cancelledError();
     const most = this.#config().limits.scripts;
     throw new GatewayError("limit", `The script did not run: limits.scripts (${most}) are running. Try again later.`);
