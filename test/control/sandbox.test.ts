@@ -116,7 +116,7 @@ describe.skipIf(!works)("a sandboxed server", () => {
     );
     s.args.push("--notes=a.txt");
     const off = {
-      url: "https://127.0.0.1:1",
+      url: "https://mcp.invalid",
       enabled: false,
       tls: { cert: put(lab, "tls/cert.pem"), key: "tls/key.pem" },
     };
@@ -188,7 +188,7 @@ test.each([
 });
 
 test("a remote server cannot have a sandbox", () => {
-  expect(() => new Lab().load({ servers: { s: { url: "http://127.0.0.1:1", sandbox: true } } })).toThrow(
+  expect(() => new Lab().load({ servers: { s: { url: "https://mcp.invalid", sandbox: true } } })).toThrow(
     "only a server with a command",
   );
 });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { isFile, isWithin } from "../../config/sandbox/paths.ts";
 import type { Plan } from "./plan.ts";
 
-/** Only a gateway that runs as root can read these, and then its servers could. */
+/** Hidden when the gateway runs as root, since its servers could then read them. */
 const ROOTS_SECRETS = ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"];
 
 const outermost = (paths: string[]): string[] =>
@@ -12,16 +12,17 @@ const outermost = (paths: string[]): string[] =>
 
 export function bubblewrapArguments({ read, write, links, hidden, home, cwd, network }: Plan): string[] {
   const mounts: string[] = [];
-  const sealed: string[] = [];
+  const remounts: string[] = [];
   const isHidden = (path: string): boolean => hidden.some((one) => isWithin(path, one));
 
-  /** Covering a file would not hold when it is replaced or made later, so a folder that holds one is mounted entry by entry. */
+  // A mount over a hidden file would not last if the file were replaced or made later. So a folder that holds one
+  // is rebuilt from its other entries, and made read-only at the end.
   const show = (path: string): void => {
     if (isHidden(path)) return;
     if (!hidden.some((one) => isWithin(one, path)) || isFile(path))
       return void mounts.push("--ro-bind-try", path, path);
     if (path !== "/") mounts.push("--tmpfs", path);
-    if (path !== "/" && path !== "/tmp") sealed.push("--remount-ro", path);
+    if (path !== "/" && path !== "/tmp") remounts.push("--remount-ro", path);
     for (const entry of readdirSync(path, { withFileTypes: true })) {
       const inner = join(path, entry.name);
       if (["/proc", "/dev"].includes(inner) || isHidden(inner)) continue;
@@ -38,10 +39,10 @@ export function bubblewrapArguments({ read, write, links, hidden, home, cwd, net
   for (const [path, target] of new Map(links.map((link) => [link.path, link.target]))) {
     if (!isShown(path) && !isHidden(path)) mounts.push("--symlink", target, path);
   }
-  // Last, so that no given path brings the other processes back.
+  // Mounted last, so that a `read` of /proc cannot show other processes.
   mounts.push("--proc", "/proc");
   if (process.getuid?.() === 0) {
-    // Root needs no capability to change the kernel's settings, and some of those name a program to run.
+    // Root can change the kernel's settings without any capability, and some of them name a program to run.
     mounts.push("--ro-bind", "/proc/sys", "/proc/sys");
     for (const path of ROOTS_SECRETS.filter((one) => existsSync(one)))
       mounts.push(...(isFile(path) ? ["--ro-bind", "/dev/null", path] : ["--tmpfs", path]));
@@ -49,7 +50,7 @@ export function bubblewrapArguments({ read, write, links, hidden, home, cwd, net
   return [
     ...["--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"],
     ...(network ? ["--share-net"] : []),
-    ...["--dev", "/dev", "--tmpfs", "/tmp", ...mounts, "--dir", cwd, ...sealed],
+    ...["--dev", "/dev", "--tmpfs", "/tmp", ...mounts, "--dir", cwd, ...remounts],
     ...["--remount-ro", "/", "--chdir", cwd],
   ];
 }

@@ -12,19 +12,23 @@ import {
 } from "../../config/sandbox/paths.ts";
 
 const MANIFESTS = ["package.json", "pyproject.toml", "setup.py", "requirements.txt", "deno.json", "Gemfile"];
-/** The parts of an installation, by the folder that its program lies in. Not all of it: `~/.cargo` also holds credentials. */
+/**
+ * The parts of a runtime's installation to show, by the name of the folder that its program lies in. The whole is not
+ * shown, as one such as `~/.cargo` also holds credentials.
+ */
 const RUNTIME_PARTS = new Map([
   ["bin", ["bin", "lib", "lib64", "libexec", "include", "conf", "ssl", "pyvenv.cfg"]],
   ["shims", ["shims", "bin", "libexec", "plugins", "pyenv.d", "version", "versions"]],
 ]);
 
-export interface Command {
+interface Command {
   program: string;
   args: string[];
   cwd: string;
   path: string | undefined;
-  /** Real paths: the user's homes, which are never shown, and what sandboxed servers may write to. */
+  /** The real paths of the user's homes. Neither they nor a folder above them is ever shown. */
   homes: string[];
+  /** The real paths that sandboxed servers may write to. */
   untrusted: string[];
 }
 
@@ -44,10 +48,10 @@ function interpreters(script: string): string[] {
 /** The command's runtime, and the packages that it and the files among its arguments belong to. */
 export function neededPaths({ program, args, cwd, path, homes, untrusted }: Command): string[] {
   const needed = new Set<string>();
-  const isBelowHome = (folder: string): boolean => !homes.some((home) => isWithin(home, folder));
+  const holdsNoHome = (folder: string): boolean => !homes.some((home) => isWithin(home, folder));
 
   const addPackage = (file: string): void => {
-    const folders = ancestors(file).filter(isBelowHome);
+    const folders = ancestors(file).filter(holdsNoHome);
     // An installed package's dependencies lie beside it, and a project's may lie in any folder above.
     const installed = folders.findLast((folder) => basename(folder) === "node_modules");
     const root = installed ?? folders.find((folder) => MANIFESTS.some((name) => existsSync(join(folder, name))));
@@ -58,7 +62,7 @@ export function neededPaths({ program, args, cwd, path, homes, untrusted }: Comm
   const addRuntime = (place: string): void => {
     const prefix = dirname(dirname(place));
     const parts = RUNTIME_PARTS.get(basename(dirname(place)));
-    if (!parts || !isBelowHome(prefix)) return;
+    if (!parts || !holdsNoHome(prefix)) return;
     for (const part of parts) needed.add(join(prefix, part));
     // A virtual environment need not link to the Python whose library it uses.
     const settings = join(prefix, "pyvenv.cfg");
@@ -69,11 +73,11 @@ export function neededPaths({ program, args, cwd, path, homes, untrusted }: Comm
 
   const add = (file: string | undefined, isProgram: boolean): void => {
     if (!file || needed.has(file) || !isFile(file)) return;
-    // A server could point a link or a first line of its own at any file.
+    // A server that can change this file could make it a link to a secret, or name one in its `#!` line.
     if (passesThrough(file, untrusted)) return;
     const trail = follow(file);
     needed.add(file);
-    // A runtime such as nvm's lies in a folder that has a manifest of its own.
+    // A runtime's binary belongs to no package. nvm's lies below a `package.json`, which would show all of `~/.nvm`.
     const isInstalledRuntime = isProgram && basename(dirname(trail.real)) === "bin" && interpreters(file).length === 0;
     if (!isInstalledRuntime) addPackage(trail.real);
     if (!isProgram) return;
@@ -84,6 +88,6 @@ export function neededPaths({ program, args, cwd, path, homes, untrusted }: Comm
   add(program, true);
   for (const argument of args) add(resolve(cwd, argument.replace(/^--[\w-]+=/, "")), false);
   return [...needed].filter(
-    (one) => existsSync(one) && !passesThrough(one, untrusted) && isBelowHome(follow(one).real),
+    (one) => existsSync(one) && !passesThrough(one, untrusted) && holdsNoHome(follow(one).real),
   );
 }

@@ -2,22 +2,14 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import {
-  findProgram,
-  follow,
-  isFile,
-  isWithin,
-  passesThrough,
-  placesOf,
-  type Trail,
-} from "../../config/sandbox/paths.ts";
+import { findProgram, follow, isFile, isWithin, passesThrough, type Trail } from "../../config/sandbox/paths.ts";
 import type { Sandbox } from "../../config/sandbox/schema.ts";
 import type { ProcessLaunch } from "../../config/servers.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { neededPaths } from "./needs.ts";
 
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store"];
-/** On macOS. A mount at any of these on Linux is someone's data. */
+/** Shown only on macOS. On Linux, a folder of such a name could hold someone's data. */
 const MAC_FOLDERS = [
   "/System/Library",
   "/Library/Frameworks",
@@ -36,6 +28,7 @@ export interface Plan {
   write: string[];
   /** The links that lead to those paths. */
   links: Trail["links"];
+  /** The gateway's own files, which stay hidden even inside `read`. */
   hidden: string[];
   network: boolean;
 }
@@ -46,16 +39,22 @@ export const sandboxFailure = (why: string): GatewayError =>
     delivery: "unsent",
   });
 
-/** A server that moves to its home would no longer find the files that its arguments name in the config's folder. */
-function anchored(argument: string, folder: string): string {
+/** Makes an argument absolute if it names a file in the config's folder, as the server will start in its home. */
+function madeAbsolute(argument: string, folder: string): string {
   const [, flag = "", given = ""] = /^(--[\w-]+=)?(.*)$/s.exec(argument) ?? [];
   const path = resolve(folder, given);
   return isFile(path) || (/^\.\.?\/./.test(given) && existsSync(path)) ? flag + path : argument;
 }
 
+/** A file's real path, and the links to the file itself: an editor may replace one of those with a real file. */
+function placesToHide(path: string): string[] {
+  const { real, links } = follow(path);
+  return [real, ...links.map((link) => link.path).filter((link) => follow(link).real === real)];
+}
+
 export function planSandbox(launch: ProcessLaunch, sandbox: Sandbox, env: Record<string, string>, home: string): Plan {
   const untrusted = sandbox.untrusted.map((path) => follow(path).real);
-  // The config was checked, but a server may have made such a link since.
+  // A link in a folder that a server can write to may lead anywhere, and may be newer than the config's check.
   const planted = [...sandbox.read, ...sandbox.write]
     .flatMap((path) => follow(path).links)
     .find(({ path }) => untrusted.some((folder) => isWithin(path, folder)));
@@ -72,7 +71,7 @@ export function planSandbox(launch: ProcessLaunch, sandbox: Sandbox, env: Record
   mkdirSync(home, { recursive: true, mode: 0o700 });
   for (const path of sandbox.write) if (!existsSync(path)) mkdirSync(path, { recursive: true });
 
-  const args = sandbox.worksAtHome ? launch.args.map((argument) => anchored(argument, launch.cwd)) : launch.args;
+  const args = sandbox.worksAtHome ? launch.args.map((argument) => madeAbsolute(argument, launch.cwd)) : launch.args;
   const homes = [homedir(), env.HOME || homedir()].map((path) => follow(path).real);
   const needed = neededPaths({ program, args, cwd: launch.cwd, path: env.PATH, homes, untrusted });
   const forNetwork = sandbox.network ? ["/etc/resolv.conf", ...CA_VARIABLES.flatMap((name) => env[name] || [])] : [];
@@ -90,10 +89,7 @@ export function planSandbox(launch: ProcessLaunch, sandbox: Sandbox, env: Record
     read: read.map(({ real }) => real),
     write: write.map(({ real }) => real),
     links: [...read, ...write].flatMap(({ links }) => links),
-    // A link that is itself the file can be replaced by a real one. A link to a folder on the way cannot.
-    hidden: sandbox.hidden.flatMap((path) =>
-      placesOf(follow(path)).filter((place, at) => at === 0 || follow(place).real === follow(path).real),
-    ),
+    hidden: sandbox.hidden.flatMap(placesToHide),
     network: sandbox.network,
   };
 }

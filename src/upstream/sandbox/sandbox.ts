@@ -15,18 +15,18 @@ import { type Plan, planSandbox, sandboxFailure } from "./plan.ts";
 import { seatbeltArguments } from "./seatbelt.ts";
 
 const PROOF_MS = 10_000;
-/** These name places outside the sandbox. */
-const OUTSIDE = /^(XDG_|DOCKER_|DISPLAY$)/;
-/** These would load the server's choice of code into the sandbox's own program, which runs outside it. */
-const LOADER = /^(LD_|DYLD_|GCONV_PATH$)/;
+/** Inherited variables that name places outside the sandbox, and so are left out. */
+const OUTSIDE_VARIABLE = /^(XDG_|DOCKER_|DISPLAY$)/;
+/** These variables load code into a program. `bwrap` itself runs unconfined, so they are set only inside it. */
+const LOADER_VARIABLE = /^(LD_|DYLD_|GCONV_PATH$)/;
 
 const PLATFORMS: Record<string, { program: string; argumentsFor(plan: Plan): string[] }> = {
   linux: { program: "bwrap", argumentsFor: bubblewrapArguments },
   darwin: { program: "sandbox-exec", argumentsFor: seatbeltArguments },
 };
 
-/** A sandbox that is broken or only pretends must not pass for one, so each start first looks for a file from inside. */
-async function prove(wrapper: string[], canary: string): Promise<void> {
+/** Throws unless the sandbox really hides a file. This runs before each start, so that a broken one fails closed. */
+async function proveHiding(wrapper: string[], canary: string): Promise<void> {
   const [program = "", ...args] = wrapper;
   if (!existsSync(canary)) writeFileSync(canary, "No sandboxed server may see this file.\n");
   const look = ["/bin/sh", "-c", 'if true <"$1"; then echo seen; else echo hidden; fi 2>/dev/null', "sh", canary];
@@ -38,6 +38,7 @@ async function prove(wrapper: string[], canary: string): Promise<void> {
   if (stdout.trim() !== "hidden") throw sandboxFailure(`${program} does not hide files`);
 }
 
+/** The launch that runs the server's program inside the sandbox's. */
 async function wrap(
   launch: ProcessLaunch,
   sandbox: Sandbox,
@@ -49,20 +50,18 @@ async function wrap(
   const program = findProgram(platform.program, config.env.PATH, "/");
   if (!program) throw sandboxFailure(`${platform.program} is not on PATH`);
   const homes = join(stateFolder(config.env), "sandboxes");
-  const home = join(
-    homes,
-    digest(JSON.stringify([config.file, context.settings().name, context.principal?.id])).slice(0, 32),
-  );
-  const inherited = Object.fromEntries(Object.entries(context.env).filter(([name]) => !OUTSIDE.test(name)));
+  const owner = digest(JSON.stringify([config.file, context.settings().name, context.principal?.id]));
+  const home = join(homes, owner.slice(0, 32));
+  const inherited = Object.fromEntries(Object.entries(context.env).filter(([name]) => !OUTSIDE_VARIABLE.test(name)));
   const plan = planSandbox(launch, sandbox, { ...inherited, ...launch.env }, home);
   const args = platform.argumentsFor(plan);
-  await prove([program, ...args], join(homes, "canary"));
+  await proveHiding([program, ...args], join(homes, "canary"));
 
   const own = { HOME: plan.home, TMPDIR: process.platform === "linux" ? "/tmp" : plan.home };
   const variables = Object.entries({ ...inherited, ...own, ...launch.env });
-  const late = variables.filter(([name]) => LOADER.test(name)).map((pair) => pair.join("="));
-  const env = Object.fromEntries(variables.filter(([name]) => !LOADER.test(name)));
-  const command = [...(late.length > 0 ? ["/usr/bin/env", ...late] : []), plan.program, ...plan.args];
+  const setInside = variables.filter(([name]) => LOADER_VARIABLE.test(name)).map((pair) => pair.join("="));
+  const env = Object.fromEntries(variables.filter(([name]) => !LOADER_VARIABLE.test(name)));
+  const command = [...(setInside.length > 0 ? ["/usr/bin/env", ...setInside] : []), plan.program, ...plan.args];
   return { kind: "process", command: program, args: [...args, "--", ...command], env, cwd: plan.cwd };
 }
 
@@ -76,5 +75,6 @@ export async function sandboxed(
   const wrapped = await wrap(launch, sandbox, context, config).catch((error) => {
     throw error instanceof GatewayError ? error : sandboxFailure(messageOf(error));
   });
+  // The wrapped launch already holds all the variables that the server may inherit.
   return { ...context, env: {}, settings: () => ({ ...context.settings(), launch: wrapped }) };
 }

@@ -17,14 +17,19 @@ const NETWORK = `(allow network* (local ip) (remote ip))
 export function seatbeltArguments({ read, write, hidden, home, network }: Plan): string[] {
   // Paths go in as parameters, so that none is read as part of the profile.
   const parameters: string[] = [];
-  const under = (paths: string[]): string =>
-    paths.map((path) => `(subpath (param "P${parameters.push(`P${parameters.length + 1}=${path}`)}"))`).join(" ");
+  const subpath = (path: string): string => {
+    const name = `P${parameters.length + 1}`;
+    parameters.push(`${name}=${path}`);
+    return `(subpath (param "${name}"))`;
+  };
+  const under = (paths: string[]): string => paths.map(subpath).join(" ");
   const rules = [
     BASICS,
     network ? NETWORK : "",
     `(allow file-read* ${under(read)})`,
     `(allow file-read* file-write* ${under([...write, home])})`,
     `(deny file-read-data file-write* ${under(hidden)})`,
+    // The home lies in the state folder, which the rule above has just hidden.
     `(allow file-read-data file-write* ${under([home])})`,
   ];
   return ["-p", rules.join("\n"), ...parameters.flatMap((parameter) => ["-D", parameter])];
