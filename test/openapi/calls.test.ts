@@ -24,11 +24,12 @@ beforeAll(async () => {
     limits: { resultSize: "100KB" },
     servers: {
       a: { openapi, url: `${api.origin}/v1?key=the-query-key`, headers, tools: { put: { readOnly: true } } },
-      b: { openapi, headers, timeout: "1s" },
+      b: { openapi, headers },
+      hasty: { openapi, timeout: "1s" },
     },
   });
   host = await gateway.host("modern");
-  await until(async () => (await host.names()).length === 8);
+  await until(async () => (await host.names()).length === 12);
 });
 beforeEach(() => {
   api.seen.length = 0;
@@ -117,6 +118,6 @@ test("cancelling a call, or its timeout, aborts the request", async () => {
   controller.abort();
   await cancelled;
   await until(() => closed === 1);
-  expect(said(await call("b__put"))).toMatch(/timeout \(1s\)/);
+  expect(said(await call("hasty__put"))).toMatch(/timeout \(1s\)/);
   await until(() => closed === 2);
 });

@@ -85,7 +85,7 @@ test("a bad operation costs only itself, and is reported with its place and caus
     "/good": { get: { responses: { 200: { $ref: "#/nowhere" } } } },
     "/lost": posting(ref("Lost")),
     "/loop": posting(ref("A")),
-    "/remote": posting({ $ref: "http://127.0.0.1:1/schema.json" }),
+    "/remote": posting({ $ref: "https://schemas.example/schema.json" }),
     "/huge": posting({ description: "x".repeat(2 ** 20) }),
     "/odd": { get: { parameters: [{ name: "a", in: "matrix" }] }, put: null },
   };
@@ -116,6 +116,31 @@ test("a $ref reaches files in the document's folder, and none outside it, by a l
   expect(skipped).toEqual(Array(2).fill(expect.stringContaining("outside the document's folder")));
   const local = pathToFileURL(join(lab.folder, "outside.json")).href;
   expect(read(documentOf({ "/a": to(local) }), "http://127.0.0.1/api.json").tools).toEqual([]);
+});
+
+test("in OpenAPI 3.1 a $ref finds a schema by its $id, and one inside such a schema starts from there", () => {
+  const schemas = {
+    Pet: {
+      $id: "https://schemas.example/pet",
+      properties: { owner: { $ref: "owner" }, age: { $ref: "#/$defs/age" }, tag: ref("Tag"), mate: { $ref: "#" } },
+      $defs: { age: { type: "integer" } },
+    },
+    Owner: { $id: "https://schemas.example/owner", type: "boolean" },
+    Tag: { $id: "Tag", ...STRING },
+    Code: { $id: "urn:example:code", $defs: { short: { $anchor: "short", maxLength: 2 } } },
+  };
+  const references = ["https://schemas.example/pet", "Tag", "urn:example:code#short", "https://schemas.example/other"];
+  const paths = Object.fromEntries(references.map(($ref, at) => [`/${at}`, posting({ $ref })]));
+  const { tools, skipped } = read(documentOf(paths, { openapi: "3.1.0", components: { schemas } }));
+  const [pet, tag, code] = tools.map(({ inputSchema }) => inputSchema);
+  expect(pet.$defs.pet.properties).toEqual({
+    owner: { type: "boolean" },
+    age: { type: "integer" },
+    tag: STRING,
+    mate: { $ref: "#/$defs/pet" },
+  });
+  expect([tag.properties.body, code.properties.body]).toEqual([STRING, { maxLength: 2 }]);
+  expect(skipped).toEqual([expect.stringMatching(/POST \/3.*only files beside a local document/)]);
 });
 
 const aliasBomb = Array.from({ length: 30 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`).join("\n");

@@ -119,6 +119,23 @@ test("a multipart body carries files, text and JSON", async () => {
   expect([form.get("note"), form.get("meta")]).toEqual(["é", '{"n":1}']);
 });
 
+test("an upload that the API takes in base64 is sent in base64", () => {
+  const image = (more) => ({ ...STRING, contentMediaType: "image/png", ...more });
+  const raw = (schema) => sent("image/png", schema, "+/8=").bytes.toString("latin1");
+  expect(raw(image({ contentEncoding: "base64" }))).toBe("+/8=");
+  expect(raw(image({ contentEncoding: "base64url" }))).toBe("-_8=");
+  expect(raw({ ...STRING, format: "base64" })).toBe("+/8=");
+  for (const more of [{}, { format: "byte" }, { format: "binary", contentEncoding: "binary" }])
+    expect(raw(image(more))).toBe("\xfb\xff");
+
+  const encoded = image({ contentEncoding: "base64" });
+  const schema = { properties: { one: encoded, more: { type: "array", items: encoded } } };
+  const { bytes } = sent("multipart/form-data", schema, { one: "a.png:AP8=", more: ["aGk="] });
+  expect(String(bytes)).toMatch(/filename="a.png"\r\nContent-Transfer-Encoding: base64\r\n.*\r\n\r\nAP8=\r\n/);
+  expect(String(bytes)).toContain("\r\n\r\naGk=\r\n");
+  expect(() => sent("image/png", encoded, "/home/me/a.png")).toThrow(/base64/);
+});
+
 test("text goes as it is, and an upload is base64 and never a path or a URL", () => {
   expect(sent("text/csv", STRING, "a,é")).toEqual({ mediaType: "text/csv", bytes: Buffer.from("a,é") });
   expect(sent("image/*", undefined, "AP8=")).toEqual({

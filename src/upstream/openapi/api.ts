@@ -18,17 +18,22 @@ export interface Parameter extends Spelling {
   isMultiSegment?: boolean;
 }
 
+/** For an upload that the API takes as text, and not as raw bytes. */
+export type Encoding = "base64" | "base64url";
+
 /** A member of a form for which the document says more than its schema. */
 export interface Field {
   spelling?: Spelling;
   mediaType?: string;
   isFile?: boolean;
+  encoding?: Encoding;
 }
 
 export interface Body {
   kind: "json" | "form" | "multipart" | "text" | "binary";
   mediaType: string;
   fields?: Map<string, Field>;
+  encoding?: Encoding;
 }
 
 export interface Operation {

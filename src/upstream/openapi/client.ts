@@ -19,7 +19,7 @@ export interface ApiResponse extends SentResponse {
 const CARRIED_OUT =
   "The write itself was answered with HTTP 303, so do not repeat it. This is from the address it named.";
 
-// It loads undici, which costs as much as parsing a large document, and which listing a local one does not need.
+// The sender loads undici, which costs as much as parsing a large document. Listing a local one does not need it.
 const loadSender = lazy(() => import("./sender.ts"));
 
 export function basicLogin({ username, password }: URL): Record<string, string> {
@@ -62,17 +62,17 @@ export class ApiClient {
       } catch (error) {
         // After a redirect the first request has been served, whatever became of the next.
         const isUnsent = redirects === 0 && GatewayError.from(error).details.delivery === "unsent";
-        throw isRead(first.method) || isUnsent ? error : final(error, redirects > 0);
+        throw isRead(first.method) || isUnsent ? error : unrepeatable(error, redirects > 0);
       }
       const target = redirectTarget(url, response.status, response.headers.location);
       // A write is never sent twice, so only a 303 is followed: it names what to read once the write is done.
       if (!target || (!isRead(method) && response.status !== 303)) {
-        const isLeftUnclear = method !== first.method && response.status >= 300;
-        return { ...response, url, ...(isLeftUnclear && { remark: CARRIED_OUT }) };
+        const failedAfterWrite = method !== first.method && response.status >= 300;
+        return { ...response, url, ...(failedAfterWrite && { remark: CARRIED_OUT }) };
       }
       if (redirects === MOST_REDIRECTS) {
         const endless = new GatewayError("unavailable", "it redirects too many times");
-        throw isRead(first.method) ? endless : final(endless, true);
+        throw isRead(first.method) ? endless : unrepeatable(endless, true);
       }
       // An argument may be a credential too, so only its own origin sees the headers.
       const headers = target.origin === url.origin ? request.headers : { accept: request.headers.accept ?? "*/*" };
@@ -95,8 +95,8 @@ export class ApiClient {
   }
 }
 
-/** A write's failure with no `delivery`, so that it is not sent again whatever its tool's hints say. */
-function final(error: unknown, wasAnswered: boolean): GatewayError {
+/** Takes `delivery` off a write's failure, so that the instance never sends it again, whatever its tool's hints say. */
+function unrepeatable(error: unknown, wasAnswered: boolean): GatewayError {
   const { code, message, details } = GatewayError.from(error);
   const mayHaveRun = wasAnswered || details.delivery === "unknown" || code === "limit";
   const warning = mayHaveRun ? "; the request may have been carried out" : "";

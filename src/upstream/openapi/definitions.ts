@@ -2,7 +2,7 @@ import { Json } from "../../protocol/json.ts";
 import type { Definition } from "../lists/definitions.ts";
 import { isRead, type Tool } from "./api.ts";
 
-/** The gateway wrote this text itself. Parsing and checking it as a stranger's would cost as much as the document. */
+/** The gateway wrote this text itself, so it skips `define`'s checks, which would cost as much as the document did. */
 export const defineTool = ({ name, definition, returns, operation }: Tool): Definition => ({
   id: name,
   json: new Json(definition),

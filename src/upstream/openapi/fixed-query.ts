@@ -30,13 +30,10 @@ export class FixedQuery {
   }
 
   removeFrom(url: URL): URL {
+    if (this.#pairs.length === 0) return url;
     const own = this.#pairs.map(decode);
-    return own.length === 0
-      ? url
-      : withPairs(
-          url,
-          pairsOf(url.search).filter((pair) => !own.includes(decode(pair))),
-        );
+    const others = pairsOf(url.search).filter((pair) => !own.includes(decode(pair)));
+    return withPairs(url, others);
   }
 
   /** For text in which a server may repeat the request's address. */

@@ -5,7 +5,7 @@ import { formatSize } from "../../config/units.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { type Api, MOST_DOCUMENT_BYTES } from "./api.ts";
 import { type ApiClient, type ApiResponse, basicLogin } from "./client.ts";
-import { readElsewhere } from "./readers.ts";
+import { readInChild } from "./readers.ts";
 
 const TOO_LARGE = `it is larger than ${formatSize(MOST_DOCUMENT_BYTES)}`;
 const ACCEPT = "application/json, application/yaml, */*;q=0.5";
@@ -53,7 +53,7 @@ export async function loadApi(
     const location = fetched?.url.origin === document.origin ? fetched.url : document;
     if (!fetched) await checkFile(document);
     const source = { bytes: fetched?.body, location: location.href, configured: client.configured, nesting };
-    return { api: await readElsewhere(source, signal), location };
+    return { api: await readInChild(source, signal), location };
   } catch (cause) {
     const { details } = GatewayError.from(cause);
     throw new GatewayError("unavailable", `cannot read ${nameOf(document)}: ${messageOf(cause)}`, details);

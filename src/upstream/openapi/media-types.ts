@@ -8,6 +8,9 @@ export const isText = (mediaType: string): boolean =>
     essence(mediaType),
   );
 
+/** Whether a request can be sent as this type: it is printable, and not a range such as `image/*`. */
+export const isSendable = (mediaType: string): boolean => /^[ -~]+$/.test(mediaType) && !mediaType.includes("*");
+
 export const FORM = "application/x-www-form-urlencoded";
 export const MULTIPART = "multipart/form-data";
 export const BYTES = "application/octet-stream";

@@ -15,7 +15,7 @@ export const publicLookup: LookupFunction = (hostname, options, done) =>
     else done(null, first.address, first.family);
   });
 
-/** Rejects unless the URL is https and public. A socket looks up neither a literal address nor a proxy's target. */
+/** Rejects unless the URL is https and public. `publicLookup` alone would miss a literal address, or a proxied one. */
 export function checkPublic({ protocol, host, hostname }: URL): Promise<void> {
   return new Promise((resolve, reject) => {
     if (protocol !== "https:") throw new GatewayError("refused", `${protocol}//${host} is not https`);

@@ -8,15 +8,16 @@ import type { Api } from "./api.ts";
 import type { Answer, DocumentSource } from "./document/reader.ts";
 
 const READER = join(PACKAGE_ROOT, "dist", "bin", "openapi-reader.js");
-const HEAP_LIMIT = "--max-old-space-size=1024";
+/** Nearly all that a reader makes lives until it ends, so a large young generation saves copying it again and again. */
+const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=64", "--max-semi-space-size=64"];
 /** Each holds a whole document, so they are few. With two, one slow document holds up no other. */
 const MOST_READERS = 2;
 
-/** Each is given the place of a read that has ended, with its reader if that is still sound. */
+/** The reads that wait for a slot. Each inherits the process of the read before it, if that can be used again. */
 const waiting = new Set<(reader: ChildProcess | undefined) => void>();
 let busy = 0;
 
-function takePlace(signal: AbortSignal): Promise<ChildProcess | undefined> {
+function takeSlot(signal: AbortSignal): Promise<ChildProcess | undefined> {
   signal.throwIfAborted();
   if (busy < MOST_READERS) {
     busy++;
@@ -28,7 +29,7 @@ function takePlace(signal: AbortSignal): Promise<ChildProcess | undefined> {
   });
 }
 
-function leavePlace(reader: ChildProcess | undefined): void {
+function releaseSlot(reader: ChildProcess | undefined): void {
   const [next] = waiting;
   if (next) {
     waiting.delete(next);
@@ -40,9 +41,9 @@ function leavePlace(reader: ChildProcess | undefined): void {
 }
 
 function startReader(): ChildProcess {
-  // These two would only slow its start, with what it has no use for.
+  // The reader needs neither preloaded modules nor certificates, and both would slow its start.
   const env = { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined };
-  const reader = fork(READER, { execArgv: [HEAP_LIMIT], env, serialization: "advanced", stdio: "ignore" });
+  const reader = fork(READER, { execArgv: HEAP_FLAGS, env, serialization: "advanced", stdio: "ignore" });
   // An error after its read was given up must not end the gateway.
   return reader.on("error", () => {});
 }
@@ -61,8 +62,8 @@ async function ask(reader: ChildProcess, source: DocumentSource, signal: AbortSi
   return answer.api;
 }
 
-export async function readElsewhere(source: DocumentSource, signal: AbortSignal): Promise<Api> {
-  let reader = await takePlace(signal);
+export async function readInChild(source: DocumentSource, signal: AbortSignal): Promise<Api> {
+  let reader = await takeSlot(signal);
   try {
     reader ??= startReader();
     return await ask(reader, source, signal);
@@ -71,6 +72,6 @@ export async function readElsewhere(source: DocumentSource, signal: AbortSignal)
     reader = undefined;
     throw signal.aborted ? signal.reason : error;
   } finally {
-    leavePlace(reader);
+    releaseSlot(reader);
   }
 }

@@ -9,7 +9,7 @@ import type { ApiResponse } from "./client.ts";
 import type { FixedQuery } from "./fixed-query.ts";
 import { BYTES, essence, isText } from "./media-types.ts";
 
-/** A response to HEAD has nothing else to say. */
+/** Shown for a response to HEAD, which has no body. */
 const HEAD_HEADERS = ["content-type", "content-length", "last-modified", "etag"];
 const PAGES = ["next", "prev", "previous", "first", "last"];
 /** The most that one byte grows by as JSON, which writes a control character as `\u0000`. */
@@ -17,16 +17,20 @@ const ESCAPED_BYTES = 6;
 
 const tooHeavy = (): GatewayError => new GatewayError("limit", `its reply ${TOO_HEAVY}`);
 
+/** Asked before the text is escaped, which could itself take all the memory. */
+function isTooLargeAsJson(body: Buffer): boolean {
+  if (body.length * ESCAPED_BYTES <= MOST_MESSAGE_BYTES) return false;
+  let size = 0;
+  for (let at = 0; at < body.length; at++) size += (body[at] ?? 0) < 0x20 && body[at] !== 0x0a ? ESCAPED_BYTES : 1;
+  return size > MOST_MESSAGE_BYTES;
+}
+
 /** The body, if it is text. Bytes that its charset cannot hold are not text, and would be lost as such. */
 function decodeText(body: Buffer, contentType: string): string | undefined {
   const [, charset] = /;\s*charset="?([\w-]+)/i.exec(contentType) ?? [];
   const isBinary = /^(image|audio|video|font)\/|\/(octet-stream|pdf)$/.test(essence(contentType));
   if (!isText(contentType) && (isBinary || !isUtf8(body) || body.includes(0))) return undefined;
-  if (body.length * ESCAPED_BYTES > MOST_MESSAGE_BYTES) {
-    let size = 0;
-    for (let at = 0; at < body.length; at++) size += (body[at] ?? 0) < 0x20 && body[at] !== 0x0a ? ESCAPED_BYTES : 1;
-    if (size > MOST_MESSAGE_BYTES) throw tooHeavy();
-  }
+  if (isTooLargeAsJson(body)) throw tooHeavy();
   try {
     return new TextDecoder(charset, { fatal: true }).decode(body);
   } catch {
@@ -40,22 +44,23 @@ function binaryBlock({ body, url }: ApiResponse, contentType: string): string {
   return quote({ type: "resource", resource: { uri: url.origin + url.pathname, mimeType, blob: data } });
 }
 
+/** The links to other pages in a `Link` header. */
+function pageLinks(header: string): { relation: string; address: string }[] {
+  return [...header.matchAll(/<([^<>]*)>([^<]*)/g)].flatMap(([, address = "", parameters = ""]) => {
+    const [, quoted, bare = ""] = /;\s*rel\s*=\s*(?:"([^"]*)"|(\w+))/i.exec(parameters) ?? [];
+    const relations = (quoted ?? bare).toLowerCase().split(" ");
+    return relations.filter((relation) => PAGES.includes(relation)).map((relation) => ({ relation, address }));
+  });
+}
+
 /** What the headers say that a model can act on. */
 function headerRemarks({ headers, url }: ApiResponse, query: FixedQuery): string[] {
-  const show = (address: string): string[] =>
-    URL.canParse(address, url.href) ? [query.show(new URL(address, url))] : [];
-  const pages = [...String(headers.link ?? "").matchAll(/<([^<>]*)>([^<]*)/g)].flatMap(
-    ([, address = "", rest = ""]) => {
-      const [, quoted, bare = ""] = /;\s*rel\s*=\s*(?:"([^"]*)"|(\w+))/i.exec(rest) ?? [];
-      const relations = (quoted ?? bare).toLowerCase().split(" ");
-      return relations
-        .filter((one) => PAGES.includes(one))
-        .flatMap((one) => show(address).map((to) => `${one}: ${to}`));
-    },
-  );
+  const line = (label: string, address: string): string[] =>
+    URL.canParse(address, url.href) ? [`${label}: ${query.show(new URL(address, url))}`] : [];
+  const pages = pageLinks(String(headers.link ?? "")).flatMap(({ relation, address }) => line(relation, address));
   return [
     ...(pages.length > 0 ? ["Other pages (call again with their parameters):", ...pages] : []),
-    ...(headers.location ? show(headers.location).map((to) => `Location: ${to}`) : []),
+    ...(headers.location ? line("Location", headers.location) : []),
     ...(headers["retry-after"] ? [`Retry-After: ${headers["retry-after"]}`] : []),
   ];
 }
@@ -67,7 +72,7 @@ export function toResult(method: string, response: ApiResponse, query: FixedQuer
   const text = body.length === 0 ? "" : decodeText(body, contentType);
   const blocks = text === undefined ? [binaryBlock(response, contentType)] : [];
   const notes = [...headerRemarks(response, query), ...(response.remark ? [response.remark] : []), ...remarks];
-  // These two say that a write, which follows neither, was not carried out.
+  // A write does not follow a 307 or 308, and these mean that it was not carried out.
   const isError = status >= 400 || status === 307 || status === 308;
   if (isError) blocks.unshift(textBlock(text ? `${statusLine}\n${query.mask(text)}` : statusLine));
   else if (text) blocks.push(textBlock(status >= 300 ? query.mask(text) : text));

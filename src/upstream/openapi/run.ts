@@ -76,20 +76,20 @@ class ApiRun implements Run {
   /** Reads the document, and lists its operations. */
   async load(): Promise<void> {
     const { settings, limits, log, publish } = this.#context;
-    const turn = ++this.#loads;
+    const serial = ++this.#loads;
     const { startTimeout } = settings();
     const late = `it took longer than startTimeout (${formatDuration(startTimeout)})`;
     const { api, location } = await this.#bounded(startTimeout, late, (signal) =>
       loadApi(this.#document, this.#launch.openapi?.hasUrl === true, this.#client, limits().nesting, signal),
     );
     const servers = chooseServers(this.#launch, api.server, location);
-    // For a large API, taking its tools, digesting them and listing them are each long, so other calls go between.
+    // For a large API, receiving the tools, digesting them and publishing them each take long. Calls pass in between.
     await nextTurn();
     const tools = api.tools.map(defineTool);
     const listing = createListing({ era: "modern", capabilities: { tools: {} } }, { ...NO_LISTS, tools });
     await nextTurn();
     // A later load may have overtaken this one.
-    if (this.isLost || (turn !== this.#loads && this.#api)) return;
+    if (this.isLost || (serial !== this.#loads && this.#api)) return;
     for (const file of api.files) this.#watch(file);
     for (const why of api.skipped.slice(0, MOST_REPORTED)) log.warn(`skipped ${why}`);
     if (api.skipped.length > MOST_REPORTED) log.warn(`skipped ${api.skipped.length - MOST_REPORTED} more operations`);
@@ -158,9 +158,9 @@ class ApiRun implements Run {
       this.#client.send(request, { ...bounds, signal });
     const response = await this.#bounded(timeout, late, send, call);
     const result = toResult(operation.method, response, this.#client.query, ignoredArguments(operation, given.keys()));
-    // Any other status is the operation's own answer.
-    const isOutOfOrder = response.status === 401 || response.status >= 500;
-    return { ...resultReply(result), fault: isOutOfOrder ? statusFailure(response.status, "") : undefined };
+    // These count against the server's health. Any other status is the operation's own answer.
+    const isFault = response.status === 401 || response.status >= 500;
+    return { ...resultReply(result), fault: isFault ? statusFailure(response.status, "") : undefined };
   }
 
   /** Runs `work` until `ms` pass, the call is cancelled or the run is closed. */
@@ -170,7 +170,8 @@ class ApiRun implements Run {
     const deadline = new Deadline(ms, () => controller.abort(new GatewayError("timeout", late)));
     this.#inFlight.set(controller, call?.caller.principal);
     return new Promise<T>((resolve, reject) => {
-      // A wait for a token or for DNS heeds no signal. A load does, and names its document in the failure.
+      // A call may be waiting for a token or for DNS, which ignore the signal. A load fails by itself, with its
+      // document's name.
       if (call) signal.addEventListener("abort", () => reject(signal.reason));
       call?.cancellation.onCancel(() => controller.abort(cancelledError()));
       work(signal).then(resolve, reject);
@@ -186,7 +187,7 @@ class ApiRun implements Run {
   }
 
   #changed = (now: Stats, before: Stats): void => {
-    // A file that is missing is reported once, at the start.
+    // `watchFile` calls this at once for a missing file, which is no change.
     if (now.ino === 0 && before.ino === 0) return;
     this.load().then(this.#context.dataChanged, (error) => {
       if (!this.isLost) this.#context.log.error(`${messageOf(error)} (its tools are unchanged)`);

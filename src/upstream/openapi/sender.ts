@@ -51,7 +51,7 @@ export class Sender {
     const { url, method, payload } = request;
     const type = payload && { "content-type": payload.mediaType };
     const plain = { url, method, headers: { ...request.headers, ...type }, body: payload?.bytes };
-    // A client certificate cannot be reused by who sees it, and without it there may be no connection at all.
+    // Even an anonymous request has the client certificate: a server cannot reuse it, and may not connect without it.
     if (url.origin === own && request.isAnonymous) return exchange(this.#client("own", own), plain, bounds);
     if (url.origin !== own) {
       if (url.origin === trusted) return exchange(this.#client("trusted"), plain, bounds);
@@ -63,7 +63,7 @@ export class Sender {
     }
 
     const headers: Record<string, string> = { ...plain.headers, ...this.#headers };
-    // Only the body knows its boundary.
+    // A configured Content-Type would lack the multipart boundary.
     if (payload?.mediaType.startsWith("multipart/")) headers["content-type"] = payload.mediaType;
     if (request.headers.cookie && this.#headers.cookie) headers.cookie += `; ${request.headers.cookie}`;
     const send = (token: string | undefined): Promise<NetResponse> => {
@@ -76,7 +76,7 @@ export class Sender {
     const response = await send(token);
     if (response.status !== 401) return response;
     const renewed = await bearer.renew(token);
-    // A 401 may come from a service behind the API, once part of the work is done.
+    // A write is not sent again, as its 401 may have come from a service behind the API, after part of the work.
     return isRead(method) ? send(renewed) : { ...response, remark: RENEWED };
   }
 

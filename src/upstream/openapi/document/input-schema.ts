@@ -1,5 +1,5 @@
 // Writes a tool's input schema so that it stands alone. A schema that it uses once is written in place, and one that
-// it uses again goes under `$defs`. So the text grows with the document, and never with the ways through it.
+// it uses again goes under `$defs`. So schemas that refer to each other many times cannot blow up the text.
 import { isObject, type JsonObject } from "../../../protocol/json.ts";
 import { Link, type Schemas } from "./schemas.ts";
 
@@ -11,7 +11,7 @@ export interface Argument {
   isRequired: boolean;
 }
 
-/** A shorter schema takes less room than a `$ref` to it. */
+/** A schema up to this long is always written in place, as a `$ref` to it would save nothing. */
 const SHORT_CHARACTERS = 48;
 /** A longer chain of references goes on under `$defs`, so that the text nests no deeper. */
 const MOST_INLINED = 8;
@@ -36,7 +36,7 @@ function sharedSchemas(roots: Link[], schemas: Schemas): Map<unknown, string> {
   return shared;
 }
 
-/** One schema that means both. */
+/** Joins a schema and the keywords beside its `$ref`: in one object if that means the same, else with `allOf`. */
 function merge(schema: unknown, beside: JsonObject): unknown {
   if (!isObject(schema)) return schema;
   const clashes = (key: string): boolean => key !== "description" && key in schema && schema[key] !== beside[key];

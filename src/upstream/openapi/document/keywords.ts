@@ -1,6 +1,7 @@
 // The keywords of a schema that hold no other schema, as JSON Schema 2020-12 has them. Real documents get them wrong,
 // and a host's validator refuses a whole tool over one, so each is kept only if it is well formed.
 import type { JsonObject } from "../../../protocol/json.ts";
+import type { Encoding } from "../api.ts";
 
 const TYPES = new Set(["string", "number", "integer", "boolean", "object", "array", "null"]);
 /** Those that validators know, and that tell a model more than the type does. */
@@ -11,7 +12,7 @@ const isExact = (value: unknown): boolean => typeof value !== "number" || Math.a
 const isBound = (value: unknown): value is number => typeof value === "number" && isExact(value);
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && Number(value) >= 0;
 const isPositiveCount = (value: unknown): boolean => isCount(value) && value !== 0;
-const isText = (value: unknown): boolean => typeof value === "string" && value !== "";
+const isFilled = (value: unknown): boolean => typeof value === "string" && value !== "";
 
 export function isPattern(value: unknown): boolean {
   try {
@@ -23,7 +24,7 @@ export function isPattern(value: unknown): boolean {
 
 const KEPT = new Map<string, (value: unknown) => boolean>(
   Object.entries({
-    description: isText,
+    description: isFilled,
     format: (value: unknown) => typeof value === "string" && FORMATS.test(value),
     pattern: isPattern,
     enum: (value: unknown) => Array.isArray(value) && value.length > 0 && value.every(isExact),
@@ -42,8 +43,8 @@ const KEPT = new Map<string, (value: unknown) => boolean>(
     maxProperties: isCount,
     uniqueItems: (value: unknown) => value === true,
     deprecated: (value: unknown) => value === true,
-    contentEncoding: isText,
-    contentMediaType: isText,
+    contentEncoding: isFilled,
+    contentMediaType: isFilled,
   }),
 );
 
@@ -51,9 +52,19 @@ export const isNullable = (schema: JsonObject): boolean => schema.nullable === t
 
 /** Whether it stands for raw bytes, in the words of Swagger 2, OpenAPI 3.0 or 3.1. */
 export const isBinary = ({ type, format, contentMediaType, contentEncoding }: JsonObject): boolean =>
-  type === "file" || format === "binary" || (type === undefined && isText(contentMediaType) && !contentEncoding);
+  type === "file" || format === "binary" || (type === undefined && isFilled(contentMediaType) && !contentEncoding);
+
+/**
+ * The encoding in which the API wants an upload. `format: byte` does not count: generators write it for any array of
+ * bytes, which the API then takes raw.
+ */
+export function encodingOf(schema: JsonObject): Encoding | undefined {
+  const named = isBinary(schema) ? undefined : (schema.contentEncoding ?? schema.format);
+  return named === "base64" || named === "base64url" ? named : undefined;
+}
 
 export function typeOf(schema: JsonObject): string | string[] | undefined {
+  // Nearly every schema has one plain type, and this saves building lists for it.
   if (typeof schema.type === "string" && TYPES.has(schema.type) && !isBinary(schema))
     return isNullable(schema) && schema.type !== "null" ? [schema.type, "null"] : schema.type;
   const named = [isBinary(schema) ? "string" : schema.type].flat().map(String);
@@ -77,6 +88,7 @@ export function plainKeywords(schema: JsonObject): JsonObject {
       schema.type === "string" ? kept.enum.map((value) => (value === null ? value : String(value))) : kept.enum;
     kept.enum = [...new Set(isNullable(schema) ? [...values, null] : values)];
   }
+  // Before OpenAPI 3.1, these two were flags on `minimum` and `maximum`.
   if (schema.exclusiveMinimum === true) rename(kept, "minimum", "exclusiveMinimum");
   if (schema.exclusiveMaximum === true) rename(kept, "maximum", "exclusiveMaximum");
   if (isBinary(schema) || schema.format === "byte") kept.contentEncoding = "base64";

@@ -1,3 +1,4 @@
+// Reads the parts of a document leniently: a value of the wrong type counts as an empty one.
 import { isObject, type JsonObject } from "../../../protocol/json.ts";
 import type { References } from "./references.ts";
 

@@ -43,6 +43,15 @@ function isOffered(name: string, place: Place, configured: Configured): boolean 
   return !RESERVED_HEADER.test(plain(name)) && !configured.header.map(plain).includes(plain(name));
 }
 
+/** One for each `{name}` in the path. Documents forget to declare some, and declare others that the path lacks. */
+function pathParameters(path: string, declared: JsonObject[]): JsonObject[] {
+  const names = new Set([...path.matchAll(/\{([^{}]+)\}/g)].map(([, name]) => name));
+  return [...names].map((name) => {
+    const given = declared.find((one) => one.in === "path" && String(one.name) === name);
+    return given ?? { name, in: "path", schema: { type: "string" } };
+  });
+}
+
 /** The parameters that a call may set, each with its argument. `taken` are the names of the tool's other arguments. */
 export function readParameters(
   declared: JsonObject[],
@@ -50,18 +59,7 @@ export function readParameters(
   configured: Configured,
   taken: string[],
 ): { parameter: Parameter; argument: Argument }[] {
-  // The path says which parameters it has, whatever is declared.
-  const inPath = new Set([...path.matchAll(/\{([^{}]+)\}/g)].map(([, name]) => name));
-  const sources = [...inPath]
-    .map(
-      (name): JsonObject =>
-        declared.find((one) => one.in === "path" && String(one.name) === name) ?? {
-          name,
-          in: "path",
-          schema: { type: "string" },
-        },
-    )
-    .concat(declared.filter((one) => one.in !== "path"));
+  const sources = [...pathParameters(path, declared), ...declared.filter((one) => one.in !== "path")];
   const offered = sources.flatMap((source) => {
     const [name, place] = [String(source.name), PLACES.find((one) => one === source.in)];
     if (!place) throw new Error(`parameter ${name}: \`in\` must be one of ${PLACES.join(", ")}`);
@@ -70,6 +68,7 @@ export function readParameters(
 
   const names = [...taken, ...offered.map(({ name }) => name)];
   return offered.map(({ source, name, place }) => {
+    // Names that clash get their place in front, as in `path_id` and `query_id`.
     let argument = name;
     if (names.indexOf(name) !== names.lastIndexOf(name)) {
       while (names.includes(argument)) argument = `${place}_${argument}`;

@@ -1,10 +1,11 @@
 import { createRequire } from "node:module";
-import { messageOf } from "../../../protocol/errors.ts";
 
 /** A few lines of YAML aliases can stand for billions of values. */
 const MOST_VALUES = 10_000_000;
+/** A brace and then a quoted key, or a comment. YAML may start with a brace too, but need not quote. */
+const STARTS_AS_JSON = /^\s*(\{\s*["/]|\/[/*])/;
 
-// Loaded only for YAML and for mistakes, as most large documents are JSON.
+// The two parsers below are loaded only when `JSON.parse` will not do, as most large documents are JSON.
 const require = createRequire(import.meta.url);
 
 function countValues(value: unknown, counts: Map<object, number>): number {
@@ -48,19 +49,10 @@ export function parseDocument(bytes: Uint8Array): unknown {
   const text = new TextDecoder().decode(bytes);
   if (bytes.subarray(0, 64).includes(0)) throw new Error("it is not UTF-8 text; save it as UTF-8");
   if (/^\s*</.test(text)) throw new Error("it is a web page or XML; give the address of the JSON or YAML document");
-  if (!/^\s*(\{\s*["/]|\/[/*])/.test(text)) return parseYaml(text);
+  if (!STARTS_AS_JSON.test(text)) return parseYaml(text);
   try {
     return JSON.parse(text);
   } catch {
     return parseLooseJson(text);
-  }
-}
-
-/** Runs `read`, and says where a failure was. */
-export function within<T>(place: string, read: () => T): T {
-  try {
-    return read();
-  } catch (cause) {
-    throw new Error(`${place}: ${messageOf(cause)}`, { cause });
   }
 }

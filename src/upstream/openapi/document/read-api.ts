@@ -123,7 +123,7 @@ function securitySchemes({ document, references }: Reading): JsonObject[] {
     try {
       return [document.swagger ? upgradeSecurityScheme(references.follow(scheme)) : references.follow(scheme)];
     } catch {
-      // They only serve as advice.
+      // They serve only for the advice of `add`, so a broken one is no error.
       return [];
     }
   });
@@ -135,6 +135,7 @@ export function readApi(document: unknown, { location, configured, nesting }: Ap
   const [schemas, responses] = [new Schemas(references), new Responses(references)];
   const reading = { document, configured, references, schemas, responses };
   const skipped: string[] = [];
+  /** A failure costs only that path or operation. */
   const attempt = <T>(what: string, read: () => T[]): T[] => {
     try {
       return read();

@@ -15,7 +15,7 @@ export type Answer = { api: Api } | { failure: string };
 
 function answer({ bytes, ...settings }: DocumentSource): Answer {
   try {
-    // V8's optimizer makes parsing YAML three times as fast. On the rest it spends twice the CPU of the work itself.
+    // V8's optimizer makes parsing YAML three times as fast, but costs twice the CPU of the rest of the work.
     setFlagsFromString("--opt");
     const document = parseDocument(bytes ?? readFileSync(new URL(settings.location)));
     setFlagsFromString("--no-opt");

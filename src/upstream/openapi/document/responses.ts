@@ -15,7 +15,7 @@ interface Shape {
 const DETAILED_MEMBERS = 40;
 const MOST_MEMBERS = 100;
 const MOST_CHOICES = 4;
-/** Arrays and unions can hold themselves without an object between. */
+/** How many arrays and unions are followed in a row. They can hold themselves, with no object between to count. */
 const MOST_WRAPPERS = 2;
 
 const leaves = new Map<string, Shape>();
@@ -58,7 +58,7 @@ export class Responses {
     return (detailed.members <= DETAILED_MEMBERS ? detailed : shallow).schema;
   }
 
-  /** Responses share most of their schemas, so each is looked at once for each depth. */
+  /** Names members `levels` objects deep. Responses share most of their schemas, so each shape is remembered. */
   #shape(given: unknown, levels: number, wrappers = 0): Shape {
     const source = this.#references.follow(given);
     if (!(source.properties || source.items || source.allOf || source.oneOf || source.anyOf))

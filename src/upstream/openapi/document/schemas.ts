@@ -5,12 +5,12 @@ import { entriesOf, listOf, membersOf, partsOf } from "./members.ts";
 import type { References } from "./references.ts";
 
 /** A translated schema, in which a `Link` stands for each `$ref`. */
-export interface Translated {
+interface Translated {
   schema: unknown;
   links: Link[];
 }
 
-/** A `$ref` until its tool is known, which decides whether it is written in place or under `$defs`. */
+/** Stands for a `$ref`. Each tool decides for itself whether to write the target in place or under `$defs`. */
 export class Link {
   readonly target: unknown;
   readonly name: string;
@@ -65,23 +65,24 @@ export class Schemas {
     const schema = plainKeywords(source);
     // Most schemas hold no other, and this saves looking for each keyword that could.
     if (schema.type !== "array" && !Object.keys(source).some((key) => STRUCTURE.has(key))) return schema;
-    const inner = (part: unknown, hidden?: string[]): unknown => this.#schema(part, links, depth + 1, hidden);
-    const hidden = [...inherited, ...this.#readOnly(source)];
+    const inner = (part: unknown, readOnly?: string[]): unknown => this.#schema(part, links, depth + 1, readOnly);
+    const readOnly = [...inherited, ...this.#readOnly(source)];
 
-    const members = entriesOf(source.properties).filter(([name]) => !hidden.includes(name));
+    const members = entriesOf(source.properties).filter(([name]) => !readOnly.includes(name));
     if (members.length > 0) schema.properties = Object.fromEntries(members.map(([name, one]) => [name, inner(one)]));
-    const required = listOf(source.required).filter((name) => typeof name === "string" && !hidden.includes(name));
+    const required = listOf(source.required).filter((name) => typeof name === "string" && !readOnly.includes(name));
     if (required.length > 0) schema.required = [...new Set(required)];
     const patterns = entriesOf(source.patternProperties).filter(([pattern]) => isPattern(pattern));
     if (patterns.length > 0) schema.patternProperties = Object.fromEntries(patterns.map(([k, one]) => [k, inner(one)]));
     for (const key of ONE_SCHEMA) if (isObject(source[key]) || source[key] === false) schema[key] = inner(source[key]);
     for (const key of MANY_SCHEMAS) {
-      const parts = listOf(source[key]).map((part) => inner(part, key === "prefixItems" ? [] : hidden));
+      const parts = listOf(source[key]).map((part) => inner(part, key === "prefixItems" ? [] : readOnly));
       // With a discriminator the choices may overlap, and `oneOf` would refuse a value that fits two.
       if (parts.length > 0) schema[key === "oneOf" && source.discriminator && !source.anyOf ? "anyOf" : key] = parts;
     }
-    // Validators of older drafts would hold every element to `items`. Some models' APIs refuse an array without it.
+    // A validator of an older draft knows no `prefixItems`, and would hold every element to `items`.
     if (schema.prefixItems) delete schema.items;
+    // Some models' APIs refuse an array without `items`.
     if (schema.type === "array") schema.items ??= {};
 
     let whole: unknown = schema;

@@ -42,7 +42,7 @@ export function upgradeOperation(
   const fields = parameters.filter((parameter) => parameter.in === "formData");
   const form = fields.length > 0 ? formOf(fields, types("consumes")) : undefined;
   const upgradeResponse = (response: unknown): JsonObject => ({
-    // Read only when it is asked for, where a broken `$ref` is forgiven.
+    // A getter, so that a broken `$ref` throws inside `Responses.read`, where it does not cost the operation.
     get content() {
       return contentOf(types("produces").length > 0 ? types("produces") : ["*/*"], references.follow(response));
     },
@@ -57,7 +57,7 @@ export function upgradeOperation(
   };
 }
 
-/** Of several schemes it takes the one that the document came by from that host, else https. */
+/** Of several schemes, it prefers the one that fetched the document from the same host, and then https. */
 export function swaggerServer({ host, basePath, schemes }: JsonObject, location: URL): string {
   const path = textOf(basePath).replace(/^\/*/, "/");
   if (!textOf(host)) return path;

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Body, Field } from "../api.ts";
+import type { Body, Encoding, Field } from "../api.ts";
 import { BYTES, essence, isJson } from "../media-types.ts";
 import { ArgumentError, isArray, isMap, isString, itemsOf, joinPairs, type Pair, plain, toPairs } from "./styles.ts";
 
@@ -13,13 +13,18 @@ interface Part {
   content: string | Buffer;
   mediaType?: string | undefined;
   filename?: string;
+  encoding?: Encoding | undefined;
 }
 
-/** `Buffer.from` alone would skip what is not base64, and so upload a path or a URL as garbage. */
-function fromBase64(text: string, argument: string): Buffer {
+/** An upload is always given as base64. It is sent as raw bytes, unless the API wants an `encoding`. */
+function uploadBytes(text: string, argument: string, encoding: Encoding | undefined): Buffer {
   const packed = text.replace(/[\r\n]/g, "");
-  if (packed.length % 4 === 0 && /^[\w+/-]*={0,2}$/.test(packed)) return Buffer.from(packed, "base64");
-  throw new ArgumentError(`${argument} must be the content in base64, not a path or a URL`);
+  // `Buffer.from` alone would skip what is not base64, and so upload a path or a URL as garbage.
+  if (packed.length % 4 !== 0 || !/^[\w+/-]*={0,2}$/.test(packed))
+    throw new ArgumentError(`${argument} must be the content in base64, not a path or a URL`);
+  const bytes = Buffer.from(packed, "base64");
+  // Node leaves the padding off base64url, and RFC 4648 has it.
+  return encoding ? Buffer.from(bytes.toString(encoding).padEnd(packed.length, "=")) : bytes;
 }
 
 function stringIn(json: string, argument: string): string {
@@ -37,7 +42,7 @@ function formPairs(name: string, json: string, { spelling, mediaType = "" }: Fie
   return toPairs(name, json, spelling ?? { style: usualStyle, explode: true });
 }
 
-function toParts(name: string, json: string, { spelling, mediaType, isFile }: Field = {}): Part[] {
+function toParts(name: string, json: string, { spelling, mediaType, isFile, encoding }: Field = {}): Part[] {
   if (spelling && !isFile) {
     return toPairs(name, json, spelling, (text) => text).map(([key, content]) => ({ name: key, content }));
   }
@@ -48,9 +53,10 @@ function toParts(name: string, json: string, { spelling, mediaType, isFile }: Fi
       return { name, content: plain(item), mediaType: mediaType ?? usualType };
     }
     const text = stringIn(item, `body.${name}`);
+    // The file's name may go first, as in `a.txt:aGk=`.
     const [prefix = "", filename = name] = /^([^/\\:]{0,250}\.\w{1,16}):/.exec(text) ?? [];
-    const content = fromBase64(text.slice(prefix.length), `body.${name}`);
-    return { name, filename, content, mediaType: mediaType ?? BYTES };
+    const content = uploadBytes(text.slice(prefix.length), `body.${name}`, encoding);
+    return { name, filename, content, encoding, mediaType: mediaType ?? BYTES };
   });
 }
 
@@ -58,9 +64,10 @@ function toParts(name: string, json: string, { spelling, mediaType, isFile }: Fi
 function multipart(mediaType: string, parts: Part[]): Payload {
   const boundary = randomUUID();
   const quoted = (text: string): string => `"${text.replace(/["\\\r\n]/g, encodeURIComponent)}"`;
-  const chunks = parts.flatMap(({ name, filename, mediaType: type, content }) => [
+  const chunks = parts.flatMap(({ name, filename, mediaType: type, encoding, content }) => [
     `--${boundary}\r\nContent-Disposition: form-data; name=${quoted(name)}`,
     filename === undefined ? "" : `; filename=${quoted(filename)}`,
+    encoding ? `\r\nContent-Transfer-Encoding: ${encoding}` : "",
     type ? `\r\nContent-Type: ${type}\r\n\r\n` : "\r\n\r\n",
     content,
     "\r\n",
@@ -70,14 +77,14 @@ function multipart(mediaType: string, parts: Part[]): Payload {
 }
 
 /** The argument `body`, given as JSON text, as the operation takes it. */
-export function writeBody({ kind, mediaType, fields }: Body, json: string): Payload {
+export function writeBody({ kind, mediaType, fields, encoding }: Body, json: string): Payload {
   switch (kind) {
     case "json":
       return { mediaType, bytes: Buffer.from(json) };
     case "text":
       return { mediaType, bytes: Buffer.from(stringIn(json, "body")) };
     case "binary":
-      return { mediaType, bytes: fromBase64(stringIn(json, "body"), "body") };
+      return { mediaType, bytes: uploadBytes(stringIn(json, "body"), "body", encoding) };
     case "form": {
       const pairs = formMembers(json).flatMap(([name, value]) => formPairs(name, value, fields?.get(name)));
       return { mediaType, bytes: Buffer.from(joinPairs(pairs)) };

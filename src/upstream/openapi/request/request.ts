@@ -14,7 +14,7 @@ export interface ApiRequest {
 }
 
 /** Each argument as JSON text. */
-export type Arguments = ReadonlyMap<string, string>;
+type Arguments = ReadonlyMap<string, string>;
 
 /** `URL` reads `%2e` as a dot, and some servers drop what follows a `;` before they look for dots. */
 const DOT_SEGMENT = /^(\.|%2e){1,2}(;|$)/i;
@@ -27,12 +27,8 @@ function fillSegment(template: string, parameters: Parameter[], given: Arguments
   const segment = template.replace(/\{([^{}]+)\}/g, (gap, name) => {
     last = parameters.find((one) => one.place === "path" && one.name === name);
     if (!last) return gap;
-    const text = toText(
-      name,
-      given.get(last.argument) ?? '""',
-      last,
-      last.isMultiSegment ? encodeSegments : percentEncode,
-    );
+    const encode = last.isMultiSegment ? encodeSegments : percentEncode;
+    const text = toText(name, given.get(last.argument) ?? '""', last, encode);
     if (text === "") throw new ArgumentError(`${last.argument} cannot be empty`);
     return text;
   });
@@ -51,7 +47,7 @@ function headerValue(parameter: Parameter, json: string): string {
 /** Some servers ignore a name's case, or read `key[]` as `key`. */
 const stem = (name: string): string => name.toLowerCase().replace(/\[\d*\]$/, "");
 
-/** An exploded object chooses its own names. As another parameter's, one would get past a rule or a fixed argument. */
+/** An exploded object's keys become parameters. One that names another would get past a rule or a fixed argument. */
 function checkName(name: string, parameter: Parameter, others: Parameter[], configured: string[]): void {
   const isSame = (other: string): boolean => stem(other) === stem(name);
   if (configured.some(isSame))
@@ -62,10 +58,9 @@ function checkName(name: string, parameter: Parameter, others: Parameter[], conf
 
 export function buildRequest(operation: Operation, given: Arguments, server: URL, configured: Configured): ApiRequest {
   const { method, parameters, body, required, accept } = operation;
-  // Models send null for what they mean to leave out. Only JSON can carry it, and a required body may mean it.
-  const has = (name: string): boolean =>
-    given.has(name) &&
-    (given.get(name) !== "null" || (name === "body" && body?.kind === "json" && required.includes(name)));
+  // Models send null for what they mean to leave out. It counts as a value only for a required JSON body.
+  const takesNull = (name: string): boolean => name === "body" && body?.kind === "json" && required.includes(name);
+  const has = (name: string): boolean => given.has(name) && (given.get(name) !== "null" || takesNull(name));
   const missing = required.filter((name) => !has(name));
   if (missing.length > 0) throw new ArgumentError(`Missing argument${missing[1] ? "s" : ""}: ${missing.join(", ")}`);
 
