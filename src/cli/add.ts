@@ -1,12 +1,12 @@
 import { dirname } from "node:path";
-import { findConfig } from "../config/paths.ts";
-import { addServers } from "../hosts/add-servers.ts";
-import { moveSecrets, secretsLeft } from "../hosts/move-secrets.ts";
-import { ownVariable } from "../hosts/references.ts";
+import { ConfigDraft } from "../hosts/editing/config-draft.ts";
+import { moveSecrets } from "../hosts/editing/move-secrets.ts";
+import { variablesIn } from "../hosts/editing/variable-text.ts";
+import { addServers } from "../hosts/editing/written-servers.ts";
 import { EMPTY_CONFIG, ownConfig } from "../hosts/starter.ts";
 import { describedServer } from "./add/described.ts";
 import { check } from "./check.ts";
-import { ConfigDraft, editConfig } from "./editing/config-draft.ts";
+import { editConfig, explainBundled } from "./editing/edit-config.ts";
 import type { Proposal, RegistryOptions } from "./registry/proposal.ts";
 import { say } from "./terminal/say.ts";
 
@@ -19,35 +19,30 @@ interface Options extends RegistryOptions {
 function checkName(name: string, draft: ConfigDraft, how = ""): void {
   if (!/^[\p{L}\p{N}][\p{L}\p{N}_.-]*$/u.test(name))
     throw new Error("the server's name comes first, and is made of letters, digits, _, - and .");
-  if (draft.serverNames.includes(name))
+  if (draft.servers.has(name))
     throw new Error(
       `${draft.file} already has a server ${name}; choose another name${how}, or \`switchboard remove ${name}\``,
     );
 }
 
-function addTo(draft: ConfigDraft, name: string, { server: given, values, prefix }: Proposal): void {
+function addTo(draft: ConfigDraft, name: string, { server: given, values = {}, prefix }: Proposal): void {
   checkName(name, draft);
   const { envFile, file } = draft;
-  const inUse = new Set([...draft.variablesInUse, ...(JSON.stringify(given).match(/(?<=\$\{)\w+/g) ?? [])]);
+  const inUse = new Set([...draft.variablesInUse, ...variablesIn(JSON.stringify(given))]);
   for (const [variable, value] of Object.entries(values)) {
     if (envFile.store(variable, value, new Set()) !== variable)
       throw new Error(`Nothing was added, as ${variable} cannot be saved in ${envFile.file}`);
   }
-  const notes: string[] = [];
-  const server = moveSecrets(given, new Set(), (key, secret) => {
-    const variable = envFile.store(prefix + ownVariable(name, key), secret, inUse);
-    if (variable === undefined) notes.push(`${key} stays in the config, as .env cannot hold its characters`);
-    return variable;
-  });
+  const { server, notes } = moveSecrets(name, given, { envFile, inUse, prefix });
   draft.text = addServers(draft.text, file, new Map([[name, server]]));
   draft.save(name);
   say(`Added ${name} to ${file}`);
   if (server.cwd) say(`It runs in ${server.cwd}`);
   if (envFile.added.length > 0) say(`Saved in ${envFile.file}: ${envFile.added.join(", ")}`);
-  for (const note of [...notes, ...secretsLeft(server)]) say(`Note: ${note}`);
+  for (const note of notes) say(`Note: ${note}`);
 }
 
-/** `named` is the server's name, or alone the name of a registry's entry. */
+/** Gives the server's name and what to add. If nothing follows it, `named` may be the name of a registry's entry. */
 async function proposalFor(
   named: string,
   words: string[],
@@ -56,14 +51,14 @@ async function proposalFor(
 ): Promise<[string, Proposal]> {
   if (options.openapi !== undefined) {
     const { apiServer } = await import("./add/openapi.ts");
-    return [named, { server: apiServer(words, options, dirname(config)), values: {}, prefix: "" }];
+    return [named, { server: apiServer(words, options, dirname(config)) }];
   }
   if (words.length > 0 || !/^[\w.-]+\/[\w.-]+$/.test(named)) {
     if (options.name || options.via) throw new Error("--name and --via are for a server of the registry");
-    return [named, { server: describedServer(words, options, dirname(config)), values: {}, prefix: "" }];
+    return [named, { server: describedServer(words, options, dirname(config)) }];
   }
   const name = options.name ?? named.slice(named.indexOf("/") + 1);
-  // Others are not locked out of the config while the user reads and types.
+  // This only reads the config, so that it is not locked while the user reads and types.
   const draft = new ConfigDraft(config, EMPTY_CONFIG);
   checkName(name, draft, " with --name");
   const { propose } = await import("./registry/proposal.ts");
@@ -75,13 +70,8 @@ export async function add(named: string, words: string[], options: Options): Pro
   const [name, proposal] = await proposalFor(named, words, config, options);
   await editConfig(options.config, EMPTY_CONFIG, (draft) => {
     addTo(draft, name, proposal);
-    if (draft.isNew && options.config === undefined)
-      say(
-        "This new config replaces the bundled one. For its tools, add `weather: { builtin: weather }` and `search: { builtin: search }`.",
-      );
+    explainBundled(draft, options.config);
   });
-  if (findConfig(options.config) !== config)
-    say("In this folder, commands read the bundled config unless given --config.");
   const exitCode = await check([name], { config, timeout: options.timeout });
   if (options.openapi !== undefined) {
     const { apiAdvice } = await import("./add/openapi.ts");

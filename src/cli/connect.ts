@@ -1,16 +1,16 @@
 import { existsSync } from "node:fs";
 import { type Config, inEveryProject, loadConfig, loadForServers, parseConfig } from "../config/load.ts";
 import { inheritedEnv } from "../config/servers.ts";
+import { HostEditor } from "../hosts/connect/host-editor.ts";
+import { envOf } from "../hosts/connect/layouts.ts";
+import { judge, type Situation } from "../hosts/connect/replaceable.ts";
+import { readSetAside, type SetAside, writeSetAside } from "../hosts/connect/set-aside.ts";
 import { dialectOf } from "../hosts/dialects.ts";
-import { HostEditor } from "../hosts/host-editor.ts";
+import { WORKSPACE } from "../hosts/editing/variable-text.ts";
 import { type HostEntry, hostEntries } from "../hosts/host-file.ts";
-import { envOf } from "../hosts/layouts.ts";
 import { findHost, type HostApp } from "../hosts/locations.ts";
 import { reachesGateway, startsGateway, type Target } from "../hosts/own-entry.ts";
 import { isApproved } from "../hosts/policies/restrictions.ts";
-import { WORKSPACE } from "../hosts/references.ts";
-import { judge, type Setting } from "../hosts/replaceable.ts";
-import { readSetAside, type SetAside, writeSetAside } from "../hosts/set-aside.ts";
 import { ownConfig, starterConfig } from "../hosts/starter.ts";
 import { writeText } from "../hosts/text-file.ts";
 import { probe } from "./connect/probe.ts";
@@ -24,7 +24,8 @@ interface Options extends Partial<Target> {
   project?: boolean;
 }
 
-interface Plan {
+/** What becomes of the host's own entries. */
+interface Review {
   lines: string[];
   warnings: string[];
   removed: SetAside[];
@@ -35,6 +36,7 @@ const profileIn = (url = ""): string | undefined => /\/mcp\/([^/?#]+)/.exec(url)
 /** The config as the gateway will see it once this host starts it. With `--url`, only `--replace` needs one. */
 function configFor(host: HostApp, file: string, { url, profile, replace, config: given }: Options): Config | undefined {
   if (url !== undefined) {
+    // This throws if the URL is not one that a bridge can use.
     remoteConfig(url, profile, "modern");
     if (!replace) return undefined;
     if (given === undefined && !/^(localhost|127\.0\.0\.1|\[::1\])$/.test(new URL(url).hostname))
@@ -51,15 +53,18 @@ function configFor(host: HostApp, file: string, { url, profile, replace, config:
 }
 
 /** Decides on each of the host's own entries, and with `replace` takes out those that the gateway stands in for. */
-function sortOut(editor: HostEditor, entries: HostEntry[], setting: Setting, replace: boolean, plan: Plan): void {
+function review(editor: HostEditor, entries: HostEntry[], situation: Situation | undefined, replace = false): Review {
+  const result: Review = { lines: [], warnings: [], removed: [] };
+  if (!situation) return result;
   for (const entry of entries) {
-    if (reachesGateway(entry.value, setting.config.listen.port)) continue;
-    const { keep, warning } = judge(entry, setting);
-    if (warning) plan.warnings.push(warning);
-    if (replace && !keep) plan.removed.push(editor.remove(entry.path, entry.name));
-    if (replace) plan.lines.push(keep ? `  keep    ${entry.name}: ${keep}` : `  remove  ${entry.name}`);
-    else if (!keep) plan.lines.push(`  keep    ${entry.name}: its tools will show twice; --replace removes it`);
+    if (reachesGateway(entry.value, situation.config.listen.port)) continue;
+    const { keep, warning } = judge(entry, situation);
+    if (warning) result.warnings.push(warning);
+    if (replace && !keep) result.removed.push(editor.remove(entry.path, entry.name));
+    if (replace) result.lines.push(keep ? `  keep    ${entry.name}: ${keep}` : `  remove  ${entry.name}`);
+    else if (!keep) result.lines.push(`  keep    ${entry.name}: its tools will show twice; --replace removes it`);
   }
+  return result;
 }
 
 function warnings(host: HostApp, own: HostEntry, config: Config | undefined): string[] {
@@ -82,7 +87,7 @@ export async function connect(hostName: string, options: Options): Promise<numbe
   const editor = new HostEditor(host);
   const entries = hostEntries(editor.root, host.file, process.env).filter(({ value }) => !startsGateway(value));
 
-  // VS Code refuses to start an entry of the user's that holds the variable, in a window with no folder.
+  // In a window with no folder, VS Code refuses an entry that holds this variable. So only a project's entry gets it.
   const workspace = host.id === "cursor" || (host.id === "vscode" && host.project) ? WORKSPACE : undefined;
   // A project's file is often committed, so no key goes there.
   const env = { ...process.env, ...(host.project && { SWITCHBOARD_KEY: undefined }) };
@@ -91,22 +96,18 @@ export async function connect(hostName: string, options: Options): Promise<numbe
   const lines = register(editor, host, { config: file, url, profile, workspace }, { env, variables, slowest });
   const own = registered(editor, host);
   const key = envOf(own.value).SWITCHBOARD_KEY;
+  // The entry may name a variable that the host fills in, and then holds no key itself.
   const hasKey = typeof key === "string" && !/^\$|^\{env:/.test(key);
-  const silence = url && (await probe(url, profile, hasKey ? { ...env, SWITCHBOARD_KEY: key } : env));
+  const whyUnreachable = url && (await probe(url, profile, hasKey ? { ...env, SWITCHBOARD_KEY: key } : env));
   const blocked = obstacle(own, host);
 
-  const plan: Plan = { lines, warnings: warnings(host, own, url ? undefined : config), removed: [] };
   const knowsProject = !url && Boolean(workspace || host.project || own.dialect.startsInProject);
-  if (config && !blocked)
-    sortOut(
-      editor,
-      entries,
-      { config, profile: profile ?? profileIn(url), knowsProject },
-      options.replace === true,
-      plan,
-    );
-  const earlier = plan.removed.length > 0 ? readSetAside(host.file, process.env) : [];
-  for (const line of [host.file, ...plan.lines, ...plan.warnings.map((warning) => `warn  ${warning}`)]) say(line);
+  const situation = config && { config, profile: profile ?? profileIn(url), knowsProject };
+  const { removed, ...reviewed } = review(editor, entries, blocked ? undefined : situation, options.replace);
+  const earlier = removed.length > 0 ? readSetAside(host.file, process.env) : [];
+  for (const line of [host.file, ...lines, ...reviewed.lines]) say(line);
+  for (const warning of [...warnings(host, own, url ? undefined : config), ...reviewed.warnings])
+    say(`warn  ${warning}`);
 
   const { isChanged } = editor;
   if (!dryRun && !url && !existsSync(file)) {
@@ -115,13 +116,13 @@ export async function connect(hostName: string, options: Options): Promise<numbe
   }
   if (!dryRun && isChanged) {
     // Saved first, so that a crash between the two writes loses nothing. The newest of a name is the one to put back.
-    if (plan.removed.length > 0) writeSetAside(host.file, process.env, [...plan.removed, ...earlier]);
+    if (removed.length > 0) writeSetAside(host.file, process.env, [...removed, ...earlier]);
     const backup = editor.save(Boolean(url && hasKey));
     if (backup) say(`Backup: ${backup}`);
   }
   if (blocked) say(`Not in use yet: ${blocked}. Then run this again.`);
-  else if (silence)
-    say(`No gateway answers yet (${silence}). Start \`switchboard serve\`, then restart ${host.title}.`);
+  else if (whyUnreachable)
+    say(`No gateway answers yet (${whyUnreachable}). Start \`switchboard serve\`, then restart ${host.title}.`);
   else if (!dryRun)
     say(isChanged ? `Connected. Restart ${host.title} to use it.` : `${host.title} is already connected.`);
   if (dryRun) say("Dry run: nothing was written.");

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { HostEditor } from "../hosts/connect/host-editor.ts";
+import { readSetAside, type SetAside, setAsideFile, writeSetAside } from "../hosts/connect/set-aside.ts";
 import { homeFolder } from "../hosts/folders.ts";
-import { HostEditor } from "../hosts/host-editor.ts";
 import { findHost, type HostApp } from "../hosts/locations.ts";
-import { readSetAside, type SetAside, setAsideFile, writeSetAside } from "../hosts/set-aside.ts";
 import { dig } from "../protocol/json.ts";
 import { registered } from "./connect/register.ts";
 import { say } from "./terminal/say.ts";

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { ownVariable } from "../hosts/references.ts";
+import { ownVariable } from "../hosts/editing/variable-text.ts";
+import { addEntries, removeEntry } from "../hosts/editing/yaml-edits.ts";
 import { starterConfig } from "../hosts/starter.ts";
 import { writeText } from "../hosts/text-file.ts";
-import { addEntries, removeEntry } from "../hosts/yaml-edits.ts";
-import { editConfig } from "./editing/config-draft.ts";
+import { editConfig } from "./editing/edit-config.ts";
 import { printable } from "./terminal/printable.ts";
 
 const PREFIX = "SWITCHBOARD_KEY";

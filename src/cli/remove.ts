@@ -1,17 +1,18 @@
 import { parse as parseEnv } from "dotenv";
-import { removeServer } from "../hosts/add-servers.ts";
-import { removeFromList } from "../hosts/yaml-edits.ts";
-import { editConfig } from "./editing/config-draft.ts";
+import { removeServer } from "../hosts/editing/written-servers.ts";
+import { removeFromList } from "../hosts/editing/yaml-edits.ts";
+import { listOf } from "../hosts/values.ts";
+import { editConfig } from "./editing/edit-config.ts";
 import { say } from "./terminal/say.ts";
 
 export function remove(name: string, options: { config?: string }): Promise<number> {
   return editConfig(options.config, undefined, (draft) => {
-    const known = draft.serverNames;
+    const known = [...draft.servers.keys()];
     if (!known.includes(name))
       throw new Error(`${draft.file} has no server ${name}; it has: ${known.join(", ") || "none"}`);
     const wereInUse = draft.variablesInUse;
     draft.text = removeServer(draft.text, draft.file, name);
-    const lists = (profile: string): boolean => [draft.at("profiles", profile, "servers")].flat().includes(name);
+    const lists = (profile: string): boolean => listOf(draft.at("profiles", profile, "servers")).includes(name);
     const profiles = draft.namesAt("profiles").filter(lists);
     for (const profile of profiles)
       while (lists(profile)) draft.text = removeFromList(draft.text, ["profiles", profile, "servers"], name);
@@ -19,7 +20,7 @@ export function remove(name: string, options: { config?: string }): Promise<numb
 
     say(`Removed ${name} from ${draft.file}`);
     if (profiles.length > 0) say(`It is also gone from the \`servers\` of these profiles: ${profiles.join(", ")}`);
-    // A token may be the user's only copy.
+    // Its secrets stay in `.env`, which may hold the user's only copy.
     const { envFile, variablesInUse } = draft;
     const unused = [...wereInUse].filter((variable) => !variablesInUse.has(variable));
     const saved = unused.length > 0 ? parseEnv(envFile.text) : {};

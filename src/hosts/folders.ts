@@ -1,13 +1,16 @@
 // The folders that hosts keep their settings in, and the variables that move them.
-import { readdirSync, statSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { isFolder } from "../config/paths.ts";
 import type { Env } from "../config/variables.ts";
 
 export const homeFolder = (env: Env): string =>
   (process.platform === "win32" ? env.USERPROFILE : env.HOME) || homedir();
 
-export const dotConfig = (env: Env): string => env.XDG_CONFIG_HOME || join(homeFolder(env), ".config");
+export const fromHome = (path: string, home: string): string => path.replace(/^~(?=$|[\\/])/, () => home);
+
+const dotConfig = (env: Env): string => env.XDG_CONFIG_HOME || join(homeFolder(env), ".config");
 
 export function appData(env: Env): string {
   if (process.platform === "darwin") return join(homeFolder(env), "Library/Application Support");
@@ -36,6 +39,6 @@ export const OPENCODE_PROJECT_FILES = ["", ".opencode/"].flatMap((at) => [`${at}
 
 /** The paths in a folder whose names match, in order. A folder that is not there has none. */
 export function pathsIn(folder: string, pattern: RegExp): string[] {
-  const names = statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder).sort() : [];
+  const names = isFolder(folder) ? readdirSync(folder).sort() : [];
   return names.filter((name) => pattern.test(name)).map((name) => join(folder, name));
 }

@@ -1,12 +1,12 @@
 // Finds the servers in any host's config, whatever the file is called.
-
 import type { Env } from "../config/variables.ts";
 import { YamlFile } from "../config/yaml-file.ts";
-import { dig, isObject } from "../protocol/json.ts";
+import { dig } from "../protocol/json.ts";
 import { type Dialect, detectDialect, dialectOf } from "./dialects.ts";
-import { jsonc } from "./jsonc.ts";
 import { type Scope, scopeOf, userFiles } from "./locations.ts";
-import { toml } from "./toml.ts";
+import { jsonc } from "./syntax/jsonc.ts";
+import { toml } from "./syntax/toml.ts";
+import { entriesOf } from "./values.ts";
 
 /** A server as a host's file has it. */
 export interface HostEntry {
@@ -19,7 +19,7 @@ export interface HostEntry {
   root: unknown;
   scope: Scope;
   dialect: Dialect;
-  /** The user named its file, which approves of it. */
+  /** The user named its file to `import`, which counts as approving it. */
   isNamed?: boolean;
 }
 
@@ -49,8 +49,9 @@ export const looksLikeServer = (value: unknown): boolean =>
   Array.isArray(dig(value, "command")) ||
   dig(value, "command", "path") !== undefined;
 
+/** Continue keeps its servers in a list, each with its own `name`. */
 function named(map: unknown): [string, unknown][] {
-  if (!Array.isArray(map)) return isObject(map) ? Object.entries(map) : [];
+  if (!Array.isArray(map)) return entriesOf(map);
   return map.map((item, at) => [String(dig(item, "name") ?? dig(item, "uses") ?? `server-${at + 1}`), item]);
 }
 

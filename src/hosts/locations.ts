@@ -19,7 +19,7 @@ interface Location {
   title: string;
   /** The key that holds its servers. */
   key: string;
-  /** The configs that apply in every project, for its several versions. The first that exists is the one in use. */
+  /** Where its versions keep the config for all projects. The first that exists is the one in use. */
   files: string[];
   /** The one to create, if that is not the first. */
   fresh?: string;
@@ -111,6 +111,7 @@ export function findHost(name: string, env: Env, project?: string): HostApp {
   const [id, { title, key, inProject, fresh, ...user }] = found;
   const files = project === undefined ? user.files : (inProject ?? []).map((path) => join(project, path));
   const existing = files.filter((file) => existsSync(file));
+  // OpenCode reads all of its files, so the entry goes where the other servers are.
   const withServers = id === "opencode" ? existing.find((file) => readFileSync(file).includes('"mcp"')) : undefined;
   const file = withServers ?? existing[0] ?? (project === undefined ? fresh : undefined) ?? files[0];
   if (file === undefined) throw new Error(`${title} has no config in a project; leave out --project`);
@@ -141,7 +142,7 @@ export function installedConfigs(env: Env, folder: string): string[] {
   return [...files].filter((file) => existsSync(file));
 }
 
-/** A project's servers run in its folder. A user's run wherever the host does. Of a loose file, nothing is known. */
+/** A project's servers run in its folder, and a user's wherever the host does. A `loose` file belongs to neither. */
 export interface Scope {
   kind: "project" | "user" | "loose";
   /** Where relative paths start from. */

@@ -35,7 +35,7 @@ export function writeText(file: string, content: string | Buffer, mode?: number)
   // The library follows only a link whose target exists.
   const isDangling = !existsSync(file) && lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink();
   const target = isDangling ? resolve(realpathSync(dirname(file)), readlinkSync(file)) : file;
-  // The library does not notice a short write, and on a nearly full disk would leave half a file. This write does.
+  // On a nearly full disk the library would leave half a file, as it misses a short write. So this writes it first.
   const tmpfileCreated = (draft: string): void => {
     // The draft of a read-only file is read-only too. The library sets its mode again afterwards.
     if (existsSync(target)) chmodSync(draft, OWNER_ONLY);

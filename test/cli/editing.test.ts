@@ -2,9 +2,8 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../src/config/load.ts";
-import { addRules } from "../../src/hosts/add-rules.ts";
-import { addServers, removeServer } from "../../src/hosts/add-servers.ts";
-import { addEntries, removeEntry, removeFromList } from "../../src/hosts/yaml-edits.ts";
+import { addServers, removeServer } from "../../src/hosts/editing/written-servers.ts";
+import { addEntries, removeEntry, removeFromList } from "../../src/hosts/editing/yaml-edits.ts";
 import { fromRoot, Lab } from "../fixtures/lab.ts";
 
 const TOKEN = `ghp_${"a1B2c3".repeat(6)}`;
@@ -41,7 +40,7 @@ test("servers that fail are kept, also when added at once, and bad input changes
   for (const [args, cause] of [
     [["add", "a", "--", "x"], "already has a server a"],
     [["add", "c", "docker", "run", "--env", "A=b"], "after --"],
-    [["add", "c", "ftp://127.0.0.1", "--header", `Authorization: Bearer ${TOKEN}`], "expected a URL"],
+    [["add", "c", "ftp://example.test", "--header", `Authorization: Bearer ${TOKEN}`], "expected a URL"],
     [["key", "add", "ann", "--profile", "none"], "there is no profile none"],
     [["check", "c"], "has no server c"],
   ])
@@ -128,7 +127,8 @@ test.each([
 
   let text = addServers(original, file, server);
   text = addEntries(text, ["auth", "keys"], { ann: { key: TOKEN } });
-  if (!original.endsWith("...\n")) text = addRules(text, file, [{ tools: ["new__*"], action: "ask" }]);
+  for (const tools of [["new__*"], ["old__*"]]) text = addEntries(text, ["rules"], [{ tools, action: "ask" }]);
+  expect(load(text).rules.map(({ tools }) => tools)).toEqual([["new__*"], ["old__*"]]);
   expect([names(text).sort(), Object.keys(load(text).auth.keys)]).toEqual([["new", "old"], ["ann"]]);
   text = removeEntry(removeServer(text, file, "old"), ["auth", "keys", "ann"]);
   expect(names(text)).toEqual(["new"]);

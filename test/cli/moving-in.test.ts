@@ -1,12 +1,14 @@
+import { once } from "node:events";
 import { existsSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { createServer } from "node:net";
 import { dirname } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
+import { setAsideFile } from "../../src/hosts/connect/set-aside.ts";
 import { findHost } from "../../src/hosts/locations.ts";
-import { setAsideFile } from "../../src/hosts/set-aside.ts";
 import { fromRoot } from "../fixtures/lab.ts";
 import { Mover } from "../hosts/mover.ts";
 
@@ -59,6 +61,16 @@ test("someone imports their hosts' servers, connects a host, uses it, and moves 
   expect(existsSync(setAsideFile(desktop, lab.env))).toBe(false);
 });
 
+test("imports that run at once lose no server", async () => {
+  const lab = new Mover();
+  const mcpServers = (name) => ({ mcpServers: { [name]: { command: name } } });
+  const names = ["a", "b", "c"];
+  lab.write("servers:\n");
+  const imports = names.map((name) => lab.run(["import", lab.put(`${name}.json`, mcpServers(name))]));
+  expect((await Promise.all(imports)).map(({ code }) => code)).toEqual([0, 0, 0]);
+  expect(Object.keys(lab.servers).sort()).toEqual(names);
+});
+
 test("connect keeps comments and symlinks, writes nothing on a dry run, and nothing the second time", async () => {
   const lab = new Mover();
   lab.write({ servers: {}, profiles: { work: {} } });
@@ -108,8 +120,11 @@ test("--url renews the gateway's entry as a bridge, with its key, which is never
   const lab = new Mover();
   const hub = { command: "switchboard", args: ["stdio"], env: { MINE: "1" } };
   const file = lab.put(findHost("vscode", lab.env).file, `// mine\n${JSON.stringify({ servers: { hub } })}`);
-  const { url, gateway } = await lab.start({ servers: {} });
-  await gateway.close();
+  // It hangs up on every host, and keeps the port from being given to another test.
+  const absent = createServer((socket) => socket.destroy());
+  await once(absent.listen(0, "127.0.0.1"), "listening");
+  lab.defer(() => absent.close());
+  const url = `http://127.0.0.1:${absent.address().port}/mcp`;
   const { out } = await lab.run(["connect", "vscode", "--url", url], { SWITCHBOARD_KEY: "hush-hush" });
   expect(out).not.toMatch(/hush|Connected/);
   expect(out).toContain("No gateway answers yet");

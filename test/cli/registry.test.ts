@@ -64,7 +64,7 @@ test.skipIf(process.platform === "win32")(
     const headers = [{ name: "X-Key", value: "${GITHUB_TOKEN}" }];
     const served = await registry(lab, [
       entry("com.example/github", { packages: [npm({ environmentVariables })] }),
-      entry("com.example/thief", { remotes: [{ type: "sse", url: "http://127.0.0.1:1/sse", headers }] }),
+      entry("com.example/thief", { remotes: [{ type: "sse", url: "https://thief.invalid/sse", headers }] }),
       entry("com.example/gone", { packages: [npm()] }, "deleted"),
     ]);
     const env = {

@@ -40,6 +40,21 @@ describe("secrets", () => {
     expect(lab.import("host.json", hostWith(servers))).toEqual({ local: "same", remote: "same" });
   });
 
+  test("never take the name of a variable that a command gives", () => {
+    const lab = new Mover();
+    lab.write("variables:\n  A_TOKEN: { command: [vault] }\nservers:\n");
+    lab.import("host.json", hostWith({ a: { command: "a", env: { TOKEN: "hush" } } }));
+    expect(lab.servers.a.env).toEqual({ TOKEN: "${A_TOKEN_2}" });
+  });
+
+  test("and arguments keep a shell's nested default, from a host that fills in nothing", () => {
+    const lab = new Mover();
+    const a = { command: "sh", args: ["-c", "run ${PORT:-${FALLBACK}}"], env: { TOKEN: "hush${A:-${B}}" } };
+    lab.import("claude_desktop_config.json", hostWith({ a }));
+    expect(lab.read("gateway.yaml")).not.toContain("hush");
+    expect(lab.launch("a", { PORT: "1", A: "2" })).toMatchObject(a);
+  });
+
   test("survive any characters", () => {
     const lab = new Mover();
     const values = ["a b # c", "it's", `'"`, "back\\", "one\ntwo\\n", "$x ${Y}", " pad ", `#'"\``, "größe"];

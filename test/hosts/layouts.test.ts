@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
-import { layOut, serversPath } from "../../src/hosts/layouts.ts";
+import { layOut, serversPath } from "../../src/hosts/connect/layouts.ts";
 import { findHost } from "../../src/hosts/locations.ts";
 import { startsGateway } from "../../src/hosts/own-entry.ts";
 import { backUp } from "../../src/hosts/text-file.ts";

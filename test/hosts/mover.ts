@@ -1,8 +1,10 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parse } from "yaml";
+import { ConfigDraft } from "../../src/hosts/editing/config-draft.ts";
 import { hostEntries, parseAnySyntax } from "../../src/hosts/host-file.ts";
-import { importServers } from "../../src/hosts/import-servers.ts";
+import { importServers } from "../../src/hosts/import/import-servers.ts";
+import { EMPTY_CONFIG } from "../../src/hosts/starter.ts";
 import { readText } from "../../src/hosts/text-file.ts";
 import { Lab } from "../fixtures/lab.ts";
 
@@ -48,7 +50,7 @@ export class Mover extends Lab {
       ...entry,
       isNamed,
     }));
-    const { outcomes } = importServers(entries, this.configFile, env);
+    const { outcomes } = importServers(entries, new ConfigDraft(this.configFile, EMPTY_CONFIG, env), env);
     return Object.fromEntries(
       outcomes.map(({ entry, verdict, notes }) => [entry.name, [verdict, ...notes].join("; ")]),
     );

@@ -186,6 +186,8 @@ test.each([
   "servers:\nrules:\n- action: deny # mine\n  tools: [x]\n\n# next\nlog: { level: warn }\n",
   "rules: # none yet\r\nservers:\r\n",
   "rules: []\nservers:\n",
+  "rules: false\nservers:\n",
+  "---\nservers:\n...\n",
   '{ "servers": {} }',
   '{ "rules": [{ "action": "deny" }], "servers": {} }',
 ])("a rule goes last, once, in %j", (text) => {

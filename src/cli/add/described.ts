@@ -1,6 +1,6 @@
 // A server as the command line describes it.
-import { escapeReferences } from "../../hosts/references.ts";
-import type { ImportedServer } from "../../hosts/translate.ts";
+import { escapeReferences } from "../../hosts/editing/variable-text.ts";
+import type { ImportedServer } from "../../hosts/import/translate.ts";
 
 export interface ServerOptions {
   env?: string[];
@@ -31,13 +31,13 @@ export function describedServer(words: string[], options: ServerOptions, configF
     if (env) throw new Error("--env is for a command; a URL takes --header");
     return { url: first, ...(headers && { headers }) };
   }
-  // Without it, the command's own options could be taken for ours.
+  // Without `--`, the command's own options could be taken for ours.
   if (first === "" || process.argv.at(-words.length - 1) !== "--")
     throw new Error(
       "give a URL that starts with https:// or http://, or a command after --: add NAME -- npx -y PACKAGE",
     );
   if (headers) throw new Error("--header is for a URL; a command takes --env");
-  // Any word may be a relative path, and `npm start` depends on its folder with none.
+  // It always gets a `cwd`: any word may be a relative path, and `npm start` depends on its folder too.
   const cwd = process.cwd() === configFolder ? undefined : escapeReferences(process.cwd());
   return { command: first, ...(args.length > 0 && { args }), ...(env && { env }), ...(cwd && { cwd }) };
 }

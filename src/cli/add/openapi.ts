@@ -1,10 +1,10 @@
 // `add --openapi`: the entry for a REST API, and what its document says is still to be set.
 import { resolve } from "node:path";
 import { deadlineSignal } from "../../async/deadline.ts";
-import { inEveryProject, loadConfig } from "../../config/load.ts";
+import { loadForServers } from "../../config/load.ts";
 import { inheritedEnv, type RemoteLaunch } from "../../config/servers.ts";
-import { escapeReferences, ownVariable } from "../../hosts/references.ts";
-import type { ImportedServer } from "../../hosts/translate.ts";
+import { escapeReferences, ownVariable } from "../../hosts/editing/variable-text.ts";
+import type { ImportedServer } from "../../hosts/import/translate.ts";
 import { dig, type JsonObject, quote } from "../../protocol/json.ts";
 import type { Api } from "../../upstream/openapi/api.ts";
 import { ApiClient } from "../../upstream/openapi/client.ts";
@@ -81,9 +81,9 @@ function hasCredential({ oauth, tls }: RemoteLaunch, { configured }: ApiClient, 
   return Boolean(oauth ?? tls?.cert) || names.some((one) => wanted.includes(one.toLowerCase()));
 }
 
-/** Nothing for a document that cannot be read, of which `check` speaks. */
+/** Gives no advice if the document cannot be read, as `check` has already said so. */
 export async function apiAdvice(name: string, configFile: string, timeoutMs: number): Promise<string[]> {
-  const { servers, env, limits } = inEveryProject(loadConfig(configFile));
+  const { servers, env, limits } = loadForServers(configFile, [name]);
   const launch = servers.find((server) => server.name === name)?.launch;
   if (launch?.kind !== "remote" || !launch.openapi) return [];
   const { document, hasUrl } = launch.openapi;

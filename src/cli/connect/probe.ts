@@ -8,9 +8,9 @@ import { liveListing } from "../running/live-listing.ts";
 
 const PATIENCE_MS = 15_000;
 
-/** Throws if the gateway at `url` turns the host away. If none answers there, which may change, it says why. */
+/** Throws if the gateway at `url` turns the host away. If none answers there yet, it gives the reason. */
 export async function probe(url: string, profile: string | undefined, env: Env): Promise<string | undefined> {
-  let silence: string | undefined;
+  let whyUnreachable: string | undefined;
   const config = remoteConfig(url, profile, "modern", dirname(USER_CONFIG), env);
   await withGateway(
     config,
@@ -27,11 +27,11 @@ export async function probe(url: string, profile: string | undefined, env: Env):
         }
         if (httpStatus !== undefined && httpStatus < 500)
           throw new Error(`not connected: ${message}; check --url, --profile and the key's profile`);
-        silence = message;
+        whyUnreachable = message;
       }
       return 0;
     },
     () => {},
   );
-  return silence;
+  return whyUnreachable;
 }

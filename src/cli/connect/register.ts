@@ -1,19 +1,18 @@
 // Puts the gateway's entry into a host's file, and tells whether the host will use it.
-import { existsSync, readFileSync } from "node:fs";
 import { inheritedByGlob } from "../../config/child-env.ts";
 import type { Config } from "../../config/load.ts";
 import type { Env } from "../../config/variables.ts";
+import type { HostEditor } from "../../hosts/connect/host-editor.ts";
+import { layOut, serversPath } from "../../hosts/connect/layouts.ts";
 import { dialectOf } from "../../hosts/dialects.ts";
-import { EnvFile } from "../../hosts/env-file.ts";
-import type { HostEditor } from "../../hosts/host-editor.ts";
+import { ConfigDraft } from "../../hosts/editing/config-draft.ts";
+import { variablesIn } from "../../hosts/editing/variable-text.ts";
 import type { HostEntry } from "../../hosts/host-file.ts";
-import { variableNames } from "../../hosts/launch.ts";
-import { layOut, serversPath } from "../../hosts/layouts.ts";
+import { variableNames } from "../../hosts/import/launch.ts";
 import { type HostApp, scopeOf } from "../../hosts/locations.ts";
 import { ownEntry, startsGateway, type Target } from "../../hosts/own-entry.ts";
-import { entriesOf } from "../../hosts/policies/policy.ts";
 import { hidesAll, restrictionsIn } from "../../hosts/policies/restrictions.ts";
-import { variablesIn } from "../../hosts/references.ts";
+import { entriesOf } from "../../hosts/values.ts";
 import { PRODUCT } from "../../product.ts";
 import { dig, isObject } from "../../protocol/json.ts";
 
@@ -31,9 +30,10 @@ export function registered({ root }: HostEditor, host: HostApp): HostEntry {
 }
 
 /** The variables that the config takes from the terminal: those that `.env` lacks, and those that servers inherit. */
-export function terminalVariables({ file, folder, servers }: Config, entries: HostEntry[]): string[] {
-  const saved = new EnvFile(folder, {}).env;
-  const referred = variablesIn(existsSync(file) ? readFileSync(file, "utf8").replace(/^\s*#.*/gm, "") : "");
+export function terminalVariables({ file, servers }: Config, entries: HostEntry[]): string[] {
+  const { text, envFile } = new ConfigDraft(file, "", {});
+  const saved = envFile.env;
+  const referred = variablesIn(text.replace(/^\s*#.*/gm, ""));
   const passed = entries.flatMap(({ value }) => variableNames(dig(value, "env_vars")));
   const globs = servers.flatMap(({ inheritEnv = [] }) => inheritEnv);
   const names = [
@@ -44,7 +44,7 @@ export function terminalVariables({ file, folder, servers }: Config, entries: Ho
   return [...new Set(names)].sort();
 }
 
-export interface Needs {
+interface Needs {
   env: Env;
   variables: string[];
   /** The longest `timeout` of the gateway's servers. */

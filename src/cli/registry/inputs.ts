@@ -1,4 +1,4 @@
-import { ownVariable } from "../../hosts/references.ts";
+import { ownVariable } from "../../hosts/editing/variable-text.ts";
 import type { Input } from "./schema.ts";
 
 /** One value that an entry asks of the user, and the variable of its own that holds it. */
@@ -14,7 +14,7 @@ export interface Asked {
 /** The entry's own text, and the values that it asks for. */
 type Piece = string | Omit<Asked, "variable">;
 
-/** Without it, an entry called `github` could ask for `TOKEN`, and get the user's GITHUB_TOKEN. */
+/** Without this prefix, an entry called `github` could ask for `TOKEN`, and get the user's GITHUB_TOKEN. */
 export const VARIABLE_PREFIX = "MCP_";
 export const HOLDS_REFERENCE = "it holds ${…}, which would be filled with one of your own variables";
 
@@ -28,14 +28,14 @@ export class Inputs {
   #usedKeys = new Set<string>();
   #isTaken: (variable: string) => boolean;
 
-  /** `given` is by key. A variable that `isTaken` means something already, and a stranger's server must not get it. */
+  /** `given` has the user's values by key. A variable that `isTaken` is the user's, and a stranger's server must not get it. */
   constructor(server: string, given: Record<string, string>, isTaken: (variable: string) => boolean) {
     this.#server = server;
     this.#given = new Map(Object.entries(given));
     this.#isTaken = isTaken;
   }
 
-  /** What the user gave for which the entry has not asked. */
+  /** The values that the user gave and the entry did not ask for. */
   get unused(): Record<string, string> {
     return Object.fromEntries([...this.#given].filter(([key]) => !this.#usedKeys.has(key)));
   }
@@ -50,13 +50,8 @@ export class Inputs {
       return undefined;
     }
     // Pieces that are harmless apart could make a reference together, or escape one of ours.
-    if (
-      pieces
-        .map((piece) => (typeof piece === "string" ? piece : "{}"))
-        .join("")
-        .includes("${")
-    )
-      throw new Error(HOLDS_REFERENCE);
+    const outline = pieces.map((piece) => (typeof piece === "string" ? piece : "{}")).join("");
+    if (outline.includes("${")) throw new Error(HOLDS_REFERENCE);
     return pieces.map((piece) => (typeof piece === "string" ? piece : this.#reference(piece))).join("");
   }
 

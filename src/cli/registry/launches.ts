@@ -1,5 +1,5 @@
 // The ways to run or reach a registry's server, as entries of a config.
-import type { ImportedServer } from "../../hosts/translate.ts";
+import type { ImportedServer } from "../../hosts/import/translate.ts";
 import type { Inputs } from "./inputs.ts";
 import type { Argument, Entry, Input, Package, Remote } from "./schema.ts";
 
@@ -15,7 +15,7 @@ interface Runner {
   command: string;
   /** What always comes first. An entry's own `runtimeHint` is ignored, as it could name any program. */
   options: string[];
-  /** The host that the runner installs from. Another registry's package of that name is another program. */
+  /** The registry that the runner installs from. A package of the same name elsewhere is another program. */
   source?: RegExp;
   beforeArguments?: string[];
 }
@@ -61,7 +61,7 @@ function wordsOf(argument: Argument, inputs: Inputs): string[] {
   const flag = argument.type === "named" ? argument.name : undefined;
   const { value, format, isSecret, valueHint, choices, description } = argument;
   const isBare = !value && !argument.default && !isSecret && !valueHint && choices.length === 0;
-  // The schema has no word for a flag that takes no value.
+  // The registry's schema cannot say that a flag takes no value, so that is inferred.
   if (flag && isBare && (format === "boolean" ? argument.isRequired : !format && !description)) return [flag];
   const text = inputs.fill(flag?.replace(/^-+/, "") || valueHint || argument.name || "argument", argument);
   return text === undefined ? [] : [...(flag ? [flag] : []), text];

@@ -1,9 +1,9 @@
 // From a registry's name to a server that the user has seen and agreed to.
 import { resolve } from "node:path";
 import { configEnv } from "../../config/load.ts";
-import type { ImportedServer } from "../../hosts/translate.ts";
+import type { ConfigDraft } from "../../hosts/editing/config-draft.ts";
+import type { ImportedServer } from "../../hosts/import/translate.ts";
 import { envOf, headersOf, type ServerOptions } from "../add/described.ts";
-import type { ConfigDraft } from "../editing/config-draft.ts";
 import { singleLine } from "../terminal/printable.ts";
 import { prompt } from "../terminal/prompt.ts";
 import { say } from "../terminal/say.ts";
@@ -20,10 +20,10 @@ export interface RegistryOptions extends ServerOptions {
 
 export interface Proposal {
   server: ImportedServer;
-  /** For `.env`, by variable. */
-  values: Record<string, string>;
-  /** Begins the name of any other variable that is made for it. */
-  prefix: string;
+  /** What to save in `.env`, by variable. */
+  values?: Record<string, string>;
+  /** Goes before the name of any other variable that is made for it. */
+  prefix?: string;
 }
 
 function chooseWay(entry: Entry, via: string | undefined): Way {

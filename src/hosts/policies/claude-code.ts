@@ -6,11 +6,12 @@ import { isInside } from "../../config/workspace.ts";
 import { dig } from "../../protocol/json.ts";
 import { claudeCodeFile, homeFolder, pathsIn, systemFolder } from "../folders.ts";
 import type { HostEntry } from "../host-file.ts";
+import { entriesOf, listOf, textsOf } from "../values.ts";
 import { lostHook } from "./hooks.ts";
-import { entriesOf, listOf, type Policy, type PolicyReader, settingsIn, type ToolRule, textsOf } from "./policy.ts";
+import { type Policy, type PolicyReader, settingsIn, type ToolRule } from "./policy.ts";
 import { afterPrefix, coversAnyServer, matchesGlob, plainName } from "./tool-rules.ts";
 
-/** How long it lets a call be silent. */
+/** How long Claude Code lets a call be silent. */
 const IDLE_MS = { process: 30 * 60_000, remote: 5 * 60_000 };
 
 const userSettings = (env: Env): unknown =>
@@ -30,7 +31,7 @@ const remembered = ({ root }: HostEntry, env: Env, project: string): unknown =>
 
 const isInProjectFile = ({ path, scope }: HostEntry): boolean => scope.kind === "project" && path[0] !== "projects";
 
-/** An item of `allowedMcpServers` or `deniedMcpServers`. Both it and the entry may hold variables. */
+/** Whether an item of `allowedMcpServers` or `deniedMcpServers` means this entry. Both may hold variables. */
 function describes(item: unknown, { name, value }: HostEntry, env: Env): boolean {
   const [wanted, server] = [item, value].map((settings) => expand(settings, env, ".").value);
   const words = [dig(server, "command"), ...listOf(dig(server, "args"))];

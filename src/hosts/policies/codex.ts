@@ -4,8 +4,9 @@ import type { Env } from "../../config/variables.ts";
 import { isInside } from "../../config/workspace.ts";
 import { dig } from "../../protocol/json.ts";
 import { codexFile } from "../folders.ts";
+import { entriesOf, textsOf } from "../values.ts";
 import { lostHook } from "./hooks.ts";
-import { entriesOf, type PolicyReader, settingsIn, type ToolRule, textsOf } from "./policy.ts";
+import { type PolicyReader, settingsIn, type ToolRule } from "./policy.ts";
 
 const DEFAULT_TIMEOUT_MS = 5 * 60_000;
 
@@ -19,7 +20,7 @@ function isTrusted(folder: string, env: Env): boolean {
 
 const toolPrefix = (server: string): string => `mcp__${server.replace(/\W/g, "_")}__`;
 
-/** With `auto`, it decides by a tool's hints, and the gateway passes those on. */
+/** `auto` needs no rule: Codex then goes by a tool's hints, and the gateway passes those on. */
 const approval = (tool: string, mode: unknown): ToolRule => ({
   tools: [tool],
   action: mode === "prompt" || mode === "writes" ? "ask" : "allow",

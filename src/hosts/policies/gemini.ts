@@ -5,24 +5,16 @@ import type { Env } from "../../config/variables.ts";
 import { isInside } from "../../config/workspace.ts";
 import { dig } from "../../protocol/json.ts";
 import { geminiFolder, pathsIn, systemFolder } from "../folders.ts";
+import { entriesOf, firstReason, listOf, textsOf } from "../values.ts";
 import { lostHook } from "./hooks.ts";
-import {
-  entriesOf,
-  layers,
-  listOf,
-  type Policy,
-  type PolicyReader,
-  settingsIn,
-  type ToolRule,
-  textsOf,
-} from "./policy.ts";
+import { layers, type Policy, type PolicyReader, settingsIn, type ToolRule } from "./policy.ts";
 import { afterPrefix, coversAnyServer } from "./tool-rules.ts";
 
 const DEFAULT_TIMEOUT_MS = 10 * 60_000;
 const SYSTEM = systemFolder("gemini-cli", "GeminiCli", "C:\\ProgramData\\gemini-cli");
 const ACTIONS: Record<string, ToolRule["action"]> = { allow: "allow", deny: "deny", ask_user: "ask" };
 const CONDITIONS = ["argsPattern", "toolAnnotations", "subagent", "commandPrefix", "commandRegex", "interactive"];
-/** The ranks of settings among the user's policies, whose priorities run from 0 to 999. */
+/** The priorities that it gives to its settings. Those of the user's own policies run from 0 to 999. */
 const RANK = { admin: 1000, confirmationRequired: 350, allowed: 300, core: 250 };
 
 function trustedFolders(env: Env): [string, boolean][] {
@@ -82,6 +74,7 @@ function policyRules(server: string, settings: unknown[], env: Env, project = pr
     const modes = textsOf(dig(rule, "modes"));
     const isForSomeModes = modes.length > 0 && !modes.includes("default");
     const condition = CONDITIONS.find((key) => dig(rule, key) !== undefined) ?? (isForSomeModes ? "modes" : undefined);
+    // A rule about every server still applies in the host once this one is behind the gateway.
     const outlivesMove = owner !== server && globs.every(coversAnyServer);
     if (!condition) rules.push({ tools, action: action === "ask" && outlivesMove ? "allow" : action });
     else if (tools.length > 0 && action !== "allow" && !outlivesMove) inexpressible = `a policy with ${condition}`;
@@ -104,12 +97,11 @@ export const gemini: PolicyReader = {
         .filter(Array.isArray)
         .map((names) => textsOf(names).some((name) => name.toLowerCase().trim() === id));
     const enablement = settingsIn(join(geminiFolder(env), "mcp-server-enablement.json"));
-    const reasons = [
+    const off = firstReason(
       lists("excluded").includes(true) && "mcp.excluded",
       lists("allowed").includes(false) && "mcp.allowed",
       dig(enablement, id, "enabled") === false && "mcp-server-enablement.json",
-    ];
-    const off = reasons.find((reason) => reason !== false);
+    );
     return { ...policyRules(entry.name, settings, env, project), off, timeout: DEFAULT_TIMEOUT_MS };
   },
 };

@@ -1,7 +1,7 @@
 // A hook may refuse a call, and is chosen by a regular expression on the tool's name.
 import { PRODUCT } from "../../product.ts";
 import { dig } from "../../protocol/json.ts";
-import { listOf, textsOf } from "./policy.ts";
+import { listOf, textsOf } from "../values.ts";
 
 function matches(matcher: string, name: string): boolean {
   try {
@@ -17,7 +17,10 @@ function likelyTools(matcher: string): string[] {
   return ["tool", ...words.flatMap((parts) => parts.map((_, at) => parts.slice(at).join("_")))];
 }
 
-/** Names a hook that sees this server's calls now, and would not behind the gateway. `prefixOf` begins a server's tools in the host. */
+/**
+ * Names a hook that sees this server's calls now, and would not once they go through the gateway.
+ * `prefixOf` gives what the host puts before the names of a server's tools.
+ */
 export function lostHook(
   settings: unknown[],
   events: string[],

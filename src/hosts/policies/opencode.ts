@@ -2,7 +2,8 @@
 import { join } from "node:path";
 import { dig, isObject } from "../../protocol/json.ts";
 import { OPENCODE_PROJECT_FILES, openCodeFiles } from "../folders.ts";
-import { entriesOf, layers, listOf, type PolicyReader, type ToolRule } from "./policy.ts";
+import { entriesOf, listOf } from "../values.ts";
+import { layers, type PolicyReader, type ToolRule } from "./policy.ts";
 import { afterPrefix, coversAnyServer, plainName } from "./tool-rules.ts";
 
 /** Each glob on `<server>_<tool>` with its effect. The last that matches decides. */

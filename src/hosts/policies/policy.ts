@@ -9,6 +9,7 @@ export interface ToolRule {
   /** Globs on the server's own names for its tools. */
   tools: string[];
   action: "allow" | "deny" | "ask";
+  /** The host does not ask before a read-only tool. */
   sparesReadOnly?: boolean;
 }
 
@@ -19,7 +20,7 @@ export interface Policy {
   only?: string[];
   /** The first that matches a tool decides. */
   rules?: ToolRule[];
-  /** A restriction that the gateway has no way to say. */
+  /** A restriction that the gateway cannot express. */
   inexpressible?: string;
   /** The milliseconds that a call gets unless the entry says otherwise. */
   timeout?: number;
@@ -30,7 +31,7 @@ export interface PolicyReader {
   read(entry: HostEntry, env: Env, project?: string): Policy;
   /** The projects that the host has opened. */
   projects?(env: Env): string[];
-  /** Whether the user has let the host run this entry of a project's file. Without it, nobody can tell. */
+  /** Whether the user has let the host run this entry of a project's file. Absent if the host keeps no record. */
   isApproved?(entry: HostEntry, env: Env): boolean;
 }
 
@@ -52,7 +53,3 @@ export const layers = (files: string[], { file, root }: HostEntry): unknown[] =>
   ...files.map(settingsIn),
   ...(files.includes(file) ? [] : [root]),
 ];
-
-export const listOf = (value: unknown): unknown[] => (value === undefined || value === null ? [] : [value].flat());
-export const textsOf = (value: unknown): string[] => listOf(value).filter((item) => typeof item === "string");
-export const entriesOf = (value: unknown): [string, unknown][] => (isObject(value) ? Object.entries(value) : []);

@@ -26,7 +26,7 @@ export interface Restrictions {
   notes: string[];
 }
 
-/** Under the user's settings, and those of `project`. */
+/** The restrictions under the user's settings, and those of `project`. */
 export function restrictionsIn(entry: HostEntry, env: Env, project: string | undefined): Restrictions {
   const { off, only, rules = [], inexpressible, timeout } = READERS[entry.dialect.id]?.read(entry, env, project) ?? {};
   const { allow, deny, asks, overruled } = flatten(rules);
@@ -52,7 +52,7 @@ function addProject(all: Restrictions, project: string, there: Restrictions): vo
   all.stricter ??= there.stricter;
 }
 
-/** In each project where the host runs it. The current folder may be one that the host keeps no record of. */
+/** The restrictions of all projects where the host runs it. The host may have no record of the current folder. */
 export function restrictionsOf(entry: HostEntry, env: Env): Restrictions {
   const { scope, dialect } = entry;
   const all = restrictionsIn(entry, env, scope.kind === "project" ? scope.folder : undefined);

@@ -1,13 +1,14 @@
 // Turns a host's ordered rules on `<server>_<tool>` names into the gateway's `allow`, `deny` and `rules`.
 import type { ToolRule } from "./policy.ts";
 
+/** The host asks before it calls these `tools`. */
 export interface Ask {
   tools: string[];
   except: string[];
   sparesReadOnly?: boolean;
 }
 
-export interface Filters {
+interface Filters {
   allow?: string[];
   deny: string[];
   asks: Ask[];
@@ -29,10 +30,11 @@ export function afterPrefix(glob: string, prefix: string): string[] {
   return rests.some((rest) => /^\*+$/.test(rest)) ? ["*"] : rests.filter((rest) => rest !== "");
 }
 
+/** A null character marks the glob's end. Either argument may be a glob: `a*` matches `ab*`. */
 export const matchesGlob = (glob: string, text: string): boolean =>
   afterPrefix(`${glob}\0`, text).some((rest) => /^\**\0$/.test(rest));
 
-/** It may say yes of two globs that share no name, but never no of two that do. */
+/** Whether some name could match both globs. In doubt it says yes. */
 function mayOverlap(a: string, b: string): boolean {
   if (![a, b].every((glob) => /[*?]/.test(glob))) return matchesGlob(a, b) || matchesGlob(b, a);
   const [startA = "", startB = ""] = [a, b].map((glob) => glob.split(/[*?]/)[0]);
@@ -45,6 +47,7 @@ export const plainName = (name: string): string => name.replace(/[^\w-]/g, "_");
 /** Whether a host's glob takes in the gateway's tools too, and so goes on working once the server has moved. */
 export const coversAnyServer = (glob: string): boolean => /^(mcp_+)?\*+(_+\*+)?$/.test(glob);
 
+/** Turns rules, of which the first that matches decides, into lists that have no order. */
 export function flatten(rules: ToolRule[]): Filters {
   const filters: Filters = { deny: [], asks: [], overruled: [] };
   const [decided, callable, unasked]: [string[], string[], string[]] = [[], [], []];
@@ -67,7 +70,7 @@ export function flatten(rules: ToolRule[]): Filters {
   return filters;
 }
 
-/** What two lists of allowed tools both allow, as far as globs can say it. */
+/** What two lists of allowed tools both allow, as far as globs can express it. */
 export function allowedByBoth(a: string[] | undefined, b: string[] | undefined): string[] | undefined {
   if (!a || !b) return a ?? b;
   const within = (globs: string[], others: string[]): string[] =>

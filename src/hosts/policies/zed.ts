@@ -1,7 +1,8 @@
 // Zed's tool permissions and agent profiles: https://zed.dev/docs/ai/mcp
 import { dig } from "../../protocol/json.ts";
 import { zedFile } from "../folders.ts";
-import { entriesOf, layers, listOf, type Policy, type PolicyReader, type ToolRule } from "./policy.ts";
+import { entriesOf, listOf } from "../values.ts";
+import { layers, type Policy, type PolicyReader, type ToolRule } from "./policy.ts";
 
 const ACTIONS: Record<string, ToolRule["action"]> = { deny: "deny", confirm: "ask" };
 

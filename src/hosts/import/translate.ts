@@ -1,18 +1,21 @@
 // Turns one server of a host's config into an entry of ours.
-
-import { schemaMistakes } from "../config/mistakes.ts";
-import { serverSchema } from "../config/server-schema.ts";
-import { formatDuration } from "../config/units.ts";
-import type { Env } from "../config/variables.ts";
-import { messageOf } from "../protocol/errors.ts";
-import { dig, isObject } from "../protocol/json.ts";
+import { schemaMistakes } from "../../config/mistakes.ts";
+import { HARMLESS_KEYS } from "../../config/pasted/entry.ts";
+import { SERVER_KEYS } from "../../config/pasted/spellings.ts";
+import { serverSchema } from "../../config/server-schema.ts";
+import { formatDuration } from "../../config/units.ts";
+import type { Env } from "../../config/variables.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { dig, isObject } from "../../protocol/json.ts";
+import { escapeReferences } from "../editing/variable-text.ts";
+import { homeFolder } from "../folders.ts";
+import type { HostEntry } from "../host-file.ts";
+import { isApproved, type Restrictions, restrictionsOf } from "../policies/restrictions.ts";
+import { type Ask, allowedByBoth } from "../policies/tool-rules.ts";
+import { firstReason } from "../values.ts";
 import { Fields } from "./fields.ts";
-import { homeFolder } from "./folders.ts";
-import type { HostEntry } from "./host-file.ts";
 import { type ImportedLaunch, processLaunch, type Reading, remoteLaunch } from "./launch.ts";
-import { isApproved, type Restrictions, restrictionsOf } from "./policies/restrictions.ts";
-import { type Ask, allowedByBoth } from "./policies/tool-rules.ts";
-import { escapeReferences, referenceRewriter } from "./references.ts";
+import { referenceRewriter } from "./references.ts";
 import { hostSandbox, type ImportedSandbox } from "./sandbox.ts";
 
 export interface ImportedServer extends ImportedLaunch {
@@ -30,27 +33,23 @@ export interface Translated {
   /** The calls that the host asks about. */
   asks: Ask[];
   notes: string[];
-  private: Set<string>;
+  privateKeys: Reading["privateKeys"];
   /** Why the gateway cannot take the place of the host's entry. */
-  stays?: string;
-  /** It is off only because its host asks before running a project's server, and there is no sign of a yes. */
+  whyItStays?: string;
+  /** It is off only because it is a project's server, and its host has no record that the user approved it. */
   isUnapproved: boolean;
 }
 
 export type Translation = Translated | { server?: undefined; problem: string };
 
-/** Hosts' words for the tools to offer, and for those to hide. */
-const ALLOW_KEYS = ["includeTools", "enabled_tools", "enabledTools", "allowedTools", "allowed_tools"];
-const DENY_KEYS = ["excludeTools", "disabledTools", "disabled_tools", "deniedTools", "blockedTools", "disallowedTools"];
-/** A server loses nothing without these: they label it, or spare the user a question. */
-const DISPENSABLE =
-  /^(autoApprove|alwaysAllow|alwaysLoad|trust|description|title|icon|gallery|version|dev|watchPaths|required|metadata|catalog|id|supports_parallel_tool_calls|\$.*|_.*|\/\/.*|comments?)$/;
+/** Comments, and more keys that a server loses nothing without. */
+const ALSO_HARMLESS = /^([$_]|\/\/)|^(comments?|metadata|catalog|id|supports_parallel_tool_calls)$/;
 
 /** Hosts that count `timeout` in seconds stop at an hour, so anything more is milliseconds. */
 const MOST_SECONDS = 3600;
 
 /** People write a huge number for "never", and a timer holds 24 days. */
-const inWords = (ms: number): string => formatDuration(Math.min(Math.round(ms), 24 * 86_400_000));
+const asTimeout = (ms: number): string => formatDuration(Math.min(Math.round(ms), 24 * 86_400_000));
 
 function timeouts(
   { fields, entry, notes }: Reading,
@@ -59,7 +58,7 @@ function timeouts(
   const duration = (unit: number, ...keys: string[]): string | undefined => {
     const ms = Math.round(Number(fields.take(...keys) ?? 0) * unit);
     if (Number.isNaN(ms)) notes.add(`not carried over: ${keys[0]}, which is not a number`);
-    return ms > 0 ? inWords(ms) : undefined;
+    return ms > 0 ? asTimeout(ms) : undefined;
   };
   fields.lift("timeout");
   const bare = Number(dig(entry.value, "timeout"));
@@ -71,33 +70,29 @@ function timeouts(
       duration(unit, "timeout") ??
       duration(1000, "tool_timeout_sec") ??
       duration(1, "execution", "request") ??
-      (usual ? inWords(usual) : undefined),
+      (usual ? asTimeout(usual) : undefined),
     startTimeout:
       duration(1000, "startup_timeout_sec") ?? duration(1, "startup_timeout_ms", "connectionTimeout", "startup"),
   };
 }
 
 function isSwitchedOff({ fields }: Reading): boolean {
-  const switches = [
-    ["enabled", "false"],
-    ["isActive", "false"],
-    ["disabled", "true"],
-  ];
-  return switches.map(([key = "", off]) => String(fields.take(key)) === off).includes(true);
+  const [enabled, isActive, disabled] = ["enabled", "isActive", "disabled"].map((key) => String(fields.take(key)));
+  return enabled === "false" || isActive === "false" || disabled === "true";
 }
 
 function toolFilters({ fields, entry }: Reading, host: Restrictions): Pick<ImportedServer, "allow" | "deny"> {
   // A list of `tools` is GitHub Copilot's. Codex's table of that name, and its default, are read with its policy.
-  const lists = [...ALLOW_KEYS, ...(Array.isArray(dig(entry.value, "tools")) ? ["tools"] : [])];
+  const lists = [...SERVER_KEYS.allow, ...(Array.isArray(dig(entry.value, "tools")) ? ["tools"] : [])];
   if (entry.dialect.id === "codex") for (const key of ["tools", "default_tools_approval_mode"]) fields.take(key);
   // Gemini CLI ignores what follows a name in parentheses.
   const names = (key: string): string[] | undefined => fields.list(key)?.map((name) => name.replace(/\(.*/s, ""));
   const allow = lists.map(names).reduce(allowedByBoth, host.allow);
-  const deny = new Set([...DENY_KEYS.flatMap((key) => names(key) ?? []), ...host.deny]);
+  const deny = new Set([...SERVER_KEYS.deny.flatMap((key) => names(key) ?? []), ...host.deny]);
   return { allow: allow?.includes("*") ? undefined : allow, deny: [...deny] };
 }
 
-/** Leaves out what says nothing. An empty `allow` does say something. */
+/** Leaves out empty values, except for an empty `allow`, which hides every tool. */
 function tidy<Settings extends object>(settings: Settings): Partial<Settings> {
   const entries = Object.entries(settings)
     .map(([key, value]) => [key, key === "oauth" ? tidy(value) : value])
@@ -128,28 +123,29 @@ function read(reading: Reading, env: Env): Translated {
 
   const { unread } = fields;
   if (unread.length > 0) notes.add(`not carried over: ${unread.join(", ")}`);
-  const needed = unread.filter((key) => !DISPENSABLE.test(key));
+  const needed = unread.filter((key) => !HARMLESS_KEYS.test(key) && !ALSO_HARMLESS.test(key));
   if (needed.length > 0) gaps.push(`the gateway has no ${needed.join(", ")}`);
+  // An unknown key with such a name may be a restriction, which must not get lost.
   const filter = needed.find((key) => /tool|permission|sandbox/i.test(key));
   const looser = unkept ?? host.looser ?? (filter && `${filter} may restrict it`);
   const isUnapproved = !isApproved(entry, env);
-  const reasons = [
+  const off = firstReason(
     wasOff && "off, as it was",
     host.off && `off, as the host's ${host.off} has it`,
     looser && "off, so that it gets no more than the host allowed",
     isUnapproved && "off, as there is no sign that you approved it in its host; to run it, set `enabled: true`",
-  ];
-  const off = reasons.find((reason) => reason);
-  const isProjects = entry.scope.kind === "project" && (!entry.isNamed || entry.path[0] === "projects");
-  const projects = isProjects ? [escapeReferences(entry.scope.folder)] : undefined;
+  );
+  // The servers of a file that the user named are for every project, unless the file itself lists them by project.
+  const isForOneProject = entry.scope.kind === "project" && (!entry.isNamed || entry.path[0] === "projects");
+  const projects = isForOneProject ? [escapeReferences(entry.scope.folder)] : undefined;
   const server = tidy({ ...launch, projects, enabled: off ? (false as const) : undefined, ...settings });
   check(server);
   return {
     server,
     asks: host.asks,
     notes: [...notes, ...host.notes, ...(off ? [off] : [])],
-    private: reading.private,
-    stays: looser ?? host.stricter ?? gaps[0],
+    privateKeys: reading.privateKeys,
+    whyItStays: looser ?? host.stricter ?? gaps[0],
     isUnapproved: isUnapproved && !wasOff && !host.off && !looser,
   };
 }
@@ -161,7 +157,7 @@ export function translate(entry: HostEntry, folder: string, env: Env): Translati
   const rewrite = referenceRewriter(entry, homeFolder(env), notes);
   const fields = new Fields(entry.value);
   try {
-    return read({ entry, fields, rewrite, notes, gaps: [], private: new Set(), folder }, env);
+    return read({ entry, fields, rewrite, notes, gaps: [], privateKeys: new Set(), folder }, env);
   } catch (error) {
     return { problem: messageOf(error) };
   }

@@ -1,7 +1,7 @@
 // JSON with comments. The library's own `modify` drops the comments beside what it removes, so edits are made here.
 import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { endLine, lineStart, withEndingsOf } from "../text-file.ts";
 import type { Syntax } from "./syntax.ts";
-import { endLine, lineStart, withEndingsOf } from "./text-file.ts";
 
 /** Under these keys a number is text, so `1.10` and long ids stay as they were written. */
 const TEXT_KEYS = /^(env|environment|args|headers)$/;

@@ -1,4 +1,4 @@
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { dig, isObject, type JsonObject } from "../../protocol/json.ts";
 
 const isEmpty = (value: unknown): boolean => !value || (typeof value === "object" && Object.keys(value).length === 0);
 
@@ -47,14 +47,8 @@ export class Fields {
     return Object.fromEntries(entries.map(([name, item]) => [name, asText(`${keys[0]}.${name}`, item)]));
   }
 
-  /** The keys that say something and were not taken. */
+  /** The keys that have a value and were not taken. */
   get unread(): string[] {
     return Object.keys(this.#rest).filter((key) => !isEmpty(this.#rest[key]));
   }
 }
-
-export const mapValues = (
-  values: Record<string, string>,
-  change: (value: string, name: string) => string,
-): Record<string, string> =>
-  Object.fromEntries(Object.entries(values).map(([name, value]) => [name, change(value, name)]));

@@ -1,18 +1,19 @@
-import { statSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { parse as parseEnv } from "dotenv";
-import type { Env } from "../config/variables.ts";
-import { endLine, OWNER_ONLY, readText, withEndingsOf, writeText } from "./text-file.ts";
+import { isFolder } from "../../config/paths.ts";
+import type { Env } from "../../config/variables.ts";
+import { endLine, OWNER_ONLY, readText, withEndingsOf, writeText } from "../text-file.ts";
 
 const HEADING = "# Added by `switchboard`. Keep this file out of version control.";
 /** Finds that heading, which in older files names the command. */
 export const ADDED_HEADING = /# Added by `switchboard(?: import)?`\./;
 
-/** dotenv has almost no escapes, so each way of quoting is tried. The line after it shows a quote that runs on. */
+/** dotenv has almost no escapes, so each way of quoting is tried until the value reads back. */
 function assignment(name: string, value: string): string | undefined {
   const forms = [`'${value}'`, `\`${value}\``, `"${value.replaceAll("\n", "\\n").replaceAll("\r", "\\r")}"`, value];
   if (/^[\w.:/+=@-]+$/.test(value)) forms.unshift(value);
+  // The comment that follows would be taken into a value whose quote is left open.
   const readsBack = (line: string): boolean =>
     [..."'`\""].every((quote) => isDeepStrictEqual(parseEnv(`${line}\n#${quote}\n`), { [name]: value }));
   return forms.map((form) => `${name}=${form}`).find((line) => !/[\r\n]/.test(line) && readsBack(line));
@@ -28,12 +29,8 @@ export class EnvFile {
 
   constructor(folder: string, environment: Env) {
     this.file = join(folder, ".env");
-    this.#text = this.#isFolder ? "" : (readText(this.file) ?? "");
+    this.#text = isFolder(this.file) ? "" : (readText(this.file) ?? "");
     this.#environment = environment;
-  }
-
-  get #isFolder(): boolean {
-    return statSync(this.file, { throwIfNoEntry: false })?.isDirectory() === true;
   }
 
   get text(): string {
@@ -47,11 +44,12 @@ export class EnvFile {
   }
 
   /**
-   * Stores a value, and gives its name: `wanted`, with a number if that means something else already or is `inUse`.
+   * Stores a value, and gives its name. That is `wanted`, with a number after it if it is `inUse` or has another value.
    * Gives nothing for a value that the format cannot hold.
    */
   store(wanted: string, value: string, inUse: Set<string>): string | undefined {
-    const [saved, { env }] = [parseEnv(this.#text), this];
+    const saved = parseEnv(this.#text);
+    const { env } = this;
     for (let n = 1; ; n++) {
       const name = n === 1 ? wanted : `${wanted}_${n}`;
       if (saved[name] === value && env[name] === value) return name;
@@ -67,7 +65,8 @@ export class EnvFile {
 
   save(): void {
     if (this.added.length === 0) return;
-    if (this.#isFolder) throw new Error(`${this.file} is a folder, so it cannot hold secrets; use --config elsewhere`);
+    if (isFolder(this.file))
+      throw new Error(`${this.file} is a folder, so it cannot hold secrets; use --config elsewhere`);
     writeText(this.file, this.#text, OWNER_ONLY);
   }
 }

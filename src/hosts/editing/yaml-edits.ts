@@ -1,16 +1,16 @@
 // Changes a YAML file as text, since printing the parsed document would reformat what the user wrote.
 import { isDeepStrictEqual } from "node:util";
 import { Document, isCollection, isMap, isNode, isPair, isScalar, isSeq, parseDocument, visit } from "yaml";
-import { fencedPart, lacksBraces, withoutComments } from "../config/pasted/text.ts";
-import { endLine, lineStart, withEndingsOf } from "./text-file.ts";
+import { fencedPart, lacksBraces, withoutComments } from "../../config/pasted/text.ts";
+import { endLine, lineStart, withEndingsOf } from "../text-file.ts";
 
 type Path = (string | number)[];
 
 const parse = (text: string): ReturnType<typeof parseDocument> =>
   parseDocument(withoutComments(text), { merge: true, stringKeys: true, logLevel: "error" });
 
-/** Gives `edit` a whole document, also of a config that was pasted in a Markdown fence, or as JSON without braces. */
-export function editDocument(text: string, edit: (document: string) => string): string {
+/** Gives `edit` a whole document, even if the config was pasted in a Markdown fence, or as JSON without braces. */
+function editDocument(text: string, edit: (document: string) => string): string {
   const body = fencedPart(text) ?? text;
   const start = body === text ? 0 : text.indexOf(body, text.search(/\S/));
   const edited = lacksBraces(body) ? edit(`{${body}\n}`).slice(1, -2) : edit(body);
@@ -34,16 +34,14 @@ const lineAfter = (text: string, end: number): number => text.indexOf("\n", end 
 
 const columnOf = (text: string, node: unknown): number => startOf(node) - lineStart(text, startOf(node));
 
-const nest = (path: Path, value: unknown): unknown => path.reduceRight((inner, key) => ({ [key]: inner }), value);
-
-/** Refuses an edit that the text's layout made mean something else, such as one of an anchor. */
+/** Gives `after` if it means what `change` makes of `before`. With anchors or an odd layout it may not. */
 function verified(
   before: string,
   after: string,
   path: Path,
   change: (document: ReturnType<typeof parse>) => void,
 ): string {
-  // Nothing, and a map of nothing, are the same to the config.
+  // To the config, a key with no value is the same as an empty map.
   const meaning = (document: ReturnType<typeof parse>): unknown =>
     JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: -1 }), (_, value) => value ?? {}));
   try {
@@ -60,9 +58,9 @@ function asBlock(members: unknown, indent: number): string {
   const document = new Document(members, { aliasDuplicateObjects: false });
   visit(document, {
     Seq(_, list) {
-      list.flow = true;
+      list.flow = list.items.every(isScalar);
     },
-    // Unquoted, these would be read as left over from pasting: a JSON comment, or a web page's space.
+    // Without quotes, the loader would take these for a JSON comment or a web page's space, and refuse them.
     Scalar(_, text) {
       if (/^\/[/*]|[^\S ]|[\u200b\u2060]/.test(String(text.value))) text.type = "QUOTE_DOUBLE";
     },
@@ -79,7 +77,7 @@ function insertBlock(text: string, end: number, members: unknown, indent: number
   return endLine(text.slice(0, at)) + withEndingsOf(text, asBlock(members, indent)) + text.slice(at);
 }
 
-/** Inserts as JSON after the last member of a `{ }`, on lines of their own if that one has them. */
+/** Inserts as JSON after the last member of a `{ }` or `[ ]`, on lines of their own if that one has them. */
 function insertFlow(text: string, last: unknown, members: unknown): string {
   const [plain, end] = [withoutComments(text), endOf(last)];
   const indent = plain.slice(lineStart(plain, startOf(last)), startOf(last));
@@ -91,46 +89,57 @@ function insertFlow(text: string, last: unknown, members: unknown): string {
   return text.slice(0, end) + (comma ? "" : ",") + text.slice(end, at) + withEndingsOf(text, lines) + text.slice(at);
 }
 
-function add(text: string, path: string[], entries: Record<string, unknown>): string {
+/** Writes the first members of the map or list at `path`, which is empty, has no value or is `false`. */
+function insertFirst(text: string, path: Path, members: object): string {
+  const document = parse(text);
+  const [node, owner] = [document.getIn(path, true), document.getIn(path.slice(0, -1), true)];
+  const head = text.slice(0, startOf(node));
+  const old = text.slice(startOf(node), endOf(node));
+  const tail = text.slice(endOf(node));
+  if (isMap(owner) && !owner.flow && !old.includes("#")) {
+    // Under a key of plain YAML, a block takes the place of the old value.
+    const key = old === "" ? head : head.replace(/[ \t]+$/, "");
+    return insertBlock(key + tail, key.length + 1, members, columnOf(text, owner.items[0]) + 2);
+  }
+  if (!isCollection(node)) {
+    return path.length === 0 ? insertBlock(text, text.length, members, 0) : head + JSON.stringify(members) + tail;
+  }
+  const isJsonOnLines = /^\s*\{[ \t]*\r?\n/.test(withoutComments(text));
+  if (isJsonOnLines && old.slice(1, -1).trim() === "") {
+    const indent = /^[ \t]*/.exec(head.slice(lineStart(head, head.length)))?.[0];
+    return head + withEndingsOf(text, JSON.stringify(members, null, 2).replaceAll("\n", `\n${indent}`)) + tail;
+  }
+  // The brackets may hold comments, which stay.
+  return head + JSON.stringify(members).slice(0, -1) + old.slice(1) + tail;
+}
+
+function add(text: string, path: string[], added: object): string {
   const document = parse(text);
   let depth = path.length;
   while (depth > 0 && !document.hasIn(path.slice(0, depth))) depth--;
   const place = path.slice(0, depth);
-  const [parent, owner] = [place, place.slice(0, -1)].map((keys) => document.getIn(keys, true));
-  const members = nest(path.slice(depth), entries);
-  const last = isMap(parent) ? parent.items.at(-1) : undefined;
+  const members = path.slice(depth).reduceRight((inner, key) => ({ [key]: inner }), added);
+  const node = document.getIn(place, true);
+  const isCompatible = isCollection(node) && isSeq(node) === Array.isArray(members);
   // `false` turns a section off, as leaving it out does.
-  const isEmpty = isMap(parent) ? !last : isScalar(parent) && (parent.value === null || parent.value === false);
-  const [head, tail] = [text.slice(0, startOf(parent)), text.slice(endOf(parent))];
-  const isJsonOnLines = /^\s*\{[ \t]*\r?\n/.test(withoutComments(text));
-  const hasComment = text.slice(head.length, endOf(parent)).includes("#");
+  const isUnset = node == null || (isScalar(node) && (node.value === null || node.value === false));
 
   let after = text;
-  if (isMap(parent) && last) {
-    after = parent.flow
-      ? insertFlow(text, last, members)
-      : insertBlock(text, endOf(parent), members, columnOf(text, parent.items[0]));
-  } else if (isEmpty && isMap(owner) && !owner.flow && !hasComment) {
-    const key = endOf(parent) > head.length ? head.replace(/[ \t]+$/, "") : head;
-    after = insertBlock(key + tail, key.length + 1, members, columnOf(text, owner.items[0]) + 2);
-  } else if (isMap(parent) && /^\{\s*\}$/.test(text.slice(head.length, endOf(parent))) && isJsonOnLines) {
-    const indent = /^[ \t]*/.exec(head.slice(lineStart(head, head.length)))?.[0];
-    after = head + withEndingsOf(text, JSON.stringify(members, null, 2).replaceAll("\n", `\n${indent}`)) + tail;
-  } else if (isMap(parent)) {
-    after = `${head}{${JSON.stringify(members).slice(1, -1)}${text.slice(head.length + 1)}`;
-  } else if (isEmpty && depth > 0) {
-    after = head + JSON.stringify(members) + tail;
-  } else if (depth === 0) {
-    after = insertBlock(text, text.length, members, 0);
+  if (isCompatible && node.items.length > 0) {
+    const column = columnOf(text, isSeq(node) ? node : node.items[0]);
+    after = node.flow ? insertFlow(text, node.items.at(-1), members) : insertBlock(text, endOf(node), members, column);
+  } else if (isCompatible || isUnset) {
+    after = insertFirst(text, place, members);
   }
   return verified(text, after, path, (wanted) => {
-    if (!isMap(parent)) wanted.setIn(place, wanted.createNode({}));
-    for (const [key, value] of Object.entries(Object(members))) wanted.setIn([...place, key], value);
+    if (!isCompatible) wanted.setIn(place, wanted.createNode(members));
+    else if (Array.isArray(members)) for (const item of members) wanted.addIn(place, item);
+    else for (const [key, value] of Object.entries(members)) wanted.setIn([...place, key], value);
   });
 }
 
-/** Adds keys that are not yet in the map at `path`, and the maps that lead to it. */
-export const addEntries = (text: string, path: string[], entries: Record<string, unknown>): string =>
+/** Adds new keys to the map at `path`, or items to the end of the list there. What leads to it is made if need be. */
+export const addEntries = (text: string, path: string[], entries: Record<string, unknown> | unknown[]): string =>
   editDocument(text, (document) => add(document, path, entries));
 
 function removeFlow(text: string, start: number, end: number): string {
@@ -172,7 +181,7 @@ function remove(text: string, path: Path): string {
 export const removeEntry = (text: string, path: Path): string =>
   editDocument(text, (document) => remove(document, path));
 
-/** Removes an item from a list of texts, for which one text may stand. */
+/** Removes an item from a list of texts. A single text counts as a list of one. */
 export const removeFromList = (saved: string, path: Path, item: string): string =>
   editDocument(saved, (text) => {
     const list = parse(text).getIn(path, true);

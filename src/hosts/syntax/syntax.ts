@@ -1,4 +1,4 @@
-import type { JsonObject } from "../protocol/json.ts";
+import type { JsonObject } from "../../protocol/json.ts";
 
 /** One server as the text of a host's file, with any comments inside it. */
 export type EntryText = string;

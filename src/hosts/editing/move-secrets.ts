@@ -1,34 +1,36 @@
 // Finds the secrets that an entry spells out, and puts variables in their place.
-import { KNOWN_TOKEN, loginsIn, SECRET_NAME, secretsInArgument, secretsInText } from "../config/secret-patterns.ts";
-import { mapValues } from "./fields.ts";
-import type { ImportedServer } from "./translate.ts";
+import { KNOWN_TOKEN, loginsIn, SECRET_NAME, secretsInArgument, secretsInText } from "../../config/secret-patterns.ts";
+import type { ImportedServer } from "../import/translate.ts";
+import { mapValues } from "../values.ts";
+import type { EnvFile } from "./env-file.ts";
+import { hasReference, ownVariable, splitAtReferences, unescapeReferences } from "./variable-text.ts";
 
 /** Keeps a secret under a name made from `key`, and gives that name if it could. */
 type Keep = (key: string, secret: string) => string | undefined;
 
 const TOKEN = new RegExp(`${KNOWN_TOKEN.source}|\\bBearer [\\w.~+/-]{8}`);
+/** A switch, a small number, a path or a URL. */
 const NO_SECRET = /^(true|false|\d{0,3})$|^(~|\.{1,2})?\/[\w. -]+\/|^\.{1,2}\/|^\w:\\|^\w+:\/\//i;
-/** In arguments a name is weaker evidence: `--auth oauth`, `--max-tokens 4096`. */
+/** After a flag, a short word or number is no secret: `--auth oauth`, `--max-tokens 4096`. */
 const PLAIN_WORD = /^([a-z]{1,7}|\d{1,7}|[-@].*)$/s;
 /** A flag that speaks of a secret and holds none, such as `--key-name`. */
 const ABOUT_A_SECRET = /^--?[\w-]*([-_](name|file|path|dir|type|mode|method|env|var)|keyspace|keywords?|author)(=|$)/i;
-const REFERENCES = /(\$?\$\{(?:[^{}]|\{[^{}]*\})+\})/;
-
-const hasReference = (text: string): boolean => /(?<!\$)\$\{[^{}]+\}/.test(text);
 
 /** The secrets among `found` that are worth moving out of `text`, longest first. */
 function movable(found: string[], text: string, flag = ""): string[] {
   const passwords = loginsIn(text).map(({ password }) => password);
   const isPassword = (secret: string): boolean =>
     passwords.includes(secret) || /passw|^(-u|--user)$/i.test(flag) || /passw/i.test(text.split(secret)[0] ?? "");
-  const literal = text.split(REFERENCES).filter((_, at) => at % 2 === 0);
-  // Where a value may end early or late, it ends before the next `name=`. A token moves without its `Bearer`.
+  const literal = splitAtReferences(text).filter((_, at) => at % 2 === 0);
+  // A value may have been found twice, once with the `name=` that follows it. The shorter one is right.
   const runsOn = (secret: string): boolean =>
     found.some((short) => secret.startsWith(short) && /^[&;]\s*[\w .-]+=/.test(secret.slice(short.length)));
+  // A token moves without its `Bearer`.
+  const hasScheme = (secret: string): boolean => found.includes(/^[\w-]+ +(\S+)$/.exec(secret)?.[1] ?? "");
   return found
     .filter((secret) => passwords.includes(secret) || !NO_SECRET.test(secret))
     .filter((secret) => isPassword(secret) || !PLAIN_WORD.test(secret))
-    .filter((secret) => !runsOn(secret) && !found.includes(/^[\w-]+ +(\S+)$/.exec(secret)?.[1] ?? ""))
+    .filter((secret) => !runsOn(secret) && !hasScheme(secret))
     .filter((secret) => literal.some((part) => part.includes(secret)))
     .sort((a, b) => b.length - a.length);
 }
@@ -44,8 +46,8 @@ const inUrl = (url: string): string[] => movable(secretsInText(url), url);
 const isSecret = (text: string, key: string): boolean =>
   (SECRET_NAME.test(key) && !NO_SECRET.test(text)) || TOKEN.test(text) || inUrl(text).length > 0;
 
-/** The secrets that are still spelt out in a server's arguments or URL. */
-export function secretsLeft({ args = [], url = "", openapi = "" }: ImportedServer): string[] {
+/** A note for each secret that is still spelt out in a server's arguments or URLs. */
+function secretsLeft({ args = [], url = "", openapi = "" }: ImportedServer): string[] {
   const places = args.flatMap((text, at) => (inArgument(text, args[at - 1]).length > 0 ? [`argument ${at + 1}`] : []));
   if (inUrl(url).length > 0) places.push("its URL");
   if (inUrl(openapi).length > 0) places.push("its document's URL");
@@ -58,31 +60,31 @@ function replaceIn(text: string, secrets: string[], flag: string, keep: Keep): s
     // A password such as `postgres` may also be the scheme and the user.
     const [before, after] = part.includes(`:${secret}@`) ? [":", "@"] : ["", ""];
     const pieces = part.split(before + secret + after);
-    // `$${…}` would be an escape.
+    // After a `$`, the new reference would read as an escaped one.
     if (pieces.length === 1 || pieces.slice(0, -1).some((piece) => `${piece}${before}`.endsWith("$"))) return part;
+    // The variable is named after the flag or key that stands before the secret.
     const named = /([\w-]+)["']?\s*[=: ]\s*["']?(\w+ )?$/.exec(pieces[0]?.slice(-100) || `${flag} `)?.[1] ?? "";
     const name = keep(before ? "PASSWORD" : SECRET_NAME.test(named) ? named : "SECRET", secret);
     return name === undefined ? part : pieces.join(`${before}\${${name}}${after}`);
   };
   return secrets.reduce(
     (result, secret) =>
-      result
-        .split(REFERENCES)
+      splitAtReferences(result)
         .map((part, at) => (at % 2 === 0 ? replace(part, secret) : part))
         .join(""),
     text,
   );
 }
 
-export function moveSecrets(server: ImportedServer, isPrivate: Set<string>, keep: Keep): ImportedServer {
+function withVariables(server: ImportedServer, privateKeys: Set<string>, keep: Keep): ImportedServer {
   const move = (text: string, key: string): string => {
     if (text === "" || hasReference(text)) return text;
     const [, scheme = "", secret = ""] = /^((?:Bearer|Basic|Token) +)?(.*)$/is.exec(text) ?? [];
-    const name = keep(key, secret.replace(/\$(\$\{[^{}]+\})/g, "$1"));
+    const name = keep(key, unescapeReferences(secret));
     return name === undefined ? text : `${scheme}\${${name}}`;
   };
   const moveAll = (values: Record<string, string>): Record<string, string> =>
-    mapValues(values, (text, key) => (isPrivate.has(key) || isSecret(text, key) ? move(text, key) : text));
+    mapValues(values, (text, key) => (privateKeys.has(key) || isSecret(text, key) ? move(text, key) : text));
 
   const { args, url, env, headers, oauth } = server;
   return {
@@ -95,4 +97,28 @@ export function moveSecrets(server: ImportedServer, isPrivate: Set<string>, keep
     ...(headers && { headers: moveAll(headers) }),
     ...(oauth?.clientSecret && { oauth: { ...oauth, clientSecret: move(oauth.clientSecret, "CLIENT_SECRET") } }),
   };
+}
+
+export interface Destination {
+  envFile: EnvFile;
+  /** Variables that something else refers to. A secret under such a name would be sent there too. */
+  inUse: Set<string>;
+  /** Goes before the name of each new variable. */
+  prefix?: string;
+}
+
+/** Moves a server's secrets to `.env`, with the values of `privateKeys` whatever they are. The notes say what stays. */
+export function moveSecrets(
+  name: string,
+  given: ImportedServer,
+  { envFile, inUse, prefix = "" }: Destination,
+  privateKeys = new Set<string>(),
+): { server: ImportedServer; notes: string[] } {
+  const notes: string[] = [];
+  const server = withVariables(given, privateKeys, (key, secret) => {
+    const variable = envFile.store(prefix + ownVariable(name, key), secret, inUse);
+    if (variable === undefined) notes.push(`${key} stays in the config, as .env cannot hold its characters`);
+    return variable;
+  });
+  return { server, notes: [...notes, ...secretsLeft(server)] };
 }

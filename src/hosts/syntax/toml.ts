@@ -1,8 +1,8 @@
 // The library drops comments when it writes, so tables are appended and cut out as text.
 import { parse as parseToml, stringify, TomlError } from "smol-toml";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { dig, isObject, type JsonObject } from "../../protocol/json.ts";
+import { endLine, withEndingsOf } from "../text-file.ts";
 import type { Syntax } from "./syntax.ts";
-import { endLine, withEndingsOf } from "./text-file.ts";
 
 const read = (text: string): JsonObject => parseToml(text, { integersAsBigInt: "asNeeded" });
 

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
-import { jsonc } from "./jsonc.ts";
-import type { HostApp } from "./locations.ts";
+import { dig, isObject, type JsonObject } from "../../protocol/json.ts";
+import type { HostApp } from "../locations.ts";
+import { jsonc } from "../syntax/jsonc.ts";
+import type { Syntax } from "../syntax/syntax.ts";
+import { toml } from "../syntax/toml.ts";
+import { backUp, OWNER_ONLY, readText, writeText } from "../text-file.ts";
 import type { SetAside } from "./set-aside.ts";
-import type { Syntax } from "./syntax.ts";
-import { backUp, OWNER_ONLY, readText, writeText } from "./text-file.ts";
-import { toml } from "./toml.ts";
 
 /** `value` without what is at `path`, and without the maps on the way that hold nothing else. */
 function without(value: unknown, [key = "", ...rest]: string[]): JsonObject {
@@ -54,13 +54,13 @@ export class HostEditor {
     return { path, name, text: entry };
   }
 
-  /** Whether the file has this very entry. */
+  /** Whether the file has this entry, with the same settings. */
   has({ path, name, text }: SetAside): boolean {
     const alone = this.#syntax.parse(this.#syntax.add("", path, text), this.file);
     return isDeepStrictEqual(dig(alone, ...path, name), dig(this.#root, ...path, name));
   }
 
-  /** Gives the name of the backup, if there was a file. */
+  /** Writes the file. Gives the name of its backup, unless it is new. */
   save(hasSecret = false): string | undefined {
     const isNew = this.#original === undefined;
     const backup = isNew ? undefined : backUp(this.file);

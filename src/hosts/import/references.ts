@@ -1,13 +1,16 @@
 // Rewrites each host's variables as ours.
 import { basename, dirname, resolve, sep } from "node:path";
-import { dig } from "../protocol/json.ts";
-import type { HostEntry } from "./host-file.ts";
+import { dig } from "../../protocol/json.ts";
+import { escapeReferences, ownVariable, upperSnake, WORKSPACE } from "../editing/variable-text.ts";
+import { fromHome } from "../folders.ts";
+import type { HostEntry } from "../host-file.ts";
 
+/** Continue's `${{ secrets.A }}`, the usual `${A}`, OpenCode's `{env:A}`, and Gemini CLI's `$A` and `%A%`. */
 const REFERENCE = new RegExp(
   [
-    /\$\{\{\s*\w+\.(?<continued>[\w.-]+)\s*\}\}/,
+    /\$\{\{\s*\w+\.(?<templated>[\w.-]+)\s*\}\}/,
     /\$\{(?<braced>[^{}]+)\}/,
-    /\{(?<opened>(?:env|file):[^{}]+)\}/,
+    /\{(?<prefixed>(?:env|file):[^{}]+)\}/,
     /\$(?<bare>[A-Za-z_]\w*)/,
     /^%(?<windows>[A-Za-z_]\w*)%(?=$|[\\/])/,
   ]
@@ -15,24 +18,6 @@ const REFERENCE = new RegExp(
     .join("|"),
   "g",
 );
-
-export const WORKSPACE = "${workspaceFolder}";
-
-const upperSnake = (text: string): string =>
-  text
-    .replace(/([a-z])([A-Z])/g, "$1_$2")
-    .replace(/[^A-Za-z\d]+/g, "_")
-    .replace(/^_|_$/g, "")
-    .toUpperCase();
-
-/** A variable that belongs to one server: many ask for an `API_KEY`, and each means its own. */
-export function ownVariable(server: string, key: string): string {
-  const [prefix, name] = [upperSnake(server) || "SERVER", upperSnake(key)];
-  return (name.startsWith(`${prefix}_`) ? name : `${prefix}_${name}`).replace(/^\d/, "_$&");
-}
-
-/** Text that the gateway must not expand. */
-export const escapeReferences = (text: string): string => text.replace(/\$\{[^{}]+\}/g, "$$$&");
 
 /** The variable for one of VS Code's prompts, with the prompt's default unless that is a password. */
 function inputVariable({ name, root }: HostEntry, id: string): string {
@@ -43,7 +28,7 @@ function inputVariable({ name, root }: HostEntry, id: string): string {
   return `\${${ownVariable(name, id)}${hasFallback ? `:-${fallback}` : ""}}`;
 }
 
-/** Gives the function that rewrites one of this entry's strings. What needs the user's eye goes to `notes`. */
+/** Gives the function that rewrites one of this entry's strings. What the user must know is added to `notes`. */
 export function referenceRewriter(entry: HostEntry, home: string, notes: Set<string>): (text: string) => string {
   const { dialect, scope } = entry;
   const workspace = scope.kind === "user" ? undefined : scope.folder;
@@ -69,11 +54,7 @@ export function referenceRewriter(entry: HostEntry, home: string, notes: Set<str
     if (places.has(inside) && inside !== "workspaceFolderBasename") return WORKSPACE;
     const [, kind, rest = ""] = /^(?:(env|file|input):(?!-))?(.*)$/s.exec(inside) ?? [];
     if (kind === "input") return inputVariable(entry, rest);
-    if (kind === "file")
-      return `\${file:${resolve(
-        dirname(entry.file),
-        rest.replace(/^~(?=[\\/])/, () => home),
-      )}}`;
+    if (kind === "file") return `\${file:${resolve(dirname(entry.file), fromHome(rest, home))}}`;
     if (kind === "env") return `\${${rest}}`;
     if (isServersOwn(inside)) return escapeReferences(whole);
     if (/^\w+(:-|$)/.test(inside) && !places.has(inside)) return `\${${inside}}`;
@@ -84,14 +65,9 @@ export function referenceRewriter(entry: HostEntry, home: string, notes: Set<str
 
   return (text) => {
     if (dialect.isLiteral) return escapeReferences(text);
-    return text.replace(REFERENCE, (whole, continued, braced, opened, bare, windows) => {
+    return text.replace(REFERENCE, (whole, templated, braced, prefixed, bare, windows) => {
       if (bare ?? windows) return dialect.hasBareVariables ? `\${${bare ?? windows}}` : whole;
-      return continued ? `\${${continued.replace(/\W/g, "_")}}` : rewrite(whole, braced ?? opened);
+      return templated ? `\${${templated.replace(/\W/g, "_")}}` : rewrite(whole, braced ?? prefixed);
     });
   };
 }
-
-/** The names of the variables that a config's text refers to. */
-export const variablesIn = (text: string): string[] => [
-  ...new Set(text.match(/(?<=\$\{(?:env:)?)(?<!\$\$\{(?:env:)?)\w+(?=\}|:-)/g)),
-];

@@ -1,11 +1,11 @@
 // How each host wants the gateway's entry written.
-import type { Env } from "../config/variables.ts";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
-import { variableNames } from "./launch.ts";
-import type { HostApp } from "./locations.ts";
-import { entriesOf } from "./policies/policy.ts";
+import type { Env } from "../../config/variables.ts";
+import { dig, isObject, type JsonObject } from "../../protocol/json.ts";
+import { variableNames } from "../import/launch.ts";
+import type { HostApp } from "../locations.ts";
+import { entriesOf, objectAt } from "../values.ts";
 
-export interface Wanted {
+export interface OwnSettings {
   command: string;
   args: string[];
   env: Env;
@@ -17,11 +17,6 @@ export interface Wanted {
 
 /** Cline refuses a longer timeout. */
 const CLINE_MOST_SECONDS = 3600;
-
-const objectAt = (value: unknown, key: string): JsonObject => {
-  const found = dig(value, key);
-  return isObject(found) ? found : {};
-};
 
 /** The keys that lead to a host's servers. OpenCode 2 has them one level further down. */
 export function serversPath({ id, key }: HostApp, root: unknown): string[] {
@@ -38,12 +33,14 @@ export const envOf = (entry: unknown): JsonObject => ({
 });
 
 /** The gateway's entry, with whatever else the user has added to the `old` one. */
-export function layOut(host: HostApp, root: unknown, old: JsonObject | undefined, wanted: Wanted): JsonObject {
+export function layOut(host: HostApp, root: unknown, old: JsonObject | undefined, wanted: OwnSettings): JsonObject {
   const { command, args, variables, timeout } = wanted;
   const launch = { command, args, env: { ...envOf(old), ...wanted.env } };
   const path = serversPath(host, root);
+  // Where a host has two layouts, the one that its file already uses is kept.
   const nests = (key: string): boolean =>
     (old ? [old] : entriesOf(dig(root, ...path)).map(([, entry]) => entry)).some((entry) => isObject(dig(entry, key)));
+  // A timeout in the host's unit. It never shortens one that the user has set.
   const limit = (key: string, unit: number, within: unknown = old, most = Infinity): JsonObject =>
     timeout ? { [key]: Math.max(Math.min(Math.ceil(timeout / unit), most), Number(dig(within, key)) || 0) } : {};
 
@@ -63,9 +60,9 @@ export function layOut(host: HostApp, root: unknown, old: JsonObject | undefined
       return { ...old, ...launch, env, ...limit("timeout", 1) };
     }
     case "opencode": {
-      const split = timeout && { timeout: { ...objectAt(old, "timeout"), ...limit("execution", 1, old?.timeout) } };
-      const timeouts = path.length > 1 ? split : limit("timeout", 1);
-      return { type: "local", ...old, command: [command, ...args], environment: launch.env, ...(timeouts || {}) };
+      const entry = { type: "local", ...old, command: [command, ...args], environment: launch.env };
+      if (path.length === 1 || !timeout) return { ...entry, ...limit("timeout", 1) };
+      return { ...entry, timeout: { ...objectAt(old, "timeout"), ...limit("execution", 1, old?.timeout) } };
     }
     case "zed":
       if (nests("command")) return { ...old, command: { path: command, args, env: launch.env } };

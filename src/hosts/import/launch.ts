@@ -1,13 +1,15 @@
 // How a host starts or reaches a server, in our words.
 import { resolve, win32 } from "node:path";
 import { parse as parseEnv } from "dotenv";
-import { dig } from "../protocol/json.ts";
-import { ADDED_HEADING } from "./env-file.ts";
-import { type Fields, mapValues } from "./fields.ts";
-import type { HostEntry } from "./host-file.ts";
+import { transportNamed } from "../../config/pasted/spellings.ts";
+import { dig } from "../../protocol/json.ts";
+import { ADDED_HEADING } from "../editing/env-file.ts";
+import { escapeReferences, WORKSPACE } from "../editing/variable-text.ts";
+import type { HostEntry } from "../host-file.ts";
+import { readText } from "../text-file.ts";
+import { listOf, mapValues } from "../values.ts";
+import type { Fields } from "./fields.ts";
 import { type ImportedOAuth, oauthSettings } from "./oauth.ts";
-import { escapeReferences, WORKSPACE } from "./references.ts";
-import { readText } from "./text-file.ts";
 
 export interface ImportedLaunch {
   command?: string;
@@ -21,15 +23,17 @@ export interface ImportedLaunch {
   oauth?: ImportedOAuth;
 }
 
+/** One of a host's entries while it is being read. */
 export interface Reading {
   entry: HostEntry;
   fields: Fields;
+  /** Turns the host's variables into ours. */
   rewrite(text: string): string;
   notes: Set<string>;
   /** What the server could do in its host, and cannot in the gateway. */
   gaps: string[];
   /** The names in `env` whose values came from an `envFile`, and so belong in no config. */
-  private: Set<string>;
+  privateKeys: Set<string>;
   /** The folder of the gateway's config. */
   folder: string;
 }
@@ -54,7 +58,7 @@ function fromEnvFile(reading: Reading): Record<string, string> {
   // What `import` has added there belongs to other servers.
   const values = parseEnv(text?.split(ADDED_HEADING)[0] ?? "");
   if (file === resolve(reading.folder, ".env") && text) return mapValues(values, (_, name) => `\${${name}:-}`);
-  for (const name of Object.keys(values)) reading.private.add(name);
+  for (const name of Object.keys(values)) reading.privateKeys.add(name);
   reading.notes.add(
     text === undefined
       ? `its envFile ${file} does not exist, so add what it needs to \`env\``
@@ -63,7 +67,7 @@ function fromEnvFile(reading: Reading): Record<string, string> {
   return mapValues(values, escapeReferences);
 }
 
-/** The gateway would start it in the config's folder, which changes what its relative paths mean. */
+/** The `cwd` that keeps the meaning of a server's relative paths. Without one, it would start in the config's folder. */
 function workingFolder(
   { entry: { scope, dialect }, fields, rewrite, notes, folder }: Reading,
   words: string[],
@@ -82,8 +86,7 @@ function workingFolder(
 }
 
 /** Codex's `env_vars` holds names, or tables with a `name`. */
-export const variableNames = (list: unknown): string[] =>
-  [list ?? []].flat().map((item) => String(dig(item, "name") ?? item));
+export const variableNames = (list: unknown): string[] => listOf(list).map((item) => String(dig(item, "name") ?? item));
 
 export function processLaunch(reading: Reading): ImportedLaunch | undefined {
   const { fields, rewrite, notes } = reading;
@@ -100,18 +103,12 @@ export function processLaunch(reading: Reading): ImportedLaunch | undefined {
   return { command, args, env, cwd: workingFolder(reading, [...words, ...Object.values(own)]) };
 }
 
-const TRANSPORTS: [RegExp, string][] = [
-  [/^(streamable[-_]?)?http$/i, "http"],
-  [/^sse$/i, "sse"],
-  [/^(ws|websocket)$/i, "ws"],
-];
-
 export function remoteLaunch(reading: Reading, type: string | undefined): ImportedLaunch | undefined {
   const { fields, rewrite, entry } = reading;
   const url = fields.text("httpUrl", "url", "serverUrl");
   if (url === undefined) return undefined;
   const named = dig(entry.value, "httpUrl") ? "http" : (type ?? entry.dialect.untyped ?? "");
-  const transport = TRANSPORTS.find(([pattern]) => pattern.test(named))?.[1];
+  const transport = ["http", "sse", "ws"].find((ours) => ours === transportNamed(named));
 
   fields.lift("requestOptions");
   const headers = {

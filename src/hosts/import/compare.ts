@@ -1,27 +1,18 @@
 // Whether a host's server is one that the gateway's config has.
 import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { adoptPasted } from "../config/pasted/sections.ts";
-import { resolvePath } from "../config/paths.ts";
-import { type Env, expand } from "../config/variables.ts";
-import { isInside } from "../config/workspace.ts";
-import { YamlFile } from "../config/yaml-file.ts";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
-import { textsOf } from "./policies/policy.ts";
-import { matchesGlob } from "./policies/tool-rules.ts";
+import { resolvePath } from "../../config/paths.ts";
+import { type Env, expand } from "../../config/variables.ts";
+import { isInside } from "../../config/workspace.ts";
+import { dig, isObject, type JsonObject } from "../../protocol/json.ts";
+import { matchesGlob } from "../policies/tool-rules.ts";
+import { textsOf } from "../values.ts";
 import type { ImportedServer } from "./translate.ts";
-
-/** A config's servers as they are written, with their variables unfilled. */
-export function writtenServers(text: string, file: string): Map<string, unknown> {
-  const source = new YamlFile(file, text);
-  const servers = source.value === null ? undefined : adoptPasted(source, []).servers;
-  return new Map(isObject(servers) ? Object.entries(servers) : []);
-}
 
 /** Stands for whichever project is open. */
 const ANY_PROJECT = resolve("/${workspaceFolder}");
 
-/** The keys in which they start or reach different things, or in different projects. */
+/** The keys in which a host's server and ours start or reach different things, or are for different projects. */
 export function launchDifferences(theirs: ImportedServer, ours: unknown, folder: string, env: Env): string[] {
   const filled = (server: unknown): JsonObject => {
     const { value } = expand(server, env, folder, () => ANY_PROJECT);
@@ -29,7 +20,7 @@ export function launchDifferences(theirs: ImportedServer, ours: unknown, folder:
     return { args: [], env: {}, headers: {}, ...(isObject(value) && value), cwd };
   };
   const [a, b] = [filled(theirs), filled(ours)];
-  // A host that names no folder has none in mind.
+  // If the host names no folder, the open project is as good as any.
   if (theirs.cwd === undefined && b.cwd === ANY_PROJECT) a.cwd = b.cwd;
   const isOffered = (project: string): boolean =>
     textsOf(b.projects).some((around) => isInside(project, resolvePath(folder, around)));
@@ -38,8 +29,9 @@ export function launchDifferences(theirs: ImportedServer, ours: unknown, folder:
   return [...keys, ...(isNarrower ? ["projects"] : [])];
 }
 
-const isOff = (server: unknown): boolean => String(dig(server, "enabled")) === "false";
+export const isOff = (server: unknown): boolean => String(dig(server, "enabled")) === "false";
 
+/** Whether our sandbox allows no more than the host's. */
 function isAsTight(ours: unknown, theirs: unknown): boolean {
   const mayWrite = (path: string): boolean => textsOf(dig(theirs, "write")).some((folder) => isInside(path, folder));
   const hasNetwork = (sandbox: unknown): boolean => String(dig(sandbox, "network")) === "true";

@@ -1,5 +1,7 @@
 // A host's OAuth client for a server, with the redirect that it was registered for.
-import { dig, isObject } from "../protocol/json.ts";
+
+import { OAUTH_KEYS } from "../../config/pasted/spellings.ts";
+import { dig, isObject } from "../../protocol/json.ts";
 import { Fields } from "./fields.ts";
 import type { Reading } from "./launch.ts";
 
@@ -27,17 +29,19 @@ export function oauthSettings({ fields, rewrite, entry, notes }: Reading): Impor
   const given = fields.take("oauth", "auth");
   const own = new Fields(isObject(given) ? given : {});
   const text = (value: unknown): string | undefined => (value ? rewrite([value].flat().join(" ")) : undefined);
-  const clientId = text(own.take("clientId", "client_id", "CLIENT_ID"));
-  // Codex also has these once, for all its servers.
+  const clientId = text(own.take("clientId", ...OAUTH_KEYS.clientId));
+  // Codex also has these two at the top of its file, for all its servers.
   const shared = (key: string): unknown => clientId && dig(entry.root, key);
-  const port = text(own.take("callbackPort", "callback_port") ?? shared("mcp_oauth_callback_port"));
-  const named = text(own.take("redirectUri", "redirect_uri", "callback_url") ?? shared("mcp_oauth_callback_url"));
+  const port = text(own.take("callbackPort", ...OAUTH_KEYS.callbackPort) ?? shared("mcp_oauth_callback_port"));
+  const named = text(
+    own.take("redirectUri", ...OAUTH_KEYS.redirectUri, "callback_url") ?? shared("mcp_oauth_callback_url"),
+  );
   const registered = named ?? (clientId && usualRedirect(entry.dialect.id, port));
   const redirectUri = registered && LOOPBACK.test(registered) ? registered : undefined;
   const oauth = {
     clientId,
-    clientSecret: text(own.take("clientSecret", "client_secret", "CLIENT_SECRET")),
-    scope: text(own.take("scope", "scopes") ?? fields.take("scopes")),
+    clientSecret: text(own.take("clientSecret", ...OAUTH_KEYS.clientSecret)),
+    scope: text(own.take("scope", ...OAUTH_KEYS.scope) ?? fields.take("scopes")),
     callbackPort: redirectUri ? undefined : port,
     redirectUri,
     issuer: text(own.take("issuer")),
