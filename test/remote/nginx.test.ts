@@ -11,7 +11,7 @@ import { listen } from "../fixtures/identity-provider.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 import { send } from "../fixtures/wire-host.ts";
-import { certificate, OPENSSL, reach } from "./site.ts";
+import { certificate, OPENSSL, reach, startSite } from "./site.ts";
 
 const NGINX = findProgram("nginx");
 const METADATA = "/.well-known/oauth-protected-resource/mcp";
@@ -113,7 +113,7 @@ test.skipIf(!NGINX)(
 
 test("the host of publicUrl is allowed, and a prefix that is no plain path is ignored", async () => {
   const lab = new Lab();
-  const auth = { jwt: { issuer: "http://127.0.0.1:1", audience: "api://app" } };
+  const auth = { jwt: { issuer: (await startSite(lab)).origin, audience: "api://app" } };
   const team = await lab.start({ servers: {}, auth });
   const resource = async (headers) =>
     JSON.parse((await send(team.origin + METADATA, { method: "GET", headers })).text).resource;

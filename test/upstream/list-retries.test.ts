@@ -80,7 +80,7 @@ test("a gateway that has closed leaves no timer for a list that was still to be 
       console.log(JSON.stringify(process.getActiveResourcesInfo()));
     });`;
   const child = lab.spawn(process.execPath, ["--input-type=module", "-e", program]);
-  await until(() => lab.received("a", "prompts/list").length === 4);
+  await until(() => lab.received("a", "prompts/list").length >= 4);
   child.stdin.end();
   await child.closed;
   expect(JSON.parse(child.out)).not.toContain("Timeout");

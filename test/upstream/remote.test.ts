@@ -3,6 +3,7 @@ import { createServer, request } from "node:http";
 import { connect } from "node:net";
 import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { freePort } from "../fixtures/cluster.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { report } from "../fixtures/wire-host.ts";
 
@@ -44,7 +45,8 @@ test.each(TRANSPORTS)(
   "a server on %s that dies fails its call once, is named while down, and is reached again",
   async (transport) => {
     const lab = new Lab();
-    const first = await lab.remotePuppet("r", { transport });
+    // A port that the system handed out could go to another test while this server is down.
+    const first = await lab.remotePuppet("r", { transport, port: await freePort() });
     const host = await (await lab.start({ servers: { r: { url: first.url } } })).host("modern");
     expect(failure(await host.call("r__act", { steps: [{ exit: 1 }] }))).toMatch(/^r: /);
     await first.closed;
