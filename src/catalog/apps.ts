@@ -14,7 +14,7 @@ const hasApp = ({ lists }: Listing): boolean =>
 function tableOf(view: View): Map<string, Entry | undefined> {
   const offered = new Map([...view.tools.values()].map((entry) => [entry.definition, entry]));
   const table = new Map<string, Entry | undefined>();
-  // Forbidden tools count as rivals too, or an app's call of one would go to another server's namesake.
+  // A forbidden tool makes a name ambiguous too. Otherwise a call of it would reach another server's tool of that name.
   for (const { listing } of view.members.filter((member) => hasApp(member.listing))) {
     for (const tool of listing.lists.tools.filter(({ json }) => isVisibleTo("app", JSON.parse(json.text)))) {
       table.set(tool.id, table.has(tool.id) ? undefined : offered.get(tool));

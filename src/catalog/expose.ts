@@ -1,7 +1,7 @@
 // The places in definitions and results where a server names one of its resources.
 import { type Json, quote } from "../protocol/json.ts";
 
-export type Expose = (uri: string) => string;
+type Expose = (uri: string) => string;
 
 export function exposeMember(json: Json, key: string, expose: Expose): Json {
   const uri = json.value[key];

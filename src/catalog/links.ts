@@ -1,4 +1,5 @@
-// A web link that no server lists must stay as it is, for a browser. So who gave it is remembered, for reading it.
+// A web link that no server lists gets no marker, so that a browser can open it. To route a read of it, the gateway
+// remembers which server gave it to which caller.
 import type { Caller } from "../protocol/call.ts";
 import { digest } from "../protocol/digest.ts";
 import type { Source } from "../upstream/source.ts";
@@ -6,10 +7,10 @@ import { type Location, onlyLocation } from "./uris.ts";
 import type { View } from "./view.ts";
 
 const WEB_LINK = /^https?:\/\//i;
-/** For each server, so that one which gives many pushes out only its own. */
+/** The limit is per server, so that one which gives many links displaces only its own. */
 const MOST_LINKS = 10_000;
 
-/** Oldest first. */
+/** By server, the links that it gave, oldest first. */
 const given = new WeakMap<Source, Set<string>>();
 
 const keyOf = ({ principal }: Caller, uri: string): string => digest(`${principal.id}\n${uri}`);
@@ -17,7 +18,9 @@ const keyOf = ({ principal }: Caller, uri: string): string => digest(`${principa
 /** A URI in a result, as this caller sees it. */
 export function exposeUri(view: View, source: Source, caller: Caller, uri: string): string {
   if (!WEB_LINK.test(uri) || view.uris.find(uri).length > 0) return view.uris.expose(source, uri);
-  const [links, key] = [given.get(source) ?? new Set<string>(), keyOf(caller, uri)];
+  const links = given.get(source) ?? new Set<string>();
+  const key = keyOf(caller, uri);
+  // Deleting it first moves it to the end.
   links.delete(key);
   given.set(source, links.add(key));
   if (links.size > MOST_LINKS) links.delete(links.values().next().value ?? "");
@@ -29,9 +32,6 @@ export function locate(view: View, caller: Caller, uri: string): Location {
   const listed = view.uris.find(uri);
   if (listed.length > 0 || !WEB_LINK.test(uri)) return onlyLocation(uri, listed);
   const key = keyOf(caller, uri);
-  const givers = view.members.filter(({ source }) => given.get(source)?.has(key));
-  return onlyLocation(
-    uri,
-    givers.map(({ source }) => ({ source, uri })),
-  );
+  const givers = view.members.flatMap(({ source }) => (given.get(source)?.has(key) ? [{ source, uri }] : []));
+  return onlyLocation(uri, givers);
 }

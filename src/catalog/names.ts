@@ -1,5 +1,6 @@
 import { digest } from "../protocol/digest.ts";
 
+/** An item that needs a name. */
 export interface Wanted {
   /** `<prefix>__<name>`, as written. */
   fullName: string;
@@ -9,7 +10,7 @@ export interface Wanted {
 
 const HASH_LENGTH = 6;
 
-/** The nearest name that every host accepts, but for its length. */
+/** The nearest name whose characters every host accepts. It may still be too long. */
 export function legalize(name: string): string {
   const plain = /^[\w-]*$/.test(name)
     ? name
@@ -22,7 +23,7 @@ export function legalize(name: string): string {
 
 /**
  * Gives each item a legal name of its own, whatever order they come in. A name that is too long
- * or that collides gets a hash, unless it is the only one of its rivals that was legal as written.
+ * or that collides gets a hash, unless it is the only one in its collision that was legal as written.
  */
 export function assignNames(items: Wanted[], maxLength: number): string[] {
   const rivals = new Map<string, Wanted[]>();

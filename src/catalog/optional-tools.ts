@@ -9,15 +9,19 @@ export interface OptionalTools {
   load(): Promise<OwnTools>;
 }
 
+interface LazySet extends OptionalTools {
+  loaded?: OwnTools;
+}
+
 /** The gateway's own tools. Like a server's, they join the views when they have been loaded. */
 export class OwnToolSets {
-  #sets: (OptionalTools & { loaded?: OwnTools })[];
+  #sets: LazySet[];
   #log: Log;
 
   constructor(sets: OptionalTools[], log: Log, listsChanged: () => void) {
     this.#log = log;
     this.#sets = sets.map(({ isListedBy, load }) => {
-      const set: OptionalTools & { loaded?: OwnTools } = {
+      const set: LazySet = {
         isListedBy,
         load: lazy(async () => {
           set.loaded = await load();
@@ -29,7 +33,7 @@ export class OwnToolSets {
     });
   }
 
-  /** Only reads. */
+  /** The sets that this profile lists, as far as they are loaded. It loads none. */
   of(profile: Profile): OwnTools[] {
     return this.#sets.flatMap(({ isListedBy, loaded }) => (loaded && isListedBy(profile) ? [loaded] : []));
   }

@@ -2,9 +2,9 @@ import { eachInSlices } from "../async/slices.ts";
 import { digest } from "../protocol/digest.ts";
 import type { Json } from "../protocol/json.ts";
 
-/** One source's stretch of a list as JSON text, without brackets. It is written when it is first needed. */
+/** One source's entries in a list, as JSON text, without brackets. It is written when it is first needed. */
 export class Part {
-  /** Dropped when all is written, and with it the view that began the part. */
+  /** Dropped when all is written, so that the view which made this part can be freed. */
   #draft: { length: number; entryAt(at: number): Json; texts: string[] } | undefined;
   #text = "";
   #digest: string | undefined;

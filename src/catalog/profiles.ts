@@ -8,7 +8,10 @@ import { legalize } from "./names.ts";
 const showsAll = ({ allow, deny = [], readOnly, servers }: Profile): boolean =>
   !allow && deny.length === 0 && !readOnly && !servers;
 
-/** Globs see names before they are cut or hashed, so that a collision cannot undo a `deny`. */
+/**
+ * Matches globs against an entry's name, both as written and as listed. Globs that restrict also see the legal name
+ * before it was cut or hashed, so that a collision cannot undo a `deny`.
+ */
 export function coverage(globs: string[], isAllowing: boolean): (entry: Entry) => boolean {
   const matches = matcher(globs);
   return ({ name, fullName }) => matches(fullName) || matches(name) || (!isAllowing && matches(legalize(fullName)));
@@ -33,7 +36,7 @@ export function shownSections(profile: Profile | undefined, sections: Section[])
     .filter(({ length }) => length > 0);
 }
 
-/** Those whose resources and instructions are shown: the ones named, or else those with a tool that is shown. */
+/** The sources whose resources and instructions are shown: the profile's `servers`, or else those with a shown tool. */
 export function shownMembers(profile: Profile | undefined, members: Member[], tools: Section[]): Member[] {
   if (!profile || showsAll(profile)) return members;
   const shown = new Set(profile.servers ?? tools.map(([first]) => first?.source.name));

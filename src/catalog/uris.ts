@@ -14,13 +14,11 @@ export interface Location {
 const SCHEME = /^(?:[A-Za-z][A-Za-z0-9+.-]*:(?:\/\/)?)?/;
 const MARKED = new RegExp(`(${SCHEME.source})([a-z0-9-]+)\\.via-switchboard/`);
 
-/** Hosts that normalise a URL put its host in lower case, so the marker already is. */
+/** The marker is in lower case, so that it survives a host that normalises URLs. */
 function markerOf(server: string): string {
   if (/^[a-z][a-z0-9-]*$/.test(server)) return server;
-  return `s-${server
-    .toLowerCase()
-    .replace(/[^a-z0-9]/g, "")
-    .slice(0, 20)}-${digest(server).slice(0, 6)}`;
+  const letters = server.toLowerCase().replace(/[^a-z0-9]/g, "");
+  return `s-${letters.slice(0, 20)}-${digest(server).slice(0, 6)}`;
 }
 
 /** A template's literal parts. Its variables may stand for anything, since hosts seldom escape their values. */
@@ -59,7 +57,7 @@ export class UriRouter {
     }
   }
 
-  /** Every place that a host's URI or template can mean. Only exactly one is usable. */
+  /** Every place that a host's URI or template can mean. It can be read only if there is exactly one. */
   find(uri: string): Location[] {
     const [marked, scheme = "", marker = ""] = MARKED.exec(uri) ?? [];
     const named = this.#byMarker.get(marker);
@@ -68,10 +66,6 @@ export class UriRouter {
       this.#listed.get(uri) ??
       this.#templates.filter(({ literals }) => fits(literals, uri)).map(({ source }) => source);
     return [...new Set(owners)].map((source) => ({ source, uri }));
-  }
-
-  resolve(uri: string): Location {
-    return onlyLocation(uri, this.find(uri));
   }
 
   /** A server's URI as hosts see it: unchanged if that routes back to it. */
@@ -99,7 +93,7 @@ export function onlyLocation(uri: string, locations: Location[]): Location {
   const [only, ...others] = locations;
   if (!only) throw new GatewayError("unknown_resource", "Resource not found", { data: { uri } });
   if (others.length === 0) return only;
-  const choices = [only, ...others].map(({ source }) => mark(source, uri)).join(", ");
+  const choices = locations.map(({ source }) => mark(source, uri)).join(", ");
   throw new GatewayError("invalid_params", `Several servers have this resource; read one of: ${choices}`, {
     data: { uri },
   });

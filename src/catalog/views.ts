@@ -36,7 +36,7 @@ export class Views {
     return profile === undefined || Object.hasOwn(this.#config.profiles, profile);
   }
 
-  /** Only reads. A server that starts for each caller is in the view once `settled` has started it. */
+  /** Starts nothing. A server that starts for each caller is in the view once `settled` has started it. */
   for(caller: Caller): View {
     // A profile that a reload has removed must not turn into "everything".
     if (!this.knows(caller.profile)) throw unknownProfile(caller.profile);
@@ -52,13 +52,13 @@ export class Views {
     });
   }
 
-  /** Starts what must list for this caller, and resolves when no server's lists are worth waiting for. */
+  /** Starts what must list for this caller, and waits a while for lists that are about to change. */
   async settled(caller: Caller): Promise<void> {
     const own = this.#ownTools.settle(Object.values(this.#config.profiles));
     await Promise.all([own, ...this.sources.map((source) => source.settle(caller))]);
   }
 
-  /** Told that a source has a new listing. */
+  /** Must be called when a source has a new listing. */
   invalidate(): void {
     this.#views = new Memo();
   }

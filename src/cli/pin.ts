@@ -2,6 +2,9 @@ import { loadForServers } from "../config/load.ts";
 import { lockText, type PinnedTools, readLock } from "../config/lock.ts";
 import { writeText } from "../hosts/text-file.ts";
 import { dig } from "../protocol/json.ts";
+import type { Switchboard } from "../switchboard.ts";
+import type { Inspection } from "../upstream/instance.ts";
+import type { Listing } from "../upstream/lists/listing.ts";
 import { asListed, differences } from "../upstream/lists/pins.ts";
 import { poisonWarnings } from "./check/poison.ts";
 import { withGateway } from "./running/lifetime.ts";
@@ -23,54 +26,60 @@ function changes(before: PinnedTools | undefined, after: PinnedTools): string[] 
   });
 }
 
+/** What each server lists now, or why it cannot say. */
+async function inspectAll(gateway: Switchboard): Promise<[name: string, found: Inspection][]> {
+  const waiting = new Set(gateway.upstreams.map(({ name }) => name));
+  const line = progress(waiting);
+  const inspections = await Promise.all(
+    gateway.upstreams.map(async (upstream): Promise<[string, Inspection]> => {
+      const found = await liveListing(gateway, upstream);
+      waiting.delete(upstream.name);
+      return [upstream.name, found];
+    }),
+  );
+  line.stop();
+  return inspections;
+}
+
+/** Shows how a server's tools differ from its pins, and puts them in `lock`. Says whether they did differ. */
+function review(lock: Map<string, PinnedTools>, name: string, { lists }: Listing): boolean {
+  const tools = Object.fromEntries(lists.tools.map(({ id, json }) => [id, JSON.parse(json.text)]));
+  const lines = changes(lock.get(name), tools);
+  if (lock.has(name) && lines.length === 0) {
+    say(`${name}: unchanged`);
+    return false;
+  }
+  say([`${name}: ${lock.has(name) ? "changed" : "new"}`, ...lines].join("\n  "));
+  lock.set(name, tools);
+  return true;
+}
+
 export function pin(names: string[], options: { config?: string; check?: boolean }): Promise<number> {
   const config = loadForServers(options.config, names);
   const unknown = names.find((name) => !config.servers.some((server) => server.name === name));
   if (unknown !== undefined) throw new Error(`there is no enabled server ${unknown} in ${config.file}`);
   const isChosen = ({ name }: { name: string }): boolean => names.length === 0 || names.includes(name);
 
-  return withGateway(
-    { ...config, servers: config.servers.filter(isChosen), redis: undefined, audit: undefined },
-    async (gateway) => {
-      const waiting = new Set(gateway.upstreams.map(({ name }) => name));
-      const line = progress(waiting);
-      const listings = await Promise.all(
-        gateway.upstreams.map(async (upstream) => {
-          const found = await liveListing(gateway, upstream);
-          waiting.delete(upstream.name);
-          return [upstream.name, found] as const;
-        }),
-      );
-      line.stop();
-      // Read only now, so that what another `pin` wrote during the wait is kept.
-      const lock = readLock(config.lockFile);
-      const unusable = config.disabled
-        .filter(isChosen)
-        .flatMap(({ name, problem }) =>
-          problem ? [[name, { problem: { message: problem }, listing: undefined }] as const] : [],
-        );
-      let [hasChanged, hasFailed] = [false, false];
-      for (const [name, found] of [...listings, ...unusable]) {
-        if (!found.listing) {
-          hasFailed = true;
-          say(`${name}: left as it was: ${found.problem.message}`);
-          continue;
-        }
-        const tools = Object.fromEntries(found.listing.lists.tools.map(({ id, json }) => [id, JSON.parse(json.text)]));
-        const lines = changes(lock.get(name), tools);
-        const isSame = lock.has(name) && lines.length === 0;
-        say([`${name}: ${isSame ? "unchanged" : lock.has(name) ? "changed" : "new"}`, ...lines].join("\n  "));
-        if (!isSame) lock.set(name, tools);
-        hasChanged ||= !isSame;
-      }
-      const listed = new Map(listings.map(([name, { listing }]) => [name, listing?.lists.tools ?? []]));
-      for (const warning of poisonWarnings(listed)) say(`warn  ${warning}`);
-      if (hasChanged && !options.check) {
-        writeText(config.lockFile, lockText(lock));
-        say(`Wrote ${config.lockFile}`);
-      }
-      return hasFailed || (hasChanged && options.check) ? 1 : 0;
-    },
-    () => {},
-  );
+  const run = async (gateway: Switchboard): Promise<number> => {
+    const inspections = await inspectAll(gateway);
+    for (const { name, problem } of config.disabled.filter(isChosen))
+      if (problem) inspections.push([name, { problem: { message: problem } }]);
+    // Read only now, so that what another `pin` wrote during the wait is kept.
+    const lock = readLock(config.lockFile);
+    let hasChanged = false;
+    for (const [name, found] of inspections) {
+      if (!found.listing) say(`${name}: left as it was: ${found.problem.message}`);
+      else if (review(lock, name, found.listing)) hasChanged = true;
+    }
+    const listed = new Map(inspections.map(([name, { listing }]) => [name, listing?.lists.tools ?? []]));
+    for (const warning of poisonWarnings(listed)) say(`warn  ${warning}`);
+    if (hasChanged && !options.check) {
+      writeText(config.lockFile, lockText(lock));
+      say(`Wrote ${config.lockFile}`);
+    }
+    const hasFailed = inspections.some(([, { listing }]) => !listing);
+    return hasFailed || (hasChanged && options.check) ? 1 : 0;
+  };
+  const servers = config.servers.filter(isChosen);
+  return withGateway({ ...config, servers, redis: undefined, audit: undefined }, run, () => {});
 }

@@ -32,7 +32,7 @@ export interface NetRequest {
 }
 
 export interface ResponseHandler {
-  /** Says who takes the body, which comes inflated. */
+  /** Returns the reader of the body, which comes inflated. */
   start(status: number, headers: IncomingHttpHeaders): BodyReader;
   /** Its `delivery` says whether the request may have arrived. */
   error(error: GatewayError): void;
@@ -47,13 +47,14 @@ const SINGLE_HEADERS = ["content-type", "location", "retry-after", "mcp-session-
 export const IGNORED: BodyReader = { data() {}, end() {} };
 
 /**
- * HTTP as every peer is spoken to: with a User-Agent, cookies, the proxy, TLS settings and inflation.
+ * The HTTP client for every peer, with a User-Agent, cookies, the proxy, TLS settings and inflation.
  * It follows no redirect, adds no credential and has no time limit; those are the caller's.
  */
 export class NetClient {
   #options: ClientOptions;
   #cookies: Cookies;
   #dispatchers = new Map<string, Dispatcher>();
+  /** Most clients reach one origin, so this saves choosing a dispatcher for each request. */
   #last: { origin: string; dispatcher: Dispatcher } | undefined;
   #isClosed = false;
 
@@ -146,14 +147,13 @@ export class NetClient {
     };
     try {
       const { origin, pathname, search } = url;
-      // A call's own timeout counts silence; undici's would cut streams that are rightly idle.
-      const all = this.headersFor(url, headers);
       const request = {
         origin,
         path: pathname + search,
         method,
-        headers: all,
+        headers: this.headersFor(url, headers),
         body,
+        // A call has its own timeout. undici's would cut streams that are idle for good reason.
         headersTimeout: 0,
         bodyTimeout: 0,
       };

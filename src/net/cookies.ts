@@ -5,13 +5,13 @@ import type { Cookie, CookieJar } from "tough-cookie";
 const MOST_COOKIES = 50;
 const LONGEST_COOKIE = 4096;
 
-/** Few servers set a cookie, so the library is loaded with the first, and must be there for the very next request. */
+/** Few servers set a cookie, so the library loads with the first. `require` has it ready for the very next request. */
 const loadLibrary = (): typeof import("tough-cookie") => createRequire(import.meta.url)("tough-cookie");
 
 /** One instance's cookies. Unlike a browser's, each goes back only to the origin that set it. */
 export class Cookies {
   #jars = new Map<string, CookieJar>();
-  /** The longest unchanged comes first. */
+  /** In the order in which they were last set, so that the oldest can be dropped. */
   #kept = new Map<string, { jar: CookieJar; cookie: Cookie }>();
 
   /** The `Cookie` header for a request. */

@@ -21,7 +21,8 @@ export const proxiesOf = (env: NodeJS.ProcessEnv): { httpProxy: string; httpsPro
   httpsProxy: proxyUrl(env, "HTTPS_PROXY"),
 });
 
-const unbracketed = (host: string): string => host.replace(/[[\]]/g, "");
+/** A URL writes an IPv6 address in brackets. */
+export const unbracketed = (host: string): string => host.replace(/[[\]]/g, "");
 
 /** Whether `NO_PROXY` has this address, alone or in a CIDR range. undici knows only names, and resolves none. */
 export function isInNoProxyRange(env: NodeJS.ProcessEnv, hostname: string): boolean {

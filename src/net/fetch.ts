@@ -45,8 +45,8 @@ export function createFetch(env: NodeJS.ProcessEnv, timeoutMs: number, options: 
       const target = init.redirect === "manual" ? undefined : redirectTarget(url, status, response.headers.location);
       if (!target) return toResponse(response);
       const mayLeave = isPublic && (target.protocol === "https:" || target.protocol === url.protocol);
-      const wasServed = status === 303 && method !== "GET";
-      if ((target.origin !== url.origin && !mayLeave) || wasServed || redirects >= MOST_REDIRECTS)
+      const mayHaveRun = status === 303 && method !== "GET";
+      if ((target.origin !== url.origin && !mayLeave) || mayHaveRun || redirects >= MOST_REDIRECTS)
         throw redirectFailure(status, url, target);
       url = target;
     }

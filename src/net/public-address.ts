@@ -2,7 +2,7 @@
 import { lookup } from "node:dns/promises";
 import { BlockList, isIP } from "node:net";
 import type { Dispatcher } from "undici";
-import { createDispatcher } from "./dispatcher.ts";
+import { createDispatcher, unbracketed } from "./dispatcher.ts";
 import { secureContext } from "./tls.ts";
 
 function ranges(family: "ipv4" | "ipv6", cidrs: string): BlockList {
@@ -37,7 +37,7 @@ export async function publicDispatcher(
   env: NodeJS.ProcessEnv,
   isAllowed: (address: string) => boolean = isPublicAddress,
 ): Promise<Dispatcher> {
-  const addresses = await lookup(url.hostname.replace(/^\[|\]$/g, ""), { all: true });
+  const addresses = await lookup(unbracketed(url.hostname), { all: true });
   const [first] = addresses;
   if (!first || !addresses.every(({ address }) => isAllowed(address))) throw new Error("it is not a public address");
   return createDispatcher(env, {

@@ -4,11 +4,12 @@ export const MOST_REDIRECTS = 5;
 
 /** Where a response redirects to, if it does. */
 export function redirectTarget(from: URL, status: number, location: unknown): URL | undefined {
-  const isRedirect = [301, 302, 303, 307, 308].includes(status) && typeof location === "string";
-  return isRedirect && URL.canParse(location, from.href) ? behindTlsProxy(from, new URL(location, from)) : undefined;
+  if (![301, 302, 303, 307, 308].includes(status) || typeof location !== "string") return undefined;
+  const target = URL.parse(location, from.href);
+  return target ? behindTlsProxy(from, target) : undefined;
 }
 
-/** A backend behind a TLS proxy writes its own address with `http://`, and may lose the proxy's port too. */
+/** Corrects a URL that `own` names. A backend behind a TLS proxy writes itself as `http://`, and may omit the port. */
 export function behindTlsProxy(own: URL, named: URL): URL {
   const isSameHost = named.hostname === own.hostname && ["", own.port || "443"].includes(named.port);
   if (own.protocol !== "https:" || named.protocol !== "http:" || !isSameHost) return named;

@@ -3,7 +3,7 @@ import { GatewayError } from "../protocol/errors.ts";
 /** A wrong clock or unit must not shut a server out for days. */
 const LONGEST_MS = 3_600_000;
 
-/** How long a refusal asks to be left alone, in seconds or by a date. 0 if it does not. */
+/** The wait that a refusal's `Retry-After` asks for, in seconds or by a date. 0 if there is none. */
 export function retryAfterMs(status: number, header: unknown): number {
   if ((status !== 429 && status < 500) || typeof header !== "string") return 0;
   const ms = /^[\d.]+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
@@ -12,7 +12,7 @@ export function retryAfterMs(status: number, header: unknown): number {
 
 /** The pause that one peer has asked for with `Retry-After`. */
 export class RetryAfter {
-  /** Why nothing is sent meanwhile. */
+  /** The failure for requests that come during the pause. */
   refusal: GatewayError | undefined;
   #until = 0;
 

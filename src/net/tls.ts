@@ -10,7 +10,7 @@ export interface TlsFiles {
   key?: string;
 }
 
-/** By what the files hold. Parsing the public roots takes tens of milliseconds, and every instance would. */
+/** Cached by the files' contents. Parsing the public roots would cost each instance tens of milliseconds. */
 const contexts = new Map<string, SecureContext>();
 
 function read(files: TlsFiles, name: keyof TlsFiles): string | undefined {

@@ -6,7 +6,7 @@ import type { CallerLogins } from "./caller-logins.ts";
 import type { TokenSource } from "./login.ts";
 import type { Upstream } from "./upstream.ts";
 
-/** What each principal brings to one server: its variables and its login. Two never have the same key. */
+/** Each principal's own credentials for one server: its variables and its login. */
 export class Credentials {
   #upstream: Upstream;
   #loadLogins: () => Promise<CallerLogins>;
@@ -34,7 +34,7 @@ export class Credentials {
     return login && key + login;
   }
 
-  /** Looks for a login that this principal needs and is not known to have. Gives nothing if there is none to look for. */
+  /** Looks up this principal's login in the store. Gives no promise if it needs none, or its login is known. */
   learn(principal: Principal): Promise<void> | undefined {
     if (!isPerCaller(this.#upstream.settings) || this.#logins?.idOf(principal)) return undefined;
     return this.#loadLogins().then(
@@ -43,7 +43,7 @@ export class Credentials {
     );
   }
 
-  /** What stands in for the server while a login is all that this principal lacks. */
+  /** The `log_in` tool that is shown in place of the server's, while a login is all that this principal lacks. */
   promptFor(principal: Principal): ReturnType<CallerLogins["promptFor"]> {
     return this.#logins && this.#variablesKey(principal) ? this.#logins.promptFor(principal) : undefined;
   }

@@ -17,16 +17,17 @@ function withoutTraces(lines: string[]): string[] {
   return lines.filter((line, at) => !TRACE.test(line) && !isCaret(at + 1) && !(isCaret(at + 2) && /:\d+$/.test(line)));
 }
 
-/** A message is often printed again, with or without words before it. */
+/** Drops repeats. A message is often printed again, with or without a prefix such as `Error:`. */
 function once(lines: string[]): string[] {
   const gist = (line: string): string => line.replace(/^.*\b(\w*error|fatal)\b[^:]*:\s+(?=\S)/i, "");
   return lines.filter((line, at) => lines.findIndex((other) => gist(other) === gist(line)) === at);
 }
 
+/** The last errors, with the lines that explain them. All the lines if none reads as an error. */
 function causeIn(lines: string[]): string[] {
   const errors = lines.filter((line) => ERROR.test(line)).slice(-3);
   if (errors.length === 0) return lines;
-  // What is indented under an error is its fields, which would push it out of sight.
+  // Indented lines under an error are its fields, and would crowd it out.
   const last = lines.filter((line) => /^\S/.test(line)).slice(-3);
   const firstAt = lines.lastIndexOf(errors[0] ?? "");
   const explains = (line: string, at: number): boolean => {
@@ -49,7 +50,7 @@ function besideUsage(above: string[], [heading = "", ...rest]: string[]): string
   return above.length > 0 ? causeIn(above) : [heading, ...sentences.slice(-1)];
 }
 
-/** On one line. `lines` are in the order printed. */
+/** The cause of a failure on one line, from `lines` in the order printed. */
 export function lastWords(lines: string[]): string {
   const said = withoutTraces(lines);
   const usageAt = said.findIndex(startsUsage);

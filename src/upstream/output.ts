@@ -12,7 +12,7 @@ export class Output {
   #log: Log;
   #mask: (text: string) => string;
   #lines: string[] = [];
-  /** The first lines since the start, where a long usage text leaves its cause. */
+  /** The first lines since the start. The cause of a failure often stands there, above a long usage text. */
   #opening: string[] = [];
   #sinceStart = 0;
   #second = 0;

@@ -10,8 +10,8 @@ type Watcher = (method: string, params: Json) => void;
 interface Watch {
   topic: Topic;
   watchers: Set<Watcher>;
-  /** The current connection's answer to the subscription: its refusal, or nothing. */
-  answer?: Promise<Answer | undefined>;
+  /** The current connection's refusal of the subscription, if it refuses. */
+  refusal?: Promise<Answer | undefined>;
 }
 
 /** What hosts watch on one instance. The server is asked once for each topic, and again after a restart. */
@@ -27,7 +27,7 @@ export class Watches {
     const watch = this.#watches.get(topicKey(topic)) ?? { topic, watchers: new Set() };
     this.#watches.set(topicKey(topic), watch);
     watch.watchers.add(watcher);
-    watch.answer ??= this.#ask(topic);
+    watch.refusal ??= this.#ask(topic);
   }
 
   remove(topic: Topic, watcher: Watcher): void {
@@ -38,12 +38,12 @@ export class Watches {
   }
 
   refusal(topic: Topic): Promise<Answer | undefined> | undefined {
-    return this.#watches.get(topicKey(topic))?.answer;
+    return this.#watches.get(topicKey(topic))?.refusal;
   }
 
   moveTo(run: Run | undefined): void {
     this.#run = run;
-    for (const watch of this.#watches.values()) watch.answer = this.#ask(watch.topic);
+    for (const watch of this.#watches.values()) watch.refusal = this.#ask(watch.topic);
   }
 
   /** A modern server sends an update once on each subscription that covers it, and `via` says on which. */

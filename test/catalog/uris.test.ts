@@ -26,7 +26,7 @@ test("whatever servers list, any URI that one issues resolves back to it and kee
     for (const { source, listing } of members) {
       for (const own of [unlisted, ...listing.lists.resources.map(({ id }) => id)]) {
         const exposed = router.expose(source, own);
-        expect(router.resolve(exposed)).toEqual({ source, uri: own });
+        expect(router.find(exposed)).toEqual([{ source, uri: own }]);
         expect(/^\w+:/.exec(exposed)?.[0]).toBe(/^\w+:/.exec(own)?.[0]);
       }
     }
@@ -39,7 +39,7 @@ test("whatever servers list, a template's expansion resolves back to its server"
     const expand = (one) => one.replace(/\{\+?v\}/g, value);
     for (const { source, listing } of members) {
       for (const { id } of listing.lists.resourceTemplates)
-        expect(router.resolve(expand(router.exposeTemplate(source, id)))).toEqual({ source, uri: expand(id) });
+        expect(router.find(expand(router.exposeTemplate(source, id)))).toEqual([{ source, uri: expand(id) }]);
     }
   });
   fc.assert(property, { numRuns: 500 });

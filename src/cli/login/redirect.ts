@@ -8,7 +8,7 @@ import { dig } from "../../protocol/json.ts";
 import { isLocal } from "../../upstream/oauth/server.ts";
 
 const PATIENCE_MINUTES = 10;
-const STRANGER = "That is not the address that this login was sent back to.";
+const WRONG_ADDRESS = "That is not the address that this login was sent back to.";
 
 export interface Redirect {
   uri: string;
@@ -19,8 +19,10 @@ export interface Redirect {
 }
 
 /** A browser may take `localhost` for either address. */
-const addressesOf = (url: URL | undefined): string[] =>
-  url?.hostname === "[::1]" ? ["::1"] : url?.hostname === "localhost" ? ["127.0.0.1", "::1"] : ["127.0.0.1"];
+function addressesOf(url: URL | undefined): string[] {
+  if (url?.hostname === "[::1]") return ["::1"];
+  return url?.hostname === "localhost" ? ["127.0.0.1", "::1"] : ["127.0.0.1"];
+}
 
 /** Listens on loopback only. A redirect URI elsewhere is left to the user to paste, or to lead to `callbackPort`. */
 async function listen({ redirectUri, callbackPort }: OAuthSettings): Promise<Server[]> {
@@ -54,7 +56,7 @@ export async function listenForRedirect(settings: OAuthSettings = {}): Promise<R
   const answer: Redirect["answer"] = (state, say) =>
     new Promise((resolve, reject) => {
       const answerIn = (address: string): URLSearchParams | undefined => {
-        const query = URL.canParse(address, uri) ? new URL(address, uri).searchParams : undefined;
+        const query = URL.parse(address, uri)?.searchParams;
         return query?.get("state") === state ? query : undefined;
       };
       for (const server of servers)
@@ -62,14 +64,14 @@ export async function listenForRedirect(settings: OAuthSettings = {}): Promise<R
           const query = answerIn(request.url ?? "");
           if (query) response.on("close", () => resolve(query));
           response.writeHead(query ? 200 : 400, { "content-type": "text/plain", connection: "close" });
-          response.end(query ? "You can close this tab. The terminal shows how the login went." : STRANGER);
+          response.end(query ? "You can close this tab. The terminal shows how the login went." : WRONG_ADDRESS);
         });
       const pasted = createInterface({ input: process.stdin });
       if (!isListening) pasted.on("close", () => reject(new Error("no address was pasted")));
       pasted.on("line", (line) => {
         const query = answerIn(line.trim().replace(/^["']|["']$/g, ""));
         if (query) resolve(query);
-        else if (line.trim()) say(`${STRANGER} It starts with ${uri}; paste all of it.`);
+        else if (line.trim()) say(`${WRONG_ADDRESS} It starts with ${uri}; paste all of it.`);
       });
       const late = new Error(`no answer came within ${PATIENCE_MINUTES} minutes`);
       setTimeout(reject, PATIENCE_MINUTES * 60_000, late).unref();

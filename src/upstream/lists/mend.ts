@@ -1,6 +1,6 @@
 // Mends what servers often get wrong in a list's entries, where their meaning is plain.
 import { z } from "zod";
-import { dig, type Json } from "../../protocol/json.ts";
+import type { Json } from "../../protocol/json.ts";
 import { elements } from "../../protocol/raw-json.ts";
 import { schemaFlaw } from "../../protocol/schema-flaws.ts";
 import { HOLDS_LIST, HOLDS_MAP, HOLDS_ONE } from "../../protocol/schema-keywords.ts";
@@ -76,7 +76,7 @@ const mendSchema = (schema: Json): Json => restoreObjects(withoutNulls(schema, [
 const withoutBadTime = (annotations: Json): Json =>
   replace(annotations, ["lastModified"], (value) => value !== undefined && !timestamp.safeParse(value).success);
 
-/** The entry as hosts can take it, and a remark if that cost it something. A sound entry keeps its text. */
+/** The entry as hosts accept it, with a remark if it lost its output schema. A sound entry keeps its text. */
 export function mend(entry: Json): { json: Json; remark?: string } {
   let json = replace(withoutNulls(entry, OPTIONAL), ["outputSchema"], isEmptyList);
   json = replace(json, ["inputSchema", "annotations", "_meta", "execution"], isEmptyList, "{}")
@@ -90,7 +90,7 @@ export function mend(entry: Json): { json: Json; remark?: string } {
       return "type" in schema.value ? schema : schema.plus("type", '"object"');
     });
   // SDK 1.x compiles every output schema as it lists, and fails the list over one. SDK 2.x fails the tool's calls.
-  const outputSchema = dig(json.value, "outputSchema");
+  const outputSchema = json.value.outputSchema;
   const flaw = outputSchema === undefined ? undefined : schemaFlaw(outputSchema);
   if (!flaw) return { json };
   return { json: json.with({ outputSchema: undefined }), remark: `is listed without its outputSchema: ${flaw}` };

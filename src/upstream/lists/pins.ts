@@ -4,7 +4,7 @@ import type { Definition } from "./definitions.ts";
 import type { Listing } from "./listing.ts";
 import { mend } from "./mend.ts";
 
-export interface Difference {
+interface Difference {
   path: string;
   before: unknown;
   after: unknown;
@@ -33,7 +33,7 @@ export function unpinned(pins: PinnedTools | undefined, listing: Listing): Defin
   if (known?.pins === pins) return known.tools;
   const tools = listing.lists.tools.filter(({ id, json }) => {
     const pinned = dig(pins, id);
-    // Most tools still read as they were pinned, which takes no walk through them to see.
+    // Most tools are unchanged, and comparing their text is quicker than comparing their values.
     if (JSON.stringify(pinned) === json.text) return false;
     const listed: unknown = JSON.parse(json.text);
     return differences(pinned, listed).length > 0 && differences(asListed(pinned), listed).length > 0;

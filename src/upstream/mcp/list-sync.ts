@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { waitFor } from "../../async/cancellation.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { changeNotice, FEATURES, LIST_KINDS, LISTS, type ListKind } from "../../protocol/lists.ts";
@@ -9,7 +10,7 @@ import { type FetchedList, fetchList } from "./fetch-list.ts";
 /** Notices that come within this time of each other cost one refresh, which waits for `LONGEST_BURST_MS` at most. */
 const BURST_MS = 50;
 const LONGEST_BURST_MS = 500;
-/** How long tools wait for a server's other lists, and hosts for a refresh. */
+/** How long a server's first tools wait for its other lists, and a host's list for a refresh. */
 const PATIENCE_MS = 1000;
 /** A list with a `ttlMs` of zero is fetched again for a host at most this often. */
 const LEAST_AGE_MS = 2000;
@@ -18,6 +19,9 @@ const LEAST_POLL_MS = 5000;
 /** A list that could not be fetched is asked for again after this long, doubled with each failure in a row. */
 const FIRST_BACKOFF_MS = 250;
 const LONGEST_BACKOFF_MS = 30_000;
+/** A timer cannot wait much longer than this. */
+const LONGEST_POLL_MS = 2 ** 30;
+const MOST_WARNINGS = 100;
 
 type Freshness = Omit<FetchedList, "definitions"> & { fetchedAt: number };
 
@@ -33,7 +37,7 @@ export class ListSync {
   #opened: Opened;
   #context: AdapterContext;
   #publish: (listing: Listing) => void;
-  #lists: Lists;
+  #lists: Lists = NO_LISTS;
   #freshness = new Map<ListKind, Freshness>();
   #outdated = new Set<ListKind>();
   #noticedAt = 0;
@@ -50,7 +54,6 @@ export class ListSync {
     this.#opened = opened;
     this.#context = context;
     this.#publish = publish;
-    this.#lists = NO_LISTS;
     opened.connection.lost.then(() => {
       clearTimeout(this.#poll);
       for (const { timer } of this.#retries.values()) clearTimeout(timer);
@@ -67,7 +70,7 @@ export class ListSync {
     for (const kind of this.#outdated) this.#refreshSoon(kind);
   }
 
-  /** Takes a `list_changed` notification, or with no method the news that any may have been missed. */
+  /** Takes a `list_changed` notification. No `method` means that notifications may have been missed. */
   notice(method?: string): void {
     const kinds = LIST_KINDS.filter((kind) => method === undefined || changeNotice(LISTS[kind].feature) === method);
     if (kinds.length === 0) return;
@@ -126,7 +129,7 @@ export class ListSync {
 
   async #endOfBurst(): Promise<void> {
     const latest = performance.now() + LONGEST_BURST_MS;
-    do await new Promise((resolve) => setTimeout(resolve, BURST_MS));
+    do await sleep(BURST_MS);
     while (performance.now() < Math.min(this.#noticedAt + BURST_MS, latest));
   }
 
@@ -163,7 +166,7 @@ export class ListSync {
       request: (method, params) => connection.request(method, params, this.#isLoaded ? timeout : startTimeout),
       origin: { isLegacy, needsHeaders: !isLegacy && connection.transport.streamPerRequest, nesting },
       mostBytes: resultSize,
-      warn: (message: string) => this.#warn(message),
+      warn: (message) => this.#warn(message),
     });
     this.#lists = { ...this.#lists, [kind]: definitions };
     this.#freshness.set(kind, { ...hints, fetchedAt: performance.now() });
@@ -172,10 +175,14 @@ export class ListSync {
   #announce(): void {
     if (this.#opened.connection.lostBecause) return;
     this.#publish(createListing(this.#opened.greeting, this.#lists));
+    this.#schedulePoll();
+  }
+
+  /** Polls by `ttlMs`, so that a host which lists only once still learns of a change. The specification asks for jitter. */
+  #schedulePoll(): void {
     clearTimeout(this.#poll);
-    // Hosts that list only once still learn of a change. The specification asks for jitter in such polling.
     const soonest = Math.min(...[...this.#freshness.values()].map(({ ttlMs }) => ttlMs || Infinity));
-    if (soonest > 2 ** 30) return;
+    if (soonest > LONGEST_POLL_MS) return;
     const poll = (): void => {
       this.revalidate();
       this.#poll?.refresh();
@@ -183,9 +190,9 @@ export class ListSync {
     this.#poll = setTimeout(poll, Math.max(soonest, LEAST_POLL_MS) * (1 + Math.random() / 5));
   }
 
-  /** Says a thing once, however many refreshes find it again. */
+  /** Logs each warning once, however many refreshes find it again. */
   #warn(message: string): void {
-    if (this.#warned.has(message) || this.#warned.size >= 100) return;
+    if (this.#warned.has(message) || this.#warned.size >= MOST_WARNINGS) return;
     this.#warned.add(message);
     this.#context.log.warn(message);
   }

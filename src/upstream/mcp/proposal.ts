@@ -22,7 +22,7 @@ export function isRefusal({ code, details: { httpStatus, said = "" } }: GatewayE
   );
 }
 
-/** Each is older or smaller than the last, so they come to an end. */
+/** Each proposal has an older version or fewer capabilities than the last, so the attempts come to an end. */
 export function nextProposal({ version, capabilities }: Proposal, refusal: GatewayError): Proposal | undefined {
   if (!isRefusal(refusal)) return undefined;
   const { said = "" } = refusal.details;

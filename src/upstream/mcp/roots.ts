@@ -9,11 +9,11 @@ export const rootsResult = (uris: string[]): Json =>
 
 const MOST_ROUNDS = 8;
 
-/** Answers the questions that the host was `spared`, and puts the configured roots in place of any from the host. */
-function withRoots(params: Json, spared: string[], uris: string[]): Json {
+/** Adds the configured roots as the answer to each of `ownKeys`, and in place of any roots that the host gave. */
+function withRoots(params: Json, ownKeys: string[], uris: string[]): Json {
   const responses = params.object("inputResponses") ?? Json.empty;
   const fromHost = Object.keys(responses.value).filter((key) => dig(responses.value, key, "roots") !== undefined);
-  const answers = [...spared, ...fromHost].map((key) => [key, rootsResult(uris).text]);
+  const answers = [...ownKeys, ...fromHost].map((key) => [key, rootsResult(uris).text]);
   return answers.length === 0
     ? params
     : params.with({ inputResponses: responses.with(Object.fromEntries(answers)).text });
@@ -27,15 +27,16 @@ export async function relayWithRoots(
 ): Promise<Reply> {
   const client = { ...call.client, capabilities: { ...call.client.capabilities, roots: {} } };
   let { params } = call;
-  let spared = stateOf<string[]>(call, "roots") ?? [];
+  // The keys of the questions that the gateway answers, and the host never sees.
+  let ownKeys = stateOf<string[]>(call, "roots") ?? [];
   for (let round = 1; ; round++) {
-    const reply = await relay({ ...call, client, params: withRoots(params, spared, uris) });
+    const reply = await relay({ ...call, client, params: withRoots(params, ownKeys, uris) });
     const asked = (isQuestion(reply) && reply.body.object("inputRequests")) || Json.empty;
-    spared = Object.keys(asked.value).filter((key) => dig(asked.value, key, "method") === "roots/list");
-    if (spared.length === 0) return reply;
-    const rest = asked.with(Object.fromEntries(spared.map((key) => [key, undefined])));
+    ownKeys = Object.keys(asked.value).filter((key) => dig(asked.value, key, "method") === "roots/list");
+    if (ownKeys.length === 0) return reply;
+    const rest = asked.with(Object.fromEntries(ownKeys.map((key) => [key, undefined])));
     if (rest.members.size > 0 || round === MOST_ROUNDS) {
-      return withState({ ...reply, body: reply.body.with({ inputRequests: rest.text }) }, "roots", spared);
+      return withState({ ...reply, body: reply.body.with({ inputRequests: rest.text }) }, "roots", ownKeys);
     }
     params = call.params.with({ inputResponses: undefined, requestState: reply.body.members.get("requestState") });
   }

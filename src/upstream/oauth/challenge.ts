@@ -1,4 +1,4 @@
-// A server may say only to a call what it asks of a login, so that is saved for `login`.
+// Some servers name their metadata or scopes only when they refuse a call, so that challenge is saved for `login`.
 import { readFileSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
@@ -15,7 +15,7 @@ const savedSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   resourceMetadata: z.string().optional(),
   scope: z.string().optional(),
-  /** What calls were refused for. These add up, so that one login serves them all. */
+  /** The scopes that calls were refused for. They add up, so that one login can ask for them all. */
   missingScope: z.string().optional(),
 });
 

@@ -28,6 +28,7 @@ function send(server: OAuthServer, init: RequestInit, token?: string, session?: 
   return fetchFor(server, 0)(server.launch.url, { ...init, headers });
 }
 
+/** Sends a ping, to see whether the server takes this token, or how it challenges a request with none. */
 export async function knock(server: OAuthServer, token?: string): Promise<Response> {
   const posted = await send(server, post("ping"), token);
   // An SSE server may challenge only a GET. One with a token would open a stream, which can displace the gateway's.
@@ -54,10 +55,10 @@ export async function publishesOAuth(server: OAuthServer, refusal: Response): Pr
   );
 }
 
-/** The server's answer to a stranger. Some challenge only a later request. */
+/** The server's response to a request with no token. Some servers challenge only a later request. */
 export async function firstRefusal(server: OAuthServer): Promise<Response> {
   const response = await knock(server).catch(async (error) => {
-    // A server behind a sign-in page sends strangers there. The config or its metadata then says all that is needed.
+    // A redirect to a sign-in page counts as a 401, if the config or the server's metadata says how to log in.
     const refusal = new Response(null, { status: 401 });
     if (networkReason(error) === "redirected" && (await publishesOAuth(server, refusal))) return refusal;
     throw error;

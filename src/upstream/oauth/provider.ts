@@ -23,7 +23,7 @@ export interface Attempt {
   finish(answer: URLSearchParams): Promise<Login>;
 }
 
-const nothingAt = ({ issuer }: Provider): Error =>
+const noLoginAt = ({ issuer }: Provider): Error =>
   new Error(
     `it offers no OAuth login: ${issuer} has no metadata, and none at the usual paths; put a token in its \`headers\`, or ${SET_PROVIDER}`,
   );
@@ -50,15 +50,15 @@ async function register(server: OAuthServer, offer: Offer, url: string, redirect
   return client;
 }
 
+/** The configured client, or else a newly registered one. */
 async function clientFor(server: OAuthServer, offer: Offer, redirect: string): Promise<Login["client"]> {
   const { provider, isGuessed } = offer;
   const { clientId, issuer: configured, tokenUrl } = server.launch.oauth ?? {};
   if (clientId) {
-    if (
-      isGuessed &&
-      (await fetchFor(server, 0)(provider.authorization_endpoint, { redirect: "manual" })).status === 404
-    )
-      throw nothingAt(provider);
+    const page = isGuessed
+      ? await fetchFor(server, 0)(provider.authorization_endpoint, { redirect: "manual" })
+      : undefined;
+    if (page?.status === 404) throw noLoginAt(provider);
     const earlier = await readLogin(server);
     const issuer = earlier?.client.client_id === clientId ? earlier.provider.issuer : provider.issuer;
     if (configured || tokenUrl || isSameIssuer(issuer, provider.issuer)) return { client_id: clientId };
@@ -70,7 +70,7 @@ async function clientFor(server: OAuthServer, offer: Offer, redirect: string): P
   if (!provider.registration_endpoint)
     throw new Error(`${provider.issuer} does not register clients itself; ${advice}`);
   return register(server, offer, provider.registration_endpoint, redirect).catch((cause) => {
-    if (isGuessed) throw nothingAt(provider);
+    if (isGuessed) throw noLoginAt(provider);
     throw new Error(`${provider.issuer} registered no client: ${messageOf(cause)}; ${advice}`, { cause });
   });
 }

@@ -8,13 +8,13 @@ import { requestTokens, TokenRefusal } from "./tokens.ts";
 
 /** Refusals that no retry will mend. */
 const FINAL = /^(invalid_(grant|client|scope|target)|unauthorized_client)$/;
-const PASSING = /^(server_error|temporarily_unavailable|slow_down)$/;
+const TEMPORARY = /^(server_error|temporarily_unavailable|slow_down)$/;
 
-/** Providers refuse a dead refresh token with codes of their own, with a page, and even with 200. */
+/** Anything but an outage counts as a dead login: providers report one with codes of their own, a page or 200. */
 const isOutage = ({ status, code = "" }: TokenRefusal): boolean =>
-  !FINAL.test(code) && (PASSING.test(code) || status >= 500 || status === 408 || status === 429);
+  !FINAL.test(code) && (TEMPORARY.test(code) || status >= 500 || status === 408 || status === 429);
 
-/** What was granted, which may be less than was asked for, and seldom names `offline_access`. */
+/** The scopes that were granted, which may be fewer than were asked for. Providers seldom name `offline_access`. */
 function scopeToRepeat({ launch }: OAuthServer, { scope = launch.oauth?.scope, tokens }: Login): string | undefined {
   const offline = scope?.split(" ").find((one) => one === "offline_access");
   return tokens?.scope ? joinScopes(tokens.scope, offline) : scope;
@@ -26,7 +26,7 @@ export async function refresh(server: OAuthServer, login: Login, refreshToken: s
   const grant = { grant_type: "refresh_token", refresh_token: refreshToken };
   const scope = scopeToRepeat(server, login);
   try {
-    // Entra needs the scopes named again, and some others refuse just that.
+    // Entra needs the scopes named again, while some providers refuse a refresh that names them.
     const tokens = await requestTokens(server, login, { ...grant, scope }).catch((error) => {
       const mayBeScope =
         error instanceof TokenRefusal && error.status === 400 && /scope|invalid_request/i.test(error.message);
@@ -36,7 +36,7 @@ export async function refresh(server: OAuthServer, login: Login, refreshToken: s
   } catch (cause) {
     const refusal = cause instanceof TokenRefusal ? cause : undefined;
     const said = server.secrets.mask(messageOf(cause));
-    // The config can be mended, so this must not cost the login.
+    // A wrong secret in the config can be corrected, so the login is kept.
     if (refusal?.code === "invalid_client" && login.client.client_id === server.launch.oauth?.clientId)
       throw new Error(`${issuer} refuses its client; check oauth.clientSecret, or else run ${commandFor(server)}`);
     if (FINAL.test(refusal?.code ?? "")) return undefined;

@@ -17,7 +17,7 @@ export const loginSchema = z.object({
   id: z.string().optional(),
   /** What the tokens are for (RFC 8707). */
   resource: z.string(),
-  /** What was asked for, and the part of it that calls had been refused for. */
+  /** The scopes that were asked for, and those among them that refused calls had added. */
   scope: z.string().optional(),
   addedScope: z.string().optional(),
   /** The authorisation server as it was at the login. No other ever gets these credentials. */
@@ -68,7 +68,7 @@ export function hideSecrets(server: OAuthServer, { client, tokens }: Pick<Login,
 interface Unsaved {
   server: OAuthServer;
   login: Login;
-  /** The tokens on disk. If they change, someone has logged in or out since, and that counts. */
+  /** The tokens on disk. If they change, someone has logged in or out since, and this login is dropped. */
   spent: string | undefined;
   /** The lock is kept, so that no other process uses the spent token and thereby ends the login. */
   release?: Release;

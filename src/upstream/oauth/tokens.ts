@@ -33,6 +33,7 @@ function textAt(answer: unknown, key: string): string | undefined {
   return typeof value === "string" && value !== "" ? value : undefined;
 }
 
+/** Posts a form with the client's credentials, sent in the way that the provider supports. */
 function post(server: OAuthServer, { client, provider }: Login, url: string, form: Form): Promise<Response> {
   const { clientId, clientSecret } = server.launch.oauth ?? {};
   const secret = client.client_id === clientId ? clientSecret : client.client_secret;

@@ -38,7 +38,7 @@ function frames(current: () => WebSocket): Writable {
   });
 }
 
-/** A WebSocket says nothing of the response to its upgrade, so that is read on its way. */
+/** The WebSocket API hides the response to its upgrade, so an interceptor reads the status and headers. */
 const watching =
   (heard: (status: number, headers: IncomingHttpHeaders) => void): Dispatcher.DispatcherComposeInterceptor =>
   (dispatch) =>
