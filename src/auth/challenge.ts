@@ -1,4 +1,4 @@
-// How a host finds the identity provider by itself (RFC 9728).
+// What a refused host is told, so that it can find where to sign in (RFC 9728).
 import type { IncomingMessage } from "node:http";
 import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
@@ -8,13 +8,13 @@ import type { JsonObject } from "../protocol/json.ts";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
 
-/** An audience that is a URL is the gateway's public MCP URL. Any other says nothing of it. */
+/** The audience, if it is a URL. It is then taken as the gateway's public MCP URL. */
 function audienceUrl({ auth }: Config): string | undefined {
   const audience = auth?.jwt?.audience ?? "";
   return /^https?:\/\//.test(audience) && URL.canParse(audience) ? audience : undefined;
 }
 
-/** Under a sub-path the standard place, at the origin's root, is not the gateway's to serve. */
+/** The standard place is at the origin's root. Under a sub-path the gateway cannot serve that, so it names its own. */
 function metadataUrl(config: Config, request: IncomingMessage): string {
   const audience = audienceUrl(config);
   if (!audience || config.listen.publicUrl) return `${publicUrl(config, request)}${METADATA_PATH}/mcp`;
@@ -39,7 +39,7 @@ export function challenge(error: GatewayError, config: Config, request: Incoming
   const parameters = ['realm="switchboard"'];
   if (request.headers.authorization) parameters.push(`error="${lacksScope ? "insufficient_scope" : "invalid_token"}"`);
   if (config.auth?.signIn) {
-    // Hosts compare the document's `resource` with the URL that they were given, profile and all.
+    // Hosts compare the metadata's `resource` with the URL that they were given, so the profile is part of the address.
     const endpoint = /^\/(mcp|sse)(\/[\w.~%!$&'()*+,;=:@-]+)?\/?(?=\?|$)/.exec(request.url ?? "")?.[0] ?? "/mcp";
     parameters.push(`resource_metadata="${publicUrl(config, request)}${METADATA_PATH}${endpoint}"`);
     if (lacksScope) parameters.push(`scope=${JSON.stringify(jwt?.scopes?.join(" "))}`);
@@ -50,6 +50,6 @@ export function challenge(error: GatewayError, config: Config, request: Incoming
   return `Bearer ${parameters.join(", ")}`;
 }
 
-/** Not a 401, for which a host would throw its good token away and have the user log in again. */
+/** This is a 503, as after a 401 a host would throw its good token away and have the user sign in again. */
 export const cannotCheck = (why: string): GatewayError =>
   new GatewayError("not_accepting", `The bearer token cannot be checked now: ${why}`, { data: { retryAfter: 5 } });

@@ -1,62 +1,23 @@
-import { createRemoteJWKSet, customFetch, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import { errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { LRUCache } from "lru-cache";
 import type { JwtSettings } from "../config/auth-schema.ts";
 import type { Config } from "../config/load.ts";
 import { subjectId } from "../config/principals.ts";
 import { inheritedEnv } from "../config/servers.ts";
 import type { Log } from "../log.ts";
-import { createFetch } from "../net/fetch.ts";
-import { RetryAfter } from "../net/retry-after.ts";
 import type { Principal } from "../protocol/call.ts";
 import { GatewayError, messageOf } from "../protocol/errors.ts";
 import { dig } from "../protocol/json.ts";
 import { cannotCheck } from "./challenge.ts";
+import { providerKeys } from "./provider-keys.ts";
+import { ThrottledLog } from "./throttled-log.ts";
 
-const FETCH_MS = 5000;
-/** A token with an unknown key id fetches the keys again, at most this often: the provider may have rotated them. */
-const REFETCH_MS = 1000;
 /** A token is checked against the provider's keys again after this long, in case its key was withdrawn. */
 const RECHECK_MS = 5 * 60_000;
-/** For clocks that differ. */
+/** How far the provider's clock may differ from ours. */
 const LEEWAY_SECONDS = 30;
 
-/** Finds the provider's keys through its metadata, at first use, and again after a failure. */
-function providerKeys({ issuer, jwksUri }: JwtSettings, { env }: Config): JWTVerifyGetKey {
-  const fetch = createFetch(env, FETCH_MS);
-  const pause = new RetryAfter();
-  const get = async (url: string): Promise<Response> => {
-    if (pause.leftMs > 0) throw pause.refusal;
-    const response = await fetch(url, { headers: { accept: "application/json, application/jwk-set+json" } });
-    pause.note(response.status, response.headers.get("retry-after"));
-    return response;
-  };
-  const discover = async (): Promise<string> => {
-    const { origin, pathname } = new URL(issuer);
-    const path = pathname.replace(/\/$/, "");
-    for (const url of [
-      `${origin}${path}/.well-known/openid-configuration`,
-      `${origin}/.well-known/oauth-authorization-server${path}`,
-      `${origin}/.well-known/openid-configuration${path}`,
-    ]) {
-      const response = await get(url);
-      const metadata = await response.json().catch(() => undefined);
-      const found = dig(metadata, "jwks_uri");
-      const isOwn = String(dig(metadata, "issuer")).replace(/\/$/, "") === issuer.replace(/\/$/, "");
-      if (isOwn && typeof found === "string") return found;
-    }
-    throw new Error("it publishes no metadata for this issuer; set auth.jwt.jwksUri");
-  };
-  let keys: Promise<JWTVerifyGetKey> | undefined;
-  return async (header, token) => {
-    keys ??= Promise.resolve(jwksUri ?? discover()).then((uri) =>
-      createRemoteJWKSet(new URL(uri), { [customFetch]: get, cooldownDuration: REFETCH_MS }),
-    );
-    keys.catch(() => (keys = undefined));
-    return (await keys)(header, token);
-  };
-}
-
-/** A claim's values. `realm_access.roles` may be one name or a path. */
+/** A claim's values. A name with dots, such as `realm_access.roles`, is tried whole and then as a path. */
 function valuesOf(claims: JWTPayload, name: string): string[] {
   const values = [dig(claims, name) ?? dig(claims, ...name.split("."))].flat();
   const texts = values.filter((value) => typeof value === "string" || typeof value === "number").map(String);
@@ -64,7 +25,7 @@ function valuesOf(claims: JWTPayload, name: string): string[] {
   return name === "scope" || name === "scp" ? texts.flatMap((text) => text.split(" ")) : texts;
 }
 
-/** Hosts must ask Entra for `api://app/name`, and its token's `scp` then says `name`. The audience names the app. */
+/** Entra shortens the scope `api://app/name` to `name` in `scp`. That is safe to accept, as the audience names the app. */
 function hasScope(claims: JWTPayload, scope: string): boolean {
   const short = /:\/\/.+\/([^/]+)$/.exec(scope)?.[1];
   return (
@@ -76,22 +37,22 @@ function hasScope(claims: JWTPayload, scope: string): boolean {
 export class JwtVerifier {
   #settings: JwtSettings;
   #config: Config;
-  #log: Log;
+  #log: ThrottledLog<"keys" | "claim">;
   #keys: JWTVerifyGetKey;
   /** Checking a signature costs more than all the rest of a call. */
   #verified = new LRUCache<string, Principal>({ max: 4096, ttl: RECHECK_MS });
-  #warnedAt = -Infinity;
 
+  /** `previous` lends the keys that it has fetched, so that a reload does not depend on reaching the provider. */
   constructor(settings: JwtSettings, config: Config, log: Log, previous: JwtVerifier | undefined) {
     this.#settings = settings;
     this.#config = config;
-    this.#log = log;
-    const isSameProvider = previous && previous.#route === this.#route;
+    this.#log = new ThrottledLog(log);
+    const isSameProvider = previous && previous.#keySource === this.#keySource;
     this.#keys = isSameProvider ? previous.#keys : providerKeys(settings, config);
   }
 
   /** Where the keys come from, and through which proxy. */
-  get #route(): string {
+  get #keySource(): string {
     return JSON.stringify([this.#settings.issuer, this.#settings.jwksUri, inheritedEnv(this.#config.env)]);
   }
 
@@ -142,13 +103,22 @@ export class JwtVerifier {
   }
 
   #refusal(error: unknown): GatewayError {
-    const isTokensFault =
+    if (error instanceof errors.JWTClaimValidationFailed) this.#reportMismatch(error);
+    const isTokenAtFault =
       error instanceof errors.JOSEError && !/^ERR_(JOSE_GENERIC|JWKS_(TIMEOUT|INVALID))$/.test(error.code);
-    if (isTokensFault) return new GatewayError("unauthorized", `The bearer token is not valid: ${error.message}`);
-    if (performance.now() - this.#warnedAt > 10_000) {
-      this.#warnedAt = performance.now();
-      this.#log.error(`cannot get the keys of ${this.#settings.issuer}: ${messageOf(error)}`);
-    }
+    if (isTokenAtFault) return new GatewayError("unauthorized", `The bearer token is not valid: ${error.message}`);
+    this.#log.error("keys", `cannot get the keys of ${this.#settings.issuer}: ${messageOf(error)}`);
     return cannotCheck("the identity provider's keys are out of reach");
+  }
+
+  /** The provider did sign this token, so the config may be wrong. A host would show its user no more than a 401. */
+  #reportMismatch({ claim, payload }: errors.JWTClaimValidationFailed): void {
+    if (claim !== "iss" && claim !== "aud") return;
+    const setting = claim === "iss" ? "issuer" : "audience";
+    const found = JSON.stringify(payload[claim]) ?? "missing";
+    this.#log.warn(
+      "claim",
+      `a token was refused: its ${claim} is ${found}, but auth.jwt.${setting} is "${this.#settings[setting]}"`,
+    );
   }
 }

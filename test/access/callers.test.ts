@@ -163,6 +163,6 @@ test.each(ERAS)("a listening %s host hears of a server with callers' variables t
   await ann.listen();
   expect(await ann.names()).toEqual([]);
   team.reload(config({ own: ownProcess(lab) }));
-  await expect.poll(() => ann.heardOf("notifications/tools/list_changed"), { timeout: 5000 }).toHaveLength(1);
+  await expect.poll(() => ann.heardOf("notifications/tools/list_changed")).toHaveLength(1);
   expect(await ann.names()).toEqual(["own__act", "own__look"]);
 });

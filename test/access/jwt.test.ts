@@ -80,6 +80,19 @@ test("a token that is wrong in any way gets 401, and is not repeated", async () 
   }
 });
 
+test.each([
+  ["iss", "issuer"],
+  ["aud", "audience"],
+])("the log names the setting when a token of the provider's has another %s", async (claim, setting) => {
+  const { team, token, list } = await setUp();
+  const { privateKey } = await generateKeyPair("ES256");
+  await list(token({ [claim]: "forged" }, privateKey));
+  for (const value of ["first", "second"]) await list(token({ [claim]: value }));
+  expect(team.log().match(/its \w+ is .*?, but auth\.jwt\.\w+/g)).toEqual([
+    `its ${claim} is \\"first\\", but auth.jwt.${setting}`,
+  ]);
+});
+
 test("a host finds the provider and the scopes from a refusal", async () => {
   const { team, issuer, token, list } = await setUp({ scopes: ["mcp"] });
   const path = "/.well-known/oauth-protected-resource";
@@ -154,11 +167,13 @@ test("while the provider is out of reach no new token gets in, and keys still wo
 
 test("a provider's new key is fetched, and a token that was accepted still expires", async () => {
   const { rotate, token, list } = await setUp();
-  const brief = await token({ exp: now() - 27 });
+  const brief = await token({ exp: now() + 60 });
   expect((await list(brief)).status).toBe(200);
   await rotate();
   await expect.poll(async () => (await list(token())).status).toBe(200);
-  await expect.poll(async () => (await list(brief)).status).toBe(401);
+  onTestFinished(() => void vi.useRealTimers());
+  vi.setSystemTime(Date.now() + 91_000);
+  expect((await list(brief)).status).toBe(401);
 });
 
 test("a reload applies to open streams, and to a token that is still being checked", async () => {

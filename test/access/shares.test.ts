@@ -25,7 +25,7 @@ test("one caller past limits.instances is refused, and the others keep their pro
   for (let round = 0; round < 5; round++) for (const host of hosts) await host.names();
   const pids = [report(await hosts[0].call("a__look")).pid, report(await hosts[1].call("a__look")).pid];
   expect(whyFailed(await hosts[2].call("a__look"))).toBeDefined();
-  expect(lab.pids("a")).toEqual(pids);
+  expect(lab.pids("a").sort()).toEqual(pids.sort());
 });
 
 test("getting metrics starts no server", async () => {

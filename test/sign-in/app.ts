@@ -3,6 +3,7 @@ import { hash, randomUUID } from "node:crypto";
 import { as } from "../fixtures/team.ts";
 import { WireHost } from "../fixtures/wire-host.ts";
 
+/** Never visited, as no redirect is followed. */
 export const CALLBACK = "http://127.0.0.1:1/callback";
 
 /** Types `name`'s key into the form at this address. Gives the response, unfollowed. */

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { startRedis } from "../fixtures/cluster.ts";
+import { startNginx, startRedis } from "../fixtures/cluster.ts";
 import { startIdentityProvider } from "../fixtures/identity-provider.ts";
 import { Lab } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
@@ -10,6 +10,7 @@ import { send } from "../fixtures/wire-host.ts";
 import { appAt, statusWith, typeKey } from "./app.ts";
 
 const redisServer = findProgram("redis-server");
+const nginxProgram = findProgram("nginx");
 const publicUrl = "https://mcp.example.com/tools";
 const team = (names = ["ann", "bob"], settings = undefined) => ({
   servers: {},
@@ -94,9 +95,8 @@ test("the metadata follows publicUrl, and hosts are sent to the gateway's page e
   const server = await (await fetch(`${origin}/.well-known/oauth-authorization-server/tools`)).json();
   expect(server).toMatchObject({ issuer: publicUrl, token_endpoint: `${publicUrl}/oauth/token` });
 
-  const form = { ...client, grant_type: "client_credentials", resource: `${publicUrl}/mcp` };
   const headersOfRobot = { authorization: `Basic ${btoa("robot:secret")}` };
-  const body = new URLSearchParams({ grant_type: form.grant_type, resource: form.resource });
+  const body = new URLSearchParams({ grant_type: "client_credentials", resource: `${publicUrl}/mcp` });
   const provided = await (await fetch(`${issuer}/token`, { method: "POST", headers: headersOfRobot, body })).json();
   const signedIn = await (await appAt(origin)).signIn("ann", { resource: "HTTPS://MCP.example.com/tools/mcp/" });
   for (const { access_token } of [provided, signedIn]) expect(await statusWith(url, access_token)).toBe(200);
@@ -106,13 +106,29 @@ test("a burst of wrong keys is mostly turned away unread, and holds up no other 
   const gateway = await new Lab().start({ ...team(), listen: { publicUrl } });
   const address = (await appAt(gateway.origin)).address();
   const from = (sender, claimed) => ({ "x-forwarded-for": `192.0.2.${claimed}, 198.51.100.${sender}` });
+  // However slowly the guesses arrive, they count as one burst.
+  vi.spyOn(performance, "now").mockReturnValue(Math.round(performance.now()));
   const guesses = Array.from({ length: 30 }, (_, at) => typeKey(address, `guess-${at}`, from(1, at)));
   await Promise.any(guesses.map(async (guess) => expect((await guess).status).toBe(429)));
   expect((await typeKey(address, "ann", from(2, 0))).status).toBe(303);
-  expect(new Set((await Promise.all(guesses)).map(({ status }) => status))).toEqual(new Set([403, 429]));
+  const statuses = (await Promise.all(guesses)).map(({ status }) => status).sort();
+  expect(statuses).toEqual([...Array(8).fill(403), ...Array(22).fill(429)]);
   expect(gateway.log().match(/a wrong key/g)).toHaveLength(1);
   expect(gateway.log()).not.toContain("guess-");
 });
+
+test.skipIf(!nginxProgram)(
+  "behind nginx, a sender cannot choose the address that its wrong keys count for",
+  async () => {
+    const lab = new Lab();
+    const gateway = await lab.start({ ...team(), listen: { publicUrl } });
+    const { port } = new URL(gateway.url);
+    const { origin } = new URL((await startNginx(lab, nginxProgram, [port, port])).url);
+    const refused = await typeKey((await appAt(origin)).address(), "nobody", { "x-forwarded-for": "192.0.2.1" });
+    expect(refused.status).toBe(403);
+    expect(gateway.log()).toContain("from 127.0.0.1");
+  },
+);
 
 test("signing in needs keys, and beyond loopback publicUrl", async () => {
   const lab = new Lab();

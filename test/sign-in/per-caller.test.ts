@@ -11,6 +11,8 @@ import { followLink, linkIn, restEntry, startAccountServer } from "./accounts.ts
 import { appAt, typeKey } from "./app.ts";
 
 const redisServer = findProgram("redis-server");
+/** Never visited: each test puts a gateway's own address in its place. */
+const publicUrl = "https://mcp.example.com";
 const CHANGED = "notifications/tools/list_changed";
 const whoami = async (host) => report(await host.call("docs__whoami"));
 
@@ -74,6 +76,9 @@ test("a link takes only its caller's key, for ten minutes, and ends only in the 
   for (const cookie of ["", others.cookie, swapped]) expect((await own.finish(undefined, { cookie })).status).toBe(400);
   others.back.searchParams.set("iss", "https://other.example");
   expect(await (await others.finish()).text()).toContain("another issuer");
+  const slashed = await followLink(await linkFor("bob"), "bob");
+  slashed.back.searchParams.set("iss", `${provider.issuer}/`);
+  expect(await (await slashed.finish()).text()).toContain("another issuer");
   expect(provider.grants).toEqual([]);
   expect([(await own.finish()).status, (await own.finish()).status]).toEqual([200, 400]);
 
@@ -103,7 +108,6 @@ test("the code of a provider that sends no iss is not taken for another server's
 });
 
 test("a client of the owner's can have a callback of its own, and takes no iss from another origin", async () => {
-  const publicUrl = "http://127.0.0.1:1";
   const redirectUri = `${publicUrl}/oauth/callback?server=docs`;
   const { gateway, linkFor } = await setUp(
     (lab, server) => ({
@@ -117,6 +121,21 @@ test("a client of the owner's can have a callback of its own, and takes no iss f
   mixed.back.searchParams.set("iss", "https://other.example");
   expect(await (await mixed.finish(gateway.origin)).text()).toContain("set oauth.issuer");
   expect((await (await followLink(link, "ann")).finish(gateway.origin)).status).toBe(200);
+});
+
+test("the owner is warned where two of their clients share the callback, and a provider sends no iss", async () => {
+  const { config, gateway, linkFor } = await setUp(
+    (_, { url }) => ({ servers: { docs: { url, oauth: { perCaller: true, clientId: "own" } } } }),
+    { namesItself: false },
+  );
+  const callbackSent = async () =>
+    new URL((await typeKey(await linkFor("ann"), "ann")).headers.get("location")).searchParams.get("redirect_uri");
+  const common = `${gateway.origin}/oauth/callback`;
+  expect(await callbackSent()).toBe(common);
+  expect(gateway.log()).not.toContain("oauth.redirectUri");
+  gateway.reload({ ...config, servers: { ...config.servers, other: config.servers.docs } });
+  expect(await callbackSent()).toBe(common);
+  expect(gateway.log()).toContain(`register ${common}?server=docs there`);
 });
 
 test("a missing scope gives a link, an outage costs no login, and a dead login brings log_in back", async () => {
@@ -196,23 +215,23 @@ test.each([
   [{ oauth: { grant: "client_credentials", clientId: "a" } }, /needs clientId and clientSecret/],
   [{ oauth: { grant: "client_credentials", perCaller: true } }, /excludes perCaller/],
 ])("%j is a config error", (entry, why, rest = { auth: keysFor(["ann"]) }) => {
-  expect(() => new Lab().load({ servers: { docs: { url: "http://127.0.0.1:1/mcp", ...entry } }, ...rest })).toThrow(
-    why,
-  );
+  expect(() =>
+    new Lab().load({ servers: { docs: { url: "https://docs.example.com/mcp", ...entry } }, ...rest }),
+  ).toThrow(why);
 });
 
 test.skipIf(!redisServer)("replicas share a login, encrypted, and use a single-use refresh token once", async () => {
   let redis: Awaited<ReturnType<typeof startRedis>>;
   const { provider, server, config, gateway, hosts, linkFor } = await setUp(async (lab) => {
     redis = await startRedis(lab, redisServer);
-    return { redis: redis.url, secret: "shared by the replicas", listen: { publicUrl: "http://127.0.0.1:1" } };
+    return { redis: redis.url, secret: "shared by the replicas", listen: { publicUrl } };
   });
   const [second, third] = [await new Lab().start(config), await new Lab().start(config)];
   const all = [hosts.ann, await second.host("modern", as("ann")), await third.host("legacy", as("ann"))];
   expect(await all[2].names()).toEqual(["docs__log_in"]);
   await all[2].listen();
   const before = all[2].heardOf(CHANGED).length;
-  const link = (await linkFor("ann")).replace("http://127.0.0.1:1", second.origin);
+  const link = (await linkFor("ann")).replace(publicUrl, second.origin);
   expect((await (await followLink(link, "ann")).finish(gateway.origin)).status).toBe(200);
   await until(() => all[2].heardOf(CHANGED).length > before);
 

@@ -147,12 +147,17 @@ test.each([
   [{ code_challenge_method: "plain" }, "invalid_request"],
   [{ response_type: "token" }, "unsupported_response_type"],
   [{ resource: "https://other.example/mcp" }, "invalid_target"],
-])("a request with %j gets %s, and only a loopback app is sent there unasked", async (changes, error) => {
-  const answer = answerOf(await typeKey(app.address(changes), "ann"));
-  expect(answer).toEqual({ error, error_description: expect.any(String), state: "s", iss: gateway.origin });
+])("a request with %j gets %s, behind a link and with no redirect", async (changes, error) => {
   const web = await appAt(gateway.origin, { redirect_uris: ["https://app.example/cb"] });
-  const shown = await open(web.address(changes));
-  expect([shown.status, await shown.text()]).toEqual([400, expect.stringContaining(`cb?error=${error}`)]);
+  for (const { address, registered } of [app, web]) {
+    for (const shown of [await open(address(changes)), await typeKey(address(changes), "ann")]) {
+      expect([shown.status, shown.headers.get("location")]).toEqual([400, null]);
+      const link = new URL(/<a href="([^"]+)"/.exec(await shown.text())[1].replaceAll("&amp;", "&"));
+      expect(link.origin + link.pathname).toBe(registered.redirect_uris[0]);
+      const answer = Object.fromEntries(link.searchParams);
+      expect(answer).toEqual({ error, error_description: expect.any(String), state: "s", iss: gateway.origin });
+    }
+  }
 });
 
 test("the form is refused from another page, with a parameter twice, or past its size", async () => {

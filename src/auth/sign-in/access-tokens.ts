@@ -9,12 +9,12 @@ import type { Keyring } from "./keyring.ts";
 import { profileOf } from "./resource.ts";
 import type { Site } from "./site.ts";
 
-/** How each of our access tokens begins. An identity provider's is never signed with a shared secret. */
+/** How the gateway's own access tokens begin. An identity provider's cannot, as it signs with no shared secret. */
 const HEADER = `${Buffer.from('{"alg":"HS256","typ":"at+jwt"}').toString("base64url")}.`;
 
 /** Checks the access tokens that the gateway itself has issued. */
-export function accessTokens(site: Site): CheckToken {
-  /** Checking a signature costs more than all the rest of a call. A reload starts afresh. */
+export function accessTokenCheck(site: Site): CheckToken {
+  /** Checking a signature costs more than all the rest of a call. A reload makes a new keyring, and so a new cache. */
   const verified = new WeakMap<Keyring, LRUCache<string, Principal>>();
 
   async function verify(keyring: Keyring, token: string, issuer: string): Promise<Principal> {

@@ -1,28 +1,33 @@
 // The authorisation endpoint: the page where a person lets an app use their key.
 import { randomUUID } from "node:crypto";
 import { html } from "hono/html";
+import type { Principal } from "../../protocol/call.ts";
 import { digest } from "../../protocol/digest.ts";
+import type { Context } from "./app.ts";
 import type { ClientDocuments } from "./client-documents.ts";
 import { type Client, isDocumentUrl, registeredClient } from "./clients.ts";
-import { keyForm, page } from "./page.ts";
+import { keyForm, takeKey } from "./key-form.ts";
+import { page, refusalPage } from "./page.ts";
+import { type Params, paramsOf } from "./params.ts";
 import { isLoopback, matchesRedirect, withQuery } from "./redirects.ts";
-import { parametersOf, Refusal } from "./refusal.ts";
+import { Refusal } from "./refusal.ts";
 import { mayUse, profileOf } from "./resource.ts";
-import { refusalPage, type Site, type Visit } from "./site.ts";
+import type { Site } from "./site.ts";
 import { CODE_SECONDS, type Code } from "./tokens.ts";
 
-type Query = Partial<Record<string, string>>;
-
-/** A request whose client is known, and whose redirect URI is that client's. */
-interface Asking {
+/** The app behind a request, once it is known and the redirect URI is found to be its own. */
+interface Requester {
   clientId: string;
   client: Client;
   redirect: string;
-  /** The address that takes the browser back to the client with this answer. */
-  back(answer: Record<string, string>): string;
+  /** The address that takes the browser back to the app with this answer. */
+  answerUrl(answer: Params): string;
 }
 
-async function identify(site: Site, documents: ClientDocuments, query: Query, issuer: string): Promise<Asking> {
+/** What the app asks for. Scopes are not read, as a key's profile says what a token may do. */
+type Terms = Pick<Code, "challenge" | "profile">;
+
+async function identify(site: Site, documents: ClientDocuments, query: Params, issuer: string): Promise<Requester> {
   const { client_id: clientId, state } = query;
   if (!clientId) throw new Refusal("invalid_request", "This page must be opened by the app that you are connecting.");
   const client = await (isDocumentUrl(clientId)
@@ -31,11 +36,10 @@ async function identify(site: Site, documents: ClientDocuments, query: Query, is
   const redirect = query.redirect_uri ?? (client.redirects.length === 1 ? client.redirects[0] : undefined);
   if (!redirect || !client.redirects.some((registered) => matchesRedirect(registered, redirect)))
     throw new Refusal("invalid_request", "The app wants you sent to a redirect URI that it has not registered.");
-  return { clientId, client, redirect, back: (answer) => withQuery(redirect, { ...answer, state, iss: issuer }) };
+  return { clientId, client, redirect, answerUrl: (answer) => withQuery(redirect, { ...answer, state, iss: issuer }) };
 }
 
-/** Scopes are not read: a key's profile says what a token may do. */
-function termsOf(query: Query, issuer: string): Pick<Code, "challenge" | "profile"> {
+function termsOf(query: Params, issuer: string): Terms {
   const { response_type: type, code_challenge: challenge = "", code_challenge_method: method } = query;
   if (type !== "code")
     throw new Refusal(type ? "unsupported_response_type" : "invalid_request", "The app must ask for a code.");
@@ -44,8 +48,8 @@ function termsOf(query: Query, issuer: string): Pick<Code, "challenge" | "profil
   return { challenge, profile: profileOf(query.resource, issuer) };
 }
 
-function consentPage(asking: Asking, profile: string | undefined, refusal?: Refusal): Promise<Response> {
-  const { clientId, client, redirect, back } = asking;
+function consentPage(requester: Requester, { profile }: Terms, refusal?: Refusal): Promise<Response> {
+  const { clientId, client, redirect, answerUrl } = requester;
   const source = isDocumentUrl(clientId) ? `App, as described by ${new URL(clientId).host}` : "App, as it calls itself";
   const warning = isLoopback(redirect)
     ? "That is a program on this device, and any program can claim this name. Go on only if you have just started this yourself."
@@ -61,49 +65,44 @@ function consentPage(asking: Asking, profile: string | undefined, refusal?: Refu
 </dl>
 <p class="warning">${warning}</p>
 ${keyForm("Allow", refusal?.message)}
-<a href="${back(declined.fields)}">Cancel</a>`;
+<a href="${answerUrl(declined.fields)}">Cancel</a>`;
   return page("Let this app use your tools?", content, refusal?.status);
 }
 
-/** GET shows the form and POST takes it. Both read the request from the URL, so nothing is stored in between. */
-export async function authorize(
+async function issueCode(
   site: Site,
-  documents: ClientDocuments,
-  visit: Visit,
+  { clientId, client, redirect }: Requester,
+  terms: Terms,
+  holder: Principal,
   issuer: string,
-): Promise<Response> {
-  const query = parametersOf(new URL(visit.req.url).searchParams);
-  const asking = await identify(site, documents, query, issuer);
-  let terms: ReturnType<typeof termsOf>;
+): Promise<string> {
+  // This is checked only after the key, so that a stranger cannot learn which profiles there are.
+  if (!site.core.views.knows(terms.profile)) throw new Refusal("invalid_target", "This gateway has no such profile.");
+  if (!mayUse(holder, terms.profile)) throw new Refusal("access_denied", "That key is bound to another profile.", 403);
+  const code: Code = { ...terms, grant: randomUUID(), client: digest(clientId), redirect: digest(redirect) };
+  const signed = await site.keyring.sign("code", code, { issuer, holder, seconds: CODE_SECONDS });
+  site.core.log.info({ caller: holder.id, client: client.name, to: new URL(redirect).host }, "signed in");
+  return signed;
+}
+
+/** GET shows the form and POST takes it. Both read the request from the URL, so nothing is stored in between. */
+export async function authorize(site: Site, documents: ClientDocuments, c: Context, issuer: string): Promise<Response> {
+  const query = paramsOf(new URL(c.req.url).searchParams);
+  const requester = await identify(site, documents, query, issuer);
+  let terms: Terms;
   try {
     terms = termsOf(query, issuer);
   } catch (error) {
+    // A link and not a redirect: anyone can register, and could then lend the gateway's name to phishing (RFC 9700, 4.11.2).
     const refusal = site.refusalOf(error);
-    const back = asking.back(refusal.fields);
-    // Anyone can register, so a redirect to the web before any key would lend the gateway's name to phishing (RFC 9700, 4.11.2).
-    if (isLoopback(asking.redirect)) return visit.redirect(back, 303);
+    const back = requester.answerUrl(refusal.fields);
     return refusalPage(refusal, html`<a href="${back}">Go back to ${new URL(back).host}</a>`);
   }
-  const { profile } = terms;
-  if (visit.req.method !== "POST") return consentPage(asking, profile);
+  if (c.req.method !== "POST") return consentPage(requester, terms);
   try {
-    const holder = await site.takeKey(visit, issuer);
-    // Only now, so that a stranger cannot learn which profiles there are.
-    if (!site.core.views.knows(profile)) throw new Refusal("invalid_target", "This gateway has no such profile.");
-    if (!mayUse(holder, profile)) throw new Refusal("access_denied", "That key is bound to another profile.", 403);
-    const code: Code = {
-      ...terms,
-      grant: randomUUID(),
-      client: digest(asking.clientId),
-      redirect: digest(asking.redirect),
-    };
-    const signed = await site.keyring.sign("code", code, { issuer, holder, seconds: CODE_SECONDS });
-    site.core.log.info(
-      { caller: holder.id, client: asking.client.name, to: new URL(asking.redirect).host },
-      "signed in",
-    );
-    return visit.redirect(asking.back({ code: signed }), 303);
+    const code = await issueCode(site, requester, terms, await takeKey(site, c, issuer), issuer);
+    return c.redirect(requester.answerUrl({ code }), 303);
   } catch (error) {
-    return consentPage(asking, profile, site.refusalOf(error));
+    return consentPage(requester, terms, site.refusalOf(error));
   }
 }

@@ -1,7 +1,8 @@
-// Clients whose id is the URL of their metadata. Any stranger can name one, so the fetch is held to little.
+// Clients whose id is the URL of their metadata. Any stranger can name one, so the fetch has tight limits.
 import { LRUCache } from "lru-cache";
 import type { Dispatcher } from "undici";
 import { deadlineSignal } from "../../async/deadline.ts";
+import { Collector } from "../../memory/collector.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
 import { type Client, clientOf } from "./clients.ts";
@@ -12,10 +13,11 @@ const LONGEST_URL = 512;
 const FETCH_MS = 5000;
 const MOST_FETCHES = 16;
 const MOST_KEPT = 100;
-const KEEP_SECONDS = { unsaid: 300, most: 3600 };
+const DEFAULT_KEEP_SECONDS = 300;
+const LONGEST_KEEP_SECONDS = 3600;
 
-/** Gives the way to a URL, or throws if it may not be asked. */
-export type Reach = (url: URL) => Promise<Dispatcher>;
+/** Gives a dispatcher for a URL, or throws if that URL may not be fetched. */
+export type Connect = (url: URL) => Promise<Dispatcher>;
 
 const unusable = (why: string): Refusal => new Refusal("invalid_client", `The app's description ${why}.`);
 
@@ -29,10 +31,10 @@ function documentUrl(id: string): URL {
 
 function secondsToKeep(cacheControl: string): number {
   if (/no-store|no-cache/i.test(cacheControl)) return 0;
-  return Math.min(Number(/\bmax-age=(\d+)/i.exec(cacheControl)?.[1] ?? KEEP_SECONDS.unsaid), KEEP_SECONDS.most);
+  return Math.min(Number(/\bmax-age=(\d+)/i.exec(cacheControl)?.[1] ?? DEFAULT_KEEP_SECONDS), LONGEST_KEEP_SECONDS);
 }
 
-function described(id: string, text: string): Client {
+function parseDocument(id: string, text: string): Client {
   let document: unknown;
   try {
     document = JSON.parse(text);
@@ -49,14 +51,14 @@ function described(id: string, text: string): Client {
 }
 
 export class ClientDocuments {
-  #reach: Reach;
+  #connect: Connect;
   #report: (why: string) => void;
   #kept = new LRUCache<string, Client>({ max: MOST_KEPT });
   #fetches = new Map<string, Promise<Client>>();
 
   /** `report` is told why a fetch failed. The stranger is not, as that would map the gateway's network. */
-  constructor(reach: Reach, report: (why: string) => void) {
-    this.#reach = reach;
+  constructor(connect: Connect, report: (why: string) => void) {
+    this.#connect = connect;
     this.#report = report;
   }
 
@@ -78,14 +80,14 @@ export class ClientDocuments {
         `cannot be fetched from ${url.host}. It must be at a public address, with no redirect, within ${MOST_BYTES / 1024} KB and ${FETCH_MS / 1000} s`,
       );
     });
-    const client = described(url.href, text);
+    const client = parseDocument(url.href, text);
     if (seconds > 0) this.#kept.set(url.href, client, { ttl: seconds * 1000 });
     return client;
   }
 
   async #download(url: URL): Promise<{ text: string; seconds: number }> {
     const signal = deadlineSignal(FETCH_MS);
-    const dispatcher = await this.#reach(url);
+    const dispatcher = await this.#connect(url);
     // undici heeds a signal only once it is connected.
     signal.addEventListener("abort", () => dispatcher.destroy());
     try {
@@ -96,14 +98,15 @@ export class ClientDocuments {
         headers: { accept: "application/json", "user-agent": "Switchboard" },
         signal,
       });
+      // Destroying the dispatcher fails a body that was left unread.
       body.on("error", () => {});
       if (statusCode !== 200) throw new Error(`it answered HTTP ${statusCode}`);
-      let bytes = Buffer.alloc(0);
+      const bytes = new Collector();
       for await (const chunk of body) {
-        if (bytes.length + chunk.length > MOST_BYTES) throw new Error("it is too large");
-        bytes = Buffer.concat([bytes, chunk]);
+        bytes.add(chunk);
+        if (bytes.size > MOST_BYTES) throw new Error("it is too large");
       }
-      return { text: new TextDecoder().decode(bytes), seconds: secondsToKeep(String(headers["cache-control"])) };
+      return { text: new TextDecoder().decode(bytes.take()), seconds: secondsToKeep(String(headers["cache-control"])) };
     } finally {
       await dispatcher.destroy();
     }

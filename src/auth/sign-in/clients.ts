@@ -1,9 +1,10 @@
-// Who is asking. A registered client's id is its own signed record, so registering stores nothing.
+// The apps that sign in. A registered client's id is its own signed record, so registering stores nothing.
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { digest } from "../../protocol/digest.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import type { Keyring } from "./keyring.ts";
+import type { Params } from "./params.ts";
 import { isUsableRedirect } from "./redirects.ts";
 import { Refusal } from "./refusal.ts";
 
@@ -51,7 +52,7 @@ export function clientOf(metadata: unknown): Client & { method: string } {
 const secretOf = (keyring: Keyring, id: string): string =>
   Buffer.from(keyring.derive("client secret", id)).toString("base64url");
 
-/** RFC 7591's response. */
+/** Registers a client, and gives the response of RFC 7591. */
 export async function register(keyring: Keyring, issuer: string, metadata: unknown): Promise<JsonObject> {
   const { method, ...client } = clientOf(metadata);
   if (!AUTH_METHODS.includes(method))
@@ -89,7 +90,7 @@ export async function registeredClient(keyring: Keyring, issuer: string, id: str
 export async function authenticateClient(
   keyring: Keyring,
   issuer: string,
-  form: Partial<Record<string, string>>,
+  form: Params,
   authorization = "",
 ): Promise<string> {
   const basic = /^Basic +(\S+)$/i.exec(authorization)?.[1];

@@ -34,7 +34,7 @@ async function swapFile(file: string, before: string | undefined, value?: string
 
 async function removeExpired(folder: string): Promise<void> {
   const files = (await readdir(folder)).filter((name) => name.endsWith(".json")).map((name) => join(folder, name));
-  // A host waits for this, so no lock is taken for what is still in use.
+  // A host is waiting, so only the files that have expired are locked.
   for (const file of files) if (readRecord(file) === undefined) await swapFile(file, undefined);
 }
 
@@ -47,7 +47,7 @@ export function fileRecords(folder: string): Records {
     async swap(name, before, after, keepMs) {
       if (performance.now() - sweptAt > SWEEP_MS) {
         sweptAt = performance.now();
-        // What cannot be removed now is only in the way, and the next sweep tries again.
+        // A file that cannot be removed does no harm, and the next sweep tries again.
         await removeExpired(folder).catch(() => {});
       }
       return swapFile(fileOf(name), before, after, keepMs);

@@ -18,12 +18,15 @@ interface Signing {
   seconds?: number;
 }
 
-export interface Verified<Claims> {
+interface Verified<Claims> {
   claims: Claims & JWTPayload;
   holder: Principal | undefined;
 }
 
-/** One config's keys, and what is signed for them. */
+/** The name that a key has in `auth.keys`. */
+export const keyName = ({ id }: Principal): string => id.replace(/^key:/, "");
+
+/** The keys of one config. It signs and verifies the tokens that stand for them. */
 export class Keyring {
   readonly config: Config;
   #byId: Map<string | undefined, Principal>;
@@ -51,7 +54,7 @@ export class Keyring {
     return this.#byId.get(id)?.credential === credential;
   }
 
-  /** A key for one purpose, which says nothing of the secret or of any other. */
+  /** Derives a key for one purpose. It reveals nothing of the secret, or of the key for another purpose. */
   derive(...purpose: unknown[]): Uint8Array {
     this.#secret ??= this.config.secret ?? savedSigningKey(stateFolder(this.config.env));
     return new Uint8Array(hkdfSync("sha256", this.#secret, "switchboard", digest(JSON.stringify(purpose)), 32));
@@ -63,7 +66,7 @@ export class Keyring {
     return jwt.sign(this.#keyFor(kind, issuer, holder));
   }
 
-  /** Gives what was signed as this kind, which is why its type can be known. Nothing if it is forged, old or orphaned. */
+  /** Gives nothing for a token that is forged, expired, of another kind, or whose key is gone. */
   async verify<Claims>(kind: Kind, token: string, issuer: string): Promise<Verified<Claims> | undefined> {
     try {
       const holder = this.#byId.get(decodeJwt(token).sub);
@@ -76,10 +79,10 @@ export class Keyring {
     }
   }
 
-  /** The holder's key goes into this one, so a token holds nothing by which that could be guessed. */
+  /** The holder's key is part of the signing key. So a token dies with that key, and carries no hint of it. */
   #keyFor(kind: Kind, issuer: string, holder: Principal | undefined): Uint8Array {
     const { secret, listen, file } = this.config;
-    // A user's gateways share the state folder, and a URL that came from the request can be made to be another's.
+    // A user's gateways share the saved signing key, and a `Host` header can name another's URL, so the file tells them apart.
     return this.derive(kind, issuer, holder?.credential, secret || listen.publicUrl ? "" : file);
   }
 }

@@ -1,6 +1,7 @@
 // The pages that a person sees. `html` escapes every value, and they run no script.
 import { hash } from "node:crypto";
 import { html, raw } from "hono/html";
+import type { Refusal } from "./refusal.ts";
 
 export type Markup = ReturnType<typeof html>;
 
@@ -31,7 +32,7 @@ a { justify-self: center; color: var(--accent) }
 .problem { color: var(--bad) }
 `;
 
-const MARK = html`<svg width="26" height="26" viewBox="0 0 32 32" aria-hidden="true">
+const LOGO = html`<svg width="26" height="26" viewBox="0 0 32 32" aria-hidden="true">
 <rect width="32" height="32" rx="8" fill="#4f52d9"/>
 <path d="M9 9c8 0 6 7 14 7M9 16h14M9 23c8 0 6-7 14-7" fill="none" stroke="#fff" stroke-width="1.7"/>
 <g fill="#fff"><circle cx="8.5" cy="9" r="2.2"/><circle cx="8.5" cy="16" r="2.2"/><circle cx="8.5" cy="23" r="2.2"/>
@@ -56,7 +57,7 @@ export async function page(title: string, content: Markup, status = 200): Promis
 </head>
 <body>
 <main>
-<header>${MARK} Switchboard</header>
+<header>${LOGO} Switchboard</header>
 <h1>${title}</h1>
 ${content}
 </main>
@@ -66,11 +67,5 @@ ${content}
   return new Response(whole.toString(), { status, headers: HEADERS });
 }
 
-/** It posts to the page's own address. A password manager files the key under the hidden name. */
-export const keyForm = (action: string, problem?: string): Markup => html`<form method="post">
-<input hidden autocomplete="username" value="Switchboard">
-<label for="key">Your Switchboard key</label>
-<input id="key" name="key" type="password" autocomplete="current-password" required>
-${problem && html`<p class="problem" role="alert">${problem}</p>`}
-<button>${action}</button>
-</form>`;
+export const refusalPage = ({ message, code, status }: Refusal, link?: Markup): Promise<Response> =>
+  page("That did not work", html`<p>${message}</p><p class="quiet">Error: ${code}</p>${link}`, status);

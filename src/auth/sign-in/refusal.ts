@@ -16,14 +16,3 @@ export class Refusal extends Error {
     return { error: this.code, error_description: this.message.replace(/[^ !#-[\]-~]/g, "?") };
   }
 }
-
-/** A query's or form's parameters, as RFC 6749 reads them: an empty one is absent, and none comes twice. */
-export function parametersOf(given: URLSearchParams): Partial<Record<string, string>> {
-  const parameters = new Map<string, string>();
-  for (const [name, value] of given) {
-    if (value === "") continue;
-    if (parameters.has(name)) throw new Refusal("invalid_request", "The request has one parameter twice.");
-    parameters.set(name, value);
-  }
-  return Object.fromEntries(parameters);
-}

@@ -18,5 +18,6 @@ export function profileOf(resource: string | undefined, issuer: string): string 
 export const resourceOf = (profile: string | undefined, issuer: string): string =>
   profile === undefined ? `${issuer}/mcp` : `${issuer}/mcp/${encodeURIComponent(profile)}`;
 
+/** A key that is bound to a profile may use no other. */
 export const mayUse = (holder: Principal, profile: string | undefined): boolean =>
   profile === undefined || (holder.profile ?? profile) === profile;

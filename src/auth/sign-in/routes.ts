@@ -3,11 +3,12 @@ import { publicUrl } from "../../edge/http/public-url.ts";
 import { publicDispatcher } from "../../net/public-address.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { METADATA_PATH } from "../challenge.ts";
+import { type App, type Context, createApp, readBody } from "./app.ts";
 import { authorize } from "./authorize.ts";
-import { ClientDocuments, type Reach } from "./client-documents.ts";
+import { ClientDocuments, type Connect } from "./client-documents.ts";
 import { AUTH_METHODS, GRANT_TYPES, register } from "./clients.ts";
 import { Refusal } from "./refusal.ts";
-import { type Routes, readBody, type Site, type Visit } from "./site.ts";
+import type { Site } from "./site.ts";
 import { issueTokens } from "./tokens.ts";
 
 /** RFC 8414 */
@@ -41,8 +42,8 @@ function resourceMetadata(issuer: string, path: string): JsonObject | undefined 
   };
 }
 
-async function readJson(visit: Visit): Promise<unknown> {
-  const text = await readBody(visit);
+async function readJson(c: Context): Promise<unknown> {
+  const text = await readBody(c);
   try {
     return JSON.parse(text);
   } catch {
@@ -50,22 +51,26 @@ async function readJson(visit: Visit): Promise<unknown> {
   }
 }
 
-export function signInRoutes(site: Site, reach: Reach = (url) => publicDispatcher(url, site.core.config.env)): Routes {
-  const documents = new ClientDocuments(reach, (why) => site.warn("document", why));
-  const issuerOf = (visit: Visit): string => publicUrl(site.core.config, visit.env.incoming);
-  const forClients =
-    (status: 200 | 201, answer: (visit: Visit, issuer: string) => Promise<JsonObject>) =>
-    (visit: Visit): Promise<Response> =>
-      answer(visit, issuerOf(visit)).then(
+/** RFC 6749, 5.2 */
+function errorResponse({ code, fields, status }: Refusal): Response {
+  if (code !== "invalid_client") return Response.json(fields, { status });
+  return Response.json(fields, { status: 401, headers: { "www-authenticate": 'Basic realm="switchboard"' } });
+}
+
+/** `connect` reaches the metadata documents of clients. */
+export function signInRoutes(site: Site, connect: Connect = (url) => publicDispatcher(url, site.core.config.env)): App {
+  const documents = new ClientDocuments(connect, (why) => site.log.warn("document", why));
+  const issuerOf = (c: Context): string => publicUrl(site.core.config, c.env.incoming);
+  /** An endpoint that apps call, whose refusals are JSON and not pages. */
+  const jsonEndpoint =
+    (status: 200 | 201, answer: (c: Context, issuer: string) => Promise<JsonObject>) =>
+    (c: Context): Promise<Response> =>
+      answer(c, issuerOf(c)).then(
         (body) => Response.json(body, { status }),
-        (error) => {
-          const { code, fields, status } = site.refusalOf(error);
-          if (code !== "invalid_client") return Response.json(fields, { status });
-          return Response.json(fields, { status: 401, headers: { "www-authenticate": 'Basic realm="switchboard"' } });
-        },
+        (error) => errorResponse(site.refusalOf(error)),
       );
 
-  const app = site.routes();
+  const app = createApp(site);
   app.get("/.well-known/oauth-authorization-server/*", (c) => Response.json(serverMetadata(issuerOf(c))));
   app.get(`${METADATA_PATH}/*`, (c) => {
     const metadata = resourceMetadata(issuerOf(c), new URL(c.req.url).pathname.slice(METADATA_PATH.length));
@@ -74,11 +79,11 @@ export function signInRoutes(site: Site, reach: Reach = (url) => publicDispatche
   app.on(["GET", "POST"], "/oauth/authorize", (c) => authorize(site, documents, c, issuerOf(c)));
   app.post(
     "/oauth/register",
-    forClients(201, async (c, issuer) => register(site.keyring, issuer, await readJson(c))),
+    jsonEndpoint(201, async (c, issuer) => register(site.keyring, issuer, await readJson(c))),
   );
   app.post(
     "/oauth/token",
-    forClients(200, (c, issuer) => issueTokens(site, c, issuer)),
+    jsonEndpoint(200, (c, issuer) => issueTokens(site, c, issuer)),
   );
   return app;
 }

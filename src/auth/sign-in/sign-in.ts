@@ -1,9 +1,9 @@
-import { getRequestListener } from "@hono/node-server";
 import { lazy } from "../../async/lazy.ts";
 import type { Core } from "../../edge/core.ts";
 import type { HttpOptions } from "../../edge/http/gate.ts";
 import type { CheckToken } from "../authenticator.ts";
-import { accessTokens } from "./access.ts";
+import { accessTokenCheck } from "./access-tokens.ts";
+import { listenerOf } from "./app.ts";
 import type { Logins } from "./logins/logins.ts";
 import { signInRoutes } from "./routes.ts";
 import { Site } from "./site.ts";
@@ -18,8 +18,8 @@ export interface SignIn {
 export function createSignIn(core: Core, origin: () => string): SignIn {
   const site = new Site(core, origin);
   return {
-    routes: getRequestListener(signInRoutes(site).fetch, { overrideGlobalObjects: false }),
-    checkToken: accessTokens(site),
+    routes: listenerOf(signInRoutes(site)),
+    checkToken: accessTokenCheck(site),
     logins: lazy(async () => (await import("./logins/logins.ts")).createLogins(site)),
   };
 }

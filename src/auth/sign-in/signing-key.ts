@@ -8,7 +8,7 @@ const FORMAT_VERSION = 1;
 
 const keySchema = z.object({ version: z.literal(FORMAT_VERSION), key: z.string().min(32) });
 
-/** A link appears whole and replaces nothing, so gateways that start together end up with one key. */
+/** A hard link is made in one step and never overwrites, so gateways that start together end up with one key. */
 function create(file: string): void {
   const draft = `${file}.${randomUUID()}`;
   const text = JSON.stringify({ version: FORMAT_VERSION, key: randomBytes(32).toString("base64url") });

@@ -8,7 +8,7 @@ const MOST_SENDERS = 10_000;
 
 /** Lets each sender try a few wrong keys at once, and then one a second. Nobody is locked out for longer than that. */
 export class Throttle {
-  /** When each sender's attempts so far will have been paid for. */
+  /** Each attempt costs a second. This is the time by which a sender has paid for all of its own. */
   #paidAt = new LRUCache<string, number>({ max: MOST_SENDERS });
 
   /** Waits for the sender's turn, before the key is looked at. Says false if too many wait already. */

@@ -1,22 +1,26 @@
-// The token endpoint. A code and the refresh tokens after it are the turns of one grant, and each turn is taken once.
+// The token endpoint. A sign-in makes a grant, whose code and refresh tokens are numbered turns that each work once.
 import { hash, randomUUID } from "node:crypto";
 import type { Principal } from "../../protocol/call.ts";
 import { digest } from "../../protocol/digest.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import type { Records } from "../../store/store.ts";
+import { type Context, readBody } from "./app.ts";
 import { authenticateClient } from "./clients.ts";
-import { parametersOf, Refusal } from "./refusal.ts";
+import { type Params, paramsOf, required } from "./params.ts";
+import { Refusal } from "./refusal.ts";
 import { mayUse, profileOf, resourceOf } from "./resource.ts";
-import { readBody, type Site, type Visit } from "./site.ts";
+import type { Site } from "./site.ts";
 
 export const CODE_SECONDS = 60;
 const ACCESS_SECONDS = 3600;
 const REFRESH_SECONDS = 30 * 24 * 3600;
 const REVOKED = "revoked";
 
+/** The claims of a refresh token. */
 interface Grant {
+  /** The grant's id. */
   grant: string;
-  /** A digest of its id. */
+  /** A digest of the client's id. */
   client: string;
   profile?: string;
   /** Absent in a code, whose turn is 0. */
@@ -29,29 +33,21 @@ export interface Code extends Grant {
   redirect: string;
 }
 
-type Form = Partial<Record<string, string>>;
-
 const invalidGrant = (why: string): Refusal => new Refusal("invalid_grant", why);
 
-function required(form: Form, name: string): string {
-  const value = form[name];
-  if (value === undefined) throw new Refusal("invalid_request", `${name} is missing.`);
-  return value;
-}
-
-/** A turn that comes twice was stolen, and nobody can say from whom, so it ends the grant (RFC 9700, 4.14.2). */
+/** A token that comes twice was stolen. Nobody can tell which sender is the thief, so the grant ends (RFC 9700, 4.14.2). */
 async function takeTurn(records: Records, { grant, turn = 0 }: Grant): Promise<boolean> {
   const name = `grant ${grant}`;
   for (;;) {
     const next = await records.read(name);
     if (next === REVOKED) return false;
-    // A record that is lost or behind signs nobody out.
+    // A later turn than the recorded one is accepted, so that a lost or outdated record signs nobody out.
     const isFresh = turn >= Number(next ?? 0);
     if (await records.swap(name, next, isFresh ? String(turn + 1) : REVOKED, REFRESH_SECONDS * 1000)) return isFresh;
   }
 }
 
-async function presented(site: Site, form: Form, issuer: string): Promise<{ claims: Grant; holder: Principal }> {
+async function verifyGrant(site: Site, form: Params, issuer: string): Promise<{ claims: Grant; holder: Principal }> {
   const type = required(form, "grant_type");
   if (type === "refresh_token") {
     const { claims, holder } = (await site.keyring.verify<Grant>("refresh", required(form, type), issuer)) ?? {};
@@ -71,11 +67,11 @@ async function presented(site: Site, form: Form, issuer: string): Promise<{ clai
   return { claims, holder };
 }
 
-export async function issueTokens(site: Site, visit: Visit, issuer: string): Promise<JsonObject> {
-  const form = parametersOf(new URLSearchParams(await readBody(visit)));
+export async function issueTokens(site: Site, c: Context, issuer: string): Promise<JsonObject> {
+  const form = paramsOf(new URLSearchParams(await readBody(c)));
   const { keyring } = site;
-  const clientId = await authenticateClient(keyring, issuer, form, visit.req.header("authorization"));
-  const { claims, holder } = await presented(site, form, issuer);
+  const clientId = await authenticateClient(keyring, issuer, form, c.req.header("authorization"));
+  const { claims, holder } = await verifyGrant(site, form, issuer);
   const { grant, client, turn = 0 } = claims;
   if (client !== digest(clientId)) throw invalidGrant("It was issued to another client.");
   // `resource` may narrow a grant to a profile, and never widens one.

@@ -14,7 +14,7 @@ import { Keyring } from "../keyring.ts";
 import type { Site } from "../site.ts";
 import { Vault } from "./vault.ts";
 
-/** From its last refresh. */
+/** How long a login is kept after its last refresh. */
 const KEEP_MS = 365 * 24 * 3_600_000;
 
 /** One key at one server. */
@@ -24,7 +24,7 @@ export interface Account {
   vault: Vault<Login>;
 }
 
-/** Nothing unless the server has logins by caller. */
+/** Gives nothing unless the server has `oauth.perCaller`. */
 export function accountAt(
   site: Site,
   settings: ServerSettings,
@@ -54,7 +54,7 @@ export function accountAt(
   };
 }
 
-/** Its generation in the store moves whenever someone's login at this server begins or ends. */
+/** The name of a generation in the store that changes whenever a login here begins or ends. No server can have this name. */
 export const loginsTopic = (server: string): string => `\nlogins ${server}`;
 
 /** Deletes the logins of keys that `before` had and the running config has not, and asks their providers to end them. */

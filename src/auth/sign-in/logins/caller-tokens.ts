@@ -63,7 +63,7 @@ export class CallerTokens implements TokenSource {
     return new GatewayError("unavailable", why, { reason: "scope_needed", httpStatus: 403 });
   }
 
-  /** A login outlasts a connection. */
+  /** There is nothing to end, as a login outlasts a connection. */
   close(): void {}
 
   async #replace(): Promise<string> {
@@ -87,7 +87,7 @@ export class CallerTokens implements TokenSource {
     const tokens = login?.tokens;
     if (!login || !tokens || login.id !== this.id) return login;
     hideSecrets(server, login);
-    // A call is sent again only once, so a token is tried out first. A server that is down says nothing against it.
+    // A refused call is sent again only once, so a token is tested first. If the server is down, the token counts as good.
     const works = ({ access }: Tokens): Promise<boolean> =>
       knock(server, access).then(
         ({ status }) => status !== 401,

@@ -1,11 +1,12 @@
 // The link that `log_in` gives. It lets nobody in: it only says whose key the form takes, and until when.
 import type { Principal } from "../../../protocol/call.ts";
+import { keyName } from "../keyring.ts";
 import { Refusal } from "../refusal.ts";
 import type { Site } from "../site.ts";
 
 export const LINK_MS = 10 * 60_000;
 
-/** Short, as a model must copy it. */
+/** An array keeps the link short, which matters because a model must copy it. */
 type Ticket = [server: string, expiresAt: number, scope?: string];
 
 const purposeOf = ({ credential }: Principal): string => `login ${credential}`;
@@ -15,7 +16,7 @@ export function loginLink(site: Site, principal: Principal, server: string, scop
   const content: Ticket = scope ? [server, expiresAt, scope] : [server, expiresAt];
   const ticket = site.core.signer.seal(purposeOf(principal), { principal }, content);
   // The name comes last, as a signature may end in a character that Markdown takes for its own.
-  return `${site.url}/oauth/login?${new URLSearchParams({ ticket, for: principal.id.replace(/^key:/, "") })}`;
+  return `${site.url}/oauth/login?${new URLSearchParams({ ticket, for: keyName(principal) })}`;
 }
 
 export function readLink(site: Site, query: URLSearchParams): { holder: Principal; server: string; scope?: string } {

@@ -1,12 +1,15 @@
-import { getRequestListener } from "@hono/node-server";
 import { lazy } from "../../../async/lazy.ts";
 import type { Config } from "../../../config/load.ts";
 import type { HttpOptions } from "../../../edge/http/gate.ts";
 import type { CallerLogins } from "../../../upstream/caller-logins.ts";
 import type { Upstream } from "../../../upstream/upstream.ts";
+import { listenerOf } from "../app.ts";
 import type { Site } from "../site.ts";
 import { forgetRemovedKeys } from "./accounts.ts";
 import { ServerLogins } from "./server-logins.ts";
+
+/** Loading the SDK's client opens up to 80 files at once. */
+const SDK_DESCRIPTORS = 128;
 
 export interface Logins {
   routes: HttpOptions["routes"];
@@ -18,13 +21,11 @@ export interface Logins {
 export function createLogins(site: Site): Logins {
   const byUpstream = new WeakMap<Upstream, ServerLogins>();
   const running = (): ServerLogins[] => site.core.upstreams.flatMap((upstream) => byUpstream.get(upstream) ?? []);
-  // The SDK's client opens up to 80 files at once.
-  const loadRoutes = lazy(async () => {
-    const app = (await import("./routes.ts")).loginRoutes(site, () =>
-      Promise.all(running().map((one) => one.follow())),
-    );
-    return getRequestListener(app.fetch, { overrideGlobalObjects: false });
-  }, 128);
+  const catchUp = (): Promise<unknown> => Promise.all(running().map((logins) => logins.catchUp()));
+  const loadRoutes = lazy(
+    async () => listenerOf((await import("./routes.ts")).loginRoutes(site, catchUp)),
+    SDK_DESCRIPTORS,
+  );
   return {
     routes: async (request, response) => (await loadRoutes())(request, response),
     open(upstream, changed) {

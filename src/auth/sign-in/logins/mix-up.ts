@@ -1,28 +1,47 @@
-// A hostile provider can pass the browser on to an honest one, whose code it would then be sent (RFC 9700, 4.4).
-// `state` is no defence, as it passes that on too. The answer must say where it comes from: by `iss`, or by its address.
+// The mix-up attack (RFC 9700, 4.4): a hostile provider passes the browser on to an honest one, and is sent that one's
+// code. So an answer must show which provider it comes from, by `iss` or by the callback that it arrives at.
+import type { ServerSettings } from "../../../config/servers.ts";
 import { isPerCaller } from "../../../config/sign-in.ts";
 import type { OAuthServer } from "../../../upstream/login.ts";
 import type { Provider } from "../../../upstream/oauth/discovery.ts";
 import type { Pending } from "../../../upstream/oauth/provider.ts";
 import type { Site } from "../site.ts";
 
-/** The redirect URI, which names the server where nothing else would tell its provider from another's. */
-export function callbackFor(site: Site, { name, launch: { oauth } }: OAuthServer, provider: Provider): string {
+const hasClientId = ({ launch }: ServerSettings): boolean =>
+  launch.kind === "remote" && Boolean(launch.oauth?.clientId);
+
+/** The redirect URI. It names the server where nothing else would tell its provider from another's. */
+export function callbackFor(site: Site, server: OAuthServer, provider: Provider): string {
+  const { clientId, redirectUri } = server.launch.oauth ?? {};
   const common = `${site.url}/oauth/callback`;
-  const own = `${common}?${new URLSearchParams({ server: name })}`;
-  // The owner has registered this client, and only they know with which of the two.
-  if (oauth?.clientId) return oauth.redirectUri === own ? own : common;
-  const hasOthers = site.core.config.servers.filter(isPerCaller).length > 1;
-  return hasOthers && !provider.authorization_response_iss_parameter_supported ? own : common;
+  const own = `${common}?${new URLSearchParams({ server: server.name })}`;
+  if (clientId && redirectUri === own) return own;
+  const others = site.core.config.servers.filter((other) => isPerCaller(other) && other.name !== server.name);
+  if (provider.authorization_response_iss_parameter_supported || others.length === 0) return common;
+  if (!clientId) return own;
+  // The owner has registered this client with the common callback, and only they can change that.
+  if (others.some(hasClientId))
+    server.log?.warn(
+      `its provider could be mistaken for another server's, as it promises no iss; register ${own} there, and put that in oauth.redirectUri`,
+    );
+  return common;
 }
 
-/** Throws if the answer is another provider's. Where the issuer is known, `finishLogin` compares `iss` with it. */
-export function checkSender({ launch: { oauth } }: OAuthServer, pending: Pending, answer: URLSearchParams): void {
+/** Throws if the answer comes from another provider than the one that the browser was sent to. */
+export function checkAnswerSource(server: OAuthServer, pending: Pending, answer: URLSearchParams): void {
   if (answer.get("server") !== new URL(pending.redirectUri).searchParams.get("server"))
     throw new Error("the answer came to another redirect URI than its provider was given");
   const iss = answer.get("iss");
-  if (iss === null || oauth?.issuer || !oauth?.authorizationUrl || !oauth.tokenUrl) return;
-  const origins = [oauth.authorizationUrl, oauth.tokenUrl].map((url) => new URL(url).origin);
+  if (iss === null) return;
+  const { issuer: configured, authorizationUrl, tokenUrl } = server.launch.oauth ?? {};
+  if (configured || !tokenUrl) {
+    // RFC 9207 lets not even a last slash differ.
+    const { issuer } = pending.login.provider;
+    if (iss !== issuer) throw new Error(`the answer names another issuer, and must name ${issuer}`);
+    return;
+  }
+  // The config gives the provider's addresses but not its name, so only the origin can be compared.
+  const origins = [authorizationUrl ?? tokenUrl, tokenUrl].map((url) => new URL(url).origin);
   if (!URL.canParse(iss) || !origins.includes(new URL(iss).origin))
     throw new Error("the answer names an issuer at another address; if that is right, set oauth.issuer");
 }

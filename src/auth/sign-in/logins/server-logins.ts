@@ -37,7 +37,7 @@ export class ServerLogins implements CallerLogins {
     this.#upstream = upstream;
     this.#changed = changed;
     this.#prompt = loginPrompt(upstream.name, (principal) => loginLink(site, principal, upstream.name));
-    this.#timer = setInterval(() => this.follow(), POLL_MS).unref();
+    this.#timer = setInterval(() => this.catchUp(), POLL_MS).unref();
   }
 
   idOf(principal: Principal): string | undefined {
@@ -59,8 +59,8 @@ export class ServerLogins implements CallerLogins {
     await this.#reread(known);
   }
 
-  /** Catches up with the logins that have begun or ended, on any replica. */
-  async follow(): Promise<void> {
+  /** Reads the logins again if any has begun or ended, on any replica. */
+  async catchUp(): Promise<void> {
     if (this.#known.size === 0) return;
     const generation = await this.#site.core.store.generation(loginsTopic(this.#upstream.name));
     if (generation === this.#generation) return;
@@ -68,6 +68,7 @@ export class ServerLogins implements CallerLogins {
     if (generation !== undefined) await Promise.all([...this.#known.values()].map((known) => this.#reread(known)));
   }
 
+  /** Forgets the keys that the running config no longer has. */
   reloaded(): void {
     for (const [key, { holder, tokens }] of this.#known) {
       if (this.#site.keyring.has(holder)) continue;
@@ -84,7 +85,7 @@ export class ServerLogins implements CallerLogins {
     known.reading = known.reading
       .then(() => this.#read(known))
       .catch((error) =>
-        this.#site.warn("failure", `cannot read a login at ${this.#upstream.name}: ${messageOf(error)}`),
+        this.#site.log.warn("failure", `cannot read a login at ${this.#upstream.name}: ${messageOf(error)}`),
       );
     return known.reading;
   }

@@ -11,7 +11,7 @@ const LOCK_MS = 60_000;
 const LOCK_POLL_MS = 50;
 const RETRY_MS = 500;
 
-export interface Stored<Content> {
+interface Stored<Content> {
   /** As it is stored, for `replace`. */
   text: string | undefined;
   content: Content | undefined;
@@ -58,7 +58,7 @@ export class Vault<Content> {
 
   /**
    * Runs `change` while no other replica does, and stores what it gives.
-   * If the store fails just then, that is tried again for as long as the process lives, as it cannot be had twice.
+   * If storing fails, it is tried again for as long as the process lives, as a provider gives a new refresh token only once.
    */
   async update(change: (content: Content | undefined) => Promise<Content | undefined>): Promise<Content | undefined> {
     const [lock, holder] = [`${this.name} lock`, randomUUID()];
