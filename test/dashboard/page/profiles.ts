@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { config, gateway, listed, page, press, refreshed, textOf, view, WIDE } from "./setup.ts";
+import { config, darkPage, gateway, listed, page, press, refreshed, textOf, view, WIDE } from "./setup.ts";
 
 const chooseProfile = (name) => page.locator("#tool-profile").selectOption(name);
 
@@ -58,10 +58,9 @@ export function profileTests() {
   });
 
   test("it follows the colour scheme, and fits a narrow screen", async () => {
-    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
-    const light = await background();
-    await page.emulateMedia({ colorScheme: "dark" });
-    expect(await background()).not.toBe(light);
+    const background = (shown) => shown.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    expect(await background(page)).toBe("rgb(245, 246, 249)");
+    expect(await background(await darkPage())).toBe("rgb(14, 16, 21)");
     await page.setViewportSize({ width: 340, height: 700 });
     for (const name of ["Overview", "Tools", "Connect"]) {
       await view(name);

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { until } from "../../fixtures/lab.ts";
 import { HTML } from "./servers.ts";
-import { callWith, choose, focused, host, lastCall, page, press, refreshed, textOf, view } from "./setup.ts";
+import { callWith, choose, downloads, focused, host, lastCall, page, press, refreshed, textOf, view } from "./setup.ts";
 
 const TALL = btoa('<svg xmlns="http://www.w3.org/2000/svg" width="300" height="3000"/>');
 
@@ -61,11 +61,9 @@ export function resultTests() {
     expect(sizes.every(([length, visibility]) => length <= 10_000 && visibility === "auto")).toBe(true);
     await page.locator(".reply").getByText("Copy").click();
     await textOf("#toast").toBe("Copied the text");
-    const [download] = await Promise.all([
-      page.waitForEvent("download"),
-      page.locator(".reply").getByText("Download").click(),
-    ]);
-    expect(JSON.parse(readFileSync(await download.path(), "utf8")).pad).toHaveLength(3_000_000);
+    await page.locator(".reply").getByText("Download").click();
+    const saved = await until(() => downloads().find((text) => text.endsWith("}")));
+    expect(JSON.parse(saved).pad).toHaveLength(3_000_000);
   });
 
   test("many small blocks come a part at a time", async () => {

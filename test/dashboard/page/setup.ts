@@ -1,6 +1,8 @@
 // One browser, one page and one gateway for all the page's tests. TEST_BROWSER=firefox runs them in Firefox.
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { chromium, firefox, type Page } from "playwright-core";
-import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, onTestFinished } from "vitest";
 import { Lab } from "../../fixtures/lab.ts";
 import { findProgram } from "../../fixtures/programs.ts";
 import type { WireHost } from "../../fixtures/wire-host.ts";
@@ -17,11 +19,34 @@ export let gateway: Awaited<ReturnType<Lab["start"]>>;
 export let host: WireHost;
 export let page: Page;
 
-function launch() {
+const downloadsFolder = () => join(lab.folder, "downloads");
+
+function launch(prefs = {}) {
+  const options = { executablePath, downloadsPath: downloadsFolder() };
+  // The panel of downloads would take the keyboard's focus.
+  const firefoxUserPrefs = { "browser.download.alwaysOpenPanel": false, ...prefs };
   // This channel drives an ordinary Firefox, through WebDriver BiDi.
-  if (isFirefox) return firefox.launch({ executablePath, channel: "moz-firefox" });
+  if (isFirefox) return firefox.launch({ ...options, channel: "moz-firefox", firefoxUserPrefs });
   const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
-  return chromium.launch({ executablePath, args });
+  return chromium.launch({ ...options, args });
+}
+
+/** What the browser has saved. It is read from the disk, as Firefox reports no event for a download. */
+export const downloads = () =>
+  existsSync(downloadsFolder())
+    ? readdirSync(downloadsFolder())
+        .filter((name) => !/\.(crdownload|part)$/.test(name))
+        .map((name) => readFileSync(join(downloadsFolder(), name), "utf8"))
+    : [];
+
+/** The page on a system with a dark theme. Firefox cannot emulate one, so it is launched again with that setting. */
+export async function darkPage() {
+  if (!isFirefox) return page.emulateMedia({ colorScheme: "dark" }).then(() => page);
+  const browser = await launch({ "ui.systemUsesDarkTheme": 1, "layout.css.prefers-color-scheme.content-override": 0 });
+  onTestFinished(() => browser.close());
+  const dark = await browser.newPage({ colorScheme: null });
+  await dark.goto(gateway.origin);
+  return dark;
 }
 
 export function openPage() {
@@ -73,7 +98,7 @@ export function openPage() {
   afterAll(() => lab.close());
 }
 
-export const signIn = () => page.goto(`${gateway.origin}/#token=${gateway.gateway.adminToken}`);
+const signIn = () => page.goto(`${gateway.origin}/#token=${gateway.gateway.adminToken}`);
 
 export const textOf = (selector) =>
   expect.poll(async () => (await page.locator(selector).allInnerTexts())[0] ?? "", { interval: 40 });
