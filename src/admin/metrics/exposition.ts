@@ -98,7 +98,7 @@ export function exposition(core: Core, counters: Counters, principal: Principal)
     family(
       "switchboard_server_restarts_total",
       "counter",
-      "Restarts of a server's processes or connections.",
+      "Attempts to start a server's process or connection again, whether or not they succeed.",
       each((_, { restarts }) => [[{}, restarts]]),
     ),
     family(
