@@ -67,6 +67,7 @@ test("read-only SQL", async () => {
       "select 1into u",
       "with a as (delete from t returning *) select * from a",
       "/* select */ vacuum",
+      `select ${"1, ".repeat(20_000)}1`,
     ),
   );
 });
