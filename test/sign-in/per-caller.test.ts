@@ -78,7 +78,7 @@ test("a link takes only its caller's key, for ten minutes, and ends only in the 
   expect(await (await others.finish()).text()).toContain("another issuer");
   const slashed = await followLink(await linkFor("bob"), "bob");
   slashed.back.searchParams.set("iss", `${provider.issuer}/`);
-  expect(await (await slashed.finish()).text()).toContain("another issuer");
+  expect(await (await slashed.finish()).text()).toContain(`names the issuer ${provider.issuer}/, and not`);
   expect(provider.grants).toEqual([]);
   expect([(await own.finish()).status, (await own.finish()).status]).toEqual([200, 400]);
 

@@ -3,7 +3,7 @@
 import type { ServerSettings } from "../../../config/servers.ts";
 import { isPerCaller } from "../../../config/sign-in.ts";
 import type { OAuthServer } from "../../../upstream/login.ts";
-import type { Provider } from "../../../upstream/oauth/discovery.ts";
+import { isSameIssuer, type Provider, SET_PROVIDER } from "../../../upstream/oauth/discovery.ts";
 import type { Pending } from "../../../upstream/oauth/provider.ts";
 import type { Site } from "../site.ts";
 
@@ -27,21 +27,16 @@ export function callbackFor(site: Site, server: OAuthServer, provider: Provider)
   return common;
 }
 
-/** Throws if the answer comes from another provider than the one that the browser was sent to. */
+/** Throws if the answer may be another provider's. `finishLogin` makes the other checks of `iss`. */
 export function checkAnswerSource(server: OAuthServer, pending: Pending, answer: URLSearchParams): void {
   if (answer.get("server") !== new URL(pending.redirectUri).searchParams.get("server"))
     throw new Error("the answer came to another redirect URI than its provider was given");
+  const { issuer: configured, tokenUrl } = server.launch.oauth ?? {};
+  const { issuer } = pending.login.provider;
   const iss = answer.get("iss");
-  if (iss === null) return;
-  const { issuer: configured, authorizationUrl, tokenUrl } = server.launch.oauth ?? {};
-  if (configured || !tokenUrl) {
-    // RFC 9207 lets not even a last slash differ.
-    const { issuer } = pending.login.provider;
-    if (iss !== issuer) throw new Error(`the answer names another issuer, and must name ${issuer}`);
-    return;
-  }
-  // The config gives the provider's addresses but not its name, so only the origin can be compared.
-  const origins = [authorizationUrl ?? tokenUrl, tokenUrl].map((url) => new URL(url).origin);
-  if (!URL.canParse(iss) || !origins.includes(new URL(iss).origin))
-    throw new Error("the answer names an issuer at another address; if that is right, set oauth.issuer");
+  // With only `tokenUrl` in the config, the issuer is a guess.
+  if (iss === null || (tokenUrl && !configured)) return;
+  // `finishLogin` lets a last slash differ, and RFC 9207 does not.
+  if (iss !== issuer && isSameIssuer(iss, issuer))
+    throw new Error(`the answer names the issuer ${iss}, and not ${issuer}; if that is right, ${SET_PROVIDER}`);
 }
