@@ -15,10 +15,10 @@ import { say } from "./terminal/say.ts";
 /** What a stop takes beyond `limits.drainTimeout`. */
 const STOP_MARGIN_SECONDS = 10;
 /** Every service manager sets these itself. */
-const AT_LOGIN = /^(HOME|USER|LOGNAME|SHELL|LANG|TMPDIR|XDG_RUNTIME_DIR)$/;
+const SET_BY_MANAGER = /^(HOME|USER|LOGNAME|SHELL|LANG|TMPDIR|XDG_RUNTIME_DIR)$/;
 const NOT_INHERITED = "a service has none of this terminal's variables, so put those in .env beside the config";
 
-/** Gives why a step failed, if one did. */
+/** Runs the steps until one fails, and gives the reason if one did. */
 function run(steps: Step[]): string | undefined {
   for (const { words, mayFail } of steps) {
     const [program = "", ...args] = words;
@@ -27,17 +27,21 @@ function run(steps: Step[]): string | undefined {
     const { error, status, stderr } = spawn.sync(program, args, { stdio, encoding: "utf8" });
     if (status === 0 || mayFail) continue;
     const isMissing = error && "code" in error && error.code === "ENOENT";
-    return `\`${words.join(" ")}\` failed: ${isMissing ? `there is no ${program}` : stderr?.trim() || (error?.message ?? `exit code ${status}`)}`;
+    const why = isMissing ? `there is no ${program}` : stderr?.trim() || error?.message || `exit code ${status}`;
+    return `\`${words.join(" ")}\` failed: ${why}`;
   }
   return undefined;
 }
 
-/** The config as the service will find it. One that `serve` refuses would only fail again and again, out of sight. */
-function asService(text: string, file: string, recorded: Record<string, string>): Config {
-  const login = Object.entries(process.env).filter(([name]) => process.platform === "win32" || AT_LOGIN.test(name));
+/** Loads the config with the service's environment. If `serve` refused it, the service would keep failing unseen. */
+function loadAsService(text: string, file: string, recorded: Record<string, string>): Config {
+  const login = Object.entries(process.env).filter(
+    ([name]) => process.platform === "win32" || SET_BY_MANAGER.test(name),
+  );
   const env = { ...Object.fromEntries(login), ...recorded, SWITCHBOARD_WORKSPACE: homedir() };
   try {
     const config = parseConfig(text, file, env, dirname(file), {
+      // A password manager's command may need this terminal's session.
       run: (command) => runCommandSync({ ...command, env: { ...command.env, ...process.env } }),
     });
     checkExposure(config, config.listen.host);
@@ -55,7 +59,7 @@ export async function install(options: { config?: string; dryRun?: boolean }): P
   if (saved === undefined && options.config !== undefined) throw new Error(`${file}: there is no such file`);
   const { command, args, env: settings } = ownEntry({ config: file }, process.env);
   const env = Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, value ?? ""]));
-  const { limits, listen, disabled } = asService(saved ?? starterConfig(), file, env);
+  const { limits, listen, disabled } = loadAsService(saved ?? starterConfig(), file, env);
   const stopSeconds = Math.ceil(limits.drainTimeout / 1000) + STOP_MARGIN_SECONDS;
   const text = service.text({ words: [command, args[0] ?? "", "serve", "--config", file], env, stopSeconds });
   if (options.dryRun) {
@@ -70,9 +74,10 @@ export async function install(options: { config?: string; dryRun?: boolean }): P
   if (readText(service.file)?.includes(MARK) === false) say(`Kept your own as ${backUp(service.file)}`);
   writeText(service.file, text, OWNER_ONLY);
   say(`Wrote ${service.file}`);
-  for (const { name, problem, reason } of disabled)
-    if (problem)
-      say(`Warning: ${name} will be left out: ${problem}${reason === "variable_unset" ? `; ${NOT_INHERITED}` : ""}`);
+  for (const { name, problem, reason } of disabled) {
+    const hint = reason === "variable_unset" ? `; ${NOT_INHERITED}` : "";
+    if (problem) say(`Warning: ${name} will be left out: ${problem}${hint}`);
+  }
   const failure = run(service.load);
   if (failure)
     throw new Error(
@@ -94,7 +99,7 @@ export async function uninstall(): Promise<number> {
   rmSync(service.file);
   say(`Removed ${service.file}`);
   if (failure) throw new Error(`It may still be running, as ${failure}`);
-  run(service.forget);
+  run(service.afterRemoval);
   if (service.unload.length === 0) say("A gateway that is running now stops when you close its window.");
   return 0;
 }

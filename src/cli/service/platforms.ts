@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import type { Env } from "../../config/variables.ts";
 
-export interface Program {
+interface Program {
   words: string[];
   env: Record<string, string>;
   /** How long a stop may take. */
@@ -16,17 +16,18 @@ export interface Step {
   mayFail?: boolean;
 }
 
-export interface Service {
+interface Service {
   file: string;
   text(program: Program): string;
   load: Step[];
-  /** Before the file is removed, and after. */
+  /** These run before the file is removed. */
   unload: Step[];
-  forget: Step[];
+  afterRemoval: Step[];
   /** Where its log is. */
   log: string;
 }
 
+/** Tells our file from one that the user wrote, which is backed up. */
 export const MARK = "Written by `switchboard service install`, which replaces it.";
 
 function systemd(env: Env): Service {
@@ -58,7 +59,7 @@ WantedBy=default.target
 `,
     load: [systemctl("daemon-reload"), systemctl("enable", unit), systemctl("restart", unit)],
     unload: [systemctl("disable", "--now", unit)],
-    forget: [systemctl("daemon-reload")],
+    afterRemoval: [systemctl("daemon-reload")],
     log: "`journalctl --user -u switchboard`",
   };
 }
@@ -94,7 +95,7 @@ function launchd(): Service {
 `,
     load: [bootOut, { words: ["launchctl", "bootstrap", domain, file] }],
     unload: [bootOut],
-    forget: [],
+    afterRemoval: [],
     log,
   };
 }
@@ -110,14 +111,14 @@ function startupFolder(env: Env): Service {
         "@echo off",
         `rem ${MARK}`,
         "chcp 65001 >nul",
-        // A login has the user's own PATH.
+        // Windows sets the user's own PATH at login.
         ...Object.entries(env).flatMap((pair) => (pair[0] === "PATH" ? [] : `set ${quote(pair.join("="))}`)),
         `start "Switchboard" /min /d "%USERPROFILE%" ${words.map(quote).join(" ")}`,
         "",
       ].join("\r\n"),
     load: [{ words: [file] }],
     unload: [],
-    forget: [],
+    afterRemoval: [],
     log: "its minimised window; close that to stop it",
   };
 }
