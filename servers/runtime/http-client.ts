@@ -1,9 +1,9 @@
-import { BlockList, isIP } from "node:net";
 import querystring from "node:querystring";
 import type { Dispatcher, Response } from "undici";
 import type { z } from "zod";
 import { ProviderError } from "./providers.ts";
-import { type Env, setting } from "./settings.ts";
+import { isInNoProxyRange, proxySettings } from "./proxy.ts";
+import type { Env } from "./settings.ts";
 
 const MAX_REPLY_MB = 2;
 const MAX_REDIRECTS = 5;
@@ -27,11 +27,7 @@ export type HttpClient = (request: Request) => Promise<Reply>;
 
 /** Sends requests to providers, through the proxy that `env` names. undici is loaded on the first one. */
 export function createHttpClient(env: Env, userAgent: string): HttpClient {
-  const proxies = {
-    httpProxy: proxyUrl(env, "HTTP_PROXY"),
-    httpsProxy: proxyUrl(env, "HTTPS_PROXY"),
-    noProxy: eitherCase(env, "NO_PROXY"),
-  };
+  const proxies = proxySettings(env);
   let proxied: Dispatcher | undefined;
   let direct: Dispatcher | undefined;
 
@@ -44,7 +40,7 @@ export function createHttpClient(env: Env, userAgent: string): HttpClient {
     const send = (url: URL): Promise<Response> =>
       fetch(url, {
         redirect: "manual",
-        dispatcher: isInRange(proxies.noProxy, url) ? direct : proxied,
+        dispatcher: isInNoProxyRange(proxies.noProxy, url) ? direct : proxied,
         signal,
         headers: {
           "user-agent": userAgent,
@@ -97,28 +93,6 @@ export function jsonOrNothing(text: string): unknown {
   } catch {
     return undefined;
   }
-}
-
-function eitherCase(env: Env, name: string): string {
-  return setting(env, name.toLowerCase()) ?? setting(env, name) ?? "";
-}
-
-function proxyUrl(env: Env, name: string): string {
-  const value = eitherCase(env, name);
-  const url = value === "" || value.includes("://") ? value : `http://${value}`;
-  if (url !== "" && !URL.canParse(url)) throw new Error(`${name} must be a URL such as http://proxy.example.com:3128`);
-  return url;
-}
-
-/** Whether one of the CIDR ranges in `noProxy` has this address. undici knows only names. */
-function isInRange(noProxy: string, { hostname }: URL): boolean {
-  const host = hostname.replace(/[[\]]/g, "");
-  const [family, most] = isIP(host) === 6 ? (["ipv6", 128] as const) : (["ipv4", 32] as const);
-  const ranges = new BlockList();
-  for (const [, network = "", bits] of noProxy.matchAll(/([\da-f.:]+)\]?\/(\d+)/gi))
-    if (isIP(host) && isIP(network) === isIP(host) && Number(bits) <= most)
-      ranges.addSubnet(network, Number(bits), family);
-  return ranges.check(host, family);
 }
 
 function address({ base, path, query = {} }: Request): URL {

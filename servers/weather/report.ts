@@ -7,7 +7,7 @@ interface Temperature {
   fahrenheit?: number;
 }
 
-export interface Conditions {
+interface Conditions {
   temperature: Temperature;
   feelsLike: Temperature;
   condition: string;

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
+import { isInNoProxyRange } from "../../servers/runtime/proxy.ts";
 import { searchServer } from "../../servers/search/server.ts";
 import { weatherServer } from "../../servers/weather/server.ts";
+import { isInNoProxyRange as gatewaysCheck } from "../../src/net/dispatcher.ts";
 import { wikipediaReply, wttrReply } from "./replies.ts";
 import { session } from "./session.ts";
 import { standIn } from "./stand-ins.ts";
@@ -37,6 +39,18 @@ test.each(["127.0.0.1", "fd00::/8,10.0.0.0/99,127.0.0.0/8"])(
     expect(proxy.requests).toEqual([]);
   },
 );
+
+test.each([
+  ["localhost, ::1", "[::1]", true],
+  ["[::1]", "[::1]", true],
+  ["[fd00::]/8", "[fd12::1]", true],
+  ["10.0.0.0/8", "10.1.2.3", true],
+  ["10.0.0.0/99,::1", "10.1.2.3", false],
+  ["10.0.0.0/8", "example.test", false],
+])("NO_PROXY=%s has %s: %s, for these servers as for the gateway", (NO_PROXY, host, isIn) => {
+  const url = new URL(`http://${host}`);
+  expect([isInNoProxyRange(NO_PROXY, url), gatewaysCheck({ NO_PROXY }, url.hostname)]).toEqual([isIn, isIn]);
+});
 
 test("an https provider is tunnelled through HTTPS_PROXY, whose refusal is reported", async () => {
   const [proxy, provider] = [await standIn([502, ""]), await standIn([503, ""])];
