@@ -9,7 +9,7 @@ import type { Answer, DocumentSource } from "./document/reader.ts";
 
 const READER = join(PACKAGE_ROOT, "dist", "bin", "openapi-reader.js");
 /** Nearly all that a reader makes lives until it ends, so a large young generation saves copying it again and again. */
-const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=64", "--max-semi-space-size=64"];
+const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=128", "--max-semi-space-size=128"];
 /** Each holds a whole document, so they are few. With two, one slow document holds up no other. */
 const MOST_READERS = 2;
 
