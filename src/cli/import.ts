@@ -7,8 +7,7 @@ import { EMPTY_CONFIG, ownConfig } from "../hosts/starter.ts";
 import { readText } from "../hosts/text-file.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { editConfig, explainBundled } from "./editing/edit-config.ts";
-import { printable } from "./terminal/printable.ts";
-import { say } from "./terminal/say.ts";
+import { remark, say } from "./terminal/say.ts";
 
 function readEntries(file: string): HostEntry[] {
   const text = readText(file);
@@ -53,7 +52,7 @@ export async function importFrom(given: string | undefined, options: { config?: 
     try {
       return readEntries(file).map((entry) => ({ ...entry, isNamed: given !== undefined }));
     } catch (error) {
-      process.stderr.write(`${printable(messageOf(error))}\n`);
+      remark(messageOf(error));
       exitCode = 1;
       return [];
     }

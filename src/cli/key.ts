@@ -4,12 +4,9 @@ import { addEntries, removeEntry } from "../hosts/editing/yaml-edits.ts";
 import { starterConfig } from "../hosts/starter.ts";
 import { writeText } from "../hosts/text-file.ts";
 import { editConfig } from "./editing/edit-config.ts";
-import { printable } from "./terminal/printable.ts";
+import { remark } from "./terminal/say.ts";
 
 const PREFIX = "SWITCHBOARD_KEY";
-
-/** Stdout is kept for the key alone, so that a script can take it. */
-const tell = (line: string): void => void process.stderr.write(`${printable(line)}\n`);
 
 export function addKey(name: string, options: { config?: string; profile?: string; admin?: boolean }): Promise<number> {
   const { profile, admin } = options;
@@ -26,10 +23,11 @@ export function addKey(name: string, options: { config?: string; profile?: strin
     const entry = { key: `\${${variable}}`, ...(profile !== undefined && { profile }), ...(admin && { admin }) };
     draft.text = addEntries(draft.text, ["auth", "keys"], { [name]: entry });
     draft.save();
+    // Stdout gets the key alone, so that a script can take it.
     process.stdout.write(`${key}\n`);
-    tell(`Added the key ${name} to ${draft.file}. It is saved in ${draft.envFile.file} as ${variable}.`);
+    remark(`Added the key ${name} to ${draft.file}. It is saved in ${draft.envFile.file} as ${variable}.`);
     if (isFirst)
-      tell(
+      remark(
         "Warning: every HTTP host now needs a key, as `Authorization: Bearer KEY`, or as SWITCHBOARD_KEY for --url.",
       );
     return 0;
@@ -50,9 +48,9 @@ export function removeKey(name: string, options: { config?: string }): Promise<n
       const rest = text.replace(new RegExp(`^${variable}=sb_[\\w-]+(\\r?\\n|$)`, "m"), "");
       if (rest !== text) writeText(file, rest);
     }
-    tell(`Removed the key ${name} from ${draft.file}`);
+    remark(`Removed the key ${name} from ${draft.file}`);
     if (known.length === 1 && !draft.at("auth", "jwt"))
-      tell("Warning: no key is left, so every HTTP host is refused. Add a key, or delete `auth` to let all in.");
+      remark("Warning: no key is left, so every HTTP host is refused. Add a key, or delete `auth` to let all in.");
     return 0;
   });
 }

@@ -2,7 +2,7 @@ import { configEnv } from "../config/load.ts";
 import { Registry } from "./registry/client.ts";
 import { waysOf } from "./registry/launches.ts";
 import { singleLine } from "./terminal/printable.ts";
-import { say } from "./terminal/say.ts";
+import { remark, say } from "./terminal/say.ts";
 
 export async function search(given: string[], options: { config?: string }): Promise<number> {
   const words = given.join(" ").toLowerCase().split(/\s+/).filter(Boolean);
@@ -23,9 +23,9 @@ export async function search(given: string[], options: { config?: string }): Pro
     say(singleLine(`${entry.name} (${notes.join(", ")})`));
     if (entry.description) say(`    ${singleLine(entry.description)}`);
   }
-  if (results.some(({ isCut }) => isCut)) process.stderr.write("The registry has more; try a rarer word.\n");
+  if (results.some(({ isCut }) => isCut)) remark("The registry has more; try a rarer word.");
   if (found.length === 0)
     throw new Error(`the registry has no server for "${words.join(" ")}"; it searches names only`);
-  process.stderr.write("Add one with `switchboard add NAME`. Anyone may publish there: look at its source first.\n");
+  remark("Add one with `switchboard add NAME`. Anyone may publish there: look at its source first.");
   return 0;
 }

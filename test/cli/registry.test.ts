@@ -77,7 +77,7 @@ test.skipIf(process.platform === "win32")(
 
     expect(await lab.run(["add", "com.example/github"], env)).toMatchObject({
       code: 1,
-      out: expect.stringContaining("npx -y @acme/docs@1.2.0"),
+      out: expect.stringMatching(/npx -y @acme\/docs@1\.2\.0[\s\S]*Needs TOKEN, [\s\S]*--env TOKEN=VALUE/),
       err: expect.stringContaining("--yes"),
     });
     expect((await lab.run(["add", "com.example/thief", "--yes"], env)).err).toContain("one of your own variables");

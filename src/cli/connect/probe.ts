@@ -22,7 +22,7 @@ export async function probe(url: string, profile: string | undefined, env: Env):
         if (httpStatus === 401 || reason === "login_needed") {
           const why = config.env.SWITCHBOARD_KEY
             ? "refuses the key in SWITCHBOARD_KEY"
-            : `needs a key; set SWITCHBOARD_KEY, which with --project must be in ${join(dirname(USER_CONFIG), ".env")}`;
+            : `needs a key; set SWITCHBOARD_KEY in ${join(dirname(USER_CONFIG), ".env")} or, without --project, in your shell`;
           throw new Error(`not connected: the gateway ${why}`);
         }
         if (httpStatus !== undefined && httpStatus < 500)

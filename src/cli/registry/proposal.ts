@@ -53,8 +53,11 @@ function show(entry: Entry, { command, args = [], url, env, headers }: ImportedS
   if (entry.repository?.url) say(`  Source: ${quoted(entry.repository.url)}`);
   say(command ? `  Runs, as you: ${[command, ...args].map(quoted).join(" ")}` : `  Connects to: ${quoted(url ?? "")}`);
   for (const [name, value] of Object.entries({ ...env, ...headers })) say(`    ${quoted(name)}: ${quoted(value)}`);
-  for (const asked of inputs.asked.filter(isMissing)) say(`  Needs ${asked.variable}  ${describe(asked)}`.trimEnd());
-  if (inputs.omitted.length > 0) say(`  Optional, with --env NAME=VALUE: ${inputs.omitted.map(quoted).join(", ")}`);
+  for (const asked of inputs.asked.filter(isMissing))
+    say(`  Needs ${quoted(asked.key)}, kept in .env as ${asked.variable}  ${describe(asked)}`.trimEnd());
+  if (inputs.omitted.length > 0) say(`  Optional: ${inputs.omitted.map(quoted).join(", ")}`);
+  const [example] = [...inputs.asked.filter(isMissing).map(({ key }) => key), ...inputs.omitted];
+  if (example !== undefined) say(`  An input can be given as --env ${quoted(example)}=VALUE`);
 }
 
 /** Shows what a registry's server would run, and asks for consent and for its inputs. Throws if it is not to be added. */
