@@ -2,13 +2,17 @@
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
+import { OAUTH_KEYS, SERVER_KEYS } from "../dist/src/config/pasted/spellings.js";
 import { configSchema } from "../dist/src/config/schema.js";
 
 const VARIABLE = { type: "string", pattern: "\\$\\{" };
 const SCALAR = { type: ["string", "number", "boolean", "null"] };
-const DURATION = "^\\d+(\\.\\d+)? ?(ms|s|m|h|d)$";
-/** Sections for which `true` stands for the defaults. That is read before their schema, which so lacks it. */
-const SWITCHES = ["history", "telemetry", "sandbox"];
+/** The forms that the loader rewrites before a key's schema sees them, by that schema's `shorthand`. */
+const SHORTHANDS = {
+  duration: { type: "string", pattern: "^\\d+(\\.\\d+)? ?(ms|s|m|h|d)$" },
+  text: { type: "string" },
+  true: { const: true },
+};
 
 const strict = z.toJSONSchema(configSchema, {
   io: "input",
@@ -41,20 +45,14 @@ function lenient(node, key) {
   if (["env", "headers", "variables"].includes(key) && !shape.additionalProperties?.properties)
     shape.additionalProperties = SCALAR;
   if (key === "args" || (key === "command" && shape.items)) shape.items = SCALAR;
-  const also = [
-    ...(key === "tools" && shape.type === "array" ? [{ type: "string" }] : []),
-    ...(shorthand ? [{ type: "string", pattern: DURATION }] : []),
-    ...(SWITCHES.includes(key) ? [{ const: true }] : []),
-    ...(["allow", "deny", "scopes", "allowedHosts", "allowedOrigins"].includes(key) ? [{ type: "string" }] : []),
-    ...(shorthand ||
+  const refusesVariable =
+    shape.anyOf ||
     shape.pattern ||
     shape.enum ||
     shape.format ||
     shape.minLength > 1 ||
-    /integer|boolean/.test(shape.type)
-      ? [VARIABLE]
-      : []),
-  ];
+    /integer|boolean/.test(shape.type);
+  const also = [...(shorthand ? [SHORTHANDS[shorthand]] : []), ...(refusesVariable ? [VARIABLE] : [])];
   return {
     description,
     default: fallback,
@@ -74,7 +72,8 @@ function editorSchema() {
 
 function typeOf(node) {
   if (Array.isArray(node.type)) return "text";
-  if (node.anyOf) return [...(node.shorthand ? ["duration"] : []), ...node.anyOf.map(typeOf)].join(", ");
+  if (node.shorthand === "true") return "map, boolean";
+  if (node.anyOf) return [...(node.shorthand === "duration" ? ["duration"] : []), ...node.anyOf.map(typeOf)].join(", ");
   if (node.enum || "const" in node) return (node.enum ?? [node.const]).map((value) => `\`${value}\``).join(", ");
   if (node.pattern) return /ms\|/.test(node.pattern) ? "duration" : /Bb/.test(node.pattern) ? "size" : "rate";
   return node.format === "uri" ? "URL" : ({ array: "list", object: "map", string: "text" }[node.type] ?? node.type);
@@ -92,8 +91,7 @@ function sections(node, path, shown) {
   const keys = Object.entries(shape.properties);
   const rows = keys.map(([key, child]) => {
     const fallback = typeof child.default === "object" || child.default === undefined ? "" : `\`${child.default}\``;
-    const type = SWITCHES.includes(key) ? "map, boolean" : typeOf(child);
-    return `| \`${key}\` | ${type} | ${shape.required?.includes(key) ? "required" : fallback} | ${child.description} |`;
+    return `| \`${key}\` | ${typeOf(child)} | ${shape.required?.includes(key) ? "required" : fallback} | ${child.description} |`;
   });
   const table = [
     `## ${path ? `\`${path}\`` : "Top level"}`,
@@ -105,6 +103,13 @@ function sections(node, path, shown) {
   return [table, ...keys.flatMap(([key, child]) => sections(child, path ? `${path}.${key}` : key, shown))];
 }
 
+function synonyms() {
+  const rows = (keys, prefix) =>
+    Object.entries(keys).map(([ours, theirs]) => `| \`${prefix}${ours}\` | \`${theirs.join("`, `")}\` |`);
+  const head = ["## Hosts' names for a server's keys", "", "| Key | May also be written |", "|---|---|"];
+  return [...head, ...rows(SERVER_KEYS, ""), ...rows(OAUTH_KEYS, "oauth.")].join("\n");
+}
+
 const INTRODUCTION = `# Config reference
 
 Every key of \`gateway.yaml\`, generated from the schema by \`npm run reference\`. [The config file](configuration.md) explains its form and its variables.
@@ -113,7 +118,7 @@ A duration is \`500ms\`, \`30s\`, \`10m\`, \`1h\` or \`7d\`. A size is \`512KB\`
 
 export const generated = {
   "gateway.schema.json": `${JSON.stringify(editorSchema(), null, 2)}\n`,
-  "docs/reference.md": `${[INTRODUCTION, ...sections(strict, "", new Set())].join("\n\n")}\n`,
+  "docs/reference.md": `${[INTRODUCTION, ...sections(strict, "", new Set()), synonyms()].join("\n\n")}\n`,
 };
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

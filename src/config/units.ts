@@ -1,4 +1,4 @@
-// The kinds of value that many keys share.
+// The kinds of value that many keys share. A `shorthand` tells scripts/reference.mjs of a form that is read before the schema.
 import { z } from "zod";
 
 const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -48,10 +48,12 @@ export const flag = z.preprocess(fromText, z.boolean({ error: "expected true or 
 
 /** A map that may also be `true`, for its defaults, or `false`. */
 export const switchable = <Shape extends z.ZodType>(shape: Shape, error: string): z.ZodType<z.output<Shape> | false> =>
-  z.preprocess(
-    (value) => (fromText(value) === true ? {} : fromText(value)),
-    z.union([shape, z.literal(false)], { error }),
-  );
+  z
+    .preprocess(
+      (value) => (fromText(value) === true ? {} : fromText(value)),
+      z.union([shape, z.literal(false)], { error }),
+    )
+    .meta({ shorthand: "true" });
 
 export const httpUrl = z.url({ protocol: /^https?$/, error: "expected a URL that starts with https:// or http://" });
 
@@ -61,7 +63,7 @@ export const scalar = z.union([z.string(), z.number(), z.boolean()], { error: "e
 /** One item may stand for a list of one. */
 const asList = (value: unknown): unknown => (typeof value === "string" ? [value] : value);
 
-export const strings = z.preprocess(asList, z.array(z.string().min(1)));
+export const strings = z.preprocess(asList, z.array(z.string().min(1))).meta({ shorthand: "text" });
 
 // `deny: a, b` is one string to YAML, and as a glob it would deny nothing.
 const glob = z
@@ -72,7 +74,7 @@ const glob = z
     "is one glob with a comma in it; write a list as [a, b]",
   );
 
-export const globs = z.preprocess(asList, z.array(glob));
+export const globs = z.preprocess(asList, z.array(glob)).meta({ shorthand: "text" });
 
 export const formatDuration = (ms: number): string =>
   ms % 60_000 === 0 ? `${ms / 60_000}m` : ms % 1000 === 0 ? `${ms / 1000}s` : `${ms}ms`;
