@@ -13,7 +13,7 @@ export interface VariableOptions {
 
 export const commandKey = ({ words }: VariableCommand): string => JSON.stringify(words);
 
-export interface CommandVariables {
+interface CommandVariables {
   /** What each command gave, by its `commandKey`. */
   outcomes: Map<string, Outcome>;
   /** The servers that were left unfilled, as they are not needed. */

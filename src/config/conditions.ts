@@ -103,7 +103,7 @@ function prepare(expr: Expr | undefined, locals: string[], { cel, env, re2 }: Li
 }
 
 /** A condition as the library has read it. */
-export interface ParsedCondition {
+interface ParsedCondition {
   expr: Expr;
   /** Its regular expressions, compiled. */
   patterns: ReadonlyMap<string, RE2JS>;

@@ -9,7 +9,7 @@ function jsonOf(written: unknown, expanded: unknown): string {
   return `{${Object.entries(written).map(([key, item]) => `${quote(key)}:${jsonOf(item, dig(expanded, key))}`)}}`;
 }
 
-/** Replaces each fixed argument with its JSON text. It keeps its type, unlike the config's other numbers and `null`s. */
+/** Replaces each fixed argument with its JSON text, so that a number or `null` keeps its type. */
 export function encodeFixedArguments(servers: unknown, source: YamlFile): void {
   for (const [server, entry] of Object.entries(isObject(servers) ? servers : {})) {
     for (const [id, tool] of Object.entries(dig(entry, "tools") ?? {})) {

@@ -54,7 +54,7 @@ function read(file: string): string {
   }
 }
 
-/** The bundled config's paths start from the current folder, unless it was named, as in a clone where people edit it. */
+/** The bundled config's paths start from the current folder, unless `--config` named it, as people do in a clone. */
 const folderOf = (file: string, isNamed = false): string =>
   file === BUNDLED_CONFIG && !isNamed ? process.cwd() : dirname(file);
 

@@ -12,7 +12,7 @@ const lockSchema = z.object({
 });
 
 export type PinnedTools = z.output<typeof definitions>;
-export type Lock = Map<string, PinnedTools>;
+type Lock = Map<string, PinnedTools>;
 
 /** A lock that cannot be read is an error: going on without it would offer what it withholds. */
 export function readLock(file: string): Lock {

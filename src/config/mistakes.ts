@@ -51,7 +51,7 @@ export function schemaMistakes(issues: z.core.$ZodIssue[], base: Path = []): Mis
     const message = issue.message
       .replace(/^Invalid (input|option): /, "")
       .replace(/.*received undefined$/, "is required")
-      .replace(/.*received null$/, "is empty")
+      .replace(/.*(received null|>=1 characters)$/, "is empty")
       .replace(/^expected (object|record)/, "expected a map");
     return [{ path, message }];
   });

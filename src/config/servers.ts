@@ -31,7 +31,7 @@ export interface RemoteLaunch {
   headers: Record<string, string>;
   oauth: OAuthSettings | undefined;
   tls?: TlsFiles;
-  /** A REST API's document, as a URL. Unless the entry `hasUrl`, the document names the server, and `url` is its own. */
+  /** The URL of a REST API's document. Without `hasUrl`, `url` only repeats it, and the document names the server. */
   openapi?: { document: string; hasUrl: boolean };
 }
 
@@ -57,7 +57,7 @@ export interface ServerSettings extends Omit<ServerEntry, LaunchKeys | "enabled"
 }
 
 /** What an entry needs of the config around it. */
-export interface Surroundings extends Pick<Expansion, "templates"> {
+interface Surroundings extends Pick<Expansion, "templates"> {
   folder: string;
   env: Env;
   /** The variables that `inheritEnv` may pass on. */

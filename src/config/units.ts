@@ -1,4 +1,5 @@
-// The kinds of value that many keys share. A `shorthand` tells scripts/reference.mjs of a form that is read before the schema.
+// The kinds of value that many keys share.
+// A `shorthand` names a form that is rewritten before its schema runs, so that scripts/reference.mjs can allow it.
 import { z } from "zod";
 
 const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };

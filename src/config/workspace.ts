@@ -12,12 +12,12 @@ export function isInside(path: string, folder: string): boolean {
   return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }
 
-/** `--workspace` arrives as SWITCHBOARD_WORKSPACE. A host with no folder open leaves its own variable there unfilled. */
+/** `--workspace` arrives as SWITCHBOARD_WORKSPACE. A host with no open folder passes `${…}` there, unfilled. */
 function projectFolder({ workspaceFolder, SWITCHBOARD_WORKSPACE: given = "" }: Env): string {
   return resolvePath(process.cwd(), workspaceFolder || (given.includes("${") ? "" : given));
 }
 
-/** Desktop hosts start the gateway in `/` or the home. A server must not get all of either, so it gets an empty folder. */
+/** Desktop hosts start the gateway in `/` or the home. Either is too much for a server, so it gets an empty folder. */
 export function workspaceFolder(env: Env): string {
   const folder = projectFolder(env);
   const homes = [env.HOME, env.USERPROFILE, homedir()].flatMap((home) => (home ? real(home) : []));

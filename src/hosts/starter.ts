@@ -14,7 +14,7 @@ export const starterConfig = (): string => SCHEMA_LINE + readFileSync(BUNDLED_CO
 export const isBundled = (file: string): boolean =>
   existsSync(file) && realpathSync(file) === realpathSync(BUNDLED_CONFIG);
 
-/** The config that other commands would read, but the user's own in place of the bundled one, which upgrades replace. */
+/** The config to change. The user's own takes the place of the bundled one, which an upgrade would replace. */
 export function ownConfig(given: string | undefined): string {
   const file = findConfig(given);
   if (!isBundled(file)) return file;

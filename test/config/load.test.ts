@@ -231,6 +231,7 @@ describe("a mistake", () => {
     [entry("args: -y pkg"), ":4: servers.a.args: expected a list"],
     [entry("args:", "  - ok", "  - { a: b }"), ":6: servers.a.args.1: expected text"],
     [entry("url: http://example.test"), ":2: servers.a: has both command and url"],
+    ['servers:\n  a:\n    command: ""', ":3: servers.a.command: is empty"],
     ["servers:\n  a:\n", ":2: servers.a: needs one of command, url or builtin"],
     ["servers:\n  a:\n    url: localhost:3000", ":3: servers.a.url: expected a URL"],
     ["servers:\n  - command: x", ":1: servers: expected a map of servers by name"],

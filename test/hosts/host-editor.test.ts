@@ -54,6 +54,13 @@ test.each([
   expect(comments(saved())).toEqual(comments(text));
 });
 
+test.each([
+  ["h.json", '{"s":\u00a0{}}'],
+  ["h.toml", "s =\u00a0{}\n"],
+])("a web page's space in %s is named as the cause", (name, text) => {
+  expect(() => open(name, "s", text)).toThrow(/:1: .*a space of an unusual kind/);
+});
+
 test("an edit that would break the file is refused", () => {
   const { editor } = open("h.toml", "s", 's = { a = { command = "a" } }\n');
   expect(() => editor.add(editor.print(["s"], "b", { command: "b" }))).toThrow(/cannot change s.b/);

@@ -28,7 +28,7 @@ export class Inputs {
   #usedKeys = new Set<string>();
   #isTaken: (variable: string) => boolean;
 
-  /** `given` has the user's values by key. A variable that `isTaken` is the user's, and a stranger's server must not get it. */
+  /** `given` has the user's values by key. A stranger's server must not get a variable that `isTaken`. */
   constructor(server: string, given: Record<string, string>, isTaken: (variable: string) => boolean) {
     this.#server = server;
     this.#given = new Map(Object.entries(given));

@@ -60,7 +60,7 @@ function show(entry: Entry, { command, args = [], url, env, headers }: ImportedS
   if (example !== undefined) say(`  An input can be given as --env ${quoted(example)}=VALUE`);
 }
 
-/** Shows what a registry's server would run, and asks for consent and for its inputs. Throws if it is not to be added. */
+/** Shows what a registry's server would run, and asks for consent and for its inputs. Throws without consent. */
 export async function propose(
   id: string,
   name: string,

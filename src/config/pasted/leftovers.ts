@@ -13,7 +13,7 @@ const JSON_COMMENT = /(?<=^[ \t]*|[,[{"\]}][ \t]+)\/[/*]\s/m;
 const COMMENT_AS_TEXT = /^\/(\/.*\r?\n\s*"|[/*] )/;
 const REMOVE_COMMENT = "YAML has no // or /* comments; remove this one, or start it with #";
 
-export interface Leftover {
+interface Leftover {
   offset: number;
   message: string;
 }

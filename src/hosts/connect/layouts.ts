@@ -5,7 +5,7 @@ import { variableNames } from "../import/launch.ts";
 import type { HostApp } from "../locations.ts";
 import { entriesOf, objectAt } from "../values.ts";
 
-export interface OwnSettings {
+interface OwnSettings {
   command: string;
   args: string[];
   env: Env;

@@ -67,7 +67,7 @@ function fromEnvFile(reading: Reading): Record<string, string> {
   return mapValues(values, escapeReferences);
 }
 
-/** The `cwd` that keeps the meaning of a server's relative paths. Without one, it would start in the config's folder. */
+/** The `cwd` that keeps the meaning of a server's relative paths. The default would be the config's folder. */
 function workingFolder(
   { entry: { scope, dialect }, fields, rewrite, notes, folder }: Reading,
   words: string[],

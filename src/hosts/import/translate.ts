@@ -40,7 +40,7 @@ export interface Translated {
   isUnapproved: boolean;
 }
 
-export type Translation = Translated | { server?: undefined; problem: string };
+type Translation = Translated | { server?: undefined; problem: string };
 
 /** Comments, and more keys that a server loses nothing without. */
 const ALSO_HARMLESS = /^([$_]|\/\/)|^(comments?|metadata|catalog|id|supports_parallel_tool_calls)$/;

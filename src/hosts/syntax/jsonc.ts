@@ -1,7 +1,7 @@
 // JSON with comments. The library's own `modify` drops the comments beside what it removes, so edits are made here.
 import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { endLine, lineStart, withEndingsOf } from "../text-file.ts";
-import type { Syntax } from "./syntax.ts";
+import { ODD_SPACE_HINT, type Syntax } from "./syntax.ts";
 
 /** Under these keys a number is text, so `1.10` and long ids stay as they were written. */
 const TEXT_KEYS = /^(env|environment|args|headers)$/;
@@ -25,7 +25,7 @@ function parse(text: string, file: string): unknown {
     const token = text.slice(offset, offset + length);
     let hint = /^['“”‘’]/.test(token) ? '; JSON takes only straight double quotes (")' : "";
     if (/^Invalid (Escape|Unicode)/.test(what)) hint = "; write each \\ of a Windows path as \\\\";
-    if (/^\s/.test(token)) hint = "; there is a space of an unusual kind, as from a web page";
+    if (/^\s/.test(token)) hint = ODD_SPACE_HINT;
     fail(offset, `not valid JSON: ${what.toLowerCase()}${hint}`);
   }
 

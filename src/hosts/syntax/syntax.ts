@@ -1,7 +1,9 @@
 import type { JsonObject } from "../../protocol/json.ts";
 
+export const ODD_SPACE_HINT = "; there is a space of an unusual kind, as from a web page";
+
 /** One server as the text of a host's file, with any comments inside it. */
-export type EntryText = string;
+type EntryText = string;
 
 /** Reads one kind of file, and edits it without touching the rest of its text. `path` leads to a map of servers. */
 export interface Syntax {

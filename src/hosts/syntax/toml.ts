@@ -2,7 +2,7 @@
 import { parse as parseToml, stringify, TomlError } from "smol-toml";
 import { dig, isObject, type JsonObject } from "../../protocol/json.ts";
 import { endLine, withEndingsOf } from "../text-file.ts";
-import type { Syntax } from "./syntax.ts";
+import { ODD_SPACE_HINT, type Syntax } from "./syntax.ts";
 
 const read = (text: string): JsonObject => parseToml(text, { integersAsBigInt: "asNeeded" });
 
@@ -11,7 +11,8 @@ function parse(text: string, file: string): unknown {
     return read(text);
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
-    throw new Error(`${file}:${error.line}: ${error.message.split("\n")[0]}`);
+    const hasOddSpace = /[^\S \t\r]/.test(text.split("\n")[error.line - 1] ?? "");
+    throw new Error(`${file}:${error.line}: ${error.message.split("\n")[0]}${hasOddSpace ? ODD_SPACE_HINT : ""}`);
   }
 }
 
