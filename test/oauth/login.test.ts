@@ -113,6 +113,7 @@ test.skipIf(process.platform === "win32")(
     expect(await login).toMatchObject({ code: 0 });
 
     const host = await (await lab.start()).host("modern");
+    await expect.poll(() => host.names()).toContain("old__act");
     expect(report(await host.call("old__act"))).toMatchObject({ run: 1 });
     server.expire();
     expect(report(await host.call("old__act"))).toMatchObject({ run: 2 });
