@@ -1,4 +1,4 @@
-import { isFailure, type Observer } from "../pipeline/record.ts";
+import { type CallRecord, isFailure, type Observer } from "../pipeline/record.ts";
 import type { CallReport, Interval } from "./reports.ts";
 
 const KEPT_CALLS = 100;
@@ -15,38 +15,24 @@ const quiet = (startsAt: number): Interval => ({
   hits: 0,
 });
 
+const reportOf = ({ name, asked, method, ...rest }: CallRecord): CallReport => ({
+  ...rest,
+  method: rest.outcome === "unknown_method" ? "unknown method" : method,
+  subject: name ?? asked,
+});
+
 /**
  * The last calls and the last minutes' totals, in two rings. It is the one part of the dashboard that runs from
  * the start, since people open the page to see what has just gone wrong.
  */
 export class Activity {
-  #calls: (CallReport & { serial: number })[] = [];
+  #calls: CallRecord[] = [];
   #intervals: Interval[] = [];
-  #serial = 0;
+  #count = 0;
 
   record: Observer = (record) => {
-    const { id, parent, principal, host, method, server, name, asked, outcome, reason, endedAt, ms, cache } = record;
-    const serial = ++this.#serial;
-    // A slice of a string keeps the whole alive, and what a host sends can be megabytes long.
-    const subject = name ?? (asked && asked.length > 200 ? structuredClone(asked) : asked);
-    const known = outcome === "unknown_method" ? "unknown method" : method;
-    this.#calls[serial % KEPT_CALLS] = {
-      serial,
-      id,
-      parent,
-      endedAt,
-      principal,
-      host: host && host.length > 80 ? structuredClone(host) : host,
-      method: known,
-      server,
-      subject,
-      outcome,
-      reason: reason && structuredClone(reason),
-      ms,
-      cache,
-      approvedBy: record.approvedBy,
-    };
-
+    const { outcome, endedAt, ms, cache } = record;
+    this.#calls[this.#count++ % KEPT_CALLS] = record;
     const interval = this.#intervalAt(endedAt);
     interval.calls++;
     interval.totalMs += ms;
@@ -58,7 +44,8 @@ export class Activity {
 
   /** Newest first. */
   get calls(): CallReport[] {
-    return Object.values(this.#calls).sort((a, b) => b.serial - a.serial);
+    const oldest = this.#count % KEPT_CALLS;
+    return [...this.#calls.slice(oldest), ...this.#calls.slice(0, oldest)].reverse().map(reportOf);
   }
 
   /** Oldest first, up to now. */

@@ -27,10 +27,10 @@ export class LineBuffer {
     this.#write = write;
   }
 
-  /** Writes at once if `flushAt` characters are waiting. */
+  /** Takes a line with its line break. Writes at once if `flushAt` characters are waiting. */
   add(line: string, flushAt = Infinity): void {
     if (this.#isFailing && this.#lines.length > MOST_WAITING_CHARACTERS) this.#dropped++;
-    else this.#lines += `${line}\n`;
+    else this.#lines += line;
     if (this.#lines.length >= flushAt && !this.#isFailing) this.flush();
     else this.#timer ??= setTimeout(() => this.flush(), FLUSH_MS);
   }

@@ -13,8 +13,11 @@ const SECRET_MARGIN = 8 * 1024;
 
 /** At most the first `longest` characters, masked. */
 export function maskStart(secrets: Secrets, text: string, longest: number): string {
+  if (text.length <= longest) return maskText(secrets, text).slice(0, longest);
   const start = maskText(secrets, text.slice(0, longest + SECRET_MARGIN));
-  return (text.length > longest + SECRET_MARGIN ? start.slice(0, -SECRET_MARGIN) : start).slice(0, longest);
+  const safe = text.length > longest + SECRET_MARGIN ? start.slice(0, -SECRET_MARGIN) : start;
+  // A slice alone would keep the whole text alive, and that can be megabytes long.
+  return structuredClone(safe.slice(0, longest));
 }
 
 /**

@@ -105,4 +105,7 @@ export class GatewayError extends Error {
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
+/** A name that a host sent, for a message. A long one is left out, as a cut could leave part of a secret unmasked. */
+export const shownName = (name: string): string => (name.length <= 200 ? name : `(${name.length} characters)`);
+
 export const cancelledError = (): GatewayError => new GatewayError("cancelled", "the call was cancelled");

@@ -4,12 +4,12 @@ import type { HistorySettings } from "../../config/history-schema.ts";
 import type { Log } from "../../log.ts";
 import { maskJson, maskStart } from "../../masking/mask.ts";
 import type { Secrets } from "../../masking/secrets.ts";
-import type { Observer } from "../../pipeline/record.ts";
+import type { Ending, Observer } from "../../pipeline/record.ts";
 import { failureReply } from "../../protocol/call.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { quote } from "../../protocol/json.ts";
 import { appendLines } from "../append-lines.ts";
-import { auditMembers, member } from "../audit.ts";
+import { lineFormat } from "../call-line.ts";
 import { LineBuffer } from "../line-buffer.ts";
 import { FORMAT_VERSION, prune, segmentFile, segmentLimits } from "./segments.ts";
 
@@ -24,6 +24,7 @@ export class HistoryWriter {
   #log: Log;
   #secrets: Secrets;
   #lines: LineBuffer;
+  #format = lineFormat(FORMAT_VERSION, ({ parent, host, reason }) => ({ parent, host, reason }));
   #limits: ReturnType<typeof segmentLimits>;
   #id = randomBytes(4).toString("hex");
   #segment: { file: string; startedAt: number; size: number } | undefined;
@@ -40,16 +41,9 @@ export class HistoryWriter {
     this.#pruneAfter(FIRST_PRUNE_MS);
   }
 
-  record: Observer = (record, { call, reply, failure }) => {
-    const { id, parent, host, reason } = record;
-    let more = `,"id":"${id}"${member("parent", parent)}${member("host", host)}${member("reason", reason)}`;
-    if (this.settings.payloads) {
-      // What `reason` leaves out of a failure is a payload.
-      const result = reply ?? (failure?.details.unquoted ? failureReply(failure, call.method) : undefined);
-      more +=
-        this.#payload("arguments", call.params.members.get("arguments")) + this.#payload("result", result?.body.text);
-    }
-    this.#lines.add(`{"v":${FORMAT_VERSION},${auditMembers(record)}${more}}`, this.#limits.bytes / 4);
+  record: Observer = (record, ending) => {
+    const end = this.settings.payloads ? `"${this.#payloads(ending)}}\n` : '"}\n';
+    this.#lines.add(`${this.#format(record)},"id":"${record.id}${end}`, this.#limits.bytes / 4);
   };
 
   /** Writes the lines that wait, for a reader in this process. */
@@ -61,6 +55,14 @@ export class HistoryWriter {
     clearTimeout(this.#pruner);
     this.#lines.close();
     if (!this.#segment) this.#prune();
+  }
+
+  #payloads({ call, reply, failure }: Ending): string {
+    // What `reason` leaves out of a failure is a payload.
+    const result = reply ?? (failure?.details.unquoted ? failureReply(failure, call.method) : undefined);
+    return (
+      this.#payload("arguments", call.params.members.get("arguments")) + this.#payload("result", result?.body.text)
+    );
   }
 
   /** The JSON as it came, masked; or if it is too long, a string with its beginning. */

@@ -19,6 +19,7 @@ import { SseEndpoint } from "./sse.ts";
 import { StreamableEndpoint } from "./streamable.ts";
 
 const ENDPOINT = /^\/(mcp|sse)(?:\/([^/?]+))?\/?(?:\?|$)/;
+const USUAL_PATH = ENDPOINT.exec("/mcp");
 /** An encoded method may be a listen too. */
 const LISTENS = /^(subscriptions\/listen$|=\?base64\?)/;
 /** A silent stream gets a comment after one to two of these. */
@@ -99,8 +100,8 @@ export class HttpEdge {
     await closed;
   }
 
-  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { config, drain } = this.#core;
+  /** Not `async`, which would cost every call a suspension. */
+  #serve(request: IncomingMessage, response: ServerResponse): void {
     const responder = new Responder(request, response);
     const serial = ++this.#served;
     const usage = this.#connections.begin(request.socket);
@@ -109,26 +110,35 @@ export class HttpEdge {
       this.#open.delete(serial);
       if (!response.writableEnded) responder.hangUp.cancel();
     });
+    const refuse = (thrown: unknown): void => this.#refuse(responder, thrown);
     try {
-      guard(config, this.#address, request, response);
-      if (request.method === "OPTIONS" && request.headers.origin) return answerPreflight(request, response);
-      if (drain.isDraining) response.setHeader("connection", "close");
-      const path = ENDPOINT.exec(request.url ?? "");
-      if (!path) return await this.#options.routes(request, response);
-      if (this.#lameDuck) return await this.#lameDuck.turnAway(responder);
-      this.#open.add(serial, responder);
-      const principal = this.#authenticate(request);
-      responder.caller = this.#callerOf(
-        principal instanceof Promise ? await principal : principal,
-        path[2] && percentDecode(path[2]),
-      );
-      await (path[1] === "mcp" ? this.#streamable : this.#sse).serve(responder, responder.caller);
+      this.#dispatch(responder, serial)?.catch(refuse);
     } catch (thrown) {
-      const error = GatewayError.from(thrown);
-      if (error.code === "internal") this.#core.log.error({ err: thrown }, "a request failed inside the gateway");
-      const header = this.#options.challenge(error, request);
-      responder.refuse(error, undefined, refusalHeaders(error, header));
+      refuse(thrown);
     }
+  }
+
+  #dispatch(responder: Responder, serial: number): Promise<void> | undefined {
+    const { request, response } = responder;
+    guard(this.#core.config, this.#address, request, response);
+    if (request.method === "OPTIONS" && request.headers.origin) return void answerPreflight(request, response);
+    if (this.#core.drain.isDraining) response.setHeader("connection", "close");
+    const path = request.url === "/mcp" ? USUAL_PATH : ENDPOINT.exec(request.url ?? "");
+    if (!path) return this.#options.routes(request, response);
+    if (this.#lameDuck) return this.#lameDuck.turnAway(responder);
+    this.#open.add(serial, responder);
+    const enter = (principal: Principal): Promise<void> => {
+      responder.caller = this.#callerOf(principal, path[2] && percentDecode(path[2]));
+      return (path[1] === "mcp" ? this.#streamable : this.#sse).serve(responder, responder.caller);
+    };
+    const principal = this.#authenticate(request);
+    return principal instanceof Promise ? principal.then(enter) : enter(principal);
+  }
+
+  #refuse(responder: Responder, thrown: unknown): void {
+    const error = GatewayError.from(thrown);
+    if (error.code === "internal") this.#core.log.error({ err: thrown }, "a request failed inside the gateway");
+    responder.refuse(error, undefined, refusalHeaders(error, this.#options.challenge(error, responder.request)));
   }
 
   /** Starts over if a reload comes while a token is being checked. */

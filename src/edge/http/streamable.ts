@@ -1,4 +1,5 @@
 // Streamable HTTP for hosts of both eras.
+import type { IncomingHttpHeaders } from "node:http";
 import type { Caller, Reply } from "../../protocol/call.ts";
 import { LEGACY_VERSIONS } from "../../protocol/eras.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
@@ -26,6 +27,16 @@ function modernStatus({ kind, body, failure }: Reply): number {
 
 const legacyStatus = ({ failure }: Reply): number => (failure?.code === "not_accepting" ? failure.status : 200);
 
+const claimsLegacy = ({ "mcp-protocol-version": version }: IncomingHttpHeaders): boolean =>
+  version === undefined || LEGACY_VERSIONS.includes(String(version));
+
+/** A request that lacks the modern `_meta` counts too if only that era can be meant, so that it is told what it lacks. */
+function isModern(request: Request, headers: IncomingHttpHeaders): boolean {
+  if (hasModernMeta(request)) return true;
+  if (request.method === "initialize" || headers["mcp-session-id"] !== undefined) return false;
+  return !claimsLegacy(headers) || request.method === "server/discover";
+}
+
 export class StreamableEndpoint {
   #core: Core;
   #sessions: Sessions;
@@ -37,53 +48,51 @@ export class StreamableEndpoint {
     this.#sessions = sessions;
   }
 
-  async serve(responder: Responder, caller: Caller): Promise<void> {
+  serve(responder: Responder, caller: Caller): Promise<void> {
     const { method, headers } = responder.request;
-    const { "mcp-session-id": sessionId, "mcp-protocol-version": version } = headers;
-    responder.owner = memoryOwner(caller.principal, sessionId);
-    const claimsLegacy = version === undefined || LEGACY_VERSIONS.includes(String(version));
-    if (method !== "POST") return this.#manage(responder, caller, claimsLegacy ? sessionId : undefined);
+    responder.owner = memoryOwner(caller.principal, headers["mcp-session-id"]);
+    return method === "POST" ? this.#post(responder, caller) : this.#manage(responder, caller);
+  }
 
-    const { message: posted, reservation } = await readPosted(
-      responder.request,
-      responder.owner,
-      this.#core.config.limits,
-    );
-    if (this.#core.config.telemetry) adoptTrace(posted, headers);
-    const single = Array.isArray(posted) ? undefined : posted;
+  /** A request of either era is answered from here, since each further `await` on its way costs every call. */
+  async #post(responder: Responder, caller: Caller): Promise<void> {
+    const { headers } = responder.request;
+    const { message, reservation } = await readPosted(responder.request, responder.owner, this.#core.config.limits);
+    if (this.#core.config.telemetry) adoptTrace(message, headers);
+    const single = Array.isArray(message) ? undefined : message;
     const request = single?.kind === "request" ? single : undefined;
+    const sessionId = headers["mcp-session-id"];
     try {
       if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
-      // Its host may have gone while it waited for memory.
-      if (reservation && responder.hangUp.cancelled && request && hasModernMeta(request)) return;
-      if (request && hasModernMeta(request)) return await this.#modern(responder, caller, request);
-      if (request?.method === "initialize") return await this.#initialize(responder, caller, request);
-      if (typeof sessionId === "string") {
-        if (!claimsLegacy) throw unsupportedVersion(version);
-        const session = this.#sessions.find(sessionId, caller);
-        return await this.#legacy(responder, session instanceof Promise ? await session : session, posted);
+      if (request && isModern(request, headers)) {
+        // Its host may have gone while it waited for memory.
+        if (reservation && responder.hangUp.cancelled) return;
+        responder.isWaiting = true;
+        const exchange = { caller, send: responder.send, cancellation: responder.hangUp, headers };
+        const reply = await serveModern(this.#core, request, exchange);
+        return responder.reply(request.id, reply, modernStatus(reply));
       }
-      if (request && (!claimsLegacy || request.method === "server/discover"))
-        return await this.#modern(responder, caller, request);
-      if (single?.kind === "notification" && !claimsLegacy) return responder.finish(202);
-      throw single ? new GatewayError("invalid_request", NO_SESSION) : batchRefusal(undefined);
+      if (request?.method === "initialize") return await this.#initialize(responder, caller, request);
+      if (typeof sessionId !== "string") {
+        if (single?.kind === "notification" && !claimsLegacy(headers)) return responder.finish(202);
+        throw single ? new GatewayError("invalid_request", NO_SESSION) : batchRefusal(undefined);
+      }
+      if (!claimsLegacy(headers)) throw unsupportedVersion(headers["mcp-protocol-version"]);
+      const found = this.#sessions.find(sessionId, caller);
+      const session = found instanceof Promise ? await found : found;
+      responder.isWaiting = true;
+      if (!request) return await this.#accept(responder, session, message);
+      const reply = await session.serve(request, responder.send);
+      if (request.method === "logging/setLevel") await this.#sessions.publish(session);
+      if (reply) return responder.reply(request.id, reply, legacyStatus(reply));
+      // A cancelled request gets no answer, and only a stream can end without one.
+      responder.write(": cancelled\n\n");
+      responder.finish(202);
     } catch (error) {
       responder.refuse(GatewayError.from(error), request?.id);
     } finally {
       reservation?.release();
     }
-  }
-
-  async #modern(responder: Responder, caller: Caller, request: Request): Promise<void> {
-    responder.isWaiting = true;
-    const exchange = {
-      caller,
-      send: responder.send,
-      cancellation: responder.hangUp,
-      headers: responder.request.headers,
-    };
-    const reply = await serveModern(this.#core, request, exchange);
-    responder.reply(request.id, reply, modernStatus(reply));
   }
 
   async #initialize(responder: Responder, caller: Caller, request: Request): Promise<void> {
@@ -98,30 +107,23 @@ export class StreamableEndpoint {
     else responder.finish(503);
   }
 
-  async #legacy(responder: Responder, session: LegacySession, posted: Message | Message[]): Promise<void> {
-    responder.isWaiting = true;
+  /** Takes a session's batch, notification or answer. */
+  async #accept(responder: Responder, session: LegacySession, posted: Message | Message[]): Promise<void> {
     if (Array.isArray(posted)) {
       const refusal = batchRefusal(session);
       if (refusal) throw refusal;
       const text = await serveMessages(session, posted, responder.send);
       return responder.finish(text ? 200 : 202, text);
     }
-    if (posted.kind !== "request") {
-      if (posted.kind === "invalid" || session.accept(posted)) return responder.finish(202);
-      // A call that a draining replica turned away runs on another, where a 503 sends what belongs to it too.
-      throw new GatewayError(this.#core.drain.isDraining ? "not_accepting" : "invalid_request", WRONG_PLACE);
-    }
-    const reply = await session.serve(posted, responder.send);
-    if (posted.method === "logging/setLevel") await this.#sessions.publish(session);
-    if (reply) return responder.reply(posted.id, reply, legacyStatus(reply));
-    // A cancelled request gets no answer, and only a stream can end without one.
-    responder.write(": cancelled\n\n");
-    responder.finish(202);
+    if (posted.kind === "request" || posted.kind === "invalid" || session.accept(posted)) return responder.finish(202);
+    // While draining, answer 503, so that the load balancer tries the replica that runs the call.
+    throw new GatewayError(this.#core.drain.isDraining ? "not_accepting" : "invalid_request", WRONG_PLACE);
   }
 
   /** GET opens a legacy session's stream, and DELETE ends the session. The modern era has neither. */
-  async #manage(responder: Responder, caller: Caller, sessionId: unknown): Promise<void> {
-    const { method } = responder.request;
+  async #manage(responder: Responder, caller: Caller): Promise<void> {
+    const { method, headers } = responder.request;
+    const sessionId = claimsLegacy(headers) ? headers["mcp-session-id"] : undefined;
     if (typeof sessionId !== "string" || (method !== "GET" && method !== "DELETE")) {
       const error = new GatewayError(
         "method_not_allowed",

@@ -6,7 +6,7 @@ import { locate } from "../../catalog/links.ts";
 import type { View } from "../../catalog/view.ts";
 import type { Call, Caller, Topic } from "../../protocol/call.ts";
 import { TASKS_EXTENSION } from "../../protocol/eras.ts";
-import { GatewayError } from "../../protocol/errors.ts";
+import { GatewayError, shownName } from "../../protocol/errors.ts";
 import { dig, type Json, type JsonObject, quote } from "../../protocol/json.ts";
 import { textParam } from "../../protocol/params.ts";
 import type { Source } from "../../upstream/source.ts";
@@ -18,7 +18,7 @@ export type Destination = Pick<Route, "source" | "target" | "entry">;
 function named(what: string, entries: ReadonlyMap<string, Entry>, params: Json): Destination & { entry: Entry } {
   const name = textParam(params, "name");
   const entry = entries.get(name);
-  if (!entry) throw new GatewayError("invalid_params", `Unknown ${what}: ${name.slice(0, 200)}`);
+  if (!entry) throw new GatewayError("invalid_params", `Unknown ${what}: ${shownName(name)}`);
   return { source: entry.source, target: entry.target, entry };
 }
 
@@ -29,7 +29,7 @@ function tool(view: View, { params, context }: StageCall): Destination {
     : (view.ownTools.get(name) ?? view.tools.get(name) ?? appTool(view, name));
   // An inner call is a model's, never an app's.
   if (!entry || (context.isInner && entry.definition.appOnly))
-    throw new GatewayError("invalid_params", `Unknown tool: ${name.slice(0, 200)}`);
+    throw new GatewayError("invalid_params", `Unknown tool: ${shownName(name)}`);
   return { source: entry.source, target: entry.target, entry };
 }
 
@@ -86,5 +86,5 @@ export function destination(view: View, call: StageCall, signer: Signer): Destin
   if (method === "resources/read") return resource(view, caller, params);
   if (method === "completion/complete") return completion(view, caller, params);
   if (client.era === "modern" && /^tasks\/(get|update|cancel)$/.test(method)) return task(view, call, signer);
-  throw new GatewayError("unknown_method", `Method not found: ${method.slice(0, 200)}`);
+  throw new GatewayError("unknown_method", `Method not found: ${shownName(method)}`);
 }
