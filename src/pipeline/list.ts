@@ -17,9 +17,15 @@ export function list(services: Services): Stage {
     if (call.params.value.cursor) throw new GatewayError("invalid_params", "Invalid cursor: this list has one page");
     await services.views.settled(call.caller);
     const { era } = call.client;
-    // The view is taken again afterwards, as it may have changed meanwhile.
-    await services.views.for(call.caller).prepare(kind, era);
-    const entries = `"${kind}":${services.views.for(call.caller).list(kind, era)}`;
+    let view = services.views.for(call.caller);
+    // A view that changes meanwhile is prepared too, or its whole list would be written in one turn.
+    for (let tries = 0; tries < 3; tries++) {
+      const prepared = view;
+      await prepared.prepare(kind, era);
+      view = services.views.for(call.caller);
+      if (view === prepared) break;
+    }
+    const entries = `"${kind}":${view.list(kind, era)}`;
     const text = era === "legacy" ? `{${entries}}` : `{"resultType":"complete",${entries},${hints(call, kind)}}`;
     return { kind: "result", body: new Json(text), era };
   };

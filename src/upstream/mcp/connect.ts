@@ -1,6 +1,7 @@
 import type { Cancellation } from "../../async/cancellation.ts";
 import { Deadline } from "../../async/deadline.ts";
 import { lazy } from "../../async/lazy.ts";
+import { nextSlice } from "../../async/slices.ts";
 import type { Launch, ServerSettings } from "../../config/servers.ts";
 import { formatDuration } from "../../config/units.ts";
 import type { Era } from "../../protocol/eras.ts";
@@ -25,7 +26,11 @@ const loadHttp = lazy(() => import("../transports/http.ts"));
 
 async function opener(launch: Launch, options: TransportOptions): Promise<Opener> {
   if (launch.kind === "scripts") throw new Error("stored scripts have no transport");
-  if (launch.kind === "process") return (events) => stdioTransport(launch, options, events);
+  if (launch.kind === "process") {
+    // Spawning blocks for several milliseconds, so each process gets a turn of its own.
+    await nextSlice();
+    return (events) => stdioTransport(launch, options, events);
+  }
   if (launch.transport === "ws") {
     const { webSocketTransport } = await loadWebSocket();
     return (events) => webSocketTransport(launch, options, events);
