@@ -101,7 +101,8 @@ function checkProfiles({ config, views }: Switchboard): string[] {
 }
 
 export function check(names: string[], options: { config?: string; timeout: number }): Promise<number> {
-  const config = chosen(loadForServers(options.config, names), names);
+  const whole = loadForServers(options.config, names);
+  const config = chosen(whole, names);
   const logged: string[] = [];
   function collectWarnings(line: string): void {
     const { level, server, msg } = JSON.parse(line);
@@ -120,7 +121,7 @@ export function check(names: string[], options: { config?: string; timeout: numb
       ...[...working].flatMap(([name, tools]) => schemaWarnings(tools).map((warning) => `${name}: ${warning}`)),
       ...poisonWarnings(working),
       ...aboutHosts,
-      ...ruleWarnings(config, gateway.upstreams),
+      ...ruleWarnings(whole, gateway.upstreams),
     ]);
     for (const warning of warnings) say(`warn  ${warning}`);
     const hasFailed = working.size < gateway.upstreams.length || gateway.config.disabled.some(({ problem }) => problem);

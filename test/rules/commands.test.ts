@@ -79,6 +79,16 @@ test.skipIf(!SCRIPT)("`call` and `agent` ask on the terminal, one question at a 
   expect(ran(lab)).toHaveLength(2);
 });
 
+test("`check NAME` does not judge the rules for servers that it has not started", async () => {
+  const lab = new Lab();
+  lab.write({
+    servers: { a: lab.puppet("a"), b: lab.puppet("b") },
+    rules: [{ tools: ["a__akt", "b__act"], action: "deny" }],
+  });
+  const { out } = await lab.run(["check", "a"]);
+  expect(out.match(/\S+(?= matches no tool)/g)).toEqual(["a__akt"]);
+});
+
 test("`check` warns of a rule that matches no tool, and of a fixed argument that no schema names", async () => {
   const lab = new Lab();
   const tools = [{ name: "act", inputSchema: { type: "object", properties: { owner: {} } } }];

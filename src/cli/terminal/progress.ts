@@ -15,7 +15,7 @@ export function progress(waiting: Set<string>): { clear(): void; stop(): void } 
   }
   function redraw(): void {
     clear();
-    process.stderr.write(printable(line()).slice(0, columns - 1));
+    process.stderr.write(printable(line()).slice(0, (columns || 80) - 1));
   }
   const timer = isTTY ? setInterval(redraw, REDRAW_MS) : setTimeout(() => remark(line()), SLOW_MS);
   return {
