@@ -8,7 +8,8 @@ const tool = (name, readOnlyHint = true) => ({ name, inputSchema: { type: "objec
 
 /**
  * `whoami`, like `GET /api/me`, reports the token's subject and the cookie that came with it. `write` needs that scope.
- * Each account also has a tool named after it. `expire()` refuses every token so far, and `issuer` can be changed.
+ * Each account also has a tool named after it. `expire()` refuses every token so far, by a redirect if `signInPage` is
+ * set. `issuer` can be changed.
  */
 export async function startAccountServer(lab, { issuer }) {
   const { server, origin } = await listen(lab);
@@ -24,6 +25,7 @@ export async function startAccountServer(lab, { issuer }) {
     const token = request.headers.authorization?.slice("Bearer ".length);
     const { payload } = await jwtVerify(token, keys, { issuer, audience: self.url }).catch(() => ({}));
     if (token) seen.add(token);
+    if (expired.has(token) && self.signInPage) return send(302, {}, { location: self.signInPage });
     if (!payload || expired.has(token))
       return send(401, {}, { "www-authenticate": `Bearer resource_metadata="${origin}/about"` });
     const report = { account: payload.sub, cookie: request.headers.cookie };

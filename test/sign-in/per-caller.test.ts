@@ -158,6 +158,15 @@ test("a missing scope gives a link, an outage costs no login, and a dead login b
   expect((await whoami(hosts.bob)).account).toBe("bob");
 });
 
+test("a caller's token is refreshed when the server answers it with a redirect to a sign-in page", async () => {
+  const { provider, server, hosts, logIn } = await setUp();
+  await logIn("ann");
+  await whoami(hosts.ann);
+  server.signInPage = `${provider.issuer}/auth`;
+  server.expire();
+  expect((await whoami(hosts.ann)).account).toBe("ann");
+});
+
 test("a login outlives a reload, and does not come back with its key", async () => {
   const { lab, config, gateway, hosts, logIn } = await setUp();
   await logIn("ann");

@@ -4,7 +4,7 @@ import type { Eventually } from "../../../store/store.ts";
 import type { TokenSource } from "../../../upstream/login.ts";
 import { knock } from "../../../upstream/oauth/knock.ts";
 import { refresh } from "../../../upstream/oauth/refresh.ts";
-import { hideSecrets, type Login, type Tokens } from "../../../upstream/oauth/saved-login.ts";
+import { hideSecrets, isExpired, type Login, type Tokens } from "../../../upstream/oauth/saved-login.ts";
 import type { Account } from "./accounts.ts";
 
 /** After a refresh has failed, an expired token is sent as it is for this long. The server may still take it. */
@@ -16,8 +16,6 @@ interface Hooks {
   /** A link to log in again with more scopes. */
   link(scope: string | undefined): string;
 }
-
-const isExpired = ({ expiresAt = Infinity }: Tokens): boolean => expiresAt <= Date.now();
 
 /** The tokens of one login of one caller. */
 export class CallerTokens implements TokenSource {
@@ -53,6 +51,10 @@ export class CallerTokens implements TokenSource {
       this.#renewal = undefined;
     });
     return this.#renewal;
+  }
+
+  async refresh(suspect: string): Promise<string> {
+    return this.#tokens?.refresh ? this.renew(suspect) : suspect;
   }
 
   lackOfScope({ error, scope }: Challenge): GatewayError | undefined {
