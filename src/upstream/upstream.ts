@@ -129,6 +129,10 @@ export class Upstream implements Source {
       return {
         problem: { message: "no caller has logged in yet; each does with its log_in tool", reason: "login_needed" },
       };
+    if (this.settings.callerVariables.length === 0)
+      return {
+        problem: { message: "no caller's login can be read; add a key, or see the log", reason: "login_needed" },
+      };
     const message = `no caller has the variables ${this.settings.callerVariables.join(", ")}`;
     return { problem: { message, reason: "no_caller_variables" } };
   }

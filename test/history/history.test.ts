@@ -80,6 +80,23 @@ test("payloads are kept exact, masked, and cut without leaving part of a secret"
   expect(small.text + large.text).not.toContain("a-sec");
 });
 
+test("an unknown name that is too long to quote leaves no part of a secret", async () => {
+  const lab = new Lab();
+  const secret = "a-secret-that-is-ours";
+  const started = await lab.start({
+    servers: { a: { ...lab.puppet("a"), env: { API_KEY: secret } } },
+    profiles: { default: { mode: "search" } },
+  });
+  const host = await started.host("modern");
+  const name = "n".repeat(190) + secret;
+  await host.call(name);
+  await host.call("call_tool", { name });
+  await started.gateway.close();
+  const calls = await callsOf(lab);
+  expect(calls).toMatchObject(Array(2).fill({ reason: expect.stringContaining("Unknown tool: (211 characters)") }));
+  expect(JSON.stringify(calls)).not.toContain("a-secret");
+});
+
 test("a reason quotes no argument, and what a host calls things is masked and cut", async () => {
   const lab = new Lab();
   const [secret, token] = ["a-secret-that-is-ours", `ghp_${"aB3dE6gH9".repeat(4)}`];

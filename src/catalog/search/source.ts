@@ -1,6 +1,6 @@
 import type { Log } from "../../log.ts";
 import { type Call, type Reply, resultReply } from "../../protocol/call.ts";
-import { GatewayError } from "../../protocol/errors.ts";
+import { GatewayError, shownName } from "../../protocol/errors.ts";
 import { isObject, Json, quote } from "../../protocol/json.ts";
 import { type OwnTools, ownTools } from "../own-tools.ts";
 import type { Views } from "../views.ts";
@@ -30,7 +30,7 @@ export function searchModeTools(gateway: { readonly views: Views; readonly log: 
     // Its server may still be starting.
     if (!isListed()) await gateway.views.settled(call.caller);
     if (!isListed())
-      throw new GatewayError("invalid_params", `Unknown tool: ${name.slice(0, 200)}; find one with search_tools`);
+      throw new GatewayError("invalid_params", `Unknown tool: ${shownName(name)}; find one with search_tools`);
     const params = call.params.with({ name: quote(name), arguments: input.object("arguments")?.text ?? "{}" });
     const readOnlyHold = onlyReads ? "run it with call_tool" : undefined;
     return call.context.delegate({ ...call, params, readOnlyHold });

@@ -46,7 +46,10 @@ function allowsHost({ auth, listen: { allowedHosts, publicUrl } }: Config, addre
 export function guard(config: Config, address: string, { headers }: IncomingMessage, response: ServerResponse): void {
   const { host = "", origin } = headers;
   if (!USUAL_HOST.test(host) && !allowsHost(config, address, hostnameOf(host))) {
-    throw new GatewayError("forbidden", "This Host is not allowed; add it to listen.allowedHosts");
+    throw new GatewayError(
+      "forbidden",
+      "This Host is not allowed; set listen.publicUrl, or add it to listen.allowedHosts",
+    );
   }
   if (origin === undefined) return;
   if (config.listen.allowedOrigins.some((allowed) => allowed === "*" || originOf(allowed) === origin)) {

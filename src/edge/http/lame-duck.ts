@@ -7,8 +7,8 @@ const QUIET_MS = 400;
 const LONGEST_MS = 3000;
 
 /**
- * A replica that has drained, but whose port is still open. Closing a port resets the connections that wait at it, and a load balancer cannot
- * know that their requests never ran. So the replica first tells it to stay away, and waits until it does.
+ * A replica that has drained, but whose port is still open. Closing the port would reset the connections that wait at
+ * it, and a load balancer cannot know that their requests never ran. So the replica turns requests away until none come.
  */
 export class LameDuck {
   #onRequest = (): void => {};

@@ -1,7 +1,6 @@
 // For each method that goes to a server: which server, and how the call reads to it.
 
 import { appTool } from "../../catalog/apps.ts";
-import type { Entry } from "../../catalog/catalog.ts";
 import { locate } from "../../catalog/links.ts";
 import type { View } from "../../catalog/view.ts";
 import type { Call, Caller, Topic } from "../../protocol/call.ts";
@@ -15,10 +14,13 @@ import type { Signer } from "../signer.ts";
 
 export type Destination = Pick<Route, "source" | "target" | "entry">;
 
-function named(what: string, entries: ReadonlyMap<string, Entry>, params: Json): Destination & { entry: Entry } {
+const unknown = (what: string, name: string): GatewayError =>
+  new GatewayError("invalid_params", `Unknown ${what}: ${shownName(name)}`);
+
+function prompt(view: View, params: Json): Destination {
   const name = textParam(params, "name");
-  const entry = entries.get(name);
-  if (!entry) throw new GatewayError("invalid_params", `Unknown ${what}: ${shownName(name)}`);
+  const entry = view.prompts.get(name);
+  if (!entry) throw unknown("prompt", name);
   return { source: entry.source, target: entry.target, entry };
 }
 
@@ -28,8 +30,7 @@ function tool(view: View, { params, context }: StageCall): Destination {
     ? view.tools.get(name)
     : (view.ownTools.get(name) ?? view.tools.get(name) ?? appTool(view, name));
   // An inner call is a model's, never an app's.
-  if (!entry || (context.isInner && entry.definition.appOnly))
-    throw new GatewayError("invalid_params", `Unknown tool: ${shownName(name)}`);
+  if (!entry || (context.isInner && entry.definition.appOnly)) throw unknown("tool", name);
   return { source: entry.source, target: entry.target, entry };
 }
 
@@ -41,8 +42,7 @@ function resource(view: View, caller: Caller, params: Json): Destination {
 function completion(view: View, caller: Caller, params: Json): Destination {
   const ref = params.object("ref");
   if (!ref) throw new GatewayError("invalid_params", "Invalid params: ref must be an object");
-  const { source, target } =
-    ref.value.type === "ref/prompt" ? named("prompt", view.prompts, ref) : resource(view, caller, ref);
+  const { source, target } = ref.value.type === "ref/prompt" ? prompt(view, ref) : resource(view, caller, ref);
   return { source, target: { changes: { ref: ref.with(target.changes).text }, repeatable: true } };
 }
 
@@ -82,7 +82,7 @@ export function destination(view: View, call: StageCall, signer: Signer): Destin
   const { method, params, client, caller, topic } = call;
   if (topic) return subscription(view, call, topic, signer);
   if (method === "tools/call") return tool(view, call);
-  if (method === "prompts/get") return named("prompt", view.prompts, params);
+  if (method === "prompts/get") return prompt(view, params);
   if (method === "resources/read") return resource(view, caller, params);
   if (method === "completion/complete") return completion(view, caller, params);
   if (client.era === "modern" && /^tasks\/(get|update|cancel)$/.test(method)) return task(view, call, signer);
