@@ -13,13 +13,17 @@ export class Budget {
     this.#free = capacity;
   }
 
+  heldBy(owner: string): number {
+    return this.#held.get(owner) ?? 0;
+  }
+
   hasRoom(owner: string, bytes: number): boolean {
-    return (this.#held.get(owner) ?? 0) + bytes <= this.#free;
+    return this.heldBy(owner) + bytes <= this.#free;
   }
 
   /** Counts bytes whether or not there is room. A negative number gives them back. */
   charge(owner: string, bytes: number): void {
-    const held = (this.#held.get(owner) ?? 0) + bytes;
+    const held = this.heldBy(owner) + bytes;
     if (held > 0) this.#held.set(owner, held);
     else this.#held.delete(owner);
     this.#free -= bytes;

@@ -146,6 +146,8 @@ export class Outbox {
     if (buffers.unread.hasRoom(owner, bytes)) return true;
     for (const other of Outbox.#behind) {
       if (other === this || other.#idleMs < EVICTION_MS || !other.#options.evict) continue;
+      // Socket buffers make a slow reader look idle for seconds, so it must not pay for an owner who holds more.
+      if (buffers.unread.heldBy(other.#options.owner) < buffers.unread.heldBy(owner)) continue;
       other.#options.evict();
       other.close();
       if (buffers.unread.hasRoom(owner, bytes)) return true;

@@ -1,6 +1,7 @@
 import { Writable } from "node:stream";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Budget, Reservation } from "../../src/memory/budget.ts";
+import { buffers } from "../../src/memory/heap.ts";
 import { Outbox } from "../../src/memory/outbox.ts";
 
 test("one owner gets about half of a budget, and the next still finds room", () => {
@@ -31,4 +32,24 @@ test("an outbox sends all in order, but for a request that is taken back before 
   expect(outbox.withdraw((id) => id < 2)).toEqual([1]);
   await new Promise((resolve) => outbox.whenEmpty(() => stream.end(resolve)));
   expect(read === `${"a".repeat(300_000)}${"c".repeat(300_000)}!`).toBe(true);
+});
+
+test("an owner that has used up its share cuts off its own idle readers, and not those of one who holds less", () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const large = "x".repeat(1_000_000);
+  const evicted = [];
+  const idleReader = (owner) => {
+    const outbox = new Outbox(new Writable({ write() {} }), { owner, evict: () => evicted.push(owner) });
+    onTestFinished(() => outbox.close());
+    return outbox;
+  };
+  for (const owner of ["modest", "greedy"]) idleReader(owner).offer(large);
+  vi.advanceTimersByTime(1000);
+  const hoard = new Reservation(buffers.unread, "greedy");
+  onTestFinished(() => hoard.release());
+  while (hoard.grow(large.length));
+
+  idleReader("greedy").offer(large);
+  expect(evicted).toEqual(["greedy"]);
 });
