@@ -67,7 +67,8 @@ export function expand(
 
   const lookUp = (name: string): string | undefined => {
     // Cursor and VS Code write `${env:VAR}`.
-    if (!name.startsWith("file:")) return env[name.replace(/^env:/, "")];
+    const variable = name.replace(/^env:/, "");
+    if (!name.startsWith("file:")) return Object.hasOwn(env, variable) ? env[variable] : undefined;
     const file = resolvePath(folder, name.slice("file:".length));
     found.files.push(file);
     try {

@@ -265,6 +265,7 @@ describe("a mistake", () => {
     ["profiles: { p: { servers: } }", "profiles.p.servers: is empty"],
     ["profiles: { p: { readOnly: yes } }", "expected true or false"],
     ['profiles: { p: { deny: ["${NO}"] } }', "NO is not set"],
+    ['profiles: { p: { deny: ["${constructor}"] } }', "constructor is not set"],
     ["profiles: { p: { servers: [b] } }", "there is no server b"],
     ['auth: { keys: { k: { key: "${NO}" } } }', "NO is not set"],
     ['auth: { keys: { k: { key: "${NO:-}" } } }', "auth.keys.k.key"],
