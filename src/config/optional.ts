@@ -4,7 +4,16 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../product.ts";
 
-const load = createRequire(join(PACKAGE_ROOT, "dist", "src", "config", "optional.js"));
+const requireBuilt = createRequire(join(PACKAGE_ROOT, "dist", "src", "config", "optional.js"));
+
+function load<Module>(file: string): Module {
+  // Node 21, and 22 before 22.12, cannot `require` an ES module. Their own error tells the user to edit our code.
+  if (!process.features.require_module)
+    throw new Error(
+      `Node ${process.versions.node} cannot load this config's rules, variables, sandbox, scripts or logins; use Node 20.19, or 22.12 or later`,
+    );
+  return requireBuilt(file);
+}
 
 export const optional = {
   commandVariables: (): typeof import("./command-variables.ts") => load("./command-variables.js"),

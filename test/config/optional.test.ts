@@ -27,3 +27,10 @@ test("that code loads no second copy of the libraries in the command's bundle", 
   expect(child.out).toContain("/config/sandbox/confine.js");
   expect(child.out).not.toMatch(/node_modules\/(zod|yaml)\//);
 });
+
+test("a Node that cannot load an optional key's code says which versions can", async () => {
+  const lab = new Lab();
+  lab.write({ servers: {}, rules: [{ action: "deny" }] });
+  const { code, err } = await lab.run(["check"], { NODE_OPTIONS: "--no-experimental-require-module" });
+  expect([code, err]).toEqual([1, expect.stringContaining("22.12 or later")]);
+});
