@@ -8,21 +8,23 @@ const ACCEPT = { action: "accept", content: {} };
 
 test("answers that came while the gateway was paused beat their timeouts, which still work afterwards", async () => {
   const lab = new Lab();
-  const gateway = await lab.serve({
-    servers: {
-      a: { ...lab.puppet("a"), timeout: "2s" },
-      asking: lab.puppet("asking"),
-      parking: lab.puppet("parking"),
-      late: { ...lab.puppet("late", { startAfter: "paused" }), startTimeout: "6s", era: "legacy" },
-    },
-    limits: { questionTimeout: "2s" },
-  });
+  const servers = {
+    a: { ...lab.puppet("a"), timeout: "4s" },
+    asking: lab.puppet("asking"),
+    parking: lab.puppet("parking"),
+  };
+  const limits = { questionTimeout: "4s" };
+  const gateway = await lab.serve({ servers, limits });
   const answer = {};
   const answered = new Promise((resolve) => {
     answer.resolve = resolve;
   });
   const host = await gateway.host("legacy", { answer: () => answered });
-  await until(async () => (await host.names()).includes("parking__act"));
+  await until(async () => (await host.names()).length === 6);
+  // It joins only now, as a host's first list would wait for it and use up its startTimeout.
+  const late = { ...lab.puppet("late", { startAfter: "paused" }), startTimeout: "4s", era: "legacy" };
+  lab.write({ servers: { ...servers, late }, limits });
+  await until(() => lab.pids("late").length);
   const call = host.call("a__act", { steps: [{ wait: "paused" }, { pad: 2_000_000 }] });
   const asking = host.call("asking__act", { steps: [{ ask }] });
   const modern = await gateway.host("modern", { answer: () => answered });

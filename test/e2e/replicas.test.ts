@@ -2,7 +2,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { describe, expect, test } from "vitest";
 import { loadConfig } from "../../src/config/load.ts";
-import { startNginx, startRedis } from "../fixtures/cluster.ts";
+import { freePort, startNginx, startRedis } from "../fixtures/cluster.ts";
 import { ERAS, fromRoot, Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 import { report, WireHost } from "../fixtures/wire-host.ts";
@@ -22,7 +22,7 @@ async function cluster(lab, how) {
     redis: redis.url,
     secret: "a secret of both replicas",
   });
-  const replicas = await Promise.all([lab[how](), lab[how]()]);
+  const replicas = await Promise.all([1, 2].map(async () => lab[how](undefined, {}, await freePort())));
   const ports = replicas.map(({ url }) => new URL(url).port);
   return { redis, replicas, ports, nginx: await startNginx(lab, NGINX, ports) };
 }

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { listen, signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
+import { freePort } from "../fixtures/cluster.ts";
+import { signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { report } from "../fixtures/wire-host.ts";
 import { beginLogin, logIn, startProtectedServer } from "./protected-server.ts";
@@ -99,16 +100,14 @@ test.skipIf(process.platform === "win32")(
     const provider = await startIdentityProvider(lab);
     const puppet = await lab.remotePuppet("old", { era: "legacy", transport: "sse" });
     const server = await startProtectedServer(lab, provider, puppet.url);
-    const free = await listen(lab);
-    const callbackPort = free.server.address().port;
-    free.server.close();
+    const callbackPort = await freePort();
     lab.write({ servers: { old: { url: server.url, oauth: { callbackPort } } } });
 
     const BROWSER = join(lab.folder, "browser");
     writeFileSync(BROWSER, `#!/bin/sh\nprintf '{"address":"%s"}\\n' "$1" > browser.jsonl\n`, { mode: 0o700 });
     const login = lab.run(["login", "old"], { BROWSER });
     const back = await signIn((await until(() => lab.events("browser")[0])).address);
-    expect(back.origin).toBe(free.origin);
+    expect(back.origin).toBe(`http://127.0.0.1:${callbackPort}`);
     await fetch(back);
     expect(await login).toMatchObject({ code: 0 });
 

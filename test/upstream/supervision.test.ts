@@ -96,13 +96,14 @@ test("a server that has stopped answering is replaced, and one with a slow call 
 test("progress restarts the timeout though the host asked for none, up to limits.callDuration", async () => {
   const lab = new Lab();
   const servers = { a: { ...lab.puppet("a"), timeout: "800ms" } };
-  const host = await (await lab.start({ servers, limits: { callDuration: "2s" } })).host("legacy");
+  const started = await lab.start({ servers });
+  const host = await started.host("legacy");
   const working = (length) => ({
     steps: Array.from({ length }, (_, progress) => ({ sleep: 100, progress: { progress } })),
   });
-  const [short, endless] = await Promise.all([host.call("a__act", working(10)), host.call("a__act", working(300))]);
-  expect(report(short).server).toBe("a");
-  expect(failure(endless)).toBe("a: timed out after limits.callDuration (2s)");
+  expect(report(await host.call("a__act", working(10))).server).toBe("a");
+  started.reload({ servers, limits: { callDuration: "1s" } });
+  expect(failure(await host.call("a__act", working(300)))).toBe("a: timed out after limits.callDuration (1s)");
   expect(host.heard).toEqual([]);
 });
 

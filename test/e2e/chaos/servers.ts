@@ -1,4 +1,5 @@
 // The servers of the chaos test, and what each owes its callers.
+import { freePort } from "../../fixtures/cluster.ts";
 
 /** Nothing kills these, though reloads replace `reloaded`, and `lazy` stops whenever it is idle. */
 export const HEALTHY = ["steady", "modern", "reloaded", "lazy"];
@@ -26,7 +27,8 @@ export async function startServers(lab) {
   const remotes = {};
   const startRemote = async (name) => {
     const transport = name === "stateless" ? "http" : name;
-    remotes[name] = await lab.remotePuppet(name, { ...optionsOf(name), transport, port: remotes[name]?.port });
+    const port = remotes[name]?.port ?? (await freePort());
+    remotes[name] = await lab.remotePuppet(name, { ...optionsOf(name), transport, port });
   };
   await Promise.all(REMOTE_VICTIMS.map(startRemote));
   const local = (name) => lab.puppet(name, optionsOf(name));
