@@ -48,6 +48,22 @@ test("servers that fail are kept, also when added at once, and bad input changes
   expect([read(lab.configFile), existsSync(join(lab.folder, ".env"))]).toEqual([before, false]);
 });
 
+test("key add gives a value to a key that the config names, and never replaces one", async () => {
+  const lab = new Lab();
+  const keys = Object.fromEntries(["ANN", "BOB"].map((name) => [name, { key: `\${SWITCHBOARD_KEY_${name}}` }]));
+  const config = read(lab.write({ servers: { a: lab.puppet("a") }, auth: { keys } }));
+  const add = (args, env = {}) => lab.run(["key", "add", ...args], env);
+  const refusal = { code: 1, out: "", err: expect.stringContaining("already has a key") };
+  expect(await add(["ANN", "--admin"])).toMatchObject(refusal);
+  expect(await add(["ANN"], { SWITCHBOARD_KEY_ANN: TOKEN })).toMatchObject(refusal);
+  const { out } = await add(["ANN"]);
+  expect((await add(["BOB"])).code).toBe(0);
+  expect(await add(["ANN"])).toMatchObject(refusal);
+  expect(read(lab.configFile)).toBe(config);
+  const { url } = await lab.start();
+  expect((await lab.run(["tools", "--url", url], { SWITCHBOARD_KEY: out.trim() })).out).toContain("a__look");
+});
+
 test("a new key works for tools and call with --url, and removing the last lets no one in", async () => {
   const lab = new Lab();
   lab.write({ servers: { a: lab.puppet("a") }, profiles: { reading: { readOnly: true } } });
