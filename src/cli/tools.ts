@@ -1,4 +1,5 @@
 import { waitFor } from "../async/cancellation.ts";
+import type { Config } from "../config/load.ts";
 import { localRequest } from "../edge/local.ts";
 import type { Switchboard } from "../gateway.ts";
 import type { Caller } from "../protocol/call.ts";
@@ -29,6 +30,11 @@ async function liveLists(gateway: Switchboard, caller: Caller, patienceMs: numbe
   line.stop();
 }
 
+function noTools({ file, otherProjects }: Config): string {
+  const names = otherProjects.map(({ name }) => name).join(", ");
+  return `there are no tools; the config is ${file}${names && `, which offers ${names} only in other projects`}`;
+}
+
 export function tools(options: TargetOptions & { json?: boolean; timeout: number }): Promise<number> {
   return withTarget(options, async (gateway, caller) => {
     if (gateway.views.knows(caller.profile)) await liveLists(gateway, caller, options.timeout * 1000);
@@ -36,7 +42,7 @@ export function tools(options: TargetOptions & { json?: boolean; timeout: number
     if (failure) throw failure;
     const listed = body.array("tools").filter((tool) => tool !== undefined);
     process.stdout.write(printable(options.json ? `${body.members.get("tools")}\n` : table(listed)));
-    if (listed.length === 0) gateway.log.warn(`there are no tools; the config is ${gateway.config.file}`);
+    if (listed.length === 0) gateway.log.warn(noTools(gateway.config));
     for (const upstream of gateway.upstreams) {
       if (upstream.status().state === "starting")
         upstream.log.warn("is still starting, and is left out; --timeout waits longer");

@@ -47,4 +47,5 @@ test("tools obeys projects and --workspace, and check tries every project's serv
     expect.stringContaining("db__act"),
     expect.stringMatching(/ok +db/),
   ]);
+  expect(outside.err).toContain("offers db only in other projects");
 });
