@@ -10,7 +10,8 @@ const readme = read("README.md");
 const { scripts, engines } = JSON.parse(read("package.json"));
 
 test("the README's Node version, command and address are the package's", () => {
-  expect(readme).toContain(`Node ${engines.node.replace(">=", "")} or later`);
+  const [, older, newer] = /^\^(\S+) \|\| >=(\S+)$/.exec(engines.node) ?? [];
+  expect(readme).toContain(`Node ${older}+ or ${newer}+`);
   const [node, program, command] = scripts.start.split(" ");
   expect([node, fromRoot(program), command]).toEqual(["node", CLI, "serve"]);
   const { host, port } = loadConfig(new Lab().write(read("gateway.yaml")), {}).listen;
