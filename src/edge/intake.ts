@@ -22,6 +22,14 @@ export interface Admitted {
 export const memoryOwner = (principal: Principal, sessionId: unknown): string =>
   principal === ANONYMOUS && typeof sessionId === "string" ? `session ${sessionId}` : principal.id;
 
+/** Reserves the heap for what outlasts a request, such as a subscription. Throws if there is no room. */
+export function reserveLasting({ id }: Principal, weight: number): Reservation {
+  // A share apart from the caller's requests, which must still find room.
+  const reservation = new Reservation(heapFor(Infinity), `kept for ${id}`);
+  if (!reservation.grow(weight)) throw noRoomForMessage();
+  return reservation;
+}
+
 export const mostRequestBytes = ({ requestSize }: Limits): number => Math.min(requestSize, MOST_MESSAGE_BYTES);
 
 /** Why a message of this size was dropped before it was whole. */

@@ -7,10 +7,16 @@ import { GatewayError } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import { changeNotice, type Feature } from "../protocol/lists.ts";
 import { covers, topicKey } from "../protocol/topics.ts";
+import { textBytes } from "../protocol/weight.ts";
 import type { Core } from "./core.ts";
+import { reserveLasting } from "./intake.ts";
 
 type Send = (method: string, params?: Json) => void;
 type Subscription = StageCall & { topic: Topic };
+
+/** A subscription's call and watch take about this much, and keep its URI in this many forms. */
+const SUBSCRIPTION_BYTES = 3072;
+const URI_COPIES = 6;
 
 /** One session or listen stream, with the lists and topics that it wants to hear about. */
 export class Subscriber {
@@ -88,6 +94,7 @@ export class Subscriber {
   /** A subscription is a call like any other: routed, rate-limited and recorded. */
   async #subscribe(topic: Topic, client: Client, isCounted: boolean, renews?: Route): Promise<Reply | undefined> {
     const { handle } = this.#core.pipeline;
+    const memory = reserveLasting(this.caller.principal, SUBSCRIPTION_BYTES + URI_COPIES * textBytes(topic.id));
     const context = new Context(handle);
     [context.renews, context.isCounted] = [renews, isCounted];
     const call: Subscription = {
@@ -102,6 +109,7 @@ export class Subscriber {
         if (!this.#hasNarrower(topic, params.value.uri)) this.#send(method, params);
       },
     };
+    call.cancellation.onCancel(() => memory.release());
     this.#subscriptions.set(topicKey(topic), call);
     let isHonoured = false;
     try {

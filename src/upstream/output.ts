@@ -26,8 +26,8 @@ export class Output {
   add(raw: string): void {
     const plain = stripVTControlCharacters(raw.slice(0, 8 * LONGEST_LINE)).trimEnd();
     if (plain === "") return;
-    // Masked before it is cut, so that no cut leaves half a secret.
-    const line = this.#mask(plain).slice(0, LONGEST_LINE);
+    // Masked before it is cut, so that no cut leaves half a secret. Copied, as a slice keeps the whole line alive.
+    const line = structuredClone(this.#mask(plain).slice(0, LONGEST_LINE));
     if (this.#lines.push(line) > KEPT_LINES) this.#lines.shift();
     if (this.#sinceStart++ < OPENING_LINES) this.#opening.push(line);
     const second = Math.floor(performance.now() / 1000);

@@ -1,4 +1,6 @@
 import type { Cancellation } from "../../async/cancellation.ts";
+import type { Reservation } from "../../memory/budget.ts";
+import { TINY_BYTES } from "../../memory/heap.ts";
 import { Context } from "../../pipeline/context.ts";
 import { checkMembers } from "../../pipeline/route/params.ts";
 import { type Caller, type Client, type Host, type Reply, wantsLog } from "../../protocol/call.ts";
@@ -16,8 +18,10 @@ import {
 } from "../../protocol/messages.ts";
 import { textParam } from "../../protocol/params.ts";
 import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
+import { weigh } from "../../protocol/weight.ts";
 import { CAPABILITIES, type Core, release, SERVER_INFO } from "../core.ts";
 import { notifier, type Outlet } from "../exchange.ts";
+import { reserveLasting } from "../intake.ts";
 import { OpenRequests } from "../open-requests.ts";
 import { serve } from "../serve.ts";
 import { Subscriber } from "../subscriber.ts";
@@ -50,6 +54,8 @@ export class LegacySession implements Host {
   #requests = new OpenRequests();
   #stream: Outlet | undefined;
   #held: Set<string> | undefined;
+  /** The memory for what the host declared, if that is large. */
+  #declared: Reservation | undefined;
 
   constructor(core: Core, id: string, caller: Caller) {
     this.id = id;
@@ -57,6 +63,7 @@ export class LegacySession implements Host {
     this.#subscriber = new Subscriber(core, { ...caller, host: caller.host ?? this }, "legacy", (method, params) =>
       this.#announce(method, params),
     );
+    this.closed.onCancel(() => this.#declared?.release());
   }
 
   get caller(): Caller {
@@ -169,6 +176,11 @@ export class LegacySession implements Host {
 
   async #initialize(params: Json): Promise<Reply> {
     const requested = textParam(params, "protocolVersion");
+    // It is kept as values, and as the text that modern servers are sent.
+    const isCounted = params.text.length > TINY_BYTES && !this.closed.cancelled;
+    const declared = isCounted ? reserveLasting(this.caller.principal, weigh(params.text, 2)) : undefined;
+    this.#declared?.release();
+    this.#declared = declared;
     this.version = LEGACY_VERSIONS.includes(requested) ? requested : LATEST_LEGACY_VERSION;
     this.client = {
       ...this.client,

@@ -16,6 +16,9 @@ function topicsOf(filter: JsonObject, kind: Topic["kind"]): Topic[] {
   throw new GatewayError("invalid_params", `Invalid params: ${kind} must be a list of strings`);
 }
 
+const isAtLimit = (refusal: unknown): boolean =>
+  refusal instanceof GatewayError && (refusal.code === "limit" || refusal.code === "overloaded");
+
 /** Gives each topic's refusal, if any. A stream counts as one call, so only the first topic that is routed is charged. */
 async function watchAll(
   subscriber: Subscriber,
@@ -27,7 +30,7 @@ async function watchAll(
     const refusal = await subscriber.watch(topic, client).catch(GatewayError.from);
     refusals.push(refusal);
     if (!(refusal instanceof GatewayError)) break;
-    if (refusal.code === "limit") return refusals;
+    if (isAtLimit(refusal)) return refusals;
   }
   const rest = topics
     .slice(refusals.length)
@@ -62,7 +65,7 @@ export async function listen(core: Core, { id, params }: Request, client: Client
 
   const refusals = await watchAll(subscriber, topics, client);
   // Fail the whole request at a limit, so that the host tries again. Leaving a topic out would refuse it for good.
-  const limited = refusals.find((refusal) => refusal instanceof GatewayError && refusal.code === "limit");
+  const limited = refusals.find(isAtLimit);
   if (limited) {
     subscriber.close();
     throw limited;
