@@ -9,6 +9,9 @@ import { say } from "../terminal/say.ts";
 
 const WAIT_FOR_LOCK = { retries: 150, factor: 1, minTimeout: 100 };
 
+// Node ignores this signal, so that a write past `ulimit -f` only fails. The lock's library would let it end the process.
+if (process.platform !== "win32") process.on("SIGXFSZ", () => {});
+
 /** Lets `edit` change and save the user's config while no other command does. Without a `starter`, it must exist. */
 export async function editConfig<Result>(
   given: string | undefined,
