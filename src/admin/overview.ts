@@ -1,5 +1,5 @@
 // The servers as /metrics, the dashboard and the commands report them.
-import { sortTools } from "../catalog/catalog.ts";
+import { sortTools } from "../catalog/server-filters.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import type { Core } from "../edge/core.ts";
 import type { Principal } from "../protocol/call.ts";

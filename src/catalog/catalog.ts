@@ -9,8 +9,6 @@ import { Memo } from "./memo.ts";
 import { assignNames, legalize, type Wanted } from "./names.ts";
 import { misspellings, sortTools } from "./server-filters.ts";
 
-export { sortTools };
-
 /** A source, with what it offers to one caller. */
 export interface Member {
   source: Source;

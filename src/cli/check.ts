@@ -1,5 +1,5 @@
 import { kindOf } from "../admin/overview.ts";
-import { sortTools } from "../catalog/catalog.ts";
+import { sortTools } from "../catalog/server-filters.ts";
 import { type Config, loadForServers } from "../config/load.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import { checkExposure } from "../edge/http/guard.ts";

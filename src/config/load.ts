@@ -124,7 +124,7 @@ export function parseConfig(
 
   const [envFile, lockFile] = [join(folder, ".env"), join(folder, "gateway.lock")];
   const lock = readLock(lockFile);
-  const around = { folder, env, templates, inheritable: inheritable(environment, entries) };
+  const context = { folder, env, templates, inheritable: inheritable(environment, entries) };
   const servers: ServerSettings[] = [];
   for (const [name, entry] of Object.entries(entries.servers)) {
     if (!entry.enabled) {
@@ -132,7 +132,7 @@ export function parseConfig(
       continue;
     }
     const server = {
-      ...resolveServer(name, entry, around),
+      ...resolveServer(name, entry, context),
       pins: lock.get(name),
       redact: entry.redact ?? entries.redact,
     };

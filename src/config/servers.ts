@@ -57,7 +57,7 @@ export interface ServerSettings extends Omit<ServerEntry, LaunchKeys | "enabled"
 }
 
 /** What an entry needs of the config around it. */
-interface Surroundings extends Pick<Expansion, "templates"> {
+interface LoadContext extends Pick<Expansion, "templates"> {
   folder: string;
   env: Env;
   /** The variables that `inheritEnv` may pass on. */
@@ -68,7 +68,7 @@ const asUrl = (folder: string, path: string): string =>
   /^(https?|file):\/\//i.test(path) ? new URL(path).href : pathToFileURL(resolvePath(folder, path)).href;
 
 // The order of a launch's keys is part of its fingerprint, which saved catalogs are filed under.
-function launchOf(entry: ServerEntry, { folder, env: gatewayEnv, inheritable }: Surroundings): Launch {
+function launchOf(entry: ServerEntry, { folder, env: gatewayEnv, inheritable }: LoadContext): Launch {
   const { builtin, command = "", args, headers, oauth, tls, scripts } = entry;
   const document = entry.openapi && asUrl(folder, entry.openapi);
   const url = entry.url ?? document;
@@ -89,13 +89,13 @@ function launchOf(entry: ServerEntry, { folder, env: gatewayEnv, inheritable }: 
   return { kind: "process", cwd, command: process.execPath, args: [main, ...args], env };
 }
 
-export function resolveServer(name: string, entry: ServerEntry, around: Surroundings): ServerSettings {
+export function resolveServer(name: string, entry: ServerEntry, context: LoadContext): ServerSettings {
   const { builtin, command, args, env, cwd, url, transport, headers, oauth, tls, enabled, prefix, ...rest } = entry;
-  const launch = launchOf(entry, around);
-  const asRoot = (root: string): string => (root.startsWith("file:") ? root : asUrl(around.folder, root));
+  const launch = launchOf(entry, context);
+  const asRoot = (root: string): string => (root.startsWith("file:") ? root : asUrl(context.folder, root));
   const roots = Array.isArray(rest.roots) ? rest.roots.map(asRoot) : rest.roots;
   const section = launch.kind === "remote" ? "headers" : "env";
-  const own = around.templates.filter(({ path }) => path[1] === name && path[2] === section);
+  const own = context.templates.filter(({ path }) => path[1] === name && path[2] === section);
   const templates = Object.fromEntries(own.map(({ path, template }) => [String(path[3]), template]));
   const callerVariables = own.flatMap(({ template }) =>
     template.flatMap((piece) => (typeof piece === "string" ? [] : piece.caller)),

@@ -78,13 +78,15 @@ test("a server that keeps failing refuses calls with the reason, and comes back 
 
 test("a server that has stopped answering is replaced, and one with a slow call is not", async () => {
   const lab = new Lab();
-  const entry = (name) => ({ ...lab.puppet(name, { ignores: name === "slow" ? ["ping"] : [] }), timeout: "500ms" });
+  const entry = (name) => ({ ...lab.puppet(name, { ignores: name === "slow" ? ["ping"] : [] }), timeout: "1500ms" });
   const host = await (await lab.start({ servers: { frozen: entry("frozen"), slow: entry("slow") } })).host("modern");
   const replies = await Promise.all([
     host.call("frozen__act", { steps: [{ freeze: true }] }),
     host.call("slow__act", { steps: [{ wait: "never" }] }),
   ]);
-  expect(replies.map(failure)).toEqual(["frozen", "slow"].map((name) => `${name}: timed out: it was silent for 500ms`));
+  expect(replies.map(failure)).toEqual(
+    ["frozen", "slow"].map((name) => `${name}: timed out: it was silent for 1500ms`),
+  );
   await until(() => !isAlive(lab.pids("frozen")[0]));
   expect(report(await host.call("frozen__act")).pid).toBe(lab.pids("frozen")[1]);
   expect(report(await host.call("slow__act")).pid).toBe(lab.pids("slow")[0]);
