@@ -1,10 +1,11 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../src/config/load.ts";
 import { addServers, removeServer } from "../../src/hosts/editing/written-servers.ts";
 import { addEntries, removeEntry, removeFromList } from "../../src/hosts/editing/yaml-edits.ts";
-import { fromRoot, Lab } from "../fixtures/lab.ts";
+import { CLI, fromRoot, Lab } from "../fixtures/lab.ts";
 
 const TOKEN = `ghp_${"a1B2c3".repeat(6)}`;
 const read = (...path) => readFileSync(join(...path), "utf8");
@@ -46,6 +47,32 @@ test("servers that fail are kept, also when added at once, and bad input changes
   ])
     expect(await lab.run(args)).toMatchObject({ code: 1, out: "", err: expect.stringContaining(cause) });
   expect([read(lab.configFile), existsSync(join(lab.folder, ".env"))]).toEqual([before, false]);
+});
+
+// Root writes anywhere unless it gives up that right.
+const [launcher, ...launcherArgs] = [
+  ...(process.getuid?.() === 0 ? ["setpriv", "--bounding-set=-dac_override"] : []),
+  process.execPath,
+];
+const obeysModes = process.platform !== "win32" && spawnSync(launcher, [...launcherArgs, "--version"]).status === 0;
+
+test.runIf(obeysModes)("import into a read-only folder fails only if it has something to add", async () => {
+  const lab = new Lab();
+  const folder = join(lab.folder, "fixed");
+  mkdirSync(folder);
+  const original = "servers:\n  a: { command: x }\n";
+  const config = lab.write(original, "fixed/gateway.yaml");
+  chmodSync(folder, 0o555);
+  lab.defer(() => chmodSync(folder, 0o755));
+  const importing = async (name) => {
+    const file = lab.write(JSON.stringify({ mcpServers: { [name]: { command: "x" } } }), "host.json");
+    const child = lab.spawn(launcher, [...launcherArgs, CLI, "import", file, "--config", config]);
+    const [code] = await child.closed;
+    return { code, out: child.out, err: child.err };
+  };
+  expect(await importing("a")).toMatchObject({ code: 0, out: expect.stringContaining("Nothing to add") });
+  expect(await importing("b")).toMatchObject({ code: 1, out: "", err: expect.stringContaining("permission denied") });
+  expect(read(config)).toBe(original);
 });
 
 test("key add gives a value to a key that the config names, and never replaces one", async () => {

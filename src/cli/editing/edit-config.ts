@@ -22,13 +22,16 @@ export async function editConfig<Result>(
   if (starter === undefined && !existsSync(file)) throw new Error(`${file}: there is no such file`);
   mkdirSync(dirname(file), { recursive: true });
   // The library would also retry a failure that cannot pass, such as a read-only folder.
-  const unlock = await lock(file, { realpath: false }).catch((error) =>
-    error.code === "ELOCKED" ? lock(file, { realpath: false, retries: WAIT_FOR_LOCK }) : Promise.reject(error),
-  );
+  const unlock = await lock(file, { realpath: false }).catch((error) => {
+    if (error.code === "ELOCKED") return lock(file, { realpath: false, retries: WAIT_FOR_LOCK });
+    // There may be nothing to write. If there is, that write reports the read-only folder.
+    if (error.code === "EACCES" || error.code === "EROFS") return undefined;
+    throw error;
+  });
   try {
     return edit(new ConfigDraft(file, starter ?? ""));
   } finally {
-    await unlock();
+    await unlock?.();
   }
 }
 
