@@ -25,13 +25,19 @@ function oddSpace(text: string, offset: number): Leftover {
   return { offset, message };
 }
 
+/** The first such space that stands where YAML needs an ordinary one. */
+export function oddSpaceIn(text: string): Leftover | undefined {
+  const offset = text.replace(/(?<=^ *#).*/gm, (comment) => "#".repeat(comment.length)).search(IN_LAYOUT);
+  return offset < 0 ? undefined : oddSpace(text, offset);
+}
+
 /** The likely cause of a syntax error at `errorAt`. The parser may notice it a line early, or many lines late. */
 export function leftoverBehind(text: string, errorAt: number): Leftover | undefined {
   const upToError = text.slice(0, errorAt) + text.slice(errorAt).split("\n", 2).join("\n");
   const fence = upToError.search(FENCE);
   if (fence >= 0) return { offset: fence, message: "this line is a Markdown code fence; remove it" };
-  const space = upToError.replace(/(?<=^ *#).*/gm, (comment) => "#".repeat(comment.length)).search(IN_LAYOUT);
-  if (space >= 0) return oddSpace(text, space);
+  const space = oddSpaceIn(upToError);
+  if (space) return space;
   const lineBefore = text.lastIndexOf("\n", text.lastIndexOf("\n", errorAt) - 1) + 1;
   const comment = upToError.slice(lineBefore).search(JSON_COMMENT);
   return comment < 0 ? undefined : { offset: lineBefore + comment, message: REMOVE_COMMENT };

@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import { oddSpaceIn } from "../../../config/pasted/leftovers.ts";
 
 /** A few lines of YAML aliases can stand for billions of values. */
 const MOST_VALUES = 10_000_000;
@@ -19,6 +20,16 @@ function countValues(value: unknown, counts: Map<object, number>): number {
   return count;
 }
 
+/** Only the lines next to it are searched for a pasted space, as descriptions elsewhere may rightly hold one. */
+function mistakeAt(text: string, index: number, reason: string): string {
+  const lines = text.split("\n", index + 1);
+  const causes = [index - 1, index].flatMap((at) => {
+    const space = oddSpaceIn(lines[at]?.slice(0, 1000) ?? "");
+    return space ? [`; line ${at + 1} ${space.message}`] : [];
+  });
+  return `line ${index + 1}: ${reason}${causes[0] ?? ""}`;
+}
+
 function parseYaml(text: string): unknown {
   const { load, CORE_SCHEMA, mergeTag, YAMLException }: typeof import("js-yaml") = require("js-yaml");
   let value: unknown;
@@ -28,7 +39,7 @@ function parseYaml(text: string): unknown {
   } catch (error) {
     // The library's own message quotes the lines around the mistake, which may hold a secret.
     if (!(error instanceof YAMLException)) throw error;
-    throw new Error(error.mark ? `line ${error.mark.line + 1}: ${error.reason}` : error.reason);
+    throw new Error(error.mark ? mistakeAt(text, error.mark.line, error.reason) : error.reason);
   }
   if (countValues(value, new Map()) <= MOST_VALUES) return value;
   throw new Error(`its aliases expand to more than ${MOST_VALUES.toLocaleString("en")} values`);
@@ -49,6 +60,7 @@ export function parseDocument(bytes: Uint8Array): unknown {
   const text = new TextDecoder().decode(bytes);
   if (bytes.subarray(0, 64).includes(0)) throw new Error("it is not UTF-8 text; save it as UTF-8");
   if (/^\s*</.test(text)) throw new Error("it is a web page or XML; give the address of the JSON or YAML document");
+  if (/^\s*(```|~~~)/.test(text)) throw new Error("it is in a Markdown code fence; remove that");
   if (!STARTS_AS_JSON.test(text)) return parseYaml(text);
   try {
     return JSON.parse(text);
