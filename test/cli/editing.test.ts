@@ -81,6 +81,7 @@ test("key add gives a value to a key that the config names, and never replaces o
   const config = read(lab.write({ servers: { a: lab.puppet("a") }, auth: { keys } }));
   const add = (args, env = {}) => lab.run(["key", "add", ...args], env);
   const refusal = { code: 1, out: "", err: expect.stringContaining("already has a key") };
+  lab.write("SWITCHBOARD_KEY_ANN=\n", ".env");
   expect(await add(["ANN", "--admin"])).toMatchObject(refusal);
   expect(await add(["ANN"], { SWITCHBOARD_KEY_ANN: TOKEN })).toMatchObject(refusal);
   const { out } = await add(["ANN"]);

@@ -53,7 +53,8 @@ export class EnvFile {
     for (let n = 1; ; n++) {
       const name = n === 1 ? wanted : `${wanted}_${n}`;
       if (saved[name] === value && env[name] === value) return name;
-      if (name in saved || inUse.has(name) || (env[name] ?? value) !== value) continue;
+      // An empty line, as in a copied `.env.example`, is overruled by the later one.
+      if (saved[name] || inUse.has(name) || (env[name] || value) !== value) continue;
       const line = assignment(name, value);
       if (line === undefined) return undefined;
       const heading = ADDED_HEADING.test(this.#text) ? "" : `${HEADING}\n`;
