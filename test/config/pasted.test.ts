@@ -122,3 +122,7 @@ test("~/ is the home in a command and in a path that exists here, and changes no
   expect(near.fingerprint).toBe(before.fingerprint);
   expect(far.launch.args).toEqual(args);
 });
+
+test("a list is no bare number, so as a timeout it is a mistake", () => {
+  expect(() => load({ servers: { a: { command: "x", timeout: [30] } } })).toThrow(/servers\.a\.timeout/);
+});

@@ -41,7 +41,8 @@ const TIMEOUTS = {
   requestTimeoutMs: ["timeout", "ms"],
 } as const;
 
-export const isBareNumber = (value: unknown): boolean => /^\d+(\.\d+)?$/.test(String(value));
+export const isBareNumber = (value: unknown): boolean =>
+  typeof value !== "object" && /^\d+(\.\d+)?$/.test(String(value));
 
 /** The kind of transport that a host's word stands for, if it is known. */
 export function transportNamed(word: unknown): string | undefined {
