@@ -1,8 +1,8 @@
 import { GatewayError } from "../../protocol/errors.ts";
-import { errorAnswer, type Message, responseText } from "../../protocol/messages.ts";
+import { errorAnswer, type Message, type Response, responseText } from "../../protocol/messages.ts";
 import type { Outlet } from "../exchange.ts";
-import { gatherReplies } from "../gather.ts";
 import { memoryOwner } from "../intake.ts";
+import { gatherReplies } from "./gather.ts";
 import type { LegacySession } from "./session.ts";
 
 /** JSON-RPC batches were removed in 2025-06-18. */
@@ -13,24 +13,29 @@ export const batchRefusal = (session: LegacySession | undefined): GatewayError |
     ? undefined
     : new GatewayError("invalid_request", "Invalid request: batches need a session of protocol version 2025-03-26");
 
+async function serveMessage(session: LegacySession, message: Message, send: Outlet): Promise<Response | undefined> {
+  if (message.kind === "invalid") return { id: message.id, ...errorAnswer(message.error) };
+  if (message.kind !== "request") return void session.accept(message);
+  const reply = await session.serve(message, send);
+  return reply && { id: message.id, kind: reply.kind, body: reply.body };
+}
+
 /** Serves a legacy host's message or batch, and gives the text to answer with, if any. */
 export async function serveMessages(
   session: LegacySession,
   input: Message | Message[],
   send: Outlet,
 ): Promise<string | undefined> {
-  if (Array.isArray(input)) {
-    const refusal = batchRefusal(session);
-    if (refusal) return responseText("null", errorAnswer(refusal));
-    const replies = input.map((message) => serveMessages(session, inBatch(message), send));
-    const answers = await gatherReplies(replies, memoryOwner(session.caller.principal, session.id));
-    const texts = answers.filter((text) => text !== undefined);
-    return texts.length > 0 ? `[${texts.join(",")}]` : undefined;
+  if (!Array.isArray(input)) {
+    const response = await serveMessage(session, input, send);
+    return response && responseText(response.id, response);
   }
-  if (input.kind === "invalid") return responseText(input.id, errorAnswer(input.error));
-  if (input.kind !== "request") return void session.accept(input);
-  const reply = await session.serve(input, send);
-  return reply && responseText(input.id, reply);
+  const refusal = batchRefusal(session);
+  if (refusal) return responseText("null", errorAnswer(refusal));
+  const replies = input.map((message) => serveMessage(session, inBatch(message), send));
+  const answers = await gatherReplies(replies, memoryOwner(session.caller.principal, session.id));
+  const texts = answers.filter((text) => text !== undefined);
+  return texts.length > 0 ? `[${texts.join(",")}]` : undefined;
 }
 
 function inBatch(message: Message): Message {
