@@ -9,7 +9,8 @@ export default defineConfig({
     isolate: false,
     restoreMocks: true,
     unstubEnvs: true,
-    testTimeout: 40_000,
+    // This only ends a test that hangs. On a busy machine, one that runs many commands takes half a minute.
+    testTimeout: 90_000,
     hookTimeout: 40_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
   },

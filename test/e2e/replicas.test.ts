@@ -113,6 +113,8 @@ describe.skipIf(!REDIS || !NGINX)("two replicas behind nginx", () => {
     const lab = new Lab();
     const { nginx, replicas, ports } = await cluster(lab, "serve");
     const [leaving, staying] = replicas;
+    // Chosen while both are up. Later, nginx would also send this replica the other's hosts for a while.
+    const stayer = await hostOn(nginx, ports[1], "legacy");
     let release = () => {};
     const released = new Promise((resolve) => {
       release = resolve;
@@ -160,14 +162,13 @@ describe.skipIf(!REDIS || !NGINX)("two replicas behind nginx", () => {
 
     const back = lab.cli(["serve", "--port", ports[0]]);
     await until(() => back.out.includes("serving"));
-    const host = await hostOn(nginx, ports[1], "legacy");
-    const cutOff = host.call("r__act", { steps: [{ wait: "crashed" }], tag: "cut off" });
+    const cutOff = stayer.call("r__act", { steps: [{ wait: "crashed" }], tag: "cut off" });
     await until(() => runs(lab, "cut off") > 0);
     staying.kill("SIGKILL");
     await staying.closed;
     lab.open("crashed");
     expect((await cutOff).status).toBe(502);
-    expect(report(await host.call("r__act")).server).toBe("r");
+    expect(report(await stayer.call("r__act")).server).toBe("r");
     expect(runs(lab, "cut off")).toBe(1);
   });
 });
