@@ -1,16 +1,13 @@
 // What the commands that change the config have in common.
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
-import { lock } from "proper-lockfile";
+import { loadLockfile } from "../../async/lockfile.ts";
 import { findConfig } from "../../config/paths.ts";
 import { ConfigDraft } from "../../hosts/editing/config-draft.ts";
 import { ownConfig } from "../../hosts/starter.ts";
 import { say } from "../terminal/say.ts";
 
 const WAIT_FOR_LOCK = { retries: 150, factor: 1, minTimeout: 100 };
-
-// Node ignores this signal, so that a write past `ulimit -f` only fails. The lock's library would let it end the process.
-if (process.platform !== "win32") process.on("SIGXFSZ", () => {});
 
 /** Lets `edit` change and save the user's config while no other command does. Without a `starter`, it must exist. */
 export async function editConfig<Result>(
@@ -21,6 +18,7 @@ export async function editConfig<Result>(
   const file = ownConfig(given);
   if (starter === undefined && !existsSync(file)) throw new Error(`${file}: there is no such file`);
   mkdirSync(dirname(file), { recursive: true });
+  const { lock } = await loadLockfile();
   // The library would also retry a failure that cannot pass, such as a read-only folder.
   const unlock = await lock(file, { realpath: false }).catch((error) => {
     if (error.code === "ELOCKED") return lock(file, { realpath: false, retries: WAIT_FOR_LOCK });

@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { lazy } from "../../async/lazy.ts";
+import { loadLockfile } from "../../async/lockfile.ts";
 import { dig } from "../../protocol/json.ts";
 
 /** The lock of a process that was killed is taken over after this long. */
@@ -9,13 +9,6 @@ const STALE_MS = 10_000;
 const WAIT_MS = 60_000;
 const RETRY_MS = 100;
 const DISK_FULL: unknown[] = ["ENOSPC", "EDQUOT"];
-
-const loadLockfile = lazy(async () => {
-  const lockfile = await import("proper-lockfile");
-  // Node ignores this signal and fails the write. The library's exit hook would make it end the process.
-  if (process.platform !== "win32") process.on("SIGXFSZ", () => {});
-  return lockfile;
-});
 
 export type Release = () => Promise<void>;
 
