@@ -1,16 +1,14 @@
 import { Cancellation, waitFor } from "../async/cancellation.ts";
 import { WaitGroup } from "../async/wait-group.ts";
 import { maskText } from "../masking/mask.ts";
-import type { Secrets } from "../masking/secrets.ts";
 import { type Call, type Host, type Parked, type Reply, resultReply, type Topic } from "../protocol/call.ts";
 import type { Era } from "../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { ListKind } from "../protocol/lists.ts";
 import type { Problem } from "../protocol/reasons.ts";
-import { type Listing, reuseLists } from "./lists/listing.ts";
-import { maskListing } from "./lists/masked.ts";
-import { unpinned } from "./lists/pins.ts";
+import { CurrentLists, type CurrentListsOptions } from "./lists/current.ts";
+import type { Listing } from "./lists/listing.ts";
 import { Output } from "./output.ts";
 import type { OpenRun, Run, RunContext } from "./run.ts";
 import { CallShare } from "./share.ts";
@@ -19,33 +17,20 @@ import { type InstanceStatus, isServerFault, type State } from "./status.ts";
 import { Supervisor } from "./supervisor.ts";
 import { Watches } from "./watches.ts";
 
-export interface InstanceOptions extends Omit<RunContext, "output" | "publish" | "notice"> {
+export interface InstanceOptions extends Omit<RunContext, "output" | "publish" | "notice">, CurrentListsOptions {
   key: string;
   open: OpenRun;
-  secrets: Secrets;
   /** When an earlier instance with this key may have ended. */
   resetAt: number;
-  /** What to show until the server has listed. */
-  listing: Listing | undefined;
-  /** What to show if it is slow to start. */
-  savedListing(): Promise<Listing | undefined>;
   /** How long it may stay unused, if not for ever. */
   idleTimeout(): number | undefined;
   /** Whether several principals may call it. */
   isContested(): boolean;
-  /** The listings of the server's instances, this one's included. */
-  knownListings(): Listing[];
-  /** Told of each listing that the server gives, even one that offers the same as before. */
-  listed(listing: Listing, isChanged: boolean): void;
   stoppedIdle(): void;
 }
 
 export type Inspection = { listing: Listing } | { listing?: undefined; problem: Problem };
 
-/** Hosts wait this long from a server's launch for its lists. Some list only once. */
-const LAUNCH_WAIT_MS = 5000;
-/** After this much of that wait, a saved catalog ends it. */
-const SLOW_START_MS = 2000;
 const UNKNOWN_HINTS: ListHints = { ttlMs: 0, isPrivate: false };
 
 /** The server turned the call away unrun, as the headers that its tool's schema calls for have changed. */
@@ -58,7 +43,6 @@ export class Instance implements Lease {
   readonly owner: Host | undefined;
   readonly isRemote: boolean;
   readonly output: Output;
-  listing: Listing | undefined;
   resetAt: number;
   runEnd: Cancellation | undefined;
   isClosing = false;
@@ -66,13 +50,11 @@ export class Instance implements Lease {
   usedAt = 0;
   launchedAt = 0;
   #options: InstanceOptions;
-  /** The listing before `redact`. */
-  #given: Listing | undefined;
+  #lists: CurrentLists;
   #supervisor: Supervisor;
   #watches = new Watches();
   #leases = new WaitGroup();
   #share = new CallShare();
-  #launching: Promise<void> | undefined;
   #idleTimer: NodeJS.Timeout | undefined;
   #isClosed = false;
 
@@ -80,8 +62,7 @@ export class Instance implements Lease {
     this.#options = options;
     this.key = options.key;
     this.owner = options.owner;
-    this.#given = options.listing;
-    this.listing = options.listing && this.#shown(options.listing);
+    this.#lists = new CurrentLists(options);
     this.resetAt = options.resetAt;
     this.isRemote = options.settings().launch.kind === "remote";
     this.output = new Output(options.log, (text) => this.#masked(text));
@@ -106,6 +87,10 @@ export class Instance implements Lease {
     return this.#supervisor.state;
   }
 
+  get listing(): Listing | undefined {
+    return this.#lists.listing;
+  }
+
   get era(): Era | undefined {
     return this.listing?.greeting.era;
   }
@@ -116,7 +101,7 @@ export class Instance implements Lease {
 
   /** Whether its first lists are still waited for. */
   get isLaunching(): boolean {
-    return this.#launching !== undefined;
+    return this.#lists.awaited !== undefined;
   }
 
   status(): InstanceStatus {
@@ -131,7 +116,7 @@ export class Instance implements Lease {
   /** Refreshes old lists in the background. Gives a promise while the lists are about to change. */
   settle(): Promise<void> | undefined {
     this.#supervisor.run?.revalidate();
-    return this.#launching ?? this.#supervisor.run?.settling;
+    return this.#lists.awaited ?? this.#supervisor.run?.settling;
   }
 
   /** Starts the server ahead of any call, without waiting out a backoff. Resolves when the attempt has an outcome. */
@@ -140,11 +125,10 @@ export class Instance implements Lease {
     const isFirstAttempt = this.state === "stopped";
     const started = this.#supervisor.start();
     started.then(() => this.checkIdle());
-    if (isFirstAttempt) this.launchedAt = performance.now();
-    if (this.listing || !isFirstAttempt) return started;
-    this.#launching ??= this.#firstLists(started).then(() => {
-      this.#launching = undefined;
-    });
+    if (isFirstAttempt) {
+      this.launchedAt = performance.now();
+      this.#lists.awaitFirst(started, () => this.state === "starting");
+    }
     return started;
   }
 
@@ -182,7 +166,7 @@ export class Instance implements Lease {
     try {
       for (let isRepeat = false; ; isRepeat = true) {
         const run = this.#supervisor.usable ?? (await this.#ready(call.cancellation));
-        if (target.tool && target.tool.list !== this.listing?.lists.tools) this.#checkUnchanged(target.tool);
+        if (target.tool) this.#lists.checkUnchanged(target.tool);
         try {
           const sent =
             call.context.aroundAttempt?.(call, (traced) => run.call(traced, target)) ?? run.call(call, target);
@@ -209,7 +193,7 @@ export class Instance implements Lease {
 
   /** Shows its lists as `redact` now wants them, and drops its cached results. */
   redactChanged(): void {
-    if (this.#given) this.listing = this.#shown(this.#given);
+    this.#lists.redactChanged();
     this.#options.dataChanged();
   }
 
@@ -258,16 +242,6 @@ export class Instance implements Lease {
     await this.#supervisor.ended(true);
   }
 
-  async #firstLists(started: Promise<void>): Promise<void> {
-    await waitFor(started, SLOW_START_MS);
-    const isUnlisted = (): boolean => this.state === "starting" && !this.listing;
-    const saved = isUnlisted() ? await this.#options.savedListing() : undefined;
-    if (!saved || !isUnlisted()) return void (await waitFor(started, LAUNCH_WAIT_MS - SLOW_START_MS));
-    this.#options.log.info("is slow to start, so it is listed from its saved catalog");
-    this.listing = saved;
-    this.#options.listed(saved, true);
-  }
-
   #answered(reply: Reply, run: Run): Reply {
     if (reply.fault) this.#supervisor.callFailed(reply.fault);
     else this.#supervisor.answered(reply.kind === "result" && reply.body.value.isError !== true);
@@ -305,16 +279,6 @@ export class Instance implements Lease {
     if (!this.#idleTimer) this.checkIdle();
   }
 
-  /** The call was judged by a list from before this run, such as a lazy server's saved one. */
-  #checkUnchanged({ definition: { id, json } }: NonNullable<Target["tool"]>): void {
-    const current = this.listing?.lists.tools.find((tool) => tool.id === id);
-    if (!this.listing || current?.json.text === json.text) return;
-    if (current && unpinned(this.#options.settings().pins, this.listing).includes(current)) {
-      throw new GatewayError("refused", `${id} has changed since it was pinned; review with \`switchboard pin\``);
-    }
-    throw new GatewayError("outdated", `${id} has changed since it was listed; list the tools again`);
-  }
-
   async #ready(cancellation: Cancellation): Promise<Run> {
     if (this.#isClosed) throw new GatewayError("unavailable", "it has been stopped", { delivery: "unsent" });
     // Trying a remote server costs little and it may well be back; a failing program is left to its backoff.
@@ -328,25 +292,13 @@ export class Instance implements Lease {
       ...this.#options,
       owner: owner && reach(owner),
       output: (line) => this.output.add(line),
-      publish: (listing) => this.#publish(listing),
+      publish: (listing) => this.#lists.publish(listing),
       notice: (method, params, topic) => {
         if (method.startsWith("notifications/resources/")) dataChanged();
         this.#watches.deliver(method, params, topic);
       },
     };
     return open(context, cancellation);
-  }
-
-  #shown(listing: Listing): Listing {
-    return this.#options.settings().redact ? maskListing(this.#options.secrets, listing) : listing;
-  }
-
-  #publish(given: Listing): void {
-    const fresh = this.#shown(given);
-    this.#given = given;
-    const isChanged = fresh.digest !== this.listing?.digest;
-    if (isChanged) this.listing = reuseLists(fresh, this.#options.knownListings());
-    this.#options.listed(this.listing ?? fresh, isChanged);
   }
 
   #withOutput(message: string): string {
