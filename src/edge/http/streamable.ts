@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Caller, Reply } from "../../protocol/call.ts";
 import { LEGACY_VERSIONS } from "../../protocol/eras.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
-import type { Message, Request } from "../../protocol/messages.ts";
+import type { Message, Notification, Request, Response } from "../../protocol/messages.ts";
 import type { Core } from "../core.ts";
 import { memoryOwner } from "../intake.ts";
 import { batchRefusal, serveMessages } from "../legacy/batch.ts";
@@ -59,11 +59,11 @@ export class StreamableEndpoint {
     const { headers } = responder.request;
     const { message, reservation } = await readPosted(responder.request, responder.owner, this.#core.config.limits);
     if (this.#core.config.telemetry) adoptTrace(message, headers);
-    const single = Array.isArray(message) ? undefined : message;
-    const request = single?.kind === "request" ? single : undefined;
+    const isBatch = Array.isArray(message);
+    const request = !isBatch && message.kind === "request" ? message : undefined;
     const sessionId = headers["mcp-session-id"];
     try {
-      if (single?.kind === "invalid") return responder.refuse(single.error, single.id);
+      if (!isBatch && message.kind === "invalid") return responder.refuse(message.error, message.id);
       if (request && isModern(request, headers)) {
         // Its host may have gone while it waited for memory.
         if (reservation && responder.hangUp.cancelled) return;
@@ -74,17 +74,19 @@ export class StreamableEndpoint {
       }
       if (request?.method === "initialize") return await this.#initialize(responder, caller, request);
       if (typeof sessionId !== "string") {
-        if (single?.kind === "notification" && !claimsLegacy(headers)) return responder.finish(202);
-        throw single ? new GatewayError("invalid_request", NO_SESSION) : batchRefusal(undefined);
+        if (isBatch) throw batchRefusal(undefined);
+        if (message.kind === "notification" && !claimsLegacy(headers)) return responder.finish(202);
+        throw new GatewayError("invalid_request", NO_SESSION);
       }
       if (!claimsLegacy(headers)) throw unsupportedVersion(headers["mcp-protocol-version"]);
       const found = this.#sessions.find(sessionId, caller);
       const session = found instanceof Promise ? await found : found;
       responder.isWaiting = true;
-      if (!request) return await this.#accept(responder, session, message);
-      const reply = await session.serve(request, responder.send);
-      if (request.method === "logging/setLevel") await this.#sessions.publish(session);
-      if (reply) return responder.reply(request.id, reply, legacyStatus(reply));
+      if (isBatch) return await this.#batch(responder, session, message);
+      if (message.kind !== "request") return this.#accept(responder, session, message);
+      const reply = await session.serve(message, responder.send);
+      if (message.method === "logging/setLevel") await this.#sessions.publish(session);
+      if (reply) return responder.reply(message.id, reply, legacyStatus(reply));
       // A cancelled request gets no answer, and only a stream can end without one.
       responder.write(": cancelled\n\n");
       responder.finish(202);
@@ -107,15 +109,15 @@ export class StreamableEndpoint {
     else responder.finish(503);
   }
 
-  /** Takes a session's batch, notification or answer. */
-  async #accept(responder: Responder, session: LegacySession, posted: Message | Message[]): Promise<void> {
-    if (Array.isArray(posted)) {
-      const refusal = batchRefusal(session);
-      if (refusal) throw refusal;
-      const text = await serveMessages(session, posted, responder.send);
-      return responder.finish(text ? 200 : 202, text);
-    }
-    if (posted.kind === "request" || posted.kind === "invalid" || session.accept(posted)) return responder.finish(202);
+  async #batch(responder: Responder, session: LegacySession, messages: Message[]): Promise<void> {
+    const refusal = batchRefusal(session);
+    if (refusal) throw refusal;
+    const text = await serveMessages(session, messages, responder.send);
+    responder.finish(text ? 200 : 202, text);
+  }
+
+  #accept(responder: Responder, session: LegacySession, message: Notification | Response): void {
+    if (session.accept(message)) return void responder.finish(202);
     // While draining, answer 503, so that the load balancer tries the replica that runs the call.
     throw new GatewayError(this.#core.drain.isDraining ? "not_accepting" : "invalid_request", WRONG_PLACE);
   }
