@@ -167,6 +167,12 @@ test("a caller's token is refreshed when the server answers it with a redirect t
   expect((await whoami(hosts.ann)).account).toBe("ann");
 });
 
+test("check says to add a key where the config names no caller whose login it could try", async () => {
+  const { lab, config, provider } = await setUp();
+  lab.write({ ...config, auth: { keys: {}, jwt: { issuer: provider.issuer, audience: publicUrl } } });
+  expect((await lab.run(["check"])).out).toContain("docs: no caller's login can be read; add a key");
+});
+
 test("a login outlives a reload, and does not come back with its key", async () => {
   const { lab, config, gateway, hosts, logIn } = await setUp();
   await logIn("ann");
