@@ -1,8 +1,9 @@
 // CHAOS_SEED picks the faults and calls, and CHAOS_ROUNDS how many. Their timing is the machine's.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { UNANSWERED } from "../../src/protocol/continuation.ts";
 import { ERAS, isAlive, Lab, until } from "../fixtures/lab.ts";
-import { makeCall, planCall, update } from "./chaos/calls.ts";
+import { describe, makeCall, planCall, update } from "./chaos/calls.ts";
 import { seeded } from "./chaos/dice.ts";
 import { FAULTS } from "./chaos/faults.ts";
 import { ACCESS, join, leave, REGULARS, urisOf } from "./chaos/hosts.ts";
@@ -20,7 +21,7 @@ const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 
 
 async function setUp(lab, servers) {
   // A call that was left in flight makes `close` outlast the test.
-  const limits = { instances: INSTANCES, drainTimeout: "24h" };
+  const limits = { instances: INSTANCES, drainTimeout: "24h", questionTimeout: "20s" };
   const config = (edition) => ({ servers: servers.entries(edition), ...ACCESS, limits });
   const started = await lab.start(config(0));
   const world = { lab, servers, config, started, edition: 0, dice: seeded(SEED), calls: [], problems: [] };
@@ -62,15 +63,30 @@ async function expectRecovery({ hosts, calls }) {
   }
 }
 
-async function expectNothingLeft({ lab, started, hosts, outsiders }) {
+/** The calls to this server that the gateway ended because no answer came to their question. */
+function expired({ lab, calls }, name) {
+  const sent = lab.received(name, "tools/call");
+  return lab
+    .received(name, "notifications/cancelled")
+    .filter(({ params }) => params.reason === UNANSWERED.message)
+    .map(({ pid, params }) => sent.findLast((call) => call.pid === pid && call.id === params.requestId))
+    .map(({ params }) => calls[params.arguments.tag]);
+}
+
+async function expectNothingLeft(world) {
+  const { lab, started, hosts, outsiders } = world;
   await Promise.all([...hosts, ...outsiders].map(leave));
   await expect.poll(() => lab.received("steady", "resources/unsubscribe")).toHaveLength(hosts.length + 1);
   await started.gateway.close();
   expect([...HEALTHY, ...LOCAL_VICTIMS].flatMap((name) => lab.pids(name)).filter(isAlive)).toEqual([]);
+  // Only a modern host can give up between a question and its retry without the gateway hearing of it.
+  const waitedFor = SERVERS.flatMap((name) => expired(world, name));
+  const wasHeard = ({ host, cancelAfter }) => host.era === "legacy" || cancelAfter === undefined;
+  expect(waitedFor.filter(wasHeard).map(describe)).toEqual([]);
 }
 
 test(`every reply and message reaches its own caller alone, and nothing is left (seed ${SEED})`, {
-  timeout: 40_000 + ROUNDS * 3000,
+  timeout: 90_000 + ROUNDS * 3000,
 }, async () => {
   const lab = new Lab();
   const servers = await startServers(lab);
