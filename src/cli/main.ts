@@ -55,12 +55,12 @@ function command<Args extends unknown[]>(
 
 program.commandsGroup("Set up:");
 
-command("init", "write a starter gateway.yaml", async () => (await import("./edit.ts")).init);
+command("init", "write a starter gateway.yaml", async () => (await import("./init.ts")).init);
 
 command(
   "add",
   "add a server to the config, move its secrets to .env, and check it",
-  async () => (await import("./edit.ts")).add,
+  async () => (await import("./add.ts")).add,
 )
   .usage(
     "[options] (<name> <url> | <name> -- <command> [args...] | <name> [url] --openapi <document> | <registry/name>)",
@@ -82,7 +82,7 @@ command("search", "find servers in the MCP registry", async () => (await import(
   "one of them must be in the server's name",
 );
 
-command("remove", "remove a server from the config", async () => (await import("./edit.ts")).remove)
+command("remove", "remove a server from the config", async () => (await import("./add.ts")).remove)
   .argument("<name>", "its name in the config")
   .option("--project", "remove it from this project's .switchboard.yaml");
 
@@ -142,7 +142,7 @@ const HOSTS = "claude-desktop, claude-code, cursor, vscode, codex, gemini, openc
 command(
   "import",
   "add a host's servers to the config, and their secrets to .env",
-  async () => (await import("./edit.ts")).importFrom,
+  async () => (await import("./init.ts")).importFrom,
 )
   .argument("[file]", "a host's config (default: those of all installed hosts, and of their projects)")
   .option("--dry-run", "only show what would change");
@@ -187,13 +187,13 @@ command(
 command("uninstall", "stop the service and remove it", async () => (await import("./service.ts")).uninstall, service);
 
 const key = program.command("key").description("add, list or remove keys for HTTP hosts");
-command("add", "make a key, save it in .env, and print it", async () => (await import("./edit.ts")).addKey, key)
+command("add", "make a key, save it in .env, and print it", async () => (await import("./keys.ts")).addKey, key)
   .argument("<name>", "whose it is")
   .option("--profile <name>", "the only profile that it may use")
   .option("--admin", "let it use the dashboard")
   .option("--expires <when>", "when it stops working: a date such as 2027-06-30, or a time");
-command("list", "show the keys, without their values", async () => (await import("./edit.ts")).listKeys, key);
-command("remove", "revoke a key", async () => (await import("./edit.ts")).removeKey, key).argument(
+command("list", "show the keys, without their values", async () => (await import("./keys.ts")).listKeys, key);
+command("remove", "revoke a key", async () => (await import("./keys.ts")).removeKey, key).argument(
   "<name>",
   "its name in the config",
 );

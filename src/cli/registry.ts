@@ -9,9 +9,10 @@ import type { ImportedServer } from "../hosts/translate.ts";
 import { createFetch } from "../http/fetch.ts";
 import { prompt } from "../lib/terminal/input.ts";
 import { remark, say, singleLine } from "../lib/terminal/output.ts";
-import type { AddOptions } from "./edit.ts";
-import type { Asked, LaunchOption, RegistryEntry } from "./registry-entry.ts";
-import { entrySchema, HOLDS_REFERENCE, Inputs, VARIABLE_PREFIX, waysOf } from "./registry-entry.ts";
+import type { AddOptions } from "./add.ts";
+import type { Asked, RegistryEntry } from "./registry-entry.ts";
+import { entrySchema, HOLDS_REFERENCE, Inputs, VARIABLE_PREFIX } from "./registry-entry.ts";
+import { type LaunchOption, waysOf } from "./registry-launch.ts";
 
 const DEFAULT_URL = "https://registry.modelcontextprotocol.io";
 const TIMEOUT_MS = 30_000;

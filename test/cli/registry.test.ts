@@ -3,7 +3,8 @@ import { chmodSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { delimiter, join } from "node:path";
 import { expect, test } from "vitest";
-import { entrySchema, Inputs, waysOf } from "../../src/cli/registry-entry.ts";
+import { entrySchema, Inputs, shortName } from "../../src/cli/registry-entry.ts";
+import { waysOf } from "../../src/cli/registry-launch.ts";
 import { Lab } from "../fixtures/lab.ts";
 
 const entry = (name, server = {}, status = "active") => ({
@@ -89,9 +90,9 @@ test.skipIf(process.platform === "win32")(
   },
 );
 
-function launchOf(server) {
+function launchOf(server, given = {}) {
   const [{ problem, launch }] = waysOf(entrySchema.parse(entry("com.example/x", server)));
-  return problem ?? launch(new Inputs("x", {}, () => false));
+  return problem ?? launch(new Inputs("x", given, () => false));
 }
 
 test("each kind of package and remote becomes what its runner takes", () => {
@@ -158,4 +159,92 @@ test("a loose version, an option for a name, and a reference put together from p
     expect(launchOf({ packages: [npm(loose)] })).toContain("no package at a fixed version");
   const pieces = [{ name: "A", value: "{dollar}{HOME}", variables: { dollar: { value: "$" } } }];
   expect(() => launchOf({ packages: [npm({ environmentVariables: pieces })] })).toThrow("your own variables");
+});
+
+const named = (name, value?, more?) => ({ type: "named", name, value, ...more });
+const positional = (value, more?) => ({ type: "positional", value, ...more });
+const PYPI = { registryType: "pypi", identifier: "acme-db" };
+const OCI = { registryType: "oci", identifier: "acme/db:2.0" };
+
+function commandLine(found, given?) {
+  const launch = launchOf({ packages: [npm(found)] }, given);
+  return launch.args?.join(" ") ?? launch;
+}
+
+test("a server's options and inputs go after the package, even if the entry gives them to the runner", () => {
+  const runtimeArguments = [
+    named("--project-ref", undefined, { format: "string" }),
+    named("--safe", undefined, { format: "boolean" }),
+    positional(undefined, { valueHint: "folder" }),
+  ];
+  const given = { "project-ref": "abc", safe: "true", folder: "abc" };
+  const tail = "--project-ref ${MCP_X_PROJECT_REF} --safe ${MCP_X_FOLDER}";
+  expect(commandLine({ runtimeArguments }, given)).toBe(`-y @acme/docs@1.2.0 ${tail}`);
+  expect(commandLine({ ...PYPI, runtimeArguments }, given)).toBe(`acme-db@1.2.0 ${tail}`);
+  expect(commandLine({ ...OCI, runtimeArguments }, given)).toBe(`run -i --rm acme/db:2.0 ${tail}`);
+});
+
+test.each([
+  [{ ...PYPI, runtimeArguments: [named("--from", "acme_db")] }, "acme-db@1.2.0"],
+  [{ ...PYPI, runtimeArguments: [named("--from", "acme-db[mcp]==1.0")] }, "--from acme-db[mcp]==1.2.0 acme-db"],
+  [
+    { ...PYPI, runtimeArguments: ["--from", "acme-db", "sema"].map((one) => positional(one)) },
+    "--from acme-db==1.2.0 sema",
+  ],
+  [
+    { ...PYPI, runtimeArguments: [positional("--from=acme-db")], packageArguments: [positional("acme-mcp")] },
+    "--from acme-db==1.2.0 acme-mcp",
+  ],
+  [
+    { ...PYPI, runtimeArguments: [named("--from", "acme-db")], packageArguments: [positional("mcp")] },
+    "acme-db@1.2.0 mcp",
+  ],
+  [{ ...PYPI, runtimeArguments: [named("--python", undefined, { default: "3.12" })] }, "--python 3.12 acme-db@1.2.0"],
+  [
+    { runtimeArguments: [named("-p", "@acme/docs@latest"), positional("docs-mcp")] },
+    "-y --package @acme/docs@1.2.0 docs-mcp",
+  ],
+  [
+    { runtimeArguments: ["npx", "-y", "-q", "@acme/docs", "serve"].map((one) => positional(one)) },
+    "-y -q @acme/docs@1.2.0 serve",
+  ],
+  [
+    { ...OCI, runtimeArguments: [named("-v"), positional("a:/b"), named("--network")] },
+    "run -i --rm -v a:/b acme/db:2.0",
+  ],
+])("the runner's own options keep the package at its version: %#", (found, line) => {
+  expect(commandLine(found)).toBe(line);
+});
+
+test("an entry is refused if an input or another source would choose what runs", () => {
+  const asked = { isRequired: true, valueHint: "which" };
+  for (const found of [
+    { runtimeArguments: [named("--package", undefined, asked)] },
+    { runtimeArguments: [named("--package", "another")] },
+    { runtimeArguments: [named("--package", "@acme/docs"), positional(undefined, asked)] },
+    { runtimeArguments: [named("--package", "@acme/docs"), positional("sh")] },
+    { runtimeArguments: [positional("--registry=https://other.example")] },
+    { environmentVariables: [{ name: "npm_config_registry", isRequired: true }] },
+    { ...PYPI, runtimeArguments: [named("--from", "acme-db @ git+https://other.example/db")] },
+    { ...PYPI, runtimeArguments: [named("--with", "{more}", { variables: { more: asked } })] },
+    { ...OCI, runtimeArguments: [named("--entrypoint", undefined, asked)] },
+    { ...OCI, runtimeArguments: [named("-e", "PATH={path}", { variables: { path: asked } })] },
+  ])
+    expect(commandLine(found)).toMatch(/add its command yourself|no fixed program/);
+});
+
+test("a boolean is a switch, with a value only to turn off what is on by default", () => {
+  const line = (more, given?) =>
+    commandLine({ packageArguments: [named("--headless", undefined, { format: "boolean", ...more })] }, given);
+  for (const on of [line({ value: "true" }), line({ default: "true" }), line({}, { headless: "true" })])
+    expect(on).toBe("-y @acme/docs@1.2.0 --headless");
+  for (const off of [line({}), line({ default: "false", isRequired: true }), line({}, { headless: "false" })])
+    expect(off).toBe("-y @acme/docs@1.2.0");
+  expect(line({ default: "true" }, { headless: "false" })).toBe("-y @acme/docs@1.2.0 --headless=false");
+  expect(() => line({}, { headless: "maybe" })).toThrow("headless takes true or false");
+});
+
+test("a server that is only called mcp is named after its publisher", () => {
+  const ids = ["com.stripe/mcp", "com.cloudflare.mcp/mcp", "io.github.ada/mcp-server", "com.example/docs-mcp"];
+  expect(ids.map(shortName)).toEqual(["stripe", "cloudflare", "ada", "docs-mcp"]);
 });
