@@ -129,7 +129,7 @@ export interface Context {
   /** The answers to requests for approval. Absent if there are none. */
   approvals: Approvals | undefined;
   /** What stages add to the call's record. */
-  readonly notes: Pick<CallRecord, "cache" | "approvedBy" | "rejectedBy" | "rule">;
+  readonly notes: Pick<CallRecord, "cache" | "approvedBy" | "rejectedBy" | "rule" | "seen" | "continues" | "waitedMs">;
   /** The inner call that is recorded in place of this request. */
   readonly delegated: Call | undefined;
   /** Makes an inner call, which passes every stage as a request of its own. */

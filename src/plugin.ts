@@ -307,7 +307,9 @@ export interface HistorySearch {
   /** On the wall clock, both included. */
   since: number;
   until: number;
-  matches(call: CallRecord): boolean;
+  /** Only a line whose text has all of these is parsed. The rarest should come first. */
+  hints?: RegExp[];
+  matches(call: CallRecord, text: string): boolean;
   signal: AbortSignal;
 }
 

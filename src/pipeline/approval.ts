@@ -5,7 +5,7 @@
 // and whoever asked then finds the decision. A caller's decision comes with the host's retry, whose `requestState` works
 // only once.
 
-import type { Call, Reply } from "../call.ts";
+import type { Call, Context, Reply } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
 import { eachInSlices, nextSlice } from "../lib/async.ts";
 import { formatSize } from "../lib/format.ts";
@@ -24,6 +24,7 @@ import {
 } from "../protocol/questions.ts";
 import { MASK, type Secrets } from "../secrets/secrets.ts";
 import type { Source } from "../upstream/source.ts";
+import { hostNameOf } from "./context.ts";
 
 /** What a stage wants approved. */
 export interface Confirmation {
@@ -49,6 +50,10 @@ export interface ApprovalRequest {
   arguments: string;
   caller: string;
   callerName?: string;
+  /** The name that the host gave for itself. */
+  host?: string;
+  /** The `FILE:LINE` of the rule that judged the call. */
+  rule?: string;
   message?: string;
 }
 
@@ -173,6 +178,8 @@ export async function confirm(gateway: Gateway, call: Call, confirmation: Confir
     arguments: shown,
     caller: caller.principal.id,
     callerName: caller.principal.name,
+    host: hostNameOf(call, gateway.secrets),
+    rule: context.notes.rule,
     message,
   };
   const canAsk = !missingCapability(METHOD, { _meta: { [APPROVAL]: true } }, call.client.capabilities);
@@ -184,12 +191,29 @@ export async function confirm(gateway: Gateway, call: Call, confirmation: Confir
     if (decision) return take(decision);
   }
 
-  const decision = await gateway.hooks("approver")[0]?.(subject, request, call.cancellation);
+  const endWait = beginWait(context);
+  const decision = await gateway.hooks("approver")[0]?.(subject, request, call.cancellation)?.finally(endWait);
   if (!decision) throw notCalled(`${asker} needs an approval that no one can give here; call it through \`serve\``);
   if (ask) return take(decision);
   approvals.add(decision);
   approvals.needsNewPass = true;
   throw new GatewayError("outdated", "the call must be routed again");
+}
+
+/** For each request, when the last of its waits ended. */
+const waitedUntil = new WeakMap<Context, number>();
+
+/** Gives a function that adds the time since now to the wait of a call and of the scripts around it. */
+function beginWait(context: Context): () => void {
+  const began = performance.now();
+  return () => {
+    const now = performance.now();
+    for (let one: Context | undefined = context; one; one = one.parent) {
+      // A script's calls may wait side by side, and that time counts once.
+      one.notes.waitedMs = (one.notes.waitedMs ?? 0) + Math.floor(now - Math.max(began, waitedUntil.get(one) ?? 0));
+      waitedUntil.set(one, now);
+    }
+  };
 }
 
 /** A reload may point a server's name at another program or URL, where an earlier approval must not count. */

@@ -25,6 +25,9 @@ export class RequestContext implements Context {
     approvedBy: undefined,
     rejectedBy: undefined,
     rule: undefined,
+    seen: undefined,
+    continues: undefined,
+    waitedMs: undefined,
   };
   routed: Route | undefined;
   resumes: Context["resumes"];
@@ -89,6 +92,11 @@ function isoTime(): string {
   return lastTime.text;
 }
 
+/** The name that the host gave for itself, masked and cut. */
+export function hostNameOf({ client: { info } }: Call, secrets: Gateway["secrets"]): string | undefined {
+  return isObject(info) && typeof info.name === "string" ? maskStart(secrets, info.name, 100) : undefined;
+}
+
 export function recordOf(
   { secrets, config, origin }: Gateway,
   call: Call,
@@ -98,25 +106,27 @@ export function recordOf(
   const { context, caller } = call;
   const route = context.routed?.source.isOwn ? undefined : context.routed;
   const asked = call.params.value.name ?? call.params.value.uri;
-  const host = isObject(call.client.info) ? call.client.info.name : undefined;
   const profile = caller.profile ?? caller.principal.profile ?? (config.profiles.default && "default");
   return {
     id: context.id,
     parent: context.parent?.id,
+    continues: context.notes.continues,
     time: isoTime(),
     principal: call.caller.principal.id,
     callerName: call.caller.principal.name,
-    host: typeof host === "string" ? maskStart(secrets, host, 100) : undefined,
+    host: hostNameOf(call, secrets),
     method: route ? call.method : maskStart(secrets, call.method, 100),
     server: route?.source.name,
     name: route?.entry?.name ?? (typeof asked === "string" ? maskStart(secrets, asked, 256) : undefined),
     outcome,
     reason: failure && maskStart(secrets, failure.ownSentence, MAX_REASON_LENGTH),
     ms: performance.now() - context.startedAt,
+    waitedMs: context.notes.waitedMs,
     cache: context.notes.cache,
     approvedBy: context.notes.approvedBy,
     rejectedBy: context.notes.rejectedBy,
     rule: context.notes.rule,
+    seen: context.notes.seen,
     profile: profile === undefined || Object.hasOwn(config.profiles, profile) ? profile : undefined,
     session: caller.host?.session ?? (origin ? undefined : PROCESS_ID),
     project: origin ? undefined : config.workspace,

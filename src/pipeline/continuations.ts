@@ -26,6 +26,8 @@ interface Envelope {
   inner?: string;
   /** The id of the parked call that it resumes. */
   parked?: string;
+  /** The id of the call's first request, by which history links its retries. */
+  first?: string;
   /** Makes it single-use. */
   nonce?: string;
   /** When a nonce that only this process accepts expires, by `performance.now()`. */
@@ -42,6 +44,8 @@ interface ParkedCall {
 
 /** A host gains nothing by forging the state of these layers, so an envelope with no other may go unsigned. */
 const HARMLESS_LAYERS = ["route", "roots"];
+
+const CALL_ID = /^[\da-f]{12}-\d{1,16}$/;
 
 const LOCAL_NONCES: Namespace = { name: "nonce", policy: "durable", isMonotonic: true };
 
@@ -79,7 +83,7 @@ export class Continuations {
 
   /** Gives a retry as the stages must see it: with their states, and with the source's own `requestState`. */
   async open(given: Call): Promise<Call> {
-    const { args, expiresAt, states, inner, parked, nonce, usableUntil } = this.#verify(given);
+    const { args, first, expiresAt, states, inner, parked, nonce, usableUntil } = this.#verify(given);
     const waiting = parked === undefined ? undefined : this.#parked.get(parked);
     const params = given.params.with({
       requestState: inner === undefined ? undefined : quote(inner),
@@ -95,6 +99,8 @@ export class Continuations {
         this.#take(parked)?.parked.resume(retry) ?? Promise.reject(invalidState());
       call.context.resumes = { resume, stage: waiting.parked.stage, route: waiting.call.context.route };
     }
+    // An envelope that goes unsigned may hold anything.
+    if (typeof first === "string" && CALL_ID.test(first)) call.context.notes.continues = first;
     // The call that asked was already counted. Only a single-use retry is free, as any other could be replayed.
     call.context.isCounted = Boolean(parked ?? nonce);
     return call;
@@ -138,6 +144,7 @@ export class Continuations {
       states,
       inner: typeof requestState === "string" ? requestState : undefined,
       parked: parked && this.#park(call, parked, chain),
+      first: call.context.notes.continues ?? call.context.id,
       nonce: isSpendable ? this.#noncePrefix + randomUUID() : undefined,
       usableUntil: isSpendable && !store.replicas ? performance.now() + config.limits.questionTimeout : undefined,
     };

@@ -6,6 +6,8 @@ export interface CallRecord {
   id: string;
   /** The id of the call that made this one. */
   parent?: string;
+  /** On the retry of a question: the id of the call's first request. */
+  continues?: string;
   /** When it ended, in ISO 8601. */
   time: string;
   principal: string;
@@ -23,6 +25,8 @@ export interface CallRecord {
   /** The gateway's own sentence on a failure. */
   reason?: string;
   ms: number;
+  /** The part of `ms` in which it waited for an administrator's approval. */
+  waitedMs?: number;
   cache?: "hit" | "stale" | "miss" | "collapsed";
   /** The principal who approved the call. */
   approvedBy?: string;
@@ -30,6 +34,8 @@ export interface CallRecord {
   rejectedBy?: string;
   /** The deciding rule's `FILE:LINE`. */
   rule?: string;
+  /** The labels of what its host had been given when the rules judged it. */
+  seen?: string[];
   profile?: string;
   /** The same for all calls of one host's process or session. Modern HTTP has neither. */
   session?: string;
@@ -57,6 +63,8 @@ export interface ServerReport {
   /** The kind of that problem, for programs. */
   reason?: string;
   problemAt?: number;
+  /** The hosts that its sandbox has refused, each with the reason. */
+  refusedHosts?: string[];
 }
 
 /** Which parts of the saved config are not in use. */
@@ -72,6 +80,7 @@ export interface Interval {
   startsAt: number;
   calls: number;
   failures: number;
+  /** This and the next leave out waits for approval. */
   totalMs: number;
   slowestMs: number;
   /** Calls that could be cached, and those of them that did not reach their server. */

@@ -96,6 +96,8 @@ export class Instance implements Lease {
   startMs: number | undefined;
   /** What a plugin knows that may explain a start with no answer. */
   remark: (() => string) | undefined;
+  /** The hosts that its sandbox has last refused, over all its starts. */
+  refusedHosts: string[] | undefined;
   /** Why it could not start for its caller, if that was for lack of room. */
   noRoom: GatewayError | undefined;
 
@@ -110,7 +112,7 @@ export class Instance implements Lease {
   /** Cancels the latest opening. Absent once that backend is out of use. */
   #cancelOpening: Cancellation | undefined;
   #failures = 0;
-  /** Whether it has turned away the last call, though it is connected. Calls are still sent. */
+  /** Whether it has turned away the last call, though it is connected. Only a call that succeeds ends this. */
   #isFailingCalls = false;
   /** Why it last went down, without its output, which may hold a call's data. */
   #bareCause: string | undefined;
@@ -402,7 +404,6 @@ export class Instance implements Lease {
     this.#draining.track(this.#opening);
     this.#opening = undefined;
     this.#failures = 0;
-    this.#isFailingCalls = false;
     this.#drain();
     this.#room?.release();
     this.#enter("stopped");

@@ -9,6 +9,7 @@ function reportOf(server: Server, views: Services["views"]): ServerReport {
   const { kind } = settings.launch;
   const listing = ranked[0]?.listing;
   const problem = ranked.find((instance) => instance.problem)?.problem;
+  const refusedHosts = [...new Set(ranked.flatMap((instance) => instance.refusedHosts ?? []))];
   return {
     name,
     state,
@@ -22,6 +23,7 @@ function reportOf(server: Server, views: Services["views"]): ServerReport {
     command: problem?.command,
     reason: problem?.reason,
     problemAt: problem?.at,
+    refusedHosts: refusedHosts.length > 0 ? refusedHosts : undefined,
   };
 }
 

@@ -11,11 +11,13 @@ import { quote } from "../../protocol/json.ts";
 import { decodeValue, encodeValue, type Kv } from "../../store/store.ts";
 import type { ApprovalReport } from "./reports.ts";
 
-interface Approval extends ApprovalReport {
+interface Approval extends Omit<ApprovalReport, "isAwaited" | "approvedBy"> {
   v: typeof FORMAT_VERSION;
   /** `told` is a rejection that one call has been given. Equal calls that were waiting get it too; a later one asks anew. */
   state: "pending" | "approved" | "rejected" | "told";
   decidedBy?: string;
+  /** When the last call that waits for it will give up. */
+  waitsUntil?: number;
 }
 
 interface Stored {
@@ -54,6 +56,10 @@ function decode(text: string | undefined): Approval | undefined {
   }
 }
 
+function reportOf({ v: _version, state, decidedBy, waitsUntil = 0, ...request }: Approval): ApprovalReport {
+  return { ...request, isAwaited: waitsUntil > Date.now(), approvedBy: state === "approved" ? decidedBy : undefined };
+}
+
 /** All state is in the store, and each change is a compare-and-swap there, so one approval runs only one call. */
 export class ApprovalQueue {
   #services: Services;
@@ -69,43 +75,58 @@ export class ApprovalQueue {
     this.#shares = services.store.kv({ name: "approval-share", policy: "durable" });
   }
 
-  async pending(): Promise<ApprovalReport[]> {
+  /** The requests that are not decided, and if asked for, the approvals that no call has used yet. */
+  async list(withStanding: boolean): Promise<ApprovalReport[]> {
     return (await this.#readAndPrune())
       .map(({ approval }) => approval)
-      .filter(({ state }) => state === "pending")
+      .filter(({ state }) => state === "pending" || (withStanding && state === "approved"))
       .sort((a, b) => a.askedAt - b.askedAt)
-      .map(({ v: _version, state: _state, ...pending }) => pending);
+      .map(reportOf);
   }
 
-  async decide(id: string, state: "approved" | "rejected", decidedBy: string): Promise<ApprovalReport | undefined> {
-    const found = (await this.#readAndPrune()).find(
-      ({ approval }) => approval.id === id && approval.state === "pending",
-    );
-    if (!found) return undefined;
-    const decided = { ...found.approval, state, decidedBy, expiresAt: this.#expiry() };
-    if (!(await this.#swap(found.key, found.text, decided))) return undefined;
-    this.#services.log.info(
-      `${decidedBy} ${state} ${decided.callerName ?? decided.caller}'s call of ${decided.tool} (${id})`,
-    );
-    return decided;
+  /** Gives nothing unless the request is pending, or to be withdrawn, is approved and unused. */
+  async decide(
+    id: string,
+    verdict: "approved" | "rejected" | "withdrew",
+    decidedBy: string,
+  ): Promise<ApprovalReport | undefined> {
+    const from = verdict === "withdrew" ? "approved" : "pending";
+    // A swap also fails if a call has just begun or ceased to wait.
+    for (;;) {
+      const found = (await this.#readAndPrune()).find(({ approval }) => approval.id === id && approval.state === from);
+      if (!found) return undefined;
+      const { key, text, approval } = found;
+      const decided =
+        verdict === "withdrew" ? undefined : { ...approval, state: verdict, decidedBy, expiresAt: this.#expiry() };
+      if (!(await this.#swap(key, text, decided))) continue;
+      if (!decided) await this.#free(key, approval.caller);
+      const what = `${decided ? "" : "the approval of "}${approval.callerName ?? approval.caller}'s call`;
+      this.#services.log.info(`${decidedBy} ${verdict} ${what} of ${approval.tool} (${id})`);
+      return reportOf(decided ?? approval);
+    }
   }
 
   /** Waits for the approval that equal calls share under `key`, and uses it up. */
   async waitFor(key: string, request: ApprovalRequest, cancellation: Cancellation): Promise<Decision> {
-    const endsAt = performance.now() + this.#services.config.limits.approvalWait;
+    const { approvalWait } = this.#services.config.limits;
+    const [endsAt, waitsUntil] = [performance.now() + approvalWait, Date.now() + approvalWait];
     let awaitedId: string | undefined;
     for (;;) {
       const text = await this.#table.get(key).catch(outOfReach);
-      if (cancellation.cancelled) throw cancelledError();
       const found = decode(text);
+      const givesUp = cancellation.cancelled || this.#services.isStopping;
+      // An equal call that still waits sets its own time again.
+      if (givesUp && found?.state === "pending") await this.#swap(key, text, { ...found, waitsUntil: 0 });
+      if (cancellation.cancelled) throw cancelledError();
       if (!found || (found.state === "told" && found.id !== awaitedId)) {
-        awaitedId = await this.#open(key, text, request);
+        awaitedId = await this.#open(key, text, request, waitsUntil);
       } else if (found.state === "approved") {
         // Of several equal calls, the one that deletes the approval runs.
         if (await this.#swap(key, text, undefined)) return this.#settle(key, found);
       } else if (found.state === "pending") {
         awaitedId = found.id;
-        if (performance.now() >= endsAt || this.#services.isStopping) throw this.#stillWaiting(found);
+        if (performance.now() >= endsAt || givesUp) throw this.#stillWaiting(found);
+        if ((found.waitsUntil ?? 0) < waitsUntil) await this.#swap(key, text, { ...found, waitsUntil });
         await cancellation.race(sleep(POLL_MS));
       } else {
         // The arguments are dropped, as a `told` record does not count towards the limits.
@@ -116,9 +137,14 @@ export class ApprovalQueue {
   }
 
   /** Stores a new request, and gives its id. Gives nothing if an equal call stored one first. */
-  async #open(key: string, replaced: string | undefined, request: ApprovalRequest): Promise<string | undefined> {
+  async #open(
+    key: string,
+    replaced: string | undefined,
+    request: ApprovalRequest,
+    waitsUntil: number,
+  ): Promise<string | undefined> {
     const id = randomBytes(5).toString("hex");
-    const times = { askedAt: Date.now(), expiresAt: this.#expiry() };
+    const times = { askedAt: Date.now(), expiresAt: this.#expiry(), waitsUntil };
     const approval: Approval = { v: FORMAT_VERSION, id, ...request, ...times, state: "pending" };
     const isStored = await this.#inTurn(request.caller, async () => {
       await this.#changeShare(request.caller, async ({ [key]: _equal, ...others }) => {
@@ -149,11 +175,15 @@ export class ApprovalQueue {
     if (!(await fits())) throw tooMany(`all callers share ${MAX_IN_ALL.count}, of ${formatSize(MAX_IN_ALL.size)}`);
   }
 
-  /** Gives the decision, and gives its caller the room back. If that fails, the room comes back when it expires. */
   async #settle(key: string, { caller, state, decidedBy }: Approval): Promise<Decision> {
+    await this.#free(key, caller);
+    return { subject: key, isApproved: state === "approved", by: String(decidedBy), as: "admin" };
+  }
+
+  /** Gives a caller the room of a request back. If that fails, the room comes back when it expires. */
+  async #free(key: string, caller: string): Promise<void> {
     const free = (): Promise<void> => this.#changeShare(caller, async ({ [key]: _used, ...others }) => others);
     await this.#inTurn(caller, free).catch(() => {});
-    return { subject: key, isApproved: state === "approved", by: String(decidedBy), as: "admin" };
   }
 
   async #changeShare(caller: string, change: (share: Share) => Promise<Share>): Promise<void> {

@@ -152,6 +152,8 @@ const decide =
     const decided = answers.find(([, answer]) => answer)?.[1];
     if (!decided) throw new Error(`no call waits as ${id}; \`switchboard approvals\` lists those that do`);
     say(`${done} ${decided.callerName ?? decided.caller}'s call of ${decided.tool}.`);
+    if (decided.approvedBy && !decided.isAwaited)
+      remark("Its host has stopped waiting, so it runs when the host calls again.");
     return 0;
   };
 

@@ -25,16 +25,31 @@ export interface ApprovalReport {
   arguments: string;
   caller: string;
   callerName?: string;
+  host?: string;
+  rule?: string;
   message?: string;
   askedAt: number;
   expiresAt: number;
+  /** Whether a host still waits for the decision. If not, it must call again. */
+  isAwaited: boolean;
+  /** Set on a standing approval: one that has been given, and that the next equal call will use. */
+  approvedBy?: string;
 }
 
 export interface StateReport {
   version: string;
   needsKey: boolean;
+  /** How hosts can sign in with OAuth, if they can. */
+  signIn?: "provider" | "key";
+  /** False under `stdio`, where the page's port has no MCP endpoint. */
+  hasPort: boolean;
+  /** The MCP endpoint under `listen.publicUrl`, if that is set. */
+  endpoint?: string;
   /** Who is asking. */
   principal: string;
+  principalId: string;
+  /** Anyone else gets only their own profiles and calls, and no servers or intervals. */
+  isAdmin: boolean;
   /** Under `stdio`: what its host calls itself, and the folder that is open there. */
   host?: string;
   project?: string;
@@ -53,6 +68,8 @@ export interface StateReport {
   /** Oldest first, up to now. */
   intervals: Interval[];
   intervalMs: number;
+  /** The time that the intervals' calls were made in. It is less than their length soon after the start. */
+  coveredMs: number;
 }
 
 export interface ToolReport {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { basename, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { matcher } from "../../lib/globs.ts";
+import { FAILURE_HINT, fieldHint, globHint, textHint } from "../../lib/record-hints.ts";
 import { isInProject } from "../../lib/repository.ts";
 import { printable, remark, say } from "../../lib/terminal/output.ts";
 import type { CallRecord, Cli, HistoryLine } from "../../plugin.ts";
@@ -64,7 +65,8 @@ function row(call: CallRecord): string {
 
 /** Prints a call's every field. Its payloads stay text, so that their numbers are exact. */
 async function show(folder: string, id: string, { json }: Options): Promise<number> {
-  for await (const { text } of readHistory(folder, { isNewestFirst: true, matches: (call) => call.id === id })) {
+  const search = { isNewestFirst: true, hints: [fieldHint("id", id)], matches: (call: CallRecord) => call.id === id };
+  for await (const { text } of readHistory(folder, search)) {
     const fields = [...members(text)].filter(([key]) => key !== "v");
     const shown = (value: string): string => (value[0] === '"' ? JSON.parse(value).replace(/[\r\n]+/g, " ") : value);
     say(json ? text : fields.map(([key, value]) => `${key.padEnd(11)}${shown(value)}`).join("\n"));
@@ -126,7 +128,14 @@ export async function history(
     (session === undefined || call.session === session) &&
     (caller === undefined || call.callerName === caller || [caller, `key:${caller}`].includes(call.principal)) &&
     (!failed || isFailure(call.outcome));
-  const search = { since: sinceTime(cli, options.since), matches, offsets: new Map<string, number>() };
+  const hints = [
+    session && fieldHint("session", session),
+    failed && FAILURE_HINT,
+    tool && globHint(tool),
+    caller && textHint(caller),
+    server && fieldHint("server", server),
+  ].filter((hint) => hint instanceof RegExp);
+  const search = { since: sinceTime(cli, options.since), hints, matches, offsets: new Map<string, number>() };
   let [batch, count, hasReader] = ["", 0, true];
   stdout.on("error", () => (hasReader = false));
   const flush = async (): Promise<void> => {

@@ -1,5 +1,6 @@
-// Reads the calls of all gateways in the order of time, forwards or backwards. Segments are read in small chunks, each
-// awaited, so that a large history neither fills the memory nor holds up a gateway's calls.
+// Reads the calls of all gateways in the order of time, forwards or backwards. Segments are read in chunks, each
+// awaited, so that a large history neither fills the memory nor holds up a gateway's calls. A chunk is scanned for the
+// search's hints first, as parsing every line would take five times as long.
 import { open } from "node:fs/promises";
 import type { HistoryLine, HistorySearch } from "../../plugin.ts";
 import { FORMAT_VERSION, listSegments, type Segment } from "./segments.ts";
@@ -10,7 +11,8 @@ interface Search extends Partial<HistorySearch> {
   offsets?: Map<string, number>;
 }
 
-const CHUNK_BYTES = 64 * 1024;
+/** Chunks grow, since most reads want only a segment's last lines. */
+const CHUNK_BYTES = { first: 32 * 1024, most: 512 * 1024 };
 const NEWLINE = 0x0a;
 /** A file's time of change can lag the clock by a tick of the file system. */
 const FILE_TIME_LAG_MS = 2000;
@@ -27,27 +29,41 @@ async function readChunk(file: string, position: number, length: number): Promis
   return buffer.subarray(0, bytesRead);
 }
 
-/** Gives a segment's lines, a chunk's worth at a time. A last line without its line break is still being written. */
-async function* batchesOf({ file, size }: Segment, { isNewestFirst, offsets }: Search): AsyncGenerator<string[]> {
-  // What is left to read, and the part of a line that the last chunk cut off.
+/** Gives a segment's text in whole lines. A last line without its line break is still being written. */
+async function* chunksOf({ file, size }: Segment, { isNewestFirst, offsets }: Search): AsyncGenerator<string> {
   let [start, end] = [offsets?.get(file) ?? 0, size];
-  let partial: Buffer = Buffer.alloc(0);
-  while (start < end) {
-    const length = Math.min(CHUNK_BYTES, end - start);
-    const chunk = await readChunk(file, isNewestFirst ? end - length : start, length);
-    if (chunk.length === 0) return;
-    const bytes = Buffer.concat(isNewestFirst ? [chunk, partial] : [partial, chunk]);
-    if (isNewestFirst) {
-      end -= length;
-      partial = bytes.subarray(0, end === 0 ? 0 : bytes.indexOf(NEWLINE) + 1 || bytes.length);
-      yield bytes.toString("utf8", partial.length).split("\n").slice(0, -1).reverse();
-    } else {
-      start += chunk.length;
-      partial = bytes.subarray(bytes.lastIndexOf(NEWLINE) + 1);
-      offsets?.set(file, start - partial.length);
-      yield bytes.toString().split("\n").slice(0, -1);
+  for (let wanted = CHUNK_BYTES.first; start < end; ) {
+    const length = Math.min(wanted, end - start);
+    const bytes = await readChunk(file, isNewestFirst ? end - length : start, length);
+    const isLast = length === end - start || bytes.length < length;
+    // The line that the chunk cuts is read again with the next one.
+    const from = isNewestFirst && !isLast ? bytes.indexOf(NEWLINE) + 1 : 0;
+    const to = bytes.lastIndexOf(NEWLINE) + 1;
+    if (from < to) {
+      if (isNewestFirst) end -= length - from;
+      else start += to;
+      offsets?.set(file, start);
+      yield bytes.toString("utf8", from, to);
     }
+    if (isLast) return;
+    // A chunk that held no whole line must grow, however large it is.
+    if (wanted < CHUNK_BYTES.most || from >= to) wanted *= 2;
   }
+}
+
+/** The lines of a chunk that have every hint. */
+function candidatesIn(chunk: string, [first, ...others]: RegExp[]): string[] {
+  if (!first) return chunk.split("\n").slice(0, -1);
+  const lines: string[] = [];
+  const scanner = new RegExp(first, `${first.flags}g`);
+  for (let found = scanner.exec(chunk); found; found = scanner.exec(chunk)) {
+    const end = chunk.indexOf("\n", found.index);
+    if (end < 0) break;
+    const line = chunk.slice(chunk.lastIndexOf("\n", found.index) + 1, end);
+    if (others.every((hint) => hint.test(line))) lines.push(line);
+    scanner.lastIndex = end + 1;
+  }
+  return lines;
 }
 
 /** Gives nothing for a line that a crash tore, or that a later release wrote in another format. */
@@ -64,12 +80,17 @@ function parseLine(text: string): TimedLine | undefined {
 type TimedLine = HistoryLine & { time: number };
 
 async function* linesOf(segment: Segment, search: Search): AsyncGenerator<TimedLine> {
-  const { since = 0, until = Infinity, matches = () => true, signal, isNewestFirst } = search;
-  for await (const batch of batchesOf(segment, search)) {
-    for (const line of batch.flatMap((text) => parseLine(text) ?? [])) {
-      if (signal?.aborted || (isNewestFirst && line.time < since)) return;
-      if (line.time >= since && line.time <= until && matches(line.call)) yield line;
+  const { since = 0, until = Infinity, hints = [], matches = () => true, signal, isNewestFirst } = search;
+  for await (const chunk of chunksOf(segment, search)) {
+    const candidates = candidatesIn(chunk, hints);
+    for (const text of isNewestFirst ? candidates.reverse() : candidates) {
+      const line = parseLine(text);
+      if (isNewestFirst && line && line.time < since) return;
+      if (line && line.time >= since && line.time <= until && matches(line.call, text)) yield line;
     }
+    if (signal?.aborted) return;
+    // With hints, no candidate may come to show that the reading has passed `since`.
+    if (isNewestFirst && (parseLine(chunk.slice(0, chunk.indexOf("\n")))?.time ?? Infinity) < since) return;
   }
 }
 

@@ -71,16 +71,10 @@ export class HistoryWriter {
   #folder: string;
   #settings: HistorySettings;
   #services: Services;
-  #format = lineFormat(FORMAT_VERSION, ({ parent, host, reason, session, project, profile, rule, rejectedBy }) => ({
-    parent,
-    host,
-    reason,
-    session,
-    project,
-    profile,
-    rule,
-    rejectedBy,
-  }));
+  #format = lineFormat(FORMAT_VERSION, (record) => {
+    const { parent, continues, host, reason, session, project, profile, rule, seen, rejectedBy, waitedMs } = record;
+    return { parent, continues, host, reason, session, project, profile, rule, seen, rejectedBy, waitedMs };
+  });
   #limits: ReturnType<typeof segmentLimits>;
   /** The most to write at once. One huge segment would be over `size`, and be deleted whole. */
   #batchSize: number;
@@ -116,7 +110,8 @@ export class HistoryWriter {
   #payloads({ call, reply, failure }: Ending): string {
     // A failure's `reason` leaves out the words that may quote the call's data, so those are kept as its result.
     const result = reply ?? (failure?.details.unquoted ? failureReply(failure, call.method) : undefined);
-    const args = call.params.members.get("arguments");
+    // A tool's call without arguments can be run again too, so it must not look as if they were not kept.
+    const args = call.params.members.get("arguments") ?? (call.method === "tools/call" ? "{}" : undefined);
     return this.#payload("arguments", args) + this.#payload("result", result?.body.text);
   }
 
@@ -187,6 +182,9 @@ const isAlike = (a: CallRecord, b: CallRecord): boolean =>
   a.profile === b.profile &&
   a.session === b.session &&
   a.project === b.project &&
+  (a.seen === b.seen || String(a.seen) === String(b.seen)) &&
+  a.waitedMs === b.waitedMs &&
+  a.continues === b.continues &&
   a.parent === b.parent;
 
 const membersOf = (object: object): string => quote(object).slice(1, -1);

@@ -26,7 +26,7 @@ export class ServerCounters {
   totalMs = 0;
   #names = 0;
 
-  add({ method, outcome, ms, cache }: CallRecord, name = ""): void {
+  add({ method, outcome, cache }: CallRecord, ms: number, name = ""): void {
     const outcomes = this.calls.get(method)?.get(name) ?? this.#open(method, name);
     outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
     if (cache) this.cache[cache]++;
@@ -52,6 +52,7 @@ export class Counters {
   #services: Services;
   #servers = new Map<string, ServerCounters>();
   #count = 0;
+  #startedAt = Date.now();
   // Two ring buffers.
   #calls: CallRecord[] = [];
   #intervals: Interval[] = [];
@@ -61,9 +62,10 @@ export class Counters {
   }
 
   record: CallListener = (record, { call }) => {
-    const { server, outcome, ms, cache } = record;
+    const { server, outcome, cache } = record;
+    const ms = record.ms - (record.waitedMs ?? 0);
     // The label is the routed name. The record's name may be one that a host invented.
-    if (server !== undefined) this.of(server).add(record, call.context.routed?.entry?.name);
+    if (server !== undefined) this.of(server).add(record, ms, call.context.routed?.entry?.name);
     else this.unrouted.set(outcome, (this.unrouted.get(outcome) ?? 0) + 1);
     this.#calls[this.#count++ % KEPT_CALLS] = record;
     const interval = this.#intervalAt(Date.now());
@@ -96,6 +98,13 @@ export class Counters {
   get intervals(): Interval[] {
     const first = Date.now() - (KEPT_INTERVALS - 1) * INTERVAL_MS;
     return Array.from({ length: KEPT_INTERVALS }, (_, at) => this.#intervalAt(first + at * INTERVAL_MS));
+  }
+
+  /** How much of `intervals` has passed while the gateway ran. At least one's length, or one call would be a high rate. */
+  get coveredMs(): number {
+    const now = Date.now();
+    const kept = (KEPT_INTERVALS - 1) * INTERVAL_MS + (now % INTERVAL_MS);
+    return Math.max(Math.min(now - this.#startedAt, kept), INTERVAL_MS);
   }
 
   #intervalAt(time: number): Interval {

@@ -87,7 +87,9 @@ export const setup: Setup = async (gateway, config) => {
     const tracked = tracking.stage(next);
     return async (call) => {
       const labels = await tracking.read(call.caller.host);
-      return judge(call, { ...call.caller, seen: labels ? [...labels.keys()] : null }, tracked);
+      const seen = labels ? [...labels.keys()] : null;
+      if (seen?.length) call.context.notes.seen = seen;
+      return judge(call, { ...call.caller, seen }, tracked);
     };
   });
 };

@@ -4,6 +4,7 @@ import type { BackendContext } from "../../plugin.ts";
 import type { Sandbox } from "./index.ts";
 
 const MAX_LOGGED = 200;
+const MAX_REPORTED = 20;
 const MAX_TOLD = 3;
 const FILE_ERROR =
   /ENOENT|EACCES|EROFS|EBUSY|EPERM|no such file|permission denied|read-only file|resource busy|cannot find module|not accessible|does not exist/i;
@@ -35,7 +36,10 @@ export class Refusals {
     const line = isFull ? "the sandbox refused more hosts than are logged" : `the sandbox refused ${host}: ${why}`;
     // `logs` shows the output, and `check` the warnings.
     this.#context.output(line);
-    this.#context.log.warn(this.#context.instance.server.masked(line));
+    const { instance, log } = this.#context;
+    log.warn(instance.server.masked(line));
+    const reported = new Set(instance.refusedHosts).add(instance.server.masked(refusal));
+    instance.refusedHosts = [...reported].slice(-MAX_REPORTED);
   }
 
   /** What may explain a failure that the server described with `said`. Empty if nothing points to the sandbox. */
