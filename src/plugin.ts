@@ -80,6 +80,8 @@ export interface Manifest {
   keys?(fields: Fields): Partial<Record<ConfigSection, z.ZodRawShape>>;
   /** Whether the value at this path of the config is taken as YAML gives it: `${…}`, numbers and `null` stay. */
   isVerbatim?(path: Path): boolean;
+  /** Escapes a variable's `text` where the value at this path is code, of which `before` has been read. May throw. */
+  escape?(path: Path, before: string, text: string): string | undefined;
   /** The keys whose change takes effect only at the next start, such as `limits.cacheSize`. */
   fixedKeys?: string[];
   /** Checks and completes a config while it is loaded. `source` throws the error, with its line. */

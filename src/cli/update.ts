@@ -12,6 +12,7 @@ import type { ProcessLaunch, ServerSettings } from "../config/servers.ts";
 import type { Gateway } from "../gateway.ts";
 import { replaceValue } from "../hosts/edit/yaml.ts";
 import { listOf } from "../hosts/host.ts";
+import { mergeEnv } from "../lib/env.ts";
 import { isFolder } from "../lib/paths.ts";
 import { hasKeyboard, Keyboard } from "../lib/terminal/input.ts";
 import { remark, say, singleLine } from "../lib/terminal/output.ts";
@@ -98,7 +99,7 @@ async function askRegistry(
     ? ["view", `${name}@${wanted ?? "latest"}`, "version", "--json", "--prefer-online"]
     : ["pip", "compile", "-", "--no-deps", "--no-header", "--no-annotate", "--refresh", "--color", "never"];
   const settings = Object.entries(process.env).filter(([key]) => /^(npm_|uv_)/i.test(key));
-  const env = { ...childEnv(config.env), ...Object.fromEntries(settings), ...launch.env };
+  const env = mergeEnv(childEnv(config.env), Object.fromEntries(settings), launch.env);
   // Unlike uvx, `uv pip` would read the settings of a Python project around it.
   const cwd = isNpm && isFolder(launch.cwd) ? launch.cwd : homedir();
   const child = spawn(program, [...args, ...registryOptions], { cwd, env, timeout: REGISTRY_TIMEOUT_MS });

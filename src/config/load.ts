@@ -3,6 +3,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
+import { copyEnv, envName, mergeEnv } from "../lib/env.ts";
 import { requireBuilt } from "../lib/lazy.ts";
 import { BUNDLED_CONFIG, isFolder, resolvePath, stateFolder, USER_CONFIG } from "../lib/paths.ts";
 import { upToCheckout, workTreeOf } from "../lib/repository.ts";
@@ -125,10 +126,11 @@ export const loadForServers = (path: string | undefined, names: string[]): Confi
 
 export function withEnvFile(environment: Env, folder: string): Env {
   const envFile = join(folder, ".env");
-  const env: Env = { ...environment };
+  const env = copyEnv(environment);
   // In a Python project, `.env` is often a folder.
   const hasEnvFile = existsSync(envFile) && !isFolder(envFile);
-  for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(readUtf8(envFile)) : {})) env[name] ||= value;
+  for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(readUtf8(envFile)) : {}))
+    env[envName(name)] ||= value;
   // A desktop host starts the gateway anywhere, so a path in `.env` starts from that file.
   if (env.NODE_EXTRA_CA_CERTS && !environment.NODE_EXTRA_CA_CERTS)
     env.NODE_EXTRA_CA_CERTS = resolvePath(folder, env.NODE_EXTRA_CA_CERTS);
@@ -180,7 +182,7 @@ function readProject(
 
 /** The files that fill a layer's variables. Whoever can change them can change what its servers run. */
 function variableFiles({ expansion: { filled, files }, folder, env }: Layer, environment: Env): string[] {
-  const isFromEnvFile = (name: string): boolean => Boolean(env[name] && !environment[name]);
+  const isFromEnvFile = (name: string): boolean => Boolean(env[envName(name)] && !environment[name]);
   return [
     ...files,
     ...(filled.some(({ name }) => isFromEnvFile(name.replace(/^env:/, ""))) ? [join(folder, ".env")] : []),
@@ -233,7 +235,7 @@ export function parseConfig(
   const servers: ServerSettings[] = [];
   for (const [name, entry] of Object.entries(entries.servers)) {
     const fromFile = envFiles.get(name);
-    if (fromFile) entry.env = { ...inheritable(fromFile, entries), ...entry.env };
+    if (fromFile) entry.env = mergeEnv(inheritable(fromFile, entries), entry.env);
     const from = added && project?.servers.includes(name) ? added : user;
     const workTree = open && entry.projects && workTreeOf(open);
     if (workTree) loadProject().inWorkTree(entry, from.folder, workTree);

@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { TlsFiles } from "../http/tls.ts";
+import { mergeEnv } from "../lib/env.ts";
 import { resolvePath } from "../lib/paths.ts";
 import { PACKAGE_ROOT } from "../lib/product.ts";
 import type { PluginLaunches, PluginSettings } from "../plugin.ts";
@@ -89,7 +90,7 @@ function launchOf(entry: ServerEntry, { folder, env: gatewayEnv, inheritable }: 
   }
   const cwd = resolvePath(folder, entry.cwd ?? ".");
   const inherited = inheritedByGlob(entry.inheritEnv, inheritable);
-  const env = { ...inherited, ...(builtin && builtinEnv(builtin, gatewayEnv)), ...entry.env };
+  const env = mergeEnv(inherited, builtin ? builtinEnv(builtin, gatewayEnv) : {}, entry.env);
   if (!builtin) return { kind: "process", cwd, command, args, env };
   const main = join(PACKAGE_ROOT, "dist", "servers", builtin, "main.js");
   return { kind: "process", cwd, command: process.execPath, args: [main, ...args], env };

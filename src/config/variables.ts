@@ -3,12 +3,13 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, sep } from "node:path";
+import { envName } from "../lib/env.ts";
 import { realPath, resolvePath, stateFolder } from "../lib/paths.ts";
 import { isInProject } from "../lib/repository.ts";
 import { decodeUtf8 } from "../lib/utf8.ts";
 import { MANIFESTS } from "../plugins/index.ts";
 import { digest } from "../protocol/digest.ts";
-import type { Reason } from "../protocol/errors.ts";
+import { messageOf, type Reason } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Outcome } from "./command-variables.ts";
 import type { Path } from "./yaml-file.ts";
@@ -89,7 +90,7 @@ export function expand(
 
   const lookUp = (name: string): string | undefined => {
     // Cursor and VS Code write `${env:VAR}`.
-    const variable = name.replace(/^env:/, "");
+    const variable = envName(name.replace(/^env:/, ""));
     if (!name.startsWith("file:")) return Object.hasOwn(env, variable) ? env[variable] : undefined;
     const file = resolvePath(folder, name.slice("file:".length));
     found.files.push(file);
@@ -100,7 +101,7 @@ export function expand(
     }
   };
 
-  const fill = (reference: string, inside: string, path: Path): Template => {
+  const fill = (reference: string, inside: string, path: Path, before: Template): Template => {
     const [name = "", ...fallback] = inside.split(":-");
     if (name.startsWith("caller:")) {
       const fits = path[0] === "servers" && (path[2] === "headers" || path[2] === "env") && fallback.length === 0;
@@ -115,9 +116,14 @@ export function expand(
       given || printed || HOST_VARIABLES.get(inside) || (inside === "workspaceFolder" ? workspace?.() : undefined);
     if (text) {
       found.filled.push({ path, name, text, isFromCommand: printed !== undefined });
-      return [text];
+      try {
+        return [MANIFESTS.reduce((own, plugin) => plugin.escape?.(path, before.join(""), own) ?? own, text)];
+      } catch (error) {
+        found.problems.push({ path, message: `${name} ${messageOf(error)}` });
+        return [reference];
+      }
     }
-    if (fallback.length > 0) return fillAll(fallback.join(":-"), path);
+    if (fallback.length > 0) return fillAll(fallback.join(":-"), path, before);
     // A program such as mcp-remote fills this in from its own `env`, which keeps the secret out of `ps`.
     const isArgument = path[0] === "servers" && path[2] === "args";
     if (isArgument && dig(input, "servers", String(path[1]), "env", name) != null) return [reference];
@@ -134,11 +140,12 @@ export function expand(
     return [reference];
   };
 
-  const fillAll = (text: string, path: Path): Template => {
+  const fillAll = (text: string, path: Path, before: Template = []): Template => {
     const pieces: Template = [];
     let done = 0;
     for (const { 0: whole, 1: escaped, 2: inside = "", index } of text.matchAll(REFERENCE)) {
-      pieces.push(text.slice(done, index), ...(escaped ? [whole.slice(1)] : fill(whole, inside, path)));
+      pieces.push(text.slice(done, index));
+      pieces.push(...(escaped ? [whole.slice(1)] : fill(whole, inside, path, [...before, ...pieces])));
       done = index + whole.length;
     }
     return [...pieces, text.slice(done)];
@@ -163,15 +170,18 @@ export function expand(
 }
 
 /** `--workspace` arrives as SWITCHBOARD_WORKSPACE. A host with no open folder passes `${…}` there, unfilled. */
-function projectFolder({ workspaceFolder, SWITCHBOARD_WORKSPACE: given = "" }: Env): string {
-  return resolvePath(process.cwd(), workspaceFolder || (given.includes("${") ? "" : given));
+function projectFolder(env: Env): string {
+  const given = env.SWITCHBOARD_WORKSPACE ?? "";
+  return resolvePath(process.cwd(), env[envName("workspaceFolder")] || (given.includes("${") ? "" : given));
 }
 
-/** The folder that the host has open. Desktop hosts start the gateway in `/` or the home, which are no project. */
+/** The folder that the host has open. Desktop hosts start the gateway in `/`, the home or System32, which are no project. */
 export function openProject(env: Env): string | undefined {
   const folder = projectFolder(env);
-  const homes = [env.HOME, env.USERPROFILE, homedir()].flatMap((home) => (home ? realPath(home) : []));
-  return dirname(folder) !== folder && !homes.includes(realPath(folder)) ? folder : undefined;
+  const { SYSTEMROOT: windows } = env;
+  const system = windows ? ["", "System32", "SysWOW64"].map((name) => join(windows, name)) : [];
+  const others = [env.HOME, env.USERPROFILE, homedir(), ...system].flatMap((one) => (one ? realPath(one) : []));
+  return dirname(folder) !== folder && !others.includes(realPath(folder)) ? folder : undefined;
 }
 
 /** With no project open, a server gets an empty folder. */

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join, relative, resolve, sep } from "node:path";
+import nodePath, { join, resolve } from "node:path";
 import envPaths from "env-paths";
 import { PACKAGE_ROOT } from "./product.ts";
 
@@ -16,7 +16,7 @@ export const resolvePath = (folder: string, path: string): string =>
 export const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
 
 /** Whether `path` is `folder` or lies in it, judged by their text. Symbolic links are not followed. */
-export function isInside(path: string, folder: string): boolean {
+export function isInside(path: string, folder: string, { relative, isAbsolute, sep } = nodePath): boolean {
   const way = relative(folder, path);
   return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }

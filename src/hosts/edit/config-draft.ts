@@ -11,6 +11,7 @@ import { isEntry } from "../../config/pasted/spellings.ts";
 import { findConfig } from "../../config/trust.ts";
 import type { Env } from "../../config/variables.ts";
 import { SERVER_PLACES, SERVER_SECTIONS, YamlFile } from "../../config/yaml-file.ts";
+import { envName } from "../../lib/env.ts";
 import { BUNDLED_CONFIG, isFolder, USER_CONFIG } from "../../lib/paths.ts";
 import { PACKAGE_ROOT } from "../../lib/product.ts";
 import { messageOf } from "../../protocol/errors.ts";
@@ -79,9 +80,10 @@ export class EnvFile {
     const { env } = this;
     for (let n = 1; ; n++) {
       const name = n === 1 ? wanted : `${wanted}_${n}`;
-      if (saved[name] === value && env[name] === value) return name;
+      const current = env[envName(name)];
+      if (saved[name] === value && current === value) return name;
       // A name with an empty value, as in a copied `.env.example`, is free: the later line wins.
-      if (saved[name] || inUse.has(name) || (env[name] || value) !== value) continue;
+      if (saved[name] || inUse.has(name) || (current || value) !== value) continue;
       const line = assignment(name, value);
       if (line === undefined) return undefined;
       const heading = this.text.includes(ADDED_HEADING)

@@ -140,6 +140,17 @@ export function compileCondition(text: string): Condition {
   return { holds, reads };
 }
 
+/** A comment, or a string as far as it goes. The last group is the closing quote, and is empty if the text ends first. */
+const COMMENT_OR_STRING = /\/\/.*|[rR]("""|'''|"|')[\s\S]*?(\1|$)|("""|'''|"|')(?:\\[\s\S]|[^\\])*?(\3|\\?$)/g;
+
+/** Keeps a variable's text as it is inside a string, though it has backslashes or quotes. Elsewhere it is code. */
+export function escapeInCondition(before: string, text: string): string {
+  const [, rawQuote, rawEnd, quote, end] = [...before.matchAll(COMMENT_OR_STRING)].at(-1) ?? [];
+  if (rawQuote && !rawEnd && text.includes(rawQuote))
+    throw new Error("holds a quote, which would end the raw string; take away the r before it");
+  return quote && end !== quote ? JSON.stringify(text).slice(1, -1).replaceAll("'", "\\'") : text;
+}
+
 /** Gives each rule its line. Refuses a condition that does not compile, and an approver who would never be asked. */
 export function readRules(config: Config, source: YamlFile, entries: ConfigEntries): void {
   const { rules } = config;

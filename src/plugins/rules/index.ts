@@ -55,6 +55,10 @@ const usesRules = ({ rules, servers }: Config): boolean =>
 const manifest: Manifest = {
   name: "rules",
   keys,
+  escape: ([section, , key], before, text) =>
+    section === "rules" && key === "when"
+      ? requireBuilt<typeof import("./conditions.ts")>("rules/conditions").escapeInCondition(before, text)
+      : undefined,
   configure(config, source, { servers, entries }) {
     for (const { name, tools } of servers) {
       for (const [id, tool] of Object.entries(tools)) {

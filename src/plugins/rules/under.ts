@@ -1,7 +1,7 @@
 // The condition `under(path, folder)`.
 
 import { lstatSync, readlinkSync, type Stats } from "node:fs";
-import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
+import { dirname, isAbsolute, join, parse, posix, resolve, sep, win32 } from "node:path";
 import { isInside, realPath } from "../../lib/paths.ts";
 import { tick } from "./budget.ts";
 
@@ -77,8 +77,26 @@ function isOnDiskInside(path: string, folder: string): boolean {
   return areAlike(path.split(sep, folder.split(sep).length).join(sep), folder);
 }
 
+/** A Windows path that says where it starts: on a drive or a share. */
+const WINDOWS_ROOT = /^([a-z]:[\\/]|\\\\[^\\/]+[\\/][^\\/]+)/i;
+/** Programs differ on these names: a final dot or space may be dropped, `:` begins a stream, and some are devices. */
+const AMBIGUOUS_NAME = /[. ]$|[:*?"<>|]|^(con|prn|aux|nul|(com|lpt)[\d¹²³]|con(in|out)\$) *(\.|$)/i;
+
+/** Writes a Windows path with backslashes and without `\\?\`. Throws if it could name more than one file. */
+function plainWindowsPath(given: string): string {
+  const path = given
+    .replaceAll("/", "\\")
+    .replace(/^\\\\[?.]\\(?=[a-z]:\\)/i, "")
+    .replace(/^\\\\[?.]\\UNC\\/i, "\\\\");
+  const names = path.replace(/^[a-z]:/i, "").split("\\");
+  if (/^\\\\\.\\/.test(path) || names.some((name) => name !== "." && name !== ".." && AMBIGUOUS_NAME.test(name)))
+    throw new Error("the path must not name a device or a stream, or have a name that ends in a dot or a space");
+  return path;
+}
+
 export function expectFolder(folder: string): void {
-  if (!isAbsolute(folder)) throw new Error("under needs an absolute folder, such as /srv/notes or ${HOME}/notes");
+  if (!isAbsolute(folder) && !WINDOWS_ROOT.test(folder))
+    throw new Error("under needs an absolute folder, such as /srv/notes or ${userHome}/notes");
 }
 
 /** Whether `path` is `folder` or lies in it. For a server on another machine, only their text can tell. */
@@ -86,11 +104,27 @@ export function isUnder(path: string, folder: string, isLocal: boolean): boolean
   expectFolder(folder);
   // A server that is written in C would take the path to end there.
   if (path.includes("\0")) throw new Error("the path holds a null character");
-  if (!isAbsolute(path)) throw new Error("the path must be absolute");
-  if (!isLocal) return isInside(path, folder);
-  // Looking up a caller's \\host\share would send that host the user's credentials.
-  if (IS_WINDOWS && /^[\\/]{2}/.test(path) && fold(parse(resolve(path)).root) !== fold(parse(resolve(folder)).root))
-    throw new Error("the path must not be a device's, or on another share");
+  // The folder's form tells which system a remote server runs on.
+  if (WINDOWS_ROOT.test(folder) || (IS_WINDOWS && isLocal))
+    return isUnderOnWindows(plainWindowsPath(path), plainWindowsPath(folder), IS_WINDOWS && isLocal);
+  if (!posix.isAbsolute(path)) throw new Error("the path must be absolute");
+  return isLocal ? leadsUnder(path, folder) : isInside(path, folder, posix);
+}
+
+function isUnderOnWindows(path: string, folder: string, isLocal: boolean): boolean {
+  // Without a drive, a path starts from whichever one the server is on.
+  if (!win32.isAbsolute(path) || WINDOWS_ROOT.test(path) !== WINDOWS_ROOT.test(folder))
+    throw new Error("the path must be absolute, with a drive if the folder has one");
+  // A share may be another name for a drive, and looking it up would send its host the user's credentials.
+  const rootOf = (one: string): string => fold(win32.parse(win32.resolve(one)).root);
+  if (path.startsWith("\\\\") && rootOf(path) !== rootOf(folder)) throw new Error("the path is on another share");
+  if (isLocal) return leadsUnder(path, folder);
+  const isIn = isInside(path, folder, win32);
+  if (!isIn && /~\d/.test(path)) throw new Error("the path must not have a short name, such as PROGRA~1");
+  return isIn;
+}
+
+function leadsUnder(path: string, folder: string): boolean {
   const real = followLinks(folder);
   const isIn = isOnDiskInside(followLinks(path), real);
   // The system takes `..` after following a link, and many servers take it before.
