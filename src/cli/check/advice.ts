@@ -49,7 +49,7 @@ export function likelyFix(
     exited: "run the command by hand to see why it exits; a variable in `env` or an argument is often missing",
     no_sandbox:
       process.platform === "linux"
-        ? "correct the path that it names; else install bubblewrap, and allow it user namespaces, which Ubuntu 24.04 and containers forbid"
+        ? "correct the path that it names; else install bubblewrap, and allow it user namespaces, which containers forbid; on Ubuntu 24.04, load the AppArmor profile bwrap-userns-restrict of the package apparmor-profiles"
         : undefined,
     unsafe_sandbox: undefined,
     sandboxed:

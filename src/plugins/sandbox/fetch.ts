@@ -58,7 +58,7 @@ export class Fetcher {
     const run = async (): Promise<string> => {
       const place = { ...around, home, runtimes: wanted.runtimes, hasFileArguments: false };
       const wrapped = await wrap(fetching, { ...confinement, worksAtHome: true }, place);
-      return this.#fetch(wrapped.launch, wanted, realPath(home), context);
+      return this.#fetch(wrapped.launch, wanted, realPath(home), context).finally(wrapped.close);
     };
     const known = this.#roots.get(key)?.then((root) => (existsSync(root) ? root : run()));
     const pending = known ?? run();

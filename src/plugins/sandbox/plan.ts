@@ -44,6 +44,8 @@ export interface Plan extends Survey {
   args: string[];
   cwd: string;
   home: string;
+  /** On macOS, which cannot mount a private `/tmp`: the folder that takes its place. */
+  temporary?: string;
   read: string[];
   write: string[];
   /** The links that lead to those paths. */

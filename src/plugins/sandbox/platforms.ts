@@ -102,10 +102,30 @@ export function bubblewrapArguments(plan: Plan): string[] {
   ];
 }
 
+/** What runtimes ask of the kernel as they start. Others, such as `kern.procargs2`, give any process's environment. */
+const SYSCTLS = [
+  ...["kern.argmax", "kern.boottime", "kern.hostname", "kern.hv_vmm_present", "kern.maxfiles", "kern.maxfilesperproc"],
+  ...[
+    "kern.maxproc",
+    "kern.ngroups",
+    "kern.osproductversion",
+    "kern.osrelease",
+    "kern.ostype",
+    "kern.osvariant_status",
+  ],
+  ...["kern.osversion", "kern.secure_kernel", "kern.usrstack64", "kern.version", "sysctl.proc_cputype", "vm.loadavg"],
+];
+const SYSCTL_PREFIXES = ["hw.", "machdep.cpu.", "net.routetable."];
+
+// `(deny default)` does not cover `process-info*`.
 const SEATBELT_BASICS = `(version 1)
 (deny default)
-(allow process-fork process-exec sysctl-read file-read-metadata)
+(deny process-info*)
+(allow process-fork process-exec file-read-metadata ipc-posix-sem)
 (allow signal process-info* (target same-sandbox))
+(allow sysctl-read ${SYSCTLS.map((name) => `(sysctl-name "${name}")`).join(" ")})
+(allow sysctl-read ${SYSCTL_PREFIXES.map((prefix) => `(sysctl-name-prefix "${prefix}")`).join(" ")})
+(allow system-socket (socket-domain AF_UNIX))
 (allow file-read* (literal "/") (subpath "/System/Volumes/Preboot/Cryptexes") (literal "/dev/random" "/dev/urandom"))
 (allow file-read* file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))`;
@@ -113,11 +133,13 @@ const SEATBELT_BASICS = `(version 1)
 const SEATBELT_NETWORK = `(allow network* (local ip) (remote ip))
 (allow system-socket)
 (allow network-outbound (literal "/private/var/run/mDNSResponder"))
-(allow mach-lookup (global-name "com.apple.trustd.agent" "com.apple.SystemConfiguration.configd"))`;
+(allow mach-lookup (global-name "com.apple.trustd.agent" "com.apple.SystemConfiguration.configd"))
+(allow mach-lookup (global-name "com.apple.SystemConfiguration.DNSConfiguration"))`;
 
 /** For `sandbox-exec`, on macOS. Of a profile's rules, the last that matches decides. */
 export function seatbeltArguments(plan: Plan): string[] {
-  const { read, write, hidden, home, network, frozen, concealed, packages } = plan;
+  const { read, write, hidden, home, temporary, cwd, network, frozen, concealed, packages } = plan;
+  const own = temporary ? [home, temporary] : [home];
   // Paths go in as parameters, so that none is read as part of the profile.
   const parameters: string[] = [];
   const filter = (kind: string, path: string): string => {
@@ -133,7 +155,14 @@ export function seatbeltArguments(plan: Plan): string[] {
     SEATBELT_BASICS,
     network ? SEATBELT_NETWORK : "",
     rule("allow file-read*", [...read, ...packages]),
-    rule("allow file-read* file-write*", [...write, home]),
+    // `getcwd` opens the folder.
+    rule("allow file-read*", [cwd], "literal"),
+    rule("allow file-read* file-write*", [...write, ...own]),
+    // A socket anywhere else may be that of Docker, an SSH agent or the gateway.
+    ...own.flatMap((folder) => [
+      `(allow network-bind (local unix-socket ${filter("subpath", folder)}))`,
+      `(allow network-outbound (remote unix-socket ${filter("subpath", folder)}))`,
+    ]),
     rule("deny file-write*", frozen),
     rule("allow file-write*", named),
     rule("deny file-write-unlink", foldersAbove([...frozen, ...concealed], write), "literal"),

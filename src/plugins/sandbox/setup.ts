@@ -68,13 +68,14 @@ export const setup: Setup = (gateway, config) => {
       `it is sandboxed${why && `, and ${why}`}`;
     context.instance.remark = remark;
     const opening = Array.isArray(confinement.network) ? networkFor(confinement.network, refusals) : undefined;
-    const closeNetwork = (): void => void opening?.then(({ close }) => close()).catch(() => {});
-    const [wrapped, network] = await Promise.all([confined(launch, confinement, context, cancellation), opening]).catch(
-      (error) => {
-        closeNetwork();
-        throw error instanceof GatewayError ? error : sandboxFailure(messageOf(error));
-      },
-    );
+    const wrapping = confined(launch, confinement, context, cancellation);
+    const release = (): void => {
+      for (const made of [wrapping, opening]) made?.then(({ close }) => close()).catch(() => {});
+    };
+    const [wrapped, network] = await Promise.all([wrapping, opening]).catch((error) => {
+      release();
+      throw error instanceof GatewayError ? error : sandboxFailure(messageOf(error));
+    });
     const inner = wrapped.launch;
     const [command = "", ...args] = [...(network?.entry ?? []), inner.command, ...inner.args];
 
@@ -93,7 +94,7 @@ export const setup: Setup = (gateway, config) => {
       lost: (error) => context.lost(explained(error)),
     };
     const backend = await next(inside, cancellation).catch((error) => {
-      closeNetwork();
+      release();
       throw explained(GatewayError.from(error), true);
     });
     const close = backend.close.bind(backend);
@@ -118,7 +119,7 @@ export const setup: Setup = (gateway, config) => {
       call,
       close() {
         clearInterval(timer);
-        return close().finally(closeNetwork);
+        return close().finally(release);
       },
     });
   });

@@ -1,7 +1,8 @@
 // Turns a launch into one that runs inside the platform's sandbox program.
 
 import { execFile } from "node:child_process";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
@@ -40,6 +41,8 @@ export interface Wrapped {
   launch: ProcessLaunch;
   /** Names a hidden or read-only path that has been replaced, and that the sandbox therefore does not cover. */
   uncovered(): string | undefined;
+  /** Removes what was made for this one start. */
+  close(): void;
 }
 
 export function requireProgram(name: string, env: Env): string {
@@ -104,16 +107,22 @@ export async function wrap(launch: ProcessLaunch, sandbox: Sandbox, place: Surro
   const plan = await planSandbox(launch, sandbox, { ...inherited, ...launch.env }, place);
   // The rules of macOS go by name, and so hold for a replacement.
   const uncovered = process.platform === "linux" ? watchMounts(plan, plan.write) : () => undefined;
-  const args = platform.argumentsFor({ ...plan, replaced: hasList ? resolverFiles(place.homes) : [] });
+  // The home's path is too long to hold a Unix socket, whose own may have 103 bytes.
+  const temporary = process.platform === "darwin" ? mkdtempSync(join(follow("/tmp").real, "switchboard-")) : undefined;
+  const close = (): void => void (temporary && rm(temporary, { recursive: true, force: true }).catch(() => {}));
+  const args = platform.argumentsFor({ ...plan, temporary, replaced: hasList ? resolverFiles(place.homes) : [] });
   // Many mounts are slow to make, and the proof does not depend on these.
   const forProof = platform.argumentsFor({ ...plan, concealed: [], frozen: [] });
   const [written] = plan.write;
   await Promise.all([
     proveHiding([program, ...forProof], join(place.homes, "canary")),
     written && copyGitAuthor(plan.home, written, place.gatewayEnv),
-  ]);
+  ]).catch((error) => {
+    close();
+    throw error;
+  });
 
-  const own = { HOME: plan.home, TMPDIR: process.platform === "linux" ? "/tmp" : plan.home };
+  const own = { HOME: plan.home, TMPDIR: temporary ?? "/tmp" };
   const all: Record<string, string> = { ...inherited, ...own, ...launch.env };
   // A package's programs find each other on PATH, as they do under npx and uvx.
   if (place.installed) all.PATH = [dirname(plan.program), all.PATH ?? []].flat().join(":");
@@ -124,5 +133,6 @@ export async function wrap(launch: ProcessLaunch, sandbox: Sandbox, place: Surro
   return {
     launch: { kind: "process", command: program, args: [...args, "--", ...command], env, cwd: plan.cwd },
     uncovered,
+    close,
   };
 }
