@@ -3,6 +3,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import spawn from "cross-spawn";
 import { runCommandSync } from "../config/command-variables.ts";
 import { type Config, parseConfig } from "../config/load.ts";
@@ -15,8 +16,13 @@ import { ownLaunch } from "../hosts/own-entry.ts";
 import { say } from "../lib/terminal/output.ts";
 import { messageOf } from "../protocol/errors.ts";
 
-/** A step that `mayFail` does so only when there is nothing to stop. */
-type Step = { words: string[]; mayFail?: boolean };
+interface Step {
+  words: string[];
+  /** Set if it fails only when there is nothing to stop. */
+  mayFail?: boolean;
+  /** It runs again while it exits with one of these codes, for at most this long. */
+  repeat?: { codes: number[]; seconds: number };
+}
 
 /** How a platform starts a program at login: the file to write, and the commands that load and unload it. */
 interface Service {
@@ -75,7 +81,13 @@ function launchd(): Service {
   const domain = `gui/${process.getuid?.()}`;
   const escaped = (text: string): string => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
   const string = (text: string): string => `<string>${escaped(text)}</string>`;
-  const bootOut = { words: ["launchctl", "bootout", `${domain}/${label}`], mayFail: true };
+  // `bootout` returns while the gateway is still stopping, and `print` finds it until it has gone.
+  const bootOut: Step[] = [
+    { words: ["launchctl", "bootout", `${domain}/${label}`], mayFail: true },
+    { words: ["launchctl", "print", `${domain}/${label}`], mayFail: true, repeat: { codes: [0], seconds: 120 } },
+  ];
+  // For some seconds more, launchd may answer "Input/output error" or "Operation already in progress".
+  const bootstrap = { words: ["launchctl", "bootstrap", domain, file], repeat: { codes: [5, 37], seconds: 15 } };
   return {
     file,
     text: ({ words, env, stopSeconds }) => `<?xml version="1.0" encoding="UTF-8"?>
@@ -97,8 +109,8 @@ function launchd(): Service {
 </dict>
 </plist>
 `,
-    load: [bootOut, { words: ["launchctl", "bootstrap", domain, file] }],
-    unload: [bootOut],
+    load: [...bootOut, bootstrap],
+    unload: bootOut,
     afterRemoval: [],
     log,
   };
@@ -136,17 +148,24 @@ export function serviceFor(platform: NodeJS.Platform, env: Env): Service {
 
 /** What a stop takes beyond `limits.drainTimeout`. */
 const STOP_MARGIN_SECONDS = 10;
+const REPEAT_MS = 200;
 /** Every service manager sets these itself. */
 const SET_BY_MANAGER = /^(HOME|USER|LOGNAME|SHELL|LANG|TMPDIR|XDG_RUNTIME_DIR)$/;
 const NOT_INHERITED = "a service has none of this terminal's variables, so put those in .env beside the config";
 
 /** Runs the steps until one fails, and gives the reason if one did. */
-function run(steps: Step[]): string | undefined {
-  for (const { words, mayFail } of steps) {
+export async function run(steps: Step[]): Promise<string | undefined> {
+  for (const { words, mayFail, repeat = { codes: [], seconds: 0 } } of steps) {
     const [program = "", ...args] = words;
     // On Windows the gateway would inherit a pipe, and hold it open.
     const stdio = process.platform === "win32" ? "ignore" : "pipe";
-    const { error, status, stderr } = spawn.sync(program, args, { stdio, encoding: "utf8" });
+    const deadline = performance.now() + repeat.seconds * 1000;
+    let ended = spawn.sync(program, args, { stdio, encoding: "utf8" });
+    while (repeat.codes.includes(ended.status ?? -1) && performance.now() < deadline) {
+      await setTimeout(REPEAT_MS);
+      ended = spawn.sync(program, args, { stdio, encoding: "utf8" });
+    }
+    const { error, status, stderr } = ended;
     if (status === 0 || mayFail) continue;
     const isMissing = error && "code" in error && error.code === "ENOENT";
     const why = isMissing ? `there is no ${program}` : stderr?.trim() || error?.message || `exit code ${status}`;
@@ -199,7 +218,7 @@ export async function install(options: { config?: string; dryRun?: boolean }): P
     const hint = reason === "variable_unset" ? `; ${NOT_INHERITED}` : "";
     if (problem) say(`Warning: ${name} will be left out: ${problem}${hint}`);
   }
-  const failure = run(service.load);
+  const failure = await run(service.load);
   if (failure)
     throw new Error(
       `It is not loaded, as ${failure}\nInstall again, or remove it with \`switchboard service uninstall\`.`,
@@ -215,12 +234,12 @@ export async function uninstall(): Promise<number> {
     say(`No service is installed: there is no ${service.file}`);
     return 0;
   }
-  const failure = run(service.unload);
+  const failure = await run(service.unload);
   if (!readText(service.file)?.includes(MARK)) say(`Kept your own as ${backUp(service.file)}`);
   rmSync(service.file);
   say(`Removed ${service.file}`);
   if (failure) throw new Error(`It may still be running, as ${failure}`);
-  run(service.afterRemoval);
+  await run(service.afterRemoval);
   if (service.unload.length === 0) say("A gateway that is running now stops when you close its window.");
   return 0;
 }

@@ -8,6 +8,7 @@ import type { TlsFiles } from "../http/tls.ts";
 import { mergeEnv } from "../lib/env.ts";
 import { resolvePath } from "../lib/paths.ts";
 import { PACKAGE_ROOT } from "../lib/product.ts";
+import { nodeProgram } from "../lib/programs.ts";
 import type { PluginLaunches, PluginSettings } from "../plugin.ts";
 import { digest } from "../protocol/digest.ts";
 import { dig, type JsonObject } from "../protocol/json.ts";
@@ -93,7 +94,7 @@ function launchOf(entry: ServerEntry, { folder, env: gatewayEnv, inheritable }: 
   const env = mergeEnv(inherited, builtin ? builtinEnv(builtin, gatewayEnv) : {}, entry.env);
   if (!builtin) return { kind: "process", cwd, command, args, env };
   const main = join(PACKAGE_ROOT, "dist", "servers", builtin, "main.js");
-  return { kind: "process", cwd, command: process.execPath, args: [main, ...args], env };
+  return { kind: "process", cwd, command: nodeProgram(), args: [main, ...args], env };
 }
 
 export function resolveServer(name: string, entry: ServerEntry, context: LoadContext): ServerSettings {

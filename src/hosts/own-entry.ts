@@ -1,11 +1,13 @@
 // The gateway's own entry in a host's config: how to recognise it, and how to write it.
 
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import type { Config } from "../config/load.ts";
 import { normalizeEntry } from "../config/pasted/spellings.ts";
 import type { Env } from "../config/variables.ts";
 import { isLoopback } from "../http/loopback.ts";
+import { realPath } from "../lib/paths.ts";
 import { PACKAGE_ROOT, PRODUCT } from "../lib/product.ts";
+import { isForOneShell, nodeProgram } from "../lib/programs.ts";
 import { dig, isObject, type JsonObject } from "../protocol/json.ts";
 import type { HostEditor } from "./edit/host-editor.ts";
 import { entriesOf, type HostEntry, objectAt, type Texts, textsOf } from "./host.ts";
@@ -27,8 +29,11 @@ type Launch = { command: string; args: string[]; env: Texts };
 /** How to run this copy of Switchboard with `args`, away from the terminal that has `env`. */
 export function ownLaunch(args: string[], env: Env): Launch {
   const names = [...RECORDED, ...(args.includes("--url") ? ["SWITCHBOARD_KEY"] : [])];
-  const recorded = names.flatMap((name) => (env[name] ? [[name, env[name]]] : []));
-  return { command: process.execPath, args: [MAIN, ...args], env: Object.fromEntries(recorded) };
+  const folders = env.PATH?.split(delimiter).map((folder) => (isForOneShell(folder) ? realPath(folder) : folder));
+  const recorded = names.flatMap((name) =>
+    env[name] ? [[name, name === "PATH" ? folders?.join(delimiter) : env[name]]] : [],
+  );
+  return { command: nodeProgram(), args: [MAIN, ...args], env: Object.fromEntries(recorded) };
 }
 
 function wordsOf(entry: unknown): string[] {

@@ -1,6 +1,8 @@
 // Finds the file that a command would run.
+
 import { accessSync, constants, statSync } from "node:fs";
-import { delimiter, isAbsolute, join, resolve, sep } from "node:path";
+import { basename, delimiter, isAbsolute, join, resolve, sep } from "node:path";
+import { realPath } from "./paths.ts";
 
 export function isFile(path: string): boolean {
   try {
@@ -27,4 +29,19 @@ export function findProgram(command: string, path: string | undefined, cwd: stri
   return pathFolders(path)
     .map((folder) => join(folder, command))
     .find(isProgram);
+}
+
+/** fnm makes such a folder for each shell, and it does not outlast that. */
+export const isForOneShell = (folder: string): boolean => /[\\/]fnm_multishells[\\/]/.test(folder);
+
+/** Homebrew's `PREFIX/Cellar/FORMULA/VERSION/`, which an upgrade deletes. `PREFIX/opt/FORMULA/` leads to the current one. */
+const HOMEBREW_VERSION = /\/Cellar\/([^/]+)\/[^/]+\//;
+
+/** A path to the running Node.js that outlasts an upgrade. `process.execPath` has its links resolved, and may not. */
+export function nodeProgram(path = process.env.PATH, running = process.execPath): string {
+  const onPath = pathFolders(path)
+    .filter((folder) => !isForOneShell(folder) && !HOMEBREW_VERSION.test(folder) && !folder.includes("node_modules"))
+    .map((folder) => join(folder, basename(running)))
+    .find((file) => isFile(file) && realPath(file) === running);
+  return onPath ?? [running.replace(HOMEBREW_VERSION, "/opt/$1/")].find(isFile) ?? running;
 }

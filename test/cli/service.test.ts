@@ -1,7 +1,8 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { serviceFor } from "../../src/cli/service.ts";
+import { run, serviceFor } from "../../src/cli/service.ts";
+import { nodeProgram } from "../../src/lib/programs.ts";
 import { Lab } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 
@@ -64,4 +65,40 @@ test("a path stays one argument in a launchd agent and in a start-up entry", () 
     "<string>node</string><string>R&#38;D &#60;100%&#62;</string>",
   );
   expect(serviceFor("win32", {}).text(program)).toMatch(/\r\nset "A=b&c"\r\nstart .* "node" "R&D <100%%>"\r\n$/);
+});
+
+test.skipIf(!isLinux)("a launchd agent is loaded once the one before it has gone", async () => {
+  const lab = new Lab();
+  // It knows the old agent for one `print`, and refuses the first `bootstrap`.
+  const script = `#!/bin/sh
+echo "$1" >>"$0.txt"
+[ -e "$0.$1" ] && first=no; : >"$0.$1"
+case "$1$first" in printno) exit 113 ;; bootstrap) exit 5 ;; esac
+`;
+  const launchctl = lab.write(script, "launchctl");
+  chmodSync(launchctl, 0o755);
+  const steps = serviceFor("darwin", {}).load.map((step) => ({ ...step, words: step.words.with(0, launchctl) }));
+  expect(await run(steps)).toBeUndefined();
+  expect(readFileSync(`${launchctl}.txt`, "utf8")).toBe("bootout\nprint\nprint\nbootstrap\nbootstrap\n");
+});
+
+test.skipIf(process.platform === "win32")("the path that is recorded for Node.js outlasts an upgrade", () => {
+  const lab = new Lab();
+  const at = (path) => join(realpathSync(lab.folder), path);
+  const install = (version) => {
+    mkdirSync(at(`Cellar/node/${version}/bin`), { recursive: true });
+    lab.write("", `Cellar/node/${version}/bin/node`);
+    rmSync(at("opt/node"), { force: true });
+    symlinkSync(at(`Cellar/node/${version}`), at("opt/node"));
+    return at(`Cellar/node/${version}/bin/node`);
+  };
+  for (const folder of ["opt", "bin", "fnm_multishells/1"]) mkdirSync(at(folder), { recursive: true });
+  const running = install("24.1.0");
+  for (const link of ["bin/node", "fnm_multishells/1/node"]) symlinkSync(at("opt/node/bin/node"), at(link));
+  const passing = `${at("fnm_multishells/1")}:${at("Cellar/node/24.1.0/bin")}`;
+  expect(nodeProgram(`${passing}:${at("bin")}`, running)).toBe(at("bin/node"));
+  expect(nodeProgram(passing, running)).toBe(at("opt/node/bin/node"));
+  install("24.2.0");
+  rmSync(running);
+  expect(nodeProgram(at("bin"), running)).toBe(at("opt/node/bin/node"));
 });

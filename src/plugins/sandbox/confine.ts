@@ -4,7 +4,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { isInside, resolvePath, USER_CONFIG } from "../../lib/paths.ts";
 import { PACKAGE_ROOT } from "../../lib/product.ts";
-import { findProgram, pathFolders } from "../../lib/programs.ts";
+import { findProgram, nodeProgram, pathFolders } from "../../lib/programs.ts";
 import type { Config, Loading, Mistake, ServerSettings, YamlFile } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
 import { parseHost } from "./hosts.ts";
@@ -36,7 +36,7 @@ function unsandboxedCode(servers: ServerSettings[], commands: string[][], { env,
     ...ancestors(PACKAGE_ROOT).filter((above) => basename(above) === "node_modules"),
   ];
   return [
-    [process.execPath, "which runs the gateway"],
+    [nodeProgram(), "which runs the gateway"],
     ...program.map((path): Guarded => [path, "the gateway's program", true]),
     ...pathFolders(env.PATH).map((path): Guarded => [path, "a folder on PATH", true]),
     ...commands

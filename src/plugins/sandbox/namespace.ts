@@ -7,6 +7,7 @@ import { closeSync, openSync } from "node:fs";
 import { Server } from "node:net";
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../lib/product.ts";
+import { nodeProgram } from "../../lib/programs.ts";
 
 const LISTENERS = join(PACKAGE_ROOT, "dist", "src", "plugins", "sandbox", "listeners.js");
 const OPEN_MS = 20_000;
@@ -30,7 +31,7 @@ export async function openNamespace({ bwrap, ports, addresses, adopt }: Namespac
   const args = [
     ...["--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"],
     ...["--cap-add", "CAP_NET_BIND_SERVICE", "--cap-add", "CAP_NET_ADMIN"],
-    ...[process.execPath, LISTENERS, ...ports.map(String), ...addresses],
+    ...[nodeProgram(), LISTENERS, ...ports.map(String), ...addresses],
   ];
   const env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin:/run/current-system/sw/bin" };
   const child = spawn(bwrap, args, { env, cwd: "/", stdio: ["ignore", "ignore", "pipe", "ipc"], timeout: OPEN_MS });

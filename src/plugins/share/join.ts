@@ -9,6 +9,7 @@ import { type Cancellation, waitFor } from "../../lib/async.ts";
 import { formatDuration } from "../../lib/format.ts";
 import { stateFolder } from "../../lib/paths.ts";
 import { PACKAGE_ROOT, PRODUCT } from "../../lib/product.ts";
+import { nodeProgram } from "../../lib/programs.ts";
 import type { Backend, BackendContext, Config, OpenBackend } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
@@ -54,7 +55,7 @@ async function startHolder(orders: Orders, env: Record<string, string>): Promise
     if (running) return running;
     rmSync(orders.socket, { force: true });
     // The shell ends at once. The holder is then nobody's descendant, and outlives a host that kills the gateway's tree.
-    const command = [process.execPath, joinPath(PACKAGE_ROOT, "dist", "bin", "switchboard.js"), "hold"];
+    const command = [nodeProgram(), joinPath(PACKAGE_ROOT, "dist", "bin", "switchboard.js"), "hold"];
     const shell = spawn("/bin/sh", ["-c", '"$@" &', "sh", ...command], {
       cwd: "/",
       env,
