@@ -1,40 +1,73 @@
-// Bundles the command from what tsc has built. Finding and loading hundreds of small modules took a third of the
-// time from launch to the first list. The library and the bundled servers run unbundled.
-import { readdirSync, readFileSync } from "node:fs";
-import { isBuiltin } from "node:module";
-import { isAbsolute, join, resolve } from "node:path";
+// Bundles all that the package runs, with its libraries, into dist/bin and dist/servers. That keeps the install small,
+// and finding and loading hundreds of small modules would take most of a launch.
+// The bundles are CommonJS, because Node 20 loads that much faster than ES modules.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { basename, isAbsolute, join, resolve } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { build } from "rolldown";
+import { bytecodeFile, compileModule } from "../dist/src/lib/bytecode.js";
 
-/** The libraries that every launch loads. The others stay outside, and load when a config or command needs them. */
-const BUNDLED = [
-  "commander",
-  "cross-spawn",
-  "dotenv",
-  "env-paths",
-  "jsonc-parser",
-  "lru-cache",
-  "picomatch",
-  "pino",
-  "yaml",
-  "zod",
-];
+/** These read their own files at run time, so they are installed beside the package. */
+const EXTERNAL = ["jiti"];
+
+/** What runs in a thread or process of its own. `programFile` finds these. */
+const PROGRAMS = {
+  "code-worker": "src/plugins/code/worker.ts",
+  "results-worker": "src/plugins/results/worker.ts",
+  "rules-process": "src/plugins/rules/process-main.ts",
+  "sandbox-listeners": "src/plugins/sandbox/listeners.ts",
+  "openapi-reader": "src/plugins/openapi/document/reader.ts",
+};
+
 /** Each of these is one file with all that it imports, but for what an earlier one has. */
-const CHUNKS = { main: "dist/src/cli/main.js", config: "dist/src/config/load.js", gateway: "dist/src/gateway.js" };
+const CHUNKS = {
+  main: "src/cli/main.ts",
+  state: "src/cli/state-cli.ts",
+  config: "src/config/load.ts",
+  gateway: "src/gateway.ts",
+};
 
-const packageOf = (id) => /^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/.exec(id)?.[0];
+const LAZY_CALL = /\brequire(Built|Library)(?:<[^>]+>)?\(\s*"([^"]+)",?\s*\)/g;
 
-function isExternal(id, importer = "") {
-  if (id.startsWith(".") || isAbsolute(id)) return false;
-  return isBuiltin(id) || !(BUNDLED.includes(id) || packageOf(importer));
+/** Puts what `requireBuilt` and `requireLibrary` name in a file of its own. A plain `require` would be inlined. */
+function lazyRequires() {
+  const emitted = new Set();
+  return {
+    name: "lazy-requires",
+    transform: {
+      filter: { id: /\.ts$/, code: /\brequire(Built|Library)\b/ },
+      handler(code) {
+        return code.replace(LAZY_CALL, (_, kind, name) => {
+          const fileName = `lazy-${name.replace(/^\W+/, "").replaceAll("/", "-")}.js`;
+          const id = kind === "Built" ? resolve("src/plugins", `${name}.ts`) : name;
+          if (!emitted.has(id)) this.emitFile({ type: "chunk", id, fileName, preserveSignature: "allow-extension" });
+          emitted.add(id);
+          return `module.require("./${fileName}")`;
+        });
+      },
+    },
+  };
 }
 
-function licences({ moduleIds }) {
-  const notice = (folder) => {
-    const { name, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
-    const file = readdirSync(folder).find((one) => /^licen[cs]e/i.test(one));
-    return `/*! ${name}\n${file ? readFileSync(join(folder, file), "utf8").replaceAll("*/", "* /") : license}\n*/`;
-  };
-  return [...new Set(moduleIds.flatMap((id) => packageOf(id) ?? []))].map(notice).join("\n");
+/** zod's namespace holds its messages in some fifty languages, of which only English is ever used. */
+const englishOnly = {
+  name: "english-only",
+  load: {
+    filter: { id: /zod[\\/]v4[\\/]locales[\\/]index\.js$/ },
+    handler: () => 'export { default as en } from "./en.js";',
+  },
+};
+
+const packageOf = (id) => /^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/.exec(id)?.[0];
+const bundledPackages = new Set();
+
+function licence(folder) {
+  const { name, version, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+  const files = readdirSync(folder).filter((one) => /^(licen[cs]e|notice)(?!s)/i.test(one));
+  return [
+    `## ${name} ${version} (${license})`,
+    ...files.map((file) => readFileSync(join(folder, file), "utf8").trim()),
+  ].join("\n\n");
 }
 
 const chunkOf = new Map();
@@ -46,28 +79,69 @@ function chunkName(id, graph) {
     for (const imported of graph.getModuleInfo(module)?.importedIds ?? []) add(imported, chunk);
   };
   for (const [chunk, root] of Object.entries(CHUNKS)) add(resolve(root), chunk);
-  // The entry awaits the command at its top level, so no chunk may import from it.
+  // Loading the entry runs the command, so no chunk may import from it.
   return id === resolve(CHUNKS.main) ? undefined : chunkOf.get(id);
 }
 
-await build({
-  input: { switchboard: CHUNKS.main },
-  platform: "node",
-  external: isExternal,
-  // jsonc-parser's `main` hides its imports from a bundler.
-  resolve: { mainFields: ["module", "main"] },
-  preserveEntrySignatures: false,
-  output: {
-    dir: "dist/bin",
-    cleanDir: true,
-    footer: licences,
-    codeSplitting: { includeDependenciesRecursively: false, groups: [{ name: chunkName, debugName: "launch" }] },
-  },
-});
+/** A large library that few launches load would cost more room than its bytecode saves time. */
+const MAX_OPTIONAL_BYTES = 250_000;
 
-// It starts anew for each OpenAPI document, so it is one file.
-await build({
-  input: "dist/src/plugins/openapi/document/reader.js",
-  platform: "node",
-  output: { file: "dist/bin/openapi-reader.js" },
-});
+function saveBytecode(file) {
+  // Without this, V8 would leave each function to be compiled at its first call.
+  setFlagsFromString("--no-lazy");
+  const script = compileModule(file);
+  // V8 takes bytecode only under the flags with which it was saved.
+  setFlagsFromString("--lazy");
+  writeFileSync(bytecodeFile(file), script.createCachedData());
+}
+
+/** Bundles into `dir`. Each of `launched` is the file that people run, and the source that it stands for. */
+async function bundle(dir, launched, { input, codeSplitting } = {}) {
+  const mainOf = (file) => file.replace(/\.js$/, "-bundle");
+  const { output } = await build({
+    input: { ...input, ...Object.fromEntries(Object.entries(launched).map(([file, main]) => [mainOf(file), main])) },
+    platform: "node",
+    external: EXTERNAL,
+    // jsonc-parser's `main` hides its imports from a bundler.
+    resolve: { mainFields: ["module", "main"] },
+    preserveEntrySignatures: "allow-extension",
+    plugins: [lazyRequires(), englishOnly],
+    checks: { ineffectiveDynamicImport: false },
+    output: {
+      dir,
+      format: "cjs",
+      strict: true,
+      dynamicImportInCjs: false,
+      // Names and lines stay, for stack traces. V8 keeps the source in memory, at twice the size unless it is ASCII.
+      comments: false,
+      charset: "ascii",
+      codeSplitting,
+    },
+  });
+  const atLaunch = output.flatMap(({ name, fileName, imports }) =>
+    name in CHUNKS || name.endsWith("-bundle") ? [fileName, ...imports] : [],
+  );
+  for (const { fileName, code, moduleIds } of output) {
+    if (atLaunch.includes(fileName) || code.length < MAX_OPTIONAL_BYTES) saveBytecode(join(dir, fileName));
+    for (const id of moduleIds) if (isAbsolute(id) && packageOf(id)) bundledPackages.add(packageOf(id));
+  }
+  for (const file of Object.keys(launched))
+    await build({
+      input: "src/launcher.ts",
+      platform: "node",
+      transform: { define: { MAIN: JSON.stringify(`${basename(mainOf(file))}.js`) } },
+      output: { file: join(dir, file), format: "cjs", banner: "#!/usr/bin/env node" },
+    });
+}
+
+const FOLDERS = ["dist/bin", "dist/servers"];
+for (const folder of FOLDERS) rmSync(folder, { recursive: true, force: true });
+const codeSplitting = { includeDependenciesRecursively: false, groups: [{ name: chunkName, debugName: "launch" }] };
+await Promise.all([
+  bundle("dist/bin", { "switchboard.js": CHUNKS.main }, { input: { library: "src/index.ts" }, codeSplitting }),
+  ...Object.entries(PROGRAMS).map(([name, main]) => bundle(`dist/bin/${name}`, { "main.js": main })),
+  bundle("dist/servers", { "weather/main.js": "servers/weather/main.ts", "search/main.js": "servers/search/main.ts" }),
+]);
+for (const folder of FOLDERS) writeFileSync(join(folder, "package.json"), '{ "type": "commonjs" }\n');
+const licences = [...bundledPackages].sort().map(licence);
+writeFileSync("dist/bin/LICENSES.md", `# The libraries in this bundle\n\n${licences.join("\n\n")}\n`);

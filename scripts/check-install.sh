@@ -29,7 +29,7 @@ runs_a_script() {
 }
 
 stays_small() {
-  local most=130 size
+  local most=35 size
   size=$(du -sm "$2" | cut -f 1)
   [ "$size" -lt "$most" ] || {
     echo "installed $1, it takes $size MB; it must stay under $most" >&2

@@ -58,6 +58,7 @@ export type { Entry, Member } from "./catalog/entries.ts";
 export type { Section } from "./catalog/sections.ts";
 export type { View, Views } from "./catalog/view.ts";
 export type { Cli } from "./cli/plugin-cli.ts";
+export type { StateCli } from "./cli/state-cli.ts";
 export type { Config } from "./config/load.ts";
 export type { ConfigEntries, Limits, Profile } from "./config/schema.ts";
 export type { ServerEntry } from "./config/server-schema.ts";
@@ -128,6 +129,8 @@ export interface PluginCommand {
   order: number;
   /** Set if only the gateway itself runs it. */
   isHidden?: boolean;
+  /** If set, `cli` is only a `StateCli`, and the command starts in half the time. */
+  readsOnlyState?: boolean;
   arguments?: Record<string, string>;
   options?: Record<string, string>;
   /** Gives a function of `cli`, then each argument, then the options. That function gives the exit code. */

@@ -16,7 +16,8 @@ const CORE_LIBRARIES = [
   "yaml",
   "zod",
 ];
-const DEPENDENCIES = Object.keys(JSON.parse(readFileSync(fromRoot("package.json"), "utf8")).dependencies);
+const PACKAGE = JSON.parse(readFileSync(fromRoot("package.json"), "utf8"));
+const DEPENDENCIES = Object.keys({ ...PACKAGE.dependencies, ...PACKAGE.devDependencies });
 
 async function loadedBy(lab, config) {
   const child = lab.spawn(process.execPath, [fromRoot("test/fixtures/loaded-files.mjs"), lab.write(config), "a__act"]);

@@ -1,4 +1,4 @@
 import { launch } from "../runtime/launch.ts";
 import { searchServer } from "./server.ts";
 
-await launch("search", searchServer);
+launch("search", searchServer);

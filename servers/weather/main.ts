@@ -1,4 +1,4 @@
 import { launch } from "../runtime/launch.ts";
 import { weatherServer } from "./server.ts";
 
-await launch("weather", weatherServer);
+launch("weather", weatherServer);

@@ -1,11 +1,13 @@
-#!/usr/bin/env node
 // Each command is loaded only when it is run, so that none pays for another's libraries.
+
 import { Console } from "node:console";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { PRODUCT } from "../lib/product.ts";
 import { flushOutput, remark } from "../lib/terminal/output.ts";
+import type { PluginCommand } from "../plugin.ts";
 import { MANIFESTS } from "../plugins/index.ts";
 import { messageOf } from "../protocol/errors.ts";
+import type { Cli } from "./plugin-cli.ts";
 
 /** Node fires a longer timer at once. */
 const MAX_TIMER_SECONDS = 2_147_483;
@@ -222,11 +224,16 @@ command("agent", "answer a question with the tools, or chat", async () => (await
   .option("-y, --yes", "run tools that are not read-only without asking")
   .option("--json", "print the answer and its calls as JSON");
 
+async function cliFor({ readsOnlyState }: PluginCommand): Promise<Cli> {
+  // Such a command's function takes a `StateCli`, which `load` cannot say in its type.
+  return readsOnlyState ? ((await import("./state-cli.ts")).stateCli as Cli) : (await import("./plugin-cli.ts")).cli;
+}
+
 for (const given of MANIFESTS.flatMap(({ commands = [] }) => commands).sort((a, b) => a.order - b.order)) {
   const declared = command(
     given.name,
     given.description,
-    async () => (await given.load()).bind(undefined, (await import("./plugin-cli.ts")).cli),
+    async () => (await given.load()).bind(undefined, await cliFor(given)),
     program,
     given.isHidden,
   ).helpGroup(`${given.group}:`);
@@ -241,11 +248,15 @@ globalThis.console = new Console(process.stderr);
 // A reader that has gone, as after `| head`, is no error of ours.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  remark(messageOf(error));
-  process.exitCode = 1;
+async function main(): Promise<void> {
+  try {
+    await program.parseAsync();
+  } catch (error) {
+    remark(messageOf(error));
+    process.exitCode = 1;
+  }
+  await flushOutput();
+  process.exit();
 }
-await flushOutput();
-process.exit();
+
+main();

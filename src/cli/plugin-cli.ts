@@ -2,40 +2,26 @@
 
 import { callerAs } from "../auth/authenticator.ts";
 import type { Views } from "../catalog/view.ts";
-import { type Config, configEnv, inEveryProject, loadConfig, loadForServers, withEnvFile } from "../config/load.ts";
+import { type Config, inEveryProject, loadConfig, loadForServers } from "../config/load.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import { withStandIn } from "../config/stand-in.ts";
-import { defaultConfig, UntrustedError } from "../config/trust.ts";
-import { duration } from "../config/units.ts";
-import type { Env } from "../config/variables.ts";
 import type { Gateway } from "../gateway.ts";
 import { lazy } from "../lib/lazy.ts";
 import type { Log } from "../lib/log.ts";
 import { stateFolder } from "../lib/paths.ts";
-import { remark } from "../lib/terminal/output.ts";
 import type { Services } from "../plugin.ts";
-import { messageOf } from "../protocol/errors.ts";
 import type { Inspection } from "../upstream/instance.ts";
 import type { Server } from "../upstream/server.ts";
 import type { Source } from "../upstream/source.ts";
 import { poisonWarnings } from "./check/poison.ts";
+import { stateCli } from "./state-cli.ts";
 
 /** Most commands need no gateway. */
 const loadGateway = lazy(() => import("./command-gateway.ts"));
 
-/** An untrusted folder stops a command that only reads state if its .env would move that state, and else is passed by. */
-function stateEnv(file: string | undefined): Env {
-  try {
-    return configEnv(file);
-  } catch (error) {
-    if (!(error instanceof UntrustedError)) throw error;
-    if (stateFolder(withEnvFile(process.env, process.cwd())) !== stateFolder(process.env)) throw error;
-    return configEnv(defaultConfig());
-  }
-}
-
 /** Wherever a `file` is taken, it is the value of `--config`. */
 export const cli = {
+  ...stateCli,
   loadForServers,
   poisonWarnings,
   withStandIn,
@@ -84,21 +70,6 @@ export const cli = {
   async dropCatalogs({ env, file }: Config, server: string): Promise<void> {
     (await import("../upstream/saved-catalog.ts")).dropCatalogs(stateFolder(env), file, server);
   },
-
-  /** A config's state folder, which its .env may name. Another project's unreadable .env must not stop a command. */
-  stateFolder(file: string | undefined): string {
-    let env: Env = process.env;
-    try {
-      env = stateEnv(file);
-    } catch (error) {
-      if (error instanceof UntrustedError) throw error;
-      remark(`${messageOf(error)}; going on without it`);
-    }
-    return stateFolder(env);
-  },
-
-  /** The milliseconds in a duration such as `30m`, if it is one. */
-  parseDuration: (text: string): number | undefined => duration.safeParse(text).data,
 };
 
 export type Cli = typeof cli;

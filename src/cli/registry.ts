@@ -2,7 +2,7 @@
 
 import { resolve } from "node:path";
 import { z } from "zod";
-import { configEnv } from "../config/load.ts";
+import { configEnv } from "../config/env-file.ts";
 import type { ConfigDraft } from "../hosts/edit/config-draft.ts";
 import type { Texts } from "../hosts/host.ts";
 import type { ImportedServer } from "../hosts/translate.ts";

@@ -1,13 +1,15 @@
 // Reads the config's files as text, and the variables in `.env` and in a server's `envFile`.
 
 import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { parse } from "dotenv";
-import { realPath, resolvePath } from "../lib/paths.ts";
+import { copyEnv, envName } from "../lib/env.ts";
+import { isFolder, realPath, resolvePath } from "../lib/paths.ts";
 import { decodeUtf8 } from "../lib/utf8.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
-import { isTrusted, trustFile } from "./trust.ts";
-import type { Expansion } from "./variables.ts";
+import { findConfig, folderOf, isTrusted, trustFile } from "./trust.ts";
+import type { Env, Expansion } from "./variables.ts";
 
 /** How the comment starts that stands above the lines which our commands add to `.env`. */
 export const ADDED_HEADING = "# Added by `switchboard";
@@ -28,6 +30,23 @@ export function parseEnv(text: string): Record<string, string> {
   const values = Object.entries(parse(text.replace(/(?<=\S)#/g, "\0")));
   return Object.fromEntries(values.map(([name, value]) => [name, value.replaceAll("\0", "#")]));
 }
+
+export function withEnvFile(environment: Env, folder: string): Env {
+  const envFile = join(folder, ".env");
+  const env = copyEnv(environment);
+  // In a Python project, `.env` is often a folder.
+  const hasEnvFile = existsSync(envFile) && !isFolder(envFile);
+  for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(readUtf8(envFile)) : {}))
+    env[envName(name)] ||= value;
+  // A desktop host starts the gateway anywhere, so a path in `.env` starts from that file.
+  if (env.NODE_EXTRA_CA_CERTS && !environment.NODE_EXTRA_CA_CERTS)
+    env.NODE_EXTRA_CA_CERTS = resolvePath(folder, env.NODE_EXTRA_CA_CERTS);
+  return env;
+}
+
+/** The environment that a config would have, whether or not it loads. */
+export const configEnv = (path?: string): Env =>
+  withEnvFile(process.env, folderOf(findConfig(path), path !== undefined));
 
 /** Takes `envFile` out of each entry that was pasted with one, and gives that file's variables by the server's name. */
 export function takeEnvFiles(

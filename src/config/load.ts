@@ -3,9 +3,9 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { copyEnv, envName, mergeEnv } from "../lib/env.ts";
+import { envName, mergeEnv } from "../lib/env.ts";
 import { requireBuilt } from "../lib/lazy.ts";
-import { BUNDLED_CONFIG, isFolder, resolvePath, stateFolder, USER_CONFIG } from "../lib/paths.ts";
+import { isFolder, resolvePath, stateFolder, USER_CONFIG } from "../lib/paths.ts";
 import { upToCheckout, workTreeOf } from "../lib/repository.ts";
 import type { Loading } from "../plugin.ts";
 import { MANIFESTS } from "../plugins/index.ts";
@@ -13,7 +13,7 @@ import type { Reason } from "../protocol/errors.ts";
 import { dig, isObject, type JsonObject } from "../protocol/json.ts";
 import type { OrdinarySecrets } from "../secrets/secrets.ts";
 import type { Outcome, VariableOptions } from "./command-variables.ts";
-import { parseEnv, readUtf8, takeEnvFiles } from "./env-file.ts";
+import { readUtf8, takeEnvFiles, withEnvFile } from "./env-file.ts";
 import { checkSettings } from "./mistakes.ts";
 import { adoptPasted } from "./pasted/sections.ts";
 import type { Project } from "./project.ts";
@@ -23,7 +23,7 @@ import { documentFile, resolveServer, type ServerSettings } from "./servers.ts";
 import {
   defaultConfig,
   findConfig,
-  foundEnvFolder,
+  folderOf,
   isTrusted,
   PROJECT_FILE,
   readTrust,
@@ -74,10 +74,6 @@ export interface Config extends Omit<ConfigEntries, "servers" | "plugins"> {
 /** Few configs have `variables`, so the code that runs their commands is loaded only for those. */
 const loadCommandVariables = (): typeof import("./command-variables.ts") => requireBuilt("../config/command-variables");
 
-/** The bundled config's paths start from the current folder, unless `--config` named it, as people do in a clone. */
-const folderOf = (file: string, isNamed = false, check = requireTrust): string =>
-  file === BUNDLED_CONFIG && !isNamed ? foundEnvFolder(check) : dirname(file);
-
 /** Marks a config that was found in the current folder. A change of that folder's trust causes a reload. */
 const asFound = (config: Config): Config =>
   Object.assign(config, { isFound: true, inputs: [...config.inputs, trustFile(config.folder)] });
@@ -123,23 +119,6 @@ export const inEveryProject = (config: Config): Config => ({
 /** Loads a config for such a command. It runs only the `variables` that the named servers need; no name means all. */
 export const loadForServers = (path: string | undefined, names: string[]): Config =>
   inEveryProject(loadConfig(path, process.env, { isNeeded: (name) => names.length === 0 || names.includes(name) }));
-
-export function withEnvFile(environment: Env, folder: string): Env {
-  const envFile = join(folder, ".env");
-  const env = copyEnv(environment);
-  // In a Python project, `.env` is often a folder.
-  const hasEnvFile = existsSync(envFile) && !isFolder(envFile);
-  for (const [name, value] of Object.entries(hasEnvFile ? parseEnv(readUtf8(envFile)) : {}))
-    env[envName(name)] ||= value;
-  // A desktop host starts the gateway anywhere, so a path in `.env` starts from that file.
-  if (env.NODE_EXTRA_CA_CERTS && !environment.NODE_EXTRA_CA_CERTS)
-    env.NODE_EXTRA_CA_CERTS = resolvePath(folder, env.NODE_EXTRA_CA_CERTS);
-  return env;
-}
-
-/** The environment that a config would have, whether or not it loads. */
-export const configEnv = (path?: string): Env =>
-  withEnvFile(process.env, folderOf(findConfig(path), path !== undefined));
 
 /** One file's settings, with their variables filled in. */
 export interface Layer {

@@ -1,5 +1,5 @@
 // A project's own `.switchboard.yaml`, and what an open work tree changes for a project's servers. This is loaded only
-// where there is one of the two, by `requireBuilt`, so the loader passes in whatever needs zod or yaml.
+// where there is one of the two.
 
 import { existsSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";

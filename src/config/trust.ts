@@ -77,3 +77,7 @@ export function foundEnvFolder(check = requireTrust): string {
   check(resolve(".env"));
   return process.cwd();
 }
+
+/** The bundled config's paths start from the current folder, unless `--config` named it, as people do in a clone. */
+export const folderOf = (file: string, isNamed = false, check = requireTrust): string =>
+  file === BUNDLED_CONFIG && !isNamed ? foundEnvFolder(check) : dirname(file);

@@ -1,6 +1,5 @@
-// Three interceptors, as `request.ts` describes them: redirects, `Retry-After` and cookies.
-import { createRequire } from "node:module";
 import type { Cookie, CookieJar } from "tough-cookie";
+import { requireLibrary } from "../lib/lazy.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { type HttpRequest, type HttpState, IGNORED, type ResponseHandler, type Send } from "./request.ts";
 
@@ -120,7 +119,7 @@ const MAX_COOKIES = 50;
 const MAX_COOKIE = 4096;
 
 /** Few servers set a cookie, so the library loads with the first. `require` has it ready for the very next request. */
-const loadLibrary = (): typeof import("tough-cookie") => createRequire(import.meta.url)("tough-cookie");
+const loadLibrary = (): typeof import("tough-cookie") => requireLibrary("tough-cookie");
 
 /** Sends the cookies that earlier responses have set, after any that the request has. */
 export function withCookies(send: Send, state: HttpState): Send {

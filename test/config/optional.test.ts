@@ -20,23 +20,9 @@ test("a plain config loads none of the code that checks optional keys", async ()
   expect(loaded.filter((name) => OPTIONAL.includes(name))).toEqual([]);
 });
 
-test("that code loads no second copy of the libraries in the command's bundle", async () => {
+test("the command needs no Node that can require an ES module", async () => {
   const lab = new Lab();
-  const script = `
-    for (const file of ${JSON.stringify(OPTIONAL.map((name) => fromRoot(`dist/src/${name}.js`)))}) require(file);
-    const session = new inspector.Session();
-    session.connect();
-    session.on("Debugger.scriptParsed", ({ params }) => console.log(params.url));
-    session.post("Debugger.enable");`;
-  const child = lab.spawn(process.execPath, ["-e", script]);
-  expect((await child.closed)[0], child.err).toBe(0);
-  expect(child.out).toContain("/plugins/sandbox/confine.js");
-  expect(child.out).not.toMatch(/node_modules\/(zod|yaml)\//);
-});
-
-test("a Node that cannot load an optional key's code says which versions can", async () => {
-  const lab = new Lab();
-  lab.write({ servers: {}, rules: [{ action: "deny" }] });
-  const { code, err } = await lab.run(["check"], { NODE_OPTIONS: "--no-experimental-require-module" });
-  expect([code, err]).toEqual([1, expect.stringContaining("22.12 or later")]);
+  lab.write({ servers: {}, rules: [{ when: "has(args.force)", action: "deny" }] });
+  const { code, err } = await lab.run(["list"], { NODE_OPTIONS: "--no-experimental-require-module" });
+  expect([code, err]).toEqual([0, expect.not.stringContaining("Error")]);
 });

@@ -9,7 +9,7 @@ import { stateFolder } from "../../lib/paths.ts";
 import { openBrowser } from "../../lib/terminal/browser.ts";
 import { remark, say, singleLine } from "../../lib/terminal/output.ts";
 import { serverLines } from "../../lib/terminal/server-lines.ts";
-import type { Cli } from "../../plugin.ts";
+import type { StateCli } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { dig, Json } from "../../protocol/json.ts";
 import { type RunningGateway, runningGateways } from "./control-socket.ts";
@@ -24,7 +24,7 @@ interface Options {
 
 const ANSWER_MS = 10_000;
 
-export async function status(cli: Cli, options: Options): Promise<number> {
+export async function status(cli: StateCli, options: Options): Promise<number> {
   const answers = await askEach(await findGateways(cli, options), fetchState);
   if (options.json) {
     const reports = answers.map(([{ pid, config, url }, { host, project, servers }]) => ({
@@ -49,7 +49,7 @@ export async function status(cli: Cli, options: Options): Promise<number> {
   return answers.length > 0 ? 0 : 1;
 }
 
-export async function dashboard(cli: Cli, options: Options): Promise<number> {
+export async function dashboard(cli: StateCli, options: Options): Promise<number> {
   const gateways = await findGateways(cli, options);
   const pages = await askEach(gateways, (gateway) => ask<{ link: string }>(gateway, "POST", "/dashboard"));
   for (const [gateway, { link }] of pages) say(pages.length > 1 ? `${link}  ${nameOf(gateway)}` : link);
@@ -58,7 +58,7 @@ export async function dashboard(cli: Cli, options: Options): Promise<number> {
   return newest ? 0 : 1;
 }
 
-export async function logs(cli: Cli, wanted: string | undefined, options: Options): Promise<number> {
+export async function logs(cli: StateCli, wanted: string | undefined, options: Options): Promise<number> {
   const isWanted = (name: string): boolean => name === (wanted ?? name);
   const gateways = await findGateways(cli, { ...options, json: true });
   const { config } = options;
@@ -99,7 +99,7 @@ export async function logs(cli: Cli, wanted: string | undefined, options: Option
   return 0;
 }
 
-export async function restart(cli: Cli, name: string, options: Options): Promise<number> {
+export async function restart(cli: StateCli, name: string, options: Options): Promise<number> {
   const gateways = await findGateways(cli, options);
   const path = `/api/restart?${new URLSearchParams({ server: name, ifRunning: "true" })}`;
   const answers = await askEach(gateways, (gateway) =>
@@ -116,7 +116,7 @@ export async function restart(cli: Cli, name: string, options: Options): Promise
   return isWhole ? 0 : 1;
 }
 
-export async function approvals(cli: Cli, options: Options): Promise<number> {
+export async function approvals(cli: StateCli, options: Options): Promise<number> {
   const gateways = await findGateways(cli, options);
   const answers = await askEach(gateways, (gateway) => ask<ApprovalReport[]>(gateway, "GET", "/api/approvals"));
   // Replicas that share a Redis report the same ones.
@@ -143,7 +143,7 @@ function approvalText({ id, tool, caller, callerName, askedAt, message, argument
 /** Sends the decision to every running gateway. Only one accepts it, even among replicas that share a Redis. */
 const decide =
   (decision: string, done: string) =>
-  async (cli: Cli, id: string, options: Options): Promise<number> => {
+  async (cli: StateCli, id: string, options: Options): Promise<number> => {
     const answers = await askEach(await findGateways(cli, options), (gateway) =>
       ask<ApprovalReport>(gateway, "POST", `/api/${decision}?${new URLSearchParams({ id })}`).catch((error) => {
         if (error.status !== 404) throw error;
@@ -164,12 +164,12 @@ const realPath = (file: string): string => (existsSync(file) ? realpathSync(file
 
 const nameOf = ({ pid, config }: RunningGateway): string => `${config} (pid ${pid})`;
 
-const stateFolders = (cli: Cli, config: string | undefined): string[] => [
+const stateFolders = (cli: StateCli, config: string | undefined): string[] => [
   ...new Set([stateFolder(process.env), cli.stateFolder(config)].map(realPath)),
 ];
 
 /** This user's running gateways, or those that run `config`. Finding none is an error, unless JSON is asked for. */
-async function findGateways(cli: Cli, { config, json: isJson }: Options): Promise<RunningGateway[]> {
+async function findGateways(cli: StateCli, { config, json: isJson }: Options): Promise<RunningGateway[]> {
   const all = (await Promise.all(stateFolders(cli, config).map(runningGateways))).flat();
   const found = all.filter((gateway) => config === undefined || realPath(gateway.config) === realPath(config));
   if (found.length > 0 || isJson) return found;

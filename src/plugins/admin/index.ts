@@ -11,6 +11,7 @@ const command = (
   description,
   group: "Watch",
   order,
+  readsOnlyState: true,
   ...rest,
   load: async () => (await import("./commands.ts"))[name],
 });

@@ -3,13 +3,12 @@
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { type Cancellation, Deadline } from "../../lib/async.ts";
 import { formatDuration, formatSize } from "../../lib/format.ts";
 import { lazy } from "../../lib/lazy.ts";
 import { Limiter } from "../../lib/limiter.ts";
-import { PACKAGE_ROOT } from "../../lib/product.ts";
+import { programFile } from "../../lib/product.ts";
 import type { Limits, Services } from "../../plugin.ts";
 import { MAX_MESSAGE_BYTES, TOO_HEAVY } from "../../protocol/bounds.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
@@ -34,8 +33,7 @@ const MAX_IDLE = 2;
 /** How long a script waits for a thread. Most hosts wait longer for a call. */
 const THREAD_WAIT_MS = 30_000;
 
-/** Found from the package's root, because the bundled command moves this file but not the worker's. */
-const WORKER_FILE = join(PACKAGE_ROOT, "dist", "src", "plugins", "code", "worker.js");
+const WORKER_FILE = programFile("code-worker");
 const WATCH_MS = 50;
 
 const loadEngine = lazy(async () =>

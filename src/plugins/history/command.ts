@@ -5,7 +5,7 @@ import { matcher } from "../../lib/globs.ts";
 import { FAILURE_HINT, fieldHint, globHint, textHint } from "../../lib/record-hints.ts";
 import { isInProject } from "../../lib/repository.ts";
 import { printable, remark, say } from "../../lib/terminal/output.ts";
-import type { CallRecord, Cli, HistoryLine } from "../../plugin.ts";
+import type { CallRecord, HistoryLine, StateCli } from "../../plugin.ts";
 import { members } from "../../protocol/json.ts";
 import { isFailure } from "../../protocol/messages.ts";
 import { readHistory } from "./reader.ts";
@@ -31,7 +31,7 @@ const TERMINAL_LIMIT = 50;
 const POLL_MS = 250;
 const BATCH_CHARACTERS = 64 * 1024;
 
-function sinceTime(cli: Cli, text: string | undefined): number | undefined {
+function sinceTime(cli: StateCli, text: string | undefined): number | undefined {
   if (text === undefined) return undefined;
   const ago = cli.parseDuration(text);
   // Without a time of day, a date would be read as UTC.
@@ -108,7 +108,7 @@ async function* lastOf(
 }
 
 export async function history(
-  cli: Cli,
+  cli: StateCli,
   verb: string | undefined,
   id: string | undefined,
   options: Options,

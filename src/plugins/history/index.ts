@@ -43,6 +43,7 @@ const manifest: Manifest = {
       name: "history",
       description: "show past calls, oldest first",
       group: "Watch",
+      readsOnlyState: true,
       order: 4,
       arguments: { "[show]": "`show ID` prints one call whole", "[id]": "as the list shows it" },
       options: {

@@ -5,7 +5,6 @@ import { type ChildProcess, fork } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { stat } from "node:fs/promises";
-import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { LRUCache } from "lru-cache";
 import { configuredHeaders } from "../../http/request.ts";
@@ -13,7 +12,7 @@ import { Cancellation } from "../../lib/async.ts";
 import { hedged } from "../../lib/backoff.ts";
 import { formatSize } from "../../lib/format.ts";
 import { Limiter } from "../../lib/limiter.ts";
-import { PACKAGE_ROOT } from "../../lib/product.ts";
+import { programFile } from "../../lib/product.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { type Api, MAX_DOCUMENT_BYTES } from "./api.ts";
 import type { ApiClient, ApiResponse } from "./client.ts";
@@ -75,7 +74,7 @@ export async function loadApi(
   }
 }
 
-const READER = join(PACKAGE_ROOT, "dist", "bin", "openapi-reader.js");
+const READER = programFile("openapi-reader");
 /** Nearly all that a reader makes lives until it ends, so a large young generation saves copying it again and again. */
 const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=128", "--max-semi-space-size=128"];
 /** Each holds a whole document, so they are few. With two, one slow document holds up no other. */

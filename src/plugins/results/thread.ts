@@ -1,18 +1,16 @@
 // Shortens long results in a worker thread, as parsing and comparing 20 MB would hold up every call for a second.
 
 import { once } from "node:events";
-import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { Reservation } from "../../lib/limiter.ts";
 import { buffers, heapFor } from "../../lib/memory.ts";
-import { PACKAGE_ROOT } from "../../lib/product.ts";
+import { programFile } from "../../lib/product.ts";
 import { RESULT_COPIES, weigh } from "../../protocol/bounds.ts";
 import { Json } from "../../protocol/json.ts";
 import { type Keep, shortenBody } from "./shorten.ts";
 import type { FromWorker, Job } from "./worker.ts";
 
-/** Found from the package's root, because the bundled command moves this file but not the worker's. */
-const WORKER_FILE = join(PACKAGE_ROOT, "dist", "src", "plugins", "results", "worker.js");
+const WORKER_FILE = programFile("results-worker");
 /** A shorter result takes a few milliseconds, which is less than starting the thread. */
 const LONG_RESULT = 2 ** 18;
 const IDLE_MS = 10_000;

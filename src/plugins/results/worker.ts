@@ -25,4 +25,8 @@ async function serve(port: NonNullable<typeof parentPort>): Promise<void> {
   port.postMessage({ short: short === body ? undefined : short.text });
 }
 
-while (parentPort) await serve(parentPort);
+async function main(port: NonNullable<typeof parentPort>): Promise<never> {
+  for (;;) await serve(port);
+}
+
+if (parentPort) main(parentPort);

@@ -1,9 +1,9 @@
 // Compiles a rule's `when`, which is in CEL.
 
-import { createRequire } from "node:module";
 import { basename } from "node:path";
 import type * as Cel from "@bufbuild/cel";
 import type { RE2JS } from "@bufbuild/re2";
+import { requireLibrary } from "../../lib/lazy.ts";
 import type { Config, ConfigEntries, Mistake, YamlFile } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { heavyIf, tick } from "./budget.ts";
@@ -49,10 +49,10 @@ let library: Library | undefined;
 
 /** A config loads synchronously, and only one that has a condition pays for the library. */
 function loadLibrary(): Library {
-  const require = createRequire(import.meta.url);
-  const cel: typeof Cel = require("@bufbuild/cel");
-  const re2: typeof RE2JS = require("@bufbuild/re2").RE2JS;
-  return { cel, re2, funcs: [...require("@bufbuild/cel/ext").strings, ...functionsFor(cel)] };
+  const cel = requireLibrary<typeof Cel>("@bufbuild/cel");
+  const re2 = requireLibrary<typeof import("@bufbuild/re2")>("@bufbuild/re2").RE2JS;
+  const { strings } = requireLibrary<typeof import("@bufbuild/cel/ext")>("@bufbuild/cel/ext");
+  return { cel, re2, funcs: [...strings, ...functionsFor(cel)] };
 }
 
 /** Turns `expr` into a call of one of our functions. */

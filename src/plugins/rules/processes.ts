@@ -1,14 +1,13 @@
 // Judges heavy calls in child processes. A thread would not do: one allocation that is too large ends all of a process.
 
 import { type ChildProcess, fork } from "node:child_process";
-import { join } from "node:path";
 import { type Cancellation, Deadline } from "../../lib/async.ts";
 import { Limiter } from "../../lib/limiter.ts";
-import { PACKAGE_ROOT } from "../../lib/product.ts";
+import { programFile } from "../../lib/product.ts";
 import { cancelledError, notCalled } from "../../protocol/errors.ts";
 import type { Case, Outcome } from "./evaluate.ts";
 
-const MAIN = join(PACKAGE_ROOT, "dist", "src", "plugins", "rules", "process-main.js");
+const MAIN = programFile("rules-process");
 const MAX_SECONDS = 10;
 const HEAP_MB = 256;
 const WAIT_MS = 30_000;

@@ -5,11 +5,10 @@ import { spawn } from "node:child_process";
 import type { Socket as UdpSocket } from "node:dgram";
 import { closeSync, openSync } from "node:fs";
 import { Server } from "node:net";
-import { join } from "node:path";
-import { PACKAGE_ROOT } from "../../lib/product.ts";
+import { programFile } from "../../lib/product.ts";
 import { nodeProgram } from "../../lib/programs.ts";
 
-const LISTENERS = join(PACKAGE_ROOT, "dist", "src", "plugins", "sandbox", "listeners.js");
+const LISTENERS = programFile("sandbox-listeners");
 const OPEN_MS = 20_000;
 
 export interface Namespace {

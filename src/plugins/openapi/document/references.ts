@@ -1,9 +1,9 @@
 // Parses a document's files, and follows their `$ref`s.
 
 import { readFileSync, realpathSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
+import { requireLibrary } from "../../../lib/lazy.ts";
 import { oddSpaceIn } from "../../../lib/odd-spaces.ts";
 import { isInside } from "../../../lib/paths.ts";
 import { decodeUtf8 } from "../../../lib/utf8.ts";
@@ -178,9 +178,6 @@ const MAX_VALUES = 10_000_000;
 /** A brace and then a quoted key, or a comment. YAML may start with a brace too, but need not quote. */
 const STARTS_AS_JSON = /^\s*(\{\s*["/]|\/[/*])/;
 
-// The two parsers below are loaded only when `JSON.parse` will not do, as most large documents are JSON.
-const require = createRequire(import.meta.url);
-
 function countValues(value: unknown, counts: Map<object, number>): number {
   if (typeof value !== "object" || value === null) return 1;
   let count = counts.get(value);
@@ -202,8 +199,9 @@ function mistakeAt(text: string, index: number, reason: string): string {
   return `line ${index + 1}: ${reason}${causes[0] ?? ""}`;
 }
 
+/** Its library loads only when `JSON.parse` will not do, as most large documents are JSON. */
 function parseYaml(text: string): unknown {
-  const { load, CORE_SCHEMA, mergeTag, YAMLException }: typeof import("js-yaml") = require("js-yaml");
+  const { load, CORE_SCHEMA, mergeTag, YAMLException }: typeof import("js-yaml") = requireLibrary("js-yaml");
   let value: unknown;
   try {
     // `json` lets a repeated key replace the earlier one, as it does in JSON.
@@ -219,7 +217,7 @@ function parseYaml(text: string): unknown {
 
 /** `JSON.parse` names no line, and takes no comment or trailing comma. */
 function parseLooseJson(text: string): unknown {
-  const { parse, printParseErrorCode }: typeof import("jsonc-parser") = require("jsonc-parser");
+  const { parse, printParseErrorCode }: typeof import("jsonc-parser") = requireLibrary("jsonc-parser");
   const errors: import("jsonc-parser").ParseError[] = [];
   const value = parse(text, errors, { allowTrailingComma: true });
   if (!errors[0]) return value;
