@@ -1,8 +1,10 @@
 // Routes resource URIs. One that can be only one server's stays as it is, and any other gets a marker of its server.
+
 import type { Caller } from "../call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { type Json, quote } from "../protocol/json.ts";
+import { filesOf, MANIFEST, rootOf, skillsOf } from "../protocol/skills.ts";
 import type { Source } from "../upstream/source.ts";
 import type { Member } from "./entries.ts";
 import type { View } from "./view.ts";
@@ -49,15 +51,21 @@ function mayOverlap(a: string[], b: string[]): boolean {
 /** Routes URIs by the servers' lists and templates alone. Nothing is learned from traffic. */
 export class UriRouter {
   #listed = new Map<string, Source[]>();
-  #templates: { source: Source; template: string; literals: string[] }[] = [];
+  #templates: { source: Source; literals: string[] }[] = [];
   #byMarker = new Map<string, Source>();
 
   constructor(members: Member[]) {
     for (const { source, listing } of members) {
       this.#byMarker.set(markerOf(source.name), source);
-      for (const { id } of listing.lists.resources) this.#listed.set(id, [...(this.#listed.get(id) ?? []), source]);
-      for (const { id } of listing.lists.resourceTemplates)
-        this.#templates.push({ source, template: id, literals: literalsOf(id) });
+      const { resources, resourceTemplates, skills } = listing.lists;
+      const list = (uri: string): unknown => this.#listed.set(uri, [...(this.#listed.get(uri) ?? []), source]);
+      for (const { id } of resources) list(id);
+      for (const { id } of resourceTemplates) this.#templates.push({ source, literals: literalsOf(id) });
+      // A skill's files need not be listed as resources, and its folder may hold more than it names.
+      for (const { id, json } of skills) {
+        for (const uri of [id, rootOf(id), ...filesOf(JSON.parse(json.text))]) list(uri);
+        this.#templates.push({ source, literals: [`${rootOf(id)}/`, ""] });
+      }
     }
   }
 
@@ -89,7 +97,7 @@ export class UriRouter {
   }
 }
 
-const mark = (source: Source, uri: string): string =>
+export const mark = (source: Source, uri: string): string =>
   uri.replace(SCHEME, (scheme) => `${scheme}${markerOf(source.name)}.via-switchboard/`);
 
 /** The one place that a URI leads to. None, or several, is an error. */
@@ -118,6 +126,11 @@ const keyOf = ({ principal }: Caller, uri: string): string => digest(`${principa
 /** A URI in a result, as this caller sees it. */
 export function exposeUri(view: View, source: Source, caller: Caller, uri: string): string {
   if (!WEB_LINK.test(uri) || view.uris.find(uri).length > 0) return view.uris.expose(source, uri);
+  return remember(source, caller, uri);
+}
+
+/** Gives the URI as it is, and makes it lead to this server for this caller. */
+export function remember(source: Source, caller: Caller, uri: string): string {
   const links = given.get(source) ?? new Set<string>();
   const key = keyOf(caller, uri);
   // Deleting it first moves it to the end.
@@ -127,13 +140,18 @@ export function exposeUri(view: View, source: Source, caller: Caller, uri: strin
   return uri;
 }
 
-/** Where a caller's URI leads: by the servers' lists, else to the server that gave this caller the link. */
+/** Where a caller's URI leads: by the servers' lists, else to the server that gave it, else to one with unlisted skills. */
 export function locate(view: View, caller: Caller, uri: string): Location {
   const listed = view.uris.find(uri);
-  if (listed.length > 0 || !WEB_LINK.test(uri)) return onlyLocation(uri, listed);
+  if (listed.length > 0) return onlyLocation(uri, listed);
   const key = keyOf(caller, uri);
-  const givers = view.members.flatMap(({ source }) => (given.get(source)?.has(key) ? [{ source, uri }] : []));
-  return onlyLocation(uri, givers);
+  let owners = view.members.filter(({ source }) => given.get(source)?.has(key));
+  if (owners.length === 0 && (uri.startsWith("skill:") || uri.endsWith(MANIFEST)))
+    owners = view.members.filter(({ listing }) => skillsOf(listing.info));
+  return onlyLocation(
+    uri,
+    owners.map(({ source }) => ({ source, uri })),
+  );
 }
 
 // The places in definitions and results where a server names one of its resources.

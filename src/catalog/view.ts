@@ -20,6 +20,7 @@ import type { Source } from "../upstream/source.ts";
 import { type Entry, listedEntries, type Member, promptEntries, toolEntries } from "./entries.ts";
 import { legalize } from "./names.ts";
 import { type Filter, ListText, Section, Table } from "./sections.ts";
+import { exposeSkill } from "./skills.ts";
 import { exposeMember, exposeMeta, namesApp, UriRouter } from "./uris.ts";
 
 const MANY_TOOLS = 1000;
@@ -221,6 +222,7 @@ class Catalog {
       source,
       lists.resources,
       lists.resourceTemplates,
+      lists.skills,
     ]);
     return this.#routers.get(inputs, () => new UriRouter(members));
   }
@@ -329,7 +331,10 @@ export class View {
   describe(entry: Entry, isListed = true): Json {
     const { name, description, definition, source } = entry;
     // A copy, so that what is parsed here does not stay with the listing.
-    const own = new Json(definition.json.text);
+    let own = new Json(definition.json.text);
+    // The gateway runs the task for a host that asks for none, and an SDK would refuse that host's call.
+    if (definition.taskSupport === "required")
+      own = own.map("execution", (execution) => execution.with({ taskSupport: '"optional"' }));
     const renamed = own.with(
       description === undefined ? { name: quote(name) } : { name: quote(name), description: quote(description) },
     );
@@ -388,6 +393,8 @@ export class View {
       .filter(({ listing }) => listing.lists[kind].length > 0)
       .map(({ source, listing: { lists } }) =>
         this.#catalog.resourceTexts.get([uris, source, lists[kind]], () => {
+          if (kind === "skills")
+            return ListText.of(lists.skills, ({ json }) => exposeSkill(uris, source, new Json(json.text)));
           const expose = (uri: string): string =>
             kind === "resources" ? uris.expose(source, uri) : uris.exposeTemplate(source, uri);
           return ListText.of(lists[kind], ({ json }) =>

@@ -8,7 +8,7 @@ import { GatewayError, RPC } from "../protocol/errors.ts";
 import { expectHeader } from "../protocol/headers.ts";
 import { dig, isObject, Json, type JsonObject } from "../protocol/json.ts";
 import { LIST_BY_METHOD } from "../protocol/lists.ts";
-import { ANONYMOUS, isQuestion, nameOf, type Request, resultReply, withCode } from "../protocol/messages.ts";
+import { ANONYMOUS, isQuestion, nameOf, READS, type Request, resultReply, withCode } from "../protocol/messages.ts";
 import { lacksCapability, missingCapability, questionReply } from "../protocol/questions.ts";
 import { CAPABILITIES, type Exchange, isListen, notifier, SERVER_INFO, serve } from "./requests.ts";
 import { listen } from "./subscriptions.ts";
@@ -120,7 +120,7 @@ function toModern(reply: Reply, call: Call, isPrivate: boolean): Reply {
   if (reply.kind === "error") return toModernError(reply, call);
   if (isQuestion(reply)) return toModernQuestions(reply, call);
   const isTyped = reply.body.peek("resultType") !== undefined;
-  const hinted = call.method === "resources/read" ? readHints(reply.body, isPrivate) : reply.body;
+  const hinted = READS.has(call.method) ? readHints(reply.body, isPrivate) : reply.body;
   const body = isTyped ? hinted : hinted.plus("resultType", '"complete"');
   return { kind: "result", body, era: "modern", headers: reply.headers };
 }

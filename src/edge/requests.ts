@@ -16,7 +16,7 @@ import {
   REQUEST_COPIES,
   weigh,
 } from "../protocol/bounds.ts";
-import { APPS_EXTENSION } from "../protocol/eras.ts";
+import { APPS_EXTENSION, SKILLS_EXTENSION } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { countOuterMembers, elements, type Json, type JsonData, members, nestsDeeperThan } from "../protocol/json.ts";
 import {
@@ -216,5 +216,5 @@ export const CAPABILITIES = {
   resources: { listChanged: true, subscribe: true },
   completions: {},
   logging: {},
-  extensions: APPS_EXTENSION,
+  extensions: { ...APPS_EXTENSION, [SKILLS_EXTENSION]: { directoryRead: true } },
 };

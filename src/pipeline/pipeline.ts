@@ -230,6 +230,7 @@ function relay(gateway: Gateway, plugins: PluginHost): Handler {
     const { source, lease, target } = route;
     // A reload has removed the stage that waited for this retry.
     if (resumes?.stage) throw invalidState();
+    if (target.reply) return Promise.resolve(target.reply);
     // What the gateway's own tools pass on has been through the stages as an inner call.
     if (source.isOwn) return resumes ? resumes.resume(call) : lease.call(call, target);
     const notify: Call["notify"] = (method, params) => {

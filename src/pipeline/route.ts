@@ -2,6 +2,7 @@
 // is not in that view, so it looks unknown.
 
 import type { Call, Caller, Reply, Route, Topic } from "../call.ts";
+import { exposeSkillResult, folderFromList } from "../catalog/skills.ts";
 import { exposeMember, exposeMeta, exposeUri, locate } from "../catalog/uris.ts";
 import type { View } from "../catalog/view.ts";
 import type { Gateway } from "../gateway.ts";
@@ -12,8 +13,9 @@ import { META, TASKS_EXTENSION } from "../protocol/eras.ts";
 import { GatewayError, RPC, shownName } from "../protocol/errors.ts";
 import { expectHeader } from "../protocol/headers.ts";
 import { dig, foldKey, HOLDS_JSON_TEXT, isObject, Json, type JsonObject, quote } from "../protocol/json.ts";
-import { isQuestion, resultReply, textParam } from "../protocol/messages.ts";
+import { isQuestion, READS, resultReply, textParam } from "../protocol/messages.ts";
 import { invalidState, keepsState, stateOf, withState } from "../protocol/questions.ts";
+import { skillsOf } from "../protocol/skills.ts";
 import type { Server } from "../upstream/server.ts";
 import type { Source, Target } from "../upstream/source.ts";
 import type { ChainHold } from "./pipeline.ts";
@@ -122,6 +124,14 @@ function resource(view: View, caller: Caller, params: Json): Destination {
   return { source, target: { changes: { uri: quote(uri) }, repeatable: true } };
 }
 
+function aboutSkill(view: View, { method, caller, params }: Call): Destination {
+  const { source, uri } = locate(view, caller, textParam(params, "uri"));
+  const listing = source.listingFor(caller);
+  if (!listing || !skillsOf(listing.info)) throw new GatewayError("invalid_params", "This resource is not of a skill");
+  const reply = method === "skills/get" ? undefined : folderFromList(listing, uri);
+  return { source, target: { changes: { uri: quote(uri) }, repeatable: true, reply } };
+}
+
 function completion(view: View, caller: Caller, params: Json): Destination {
   const ref = params.object("ref");
   if (!ref) throw new GatewayError("invalid_params", "Invalid params: ref must be an object");
@@ -167,6 +177,7 @@ function destination(view: View, call: Call, signer: Signer): Destination {
   if (method === "tools/call") return tool(view, call);
   if (method === "prompts/get") return prompt(view, params);
   if (method === "resources/read") return resource(view, caller, params);
+  if (READS.has(method)) return aboutSkill(view, call);
   if (method === "completion/complete") return completion(view, caller, params);
   if (client.era === "modern" && /^tasks\/(get|update|cancel)$/.test(method)) return task(view, call, signer);
   throw new GatewayError("unknown_method", `Method not found: ${shownName(method)}`);
@@ -224,12 +235,15 @@ const NO_COMPLETIONS = resultReply(Json.of({ completion: { values: [] } }));
 const addressOf = ({ source, target }: Route): string => digest(quote([source.name, target.changes])).slice(0, 16);
 
 /** Rewrites the server's URIs and task ids so that they route back to it. */
-function exposed(reply: Reply, { method, params, caller }: Call, route: Route, signer: Signer): Reply {
+function exposed(reply: Reply, call: Call, route: Route, signer: Signer): Reply {
+  const { method, params, caller } = call;
   const { view, source, target } = route;
   if (reply.kind === "error") {
     // The gateway offers completion for every server, so one that has none just has nothing to suggest.
     return method === "completion/complete" && reply.body.value.code === RPC.methodNotFound ? NO_COMPLETIONS : reply;
   }
+  if (method !== "resources/read" && READS.has(method))
+    return { ...reply, body: exposeSkillResult(reply.body, call, route) };
   let body = exposeResult(reply.body, (uri) =>
     quote(uri) === target.changes.uri ? String(params.value.uri) : exposeUri(view, source, caller, uri),
   );

@@ -7,14 +7,17 @@ import { dig, elements, Json, nestsDeeperThan } from "./json.ts";
 import { LISTS, type ListKind } from "./lists.ts";
 import { schemaFlaw } from "./schema-flaws.ts";
 import { HOLDS_LIST, HOLDS_MAP, HOLDS_ONE } from "./schema-keywords.ts";
+import { skillShape } from "./skills.ts";
 
-/** A tool, prompt, resource or template, as its server listed it. */
+/** A tool, prompt, resource, template or skill, as its server listed it. */
 export interface Definition {
   /** Its name, URI or URI template. */
   id: string;
   json: Json;
   readOnly?: boolean;
   idempotent?: boolean;
+  /** Set if its legacy server can run it as a task, or runs it only so. */
+  taskSupport?: "optional" | "required";
   /** Only its MCP App may call it, so models are not told of it. */
   appOnly?: boolean;
   /** It is listed in place of a server's tools, which this caller cannot use yet. The server's settings do not apply. */
@@ -87,6 +90,7 @@ const SHAPES = {
   }),
   resources: resource.extend({ uri: z.string().min(1), size: z.number().optional() }),
   resourceTemplates: resource.extend({ uriTemplate: z.string().min(1) }),
+  skills: skillShape,
 };
 
 /** Reads one entry of a list. Throws the reason if it must be left out. */
@@ -96,8 +100,6 @@ export function define(kind: ListKind, entry: Json | undefined, origin: Origin):
   const { json, remark } = normalize(entry);
   const [issue] = SHAPES[kind].safeParse(json.value, { jitless: true }).error?.issues ?? [];
   if (issue) throw new Error(`${issue.path.join(".")}: ${issue.message}`);
-  if (kind === "tools" && origin.isLegacy && dig(json.value, "execution", "taskSupport") === "required")
-    throw new Error("it requires legacy tasks, which the gateway does not bridge");
   const definition = definitionOf(kind, json, origin);
   return remark ? { ...definition, remark } : definition;
 }
@@ -117,7 +119,9 @@ function definitionOf(kind: ListKind, { text, value }: Json, origin: Origin): De
   }
   const readOnly = dig(value.annotations, "readOnlyHint") === true;
   const idempotent = dig(value.annotations, "idempotentHint") === true;
-  return { id, json, readOnly, idempotent, appOnly: !isVisibleTo("model", value), mirrored };
+  const support = origin.isLegacy && dig(value.execution, "taskSupport");
+  const taskSupport = support === "optional" || support === "required" ? support : undefined;
+  return { id, json, readOnly, idempotent, taskSupport, appOnly: !isVisibleTo("model", value), mirrored };
 }
 
 /** Whether MCP Apps' `visibility` offers a tool to models, or to its server's apps. Without one, both have it. */

@@ -19,6 +19,9 @@ export const META = {
 } as const;
 
 export const TASKS_EXTENSION = "io.modelcontextprotocol/tasks";
+export const SKILLS_EXTENSION = "io.modelcontextprotocol/skills";
+/** In `_meta`, this names the legacy task that a message belongs to. */
+export const RELATED_TASK = "io.modelcontextprotocol/related-task";
 export const APPS_EXTENSION = { "io.modelcontextprotocol/ui": { mimeTypes: ["text/html;profile=mcp-app"] } };
 
 const LOG_LEVELS: unknown[] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];

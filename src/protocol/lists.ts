@@ -1,4 +1,4 @@
-// What a server lists (tools, prompts, resources and templates), and what hosts can watch for changes.
+// What a server lists (tools, prompts, resources, templates and skills), and what hosts can watch for changes.
 
 import { createHash } from "node:crypto";
 import type { Topic } from "../call.ts";
@@ -11,12 +11,14 @@ import type { Era } from "./eras.ts";
 import { GatewayError } from "./errors.ts";
 import type { JsonObject } from "./json.ts";
 
-/** The four lists, by the member of the result that holds each. */
+/** The lists, by the member of the result that holds each. */
 export const LISTS = {
   tools: { method: "tools/list", feature: "tools", identity: "name" },
   prompts: { method: "prompts/list", feature: "prompts", identity: "name" },
   resources: { method: "resources/list", feature: "resources", identity: "uri" },
   resourceTemplates: { method: "resources/templates/list", feature: "resources", identity: "uriTemplate" },
+  // Skills have no change notice of their own. Their files are resources.
+  skills: { method: "skills/list", feature: "resources", identity: "uri" },
 } as const;
 
 export type ListKind = keyof typeof LISTS;
@@ -45,7 +47,7 @@ export interface Listing {
   digest: string;
 }
 
-export const NO_LISTS: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [] };
+export const NO_LISTS: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [], skills: [] };
 
 /** An entry's text is also in the lists that hosts get and in the search index, and each table has an object for it. */
 const ENTRY_COPIES = 4;

@@ -209,6 +209,9 @@ export function textParam({ value }: Json, key: string): string {
   return text;
 }
 
+/** The methods that read what a `uri` names. Their results carry cache hints. */
+export const READS = new Set(["resources/read", "resources/directory/read", "skills/get"]);
+
 /** By method, the parameter that names what is called. */
 const NAME_SOURCE = new Map([
   ["tools/call", "name"],

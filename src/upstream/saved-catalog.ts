@@ -257,7 +257,7 @@ export class SavedCatalog {
       if (!found) return;
       const { saved } = found;
       const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
-      const lists: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [] };
+      const lists: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [], skills: [] };
       for (const kind of LIST_KINDS) {
         const texts = saved.lists[kind] ?? [];
         const weight = texts.reduce((sum, text) => sum + listWeight(text, 1), 0);

@@ -19,6 +19,8 @@ export interface Target {
   tool?: { definition: Definition; list: Definition[] };
   /** What a subscription is to, under the source's own name for it. */
   topic?: Topic;
+  /** Set if the source's lists hold the reply. The call still passes every stage. */
+  reply?: Reply;
 }
 
 /** A hold on whatever takes one caller's calls, which is not closed before `release`. */

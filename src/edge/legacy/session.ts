@@ -3,6 +3,7 @@
 import type { Caller, Client, Host, Reply } from "../../call.ts";
 import type { Gateway } from "../../gateway.ts";
 import { type Cancellation, nextSlice } from "../../lib/async.ts";
+import { lazy } from "../../lib/lazy.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { heapFor, SMALL_BYTES, TINY_BYTES } from "../../lib/memory.ts";
 import { checkMembers } from "../../pipeline/route.ts";
@@ -39,6 +40,12 @@ import {
 } from "../requests.ts";
 import { Subscriber } from "../subscriptions.ts";
 import { type Ask, HostQuestions, runRounds } from "./rounds.ts";
+import type { HostTasks } from "./tasks.ts";
+
+const loadTasks = lazy(() => import("./tasks.ts"));
+
+const TASKS_VERSION = "2025-11-25";
+const TASKS_CAPABILITY = { list: {}, cancel: {}, requests: { tools: { call: {} } } };
 
 /** How many different notices are kept for a host whose stream is not open. */
 const MAX_HELD_NOTICES = 32;
@@ -54,7 +61,7 @@ export const batchRefused = (): GatewayError =>
 
 const legacyResult = (body: Json = Json.empty): Reply => ({ kind: "result", body, era: "legacy" });
 
-/** A legacy host cannot take a task handle, whatever it declares. */
+/** A legacy host cannot take a server's task handle, nor run a server's question as a task, whatever it declares. */
 function withoutTasks(capabilities: unknown): JsonObject {
   if (!isObject(capabilities)) return {};
   const { tasks: _legacy, extensions, ...rest } = capabilities;
@@ -76,6 +83,8 @@ export class LegacySession implements Host {
   #subscriber: Subscriber;
   #requests = new OpenRequests();
   #stream: Outlet | undefined;
+  /** Made for the first request about a task. */
+  #tasks: HostTasks | undefined;
   /** Notices that wait for a stream. */
   #held: Set<string> | undefined;
   /** The memory for what the host declared, if that is large. */
@@ -101,7 +110,12 @@ export class LegacySession implements Host {
   }
 
   get isBusy(): boolean {
-    return this.#requests.size > 0 || this.#stream !== undefined;
+    return this.#requests.size > 0 || this.#stream !== undefined || this.#tasks?.isBusy === true;
+  }
+
+  /** A task lives in this process, where another replica could not find it. Without tasks, a host makes plain calls. */
+  get #offersTasks(): boolean {
+    return this.version === TASKS_VERSION && !this.#gateway.store.replicas;
   }
 
   get takesBatches(): boolean {
@@ -166,7 +180,7 @@ export class LegacySession implements Host {
     if (!reply.failure) return reply;
     // This ends the call at a server that is still waiting for the answer to a question.
     cancellation.cancel();
-    const isNotFound = reply.failure.code === "unknown_resource" && method.startsWith("resources/");
+    const isNotFound = reply.failure.code === "unknown_resource" && /^resources\/(read|subscribe)$/.test(method);
     return isNotFound ? withCode(reply, RPC.legacyResourceNotFound) : reply;
   }
 
@@ -227,7 +241,8 @@ export class LegacySession implements Host {
     return Buffer.concat([...parts.flatMap((part, at) => [Buffer.from(at === 0 ? "[" : ","), part]), Buffer.from("]")]);
   }
 
-  #dispatch({ method, params }: Request, outlet: Outlet, cancellation: Cancellation): Reply | Promise<Reply> {
+  #dispatch(request: Request, outlet: Outlet, cancellation: Cancellation): Reply | Promise<Reply> {
+    const { method, params } = request;
     if (method === "initialize") return this.#initialize(params);
     if (method === "ping") return legacyResult();
     if (method === "resources/subscribe") return this.#subscribe(params);
@@ -244,6 +259,12 @@ export class LegacySession implements Host {
     const { caller, client } = this;
     // A legacy call outlives a dropped response stream, and then sends its messages on the session's stream.
     const send: Outlet = (text) => outlet(text) || (this.#stream?.(text) ?? false);
+    const isAboutTask = method === "tools/call" ? params.value.task != null : method.startsWith("tasks/");
+    if (isAboutTask && this.#offersTasks)
+      return loadTasks().then(({ HostTasks }) => {
+        this.#tasks ??= new HostTasks(this.#gateway, this, (text) => this.#stream?.(text) ?? false);
+        return this.#tasks.serve(request, send, cancellation);
+      });
     const context = this.#gateway.pipeline.context();
     const notify = notifier(params, client, { caller, send, cancellation });
     const ask: Ask = (asked, question, asking) =>
@@ -267,8 +288,9 @@ export class LegacySession implements Host {
     };
     await this.#gateway.views.settled(this.caller);
     const { instructions } = this.#gateway.views.for(this.caller);
+    const capabilities = { ...CAPABILITIES, tasks: this.#offersTasks ? TASKS_CAPABILITY : undefined };
     return legacyResult(
-      Json.of({ protocolVersion: this.version, capabilities: CAPABILITIES, serverInfo: SERVER_INFO, instructions }),
+      Json.of({ protocolVersion: this.version, capabilities, serverInfo: SERVER_INFO, instructions }),
     );
   }
 

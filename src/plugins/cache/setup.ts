@@ -136,8 +136,8 @@ export const setup: Setup = async (gateway, { servers, limits, env }) => {
       return entry?.definition.readOnly ? next(call) : write(call, source, next);
     }
     if (call.method === "tasks/get") return pollTask(call, source, next);
-    // Only a modern server says for how long a resource may be cached.
-    const hasHints = call.method === "resources/read" && lease.era === "modern";
+    // Only a modern server says for how long a resource or a skill may be cached.
+    const hasHints = (call.method === "resources/read" || call.method === "skills/get") && lease.era === "modern";
     return hasHints ? withCache((cache) => cache.readResource(call, instanceOf(call), next)) : next(call);
   });
 };

@@ -131,6 +131,12 @@ export class Connection {
     this.transport.send({ text: responseText(id, answer), era: this.era });
   }
 
+  /** Restarts a request's timeout, as the server has shown in another way that it works on it. */
+  keepAlive(id: number): void {
+    const pending = this.#pending.get(id);
+    if (pending) pending.heardAt = performance.now();
+  }
+
   /** Gives up on a request, and tells the server. */
   cancel(id: number, error: GatewayError): void {
     const waiter = this.#take(id);

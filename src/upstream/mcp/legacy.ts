@@ -1,4 +1,5 @@
 import type { Call, Parked, Reply, Topic } from "../../call.ts";
+import { lazy } from "../../lib/lazy.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { heapFor, TINY_BYTES } from "../../lib/memory.ts";
 import { NO_ROOM, REQUEST_COPIES, weigh } from "../../protocol/bounds.ts";
@@ -12,9 +13,12 @@ import type { Target } from "../source.ts";
 import { McpBackend } from "./backend.ts";
 import { serverParams, type Waiter } from "./connection.ts";
 import { LegacyQuestions, type Question } from "./legacy-questions.ts";
+import type { LegacyTasks } from "./legacy-tasks.ts";
+
+const loadTasks = lazy(() => import("./legacy-tasks.ts"));
 
 const SET_LEVEL_MS = 1000;
-/** A legacy server does not know `inputResponses`, and would take `task` as the start of a legacy task. */
+/** A legacy server does not know `inputResponses`, and only the gateway says when it runs a `task`. */
 const NOT_FOR_LEGACY = new Set(["inputResponses", "task"]);
 const REFUSALS = new Set<unknown>(["decline", "cancel"]);
 
@@ -23,6 +27,8 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
   #questions = new LegacyQuestions(this);
   /** The lowest level that any host has asked for. Each host's edge drops what is below its own. */
   #logSeverity = Infinity;
+  /** Made for the first call that runs as a task. */
+  #tasks: LegacyTasks | undefined;
 
   async begin(): Promise<void> {
     await this.connection.notify("notifications/initialized");
@@ -38,13 +44,21 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
       return Promise.reject(
         new GatewayError("refused", "the user declined to open the link that it needs", { hasBegun: true }),
       );
+    const isTask = this.#runsAsTask(call, target);
+    if (isTask && !this.#tasks)
+      return loadTasks().then(({ LegacyTasks }) => {
+        this.#tasks ??= new LegacyTasks(this);
+        return call.cancellation.cancelled ? Promise.reject(cancelledError()) : this.call(call, target);
+      });
     const levelSet = this.#lowerLogLevel(call.client.logLevel);
     const id = this.connection.nextId();
     // Progress is always asked for, since it restarts the timeout.
     const params = serverParams(call.params, target, `"progressToken":${id}`, NOT_FOR_LEGACY);
     const sent = new LegacyCall(id, call, this.context.settings().timeout, this.#ended);
     const send = (): void => {
-      if (!sent.hasOutcome) this.connection.start(id, call.method, params, sent);
+      if (sent.hasOutcome) return;
+      if (isTask) this.#tasks?.start(sent, params);
+      else this.connection.start(id, call.method, params, sent);
     };
     this.inFlight.add(id, sent);
     const reply = sent.wait(call);
@@ -73,15 +87,25 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
     return super.close();
   }
 
-  onRequest(request: Request, via?: number): void {
+  onRequest(given: Request, stream?: number): void {
+    const [request, via] = this.#tasks?.attribute(given, stream) ?? [given, stream];
     this.#questions.receive(request, via).catch((error) => this.context.log.warn(GatewayError.from(error).message));
   }
 
-  onNotification(notification: Notification, via?: number): void {
+  onNotification(given: Notification, stream?: number): void {
+    const [notification, via] = this.#tasks?.attribute(given, stream) ?? [given, stream];
     const { method, params } = notification;
     if (method === "notifications/cancelled") this.#questions.withdraw(params.members.get("requestId"));
     else if (method === "notifications/elicitation/complete") this.#questions.elicitationCompleted(method, params);
+    else if (method === "notifications/tasks/status") this.#tasks?.report(params);
     else this.route(notification, via);
+  }
+
+  /** A tool that only allows tasks runs as one if the host asked for that, since it may then be silent for long. */
+  #runsAsTask({ params }: Call, { tool }: Target): boolean {
+    const support = tool?.definition.taskSupport;
+    if (!support || !dig(this.info.capabilities, "tasks", "requests", "tools", "call")) return false;
+    return support === "required" || params.value.task !== undefined;
   }
 
   /** Gives a promise if the server must first be told to log more than it does. */

@@ -17,6 +17,7 @@ import {
   reserveList,
 } from "../../protocol/lists.ts";
 import type { Answer } from "../../protocol/messages.ts";
+import { skillsOf } from "../../protocol/skills.ts";
 import type { BackendContext } from "../backend.ts";
 import type { ListHints } from "../source.ts";
 import type { Connection } from "./connection.ts";
@@ -173,6 +174,7 @@ export class ListSync {
 
   #offers(kind: ListKind): boolean {
     const { capabilities } = this.#info;
+    if (kind === "skills") return Boolean(skillsOf(this.#info));
     // Hand-written servers often declare nothing, and have tools all the same.
     if (FEATURES.every((feature) => !capabilities[feature])) return kind === "tools";
     return Boolean(capabilities[LISTS[kind].feature]);
