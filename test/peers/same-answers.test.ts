@@ -22,7 +22,7 @@ const CALLS = [
 ];
 /** These report on their own process, or start timers in it. */
 const NOT_DETERMINISTIC = ["get-env", "toggle-simulated-logging", "toggle-subscriber-updates"];
-/** Legacy tasks are not bridged. */
+/** It takes four seconds, and the gateway lists its task as optional. */
 const NEEDS_TASKS = "simulate-research-query";
 const PROMPTS = [
   ["simple-prompt", {}],
@@ -68,7 +68,7 @@ describe.each(["1.x", "2.x modern"])("through the gateway, SDK %s", (sdk) => {
 
   test("lists and calls every deterministic tool of server-everything with the same answers", async () => {
     const tools = await same(async ({ client }, prefix) => {
-      const listed = (await client.listTools()).tools.filter(({ name }) => prefix || name !== NEEDS_TASKS);
+      const listed = (await client.listTools()).tools.filter(({ name }) => name !== prefix + NEEDS_TASKS);
       // `execution` is about legacy tasks, and the modern era has no such field.
       return sdk === "1.x" ? listed : listed.map(({ execution: _, ...tool }) => tool);
     });

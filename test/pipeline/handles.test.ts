@@ -14,7 +14,7 @@ const shared = bothEras(
   (era) =>
     era === "modern"
       ? { answers: { "tasks/get": DONE, "tasks/update": {}, "tasks/cancel": {} } }
-      : { tools: [tool("must", "required"), tool("may", "optional")] },
+      : { tools: [tool("may", "optional")] },
   { auth: { keys } },
 );
 const connect = (who, era = "modern") =>
@@ -74,20 +74,19 @@ describe("a task's handle", () => {
   });
 });
 
-test("a legacy host is never given a task", async () => {
+test("a legacy host is never given a modern server's task", async () => {
   const host = await connect("ann", "legacy");
   const { result } = await host.call("modern__act", START);
   expect(result).toMatchObject({ isError: true, content: [{ text: expect.stringMatching(/^modern: .*task/) }] });
   expect(shared.lab.received("modern", "tools/call").at(-1).text).not.toContain("io.modelcontextprotocol/tasks");
-  expect(host.hello.text).not.toContain("tasks");
-  expect((await host.request("tasks/get", { taskId: "t-1" })).error.code).toBe(-32601);
+  expect(host.hello.text).not.toContain("io.modelcontextprotocol/tasks");
+  expect((await host.request("tasks/get", { taskId: "t-1" })).error.code).toBe(-32602);
 });
 
-test("a legacy tool that requires tasks is hidden with a warning, and one that allows them runs plainly", async () => {
+test("a legacy server that declares no tasks gets a plain call, even for a host's task", async () => {
   const host = await connect("ann", "legacy");
-  expect((await host.names()).filter((name) => name.startsWith("legacy"))).toEqual(["legacy__may"]);
-  expect(shared.log()).toMatch(/must.*legacy tasks/);
-  report(await host.request("tools/call", { name: "legacy__may", task: { ttl: 1000 } }));
+  const { taskId } = (await host.request("tools/call", { name: "legacy__may", task: { ttl: 1000 } })).result.task;
+  report(await host.request("tasks/result", { taskId }));
   expect(shared.lab.received("legacy", "tools/call")[0].params).not.toHaveProperty("task");
 });
 

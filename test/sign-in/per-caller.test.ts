@@ -134,6 +134,27 @@ test("a client of the owner's can have a callback of its own, and takes no iss f
   expect((await (await followLink(link, "ann")).finish(gateway.origin)).status).toBe(200);
 });
 
+test.each([
+  ["its metadata document as its client id", {}, true],
+  ["a registered client, with clientDocument: false", { clientDocument: false }, false],
+])("a gateway with an https publicUrl logs in and refreshes with %s", async (_, oauth, usesDocument) => {
+  const fetched = [];
+  const fetchDocument = (url) => {
+    fetched.push(String(url));
+    return fetch(String(url).replace(publicUrl, gateway.origin));
+  };
+  const { gateway, hosts, linkFor, provider, server } = await setUp(
+    (_, { url }) => ({ listen: { publicUrl }, servers: { docs: { url, oauth: { perCaller: true, ...oauth } } } }),
+    { fetchDocument },
+  );
+  const link = (await linkFor("ann")).replace(publicUrl, gateway.origin);
+  expect((await (await followLink(link, "ann")).finish(gateway.origin)).status).toBe(200);
+  server.expire();
+  expect((await whoami(hosts.ann)).account).toBe("ada");
+  expect(provider.refreshes()).toBe(1);
+  expect(fetched).toEqual(usesDocument ? [`${publicUrl}/oauth/client/docs.json`] : []);
+});
+
 test("the owner is warned where two of their clients share the callback, and a provider sends no iss", async () => {
   const { config, gateway, linkFor } = await setUp(
     (_, { url }) => ({ servers: { docs: { url, oauth: { perCaller: true, clientId: "own" } } } }),

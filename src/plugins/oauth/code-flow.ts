@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { startAuthorization } from "@modelcontextprotocol/client";
 import { messageOf } from "../../protocol/errors.ts";
+import { documentFor } from "./client-document.ts";
 import { isOutage, isSameIssuer, type Offer, type Provider, SET_PROVIDER } from "./discovery.ts";
 import { readLogin } from "./saved-login.ts";
 import { checkAddress, commandFor, fetchFor, isRefused, type OAuthServer } from "./server.ts";
@@ -52,7 +53,7 @@ async function register(server: OAuthServer, offer: Offer, url: string, redirect
   return client;
 }
 
-/** The configured client, or else a newly registered one. */
+/** The configured client, else the gateway's metadata document, else a newly registered one. */
 async function clientFor(server: OAuthServer, offer: Offer, redirect: string): Promise<Login["client"]> {
   const { provider, isGuessed } = offer;
   const { clientId, issuer: configured, tokenUrl } = server.oauth;
@@ -68,6 +69,8 @@ async function clientFor(server: OAuthServer, offer: Offer, redirect: string): P
       `oauth.clientId belongs to ${issuer}, but the server now names ${provider.issuer}; if that is right, run ${commandFor(server, "logout")} first`,
     );
   }
+  const document = await documentFor(server, provider);
+  if (document) return { client_id: document, token_endpoint_auth_method: "none" };
   const advice = `register a client with the redirect URI ${redirect}, and set oauth.clientId${server.caller ? "" : " and oauth.redirectUri"}`;
   if (!provider.registration_endpoint)
     throw new Error(`${provider.issuer} does not register clients itself; ${advice}`);

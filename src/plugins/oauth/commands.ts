@@ -107,7 +107,10 @@ async function withServer(
     if (!("url" in launch)) throw new Error("its tools are scripts, which need no login");
     const { env } = config;
     const server = { name: settings.name, launch, oauth, stateFolder: stateFolder(env), env, secrets, httpState: {} };
-    await run(isGateway ? { ...server, gatewayUrl: gatewayUrlOf(server) } : server, settings);
+    await run(
+      isGateway ? { ...server, gatewayUrl: gatewayUrlOf(server) } : { ...server, publicUrl: config.listen.publicUrl },
+      settings,
+    );
     // What a server lists depends on who is logged in.
     await cli.dropCatalogs(config, settings.name);
     return 0;

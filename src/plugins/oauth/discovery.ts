@@ -31,6 +31,7 @@ const providerSchema = z.object({
   grant_types_supported: words,
   token_endpoint_auth_methods_supported: words,
   code_challenge_methods_supported: words,
+  client_id_metadata_document_supported: z.boolean().optional().catch(undefined),
   authorization_response_iss_parameter_supported: z.boolean().optional().catch(undefined),
 });
 

@@ -3,7 +3,7 @@
 import { requireBuilt } from "../../lib/lazy.ts";
 import type { Fields, Manifest, ServerSettings } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
-import { usesSharedLogin } from "./settings.ts";
+import { isPerCaller, usesSharedLogin } from "./settings.ts";
 
 /** Setting one of these would break the login, or take away what makes it safe. */
 const OWN_PARAMS = /^(response_type|client_id|redirect_uri|state|code_challenge(_method)?)$/;
@@ -12,6 +12,9 @@ const keys = ({ z, flag, httpUrl, integer, scalar }: Fields) => {
   const oauth = z.strictObject({
     clientId: z.string().optional().describe("A pre-registered client; without it, `login` registers one."),
     clientSecret: z.string().optional().describe("The pre-registered client's secret."),
+    clientDocument: flag
+      .optional()
+      .describe("`false` registers a client even where the gateway could name its metadata document instead."),
     grant: z
       .enum(["authorization_code", "client_credentials"])
       .optional()
@@ -84,7 +87,7 @@ const manifest: Manifest = {
       load: async () => (await loadCommands()).logout,
     },
   ],
-  isUsed: ({ servers }) => servers.some(usesSharedLogin),
+  isUsed: ({ servers }) => servers.some((server) => usesSharedLogin(server) || isPerCaller(server)),
   load: () => import("./setup.ts"),
 };
 

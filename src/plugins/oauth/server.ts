@@ -24,6 +24,8 @@ export interface OAuthServer {
   secrets: Secrets;
   httpState: HttpState;
   log?: Log;
+  /** The gateway's `listen.publicUrl`, when a login begins. */
+  publicUrl?: string;
   /** Whose login it is, where each caller has their own. */
   caller?: string;
   /** Set for another gateway, which is reached with `--url`: the address that its login is filed under. */

@@ -16,7 +16,9 @@ const loadDiscovery = lazy(() => import("./discovery.ts"), SDK_DESCRIPTORS);
 /** Each instance's login by client credentials. It is kept here because its token outlasts a connection. */
 const serviceLogins = new WeakMap<Instance, ServiceLogin>();
 
-export const setup: Setup = (gateway, { isBridge }) => {
+export const setup: Setup = async (gateway, { isBridge, listen: { publicUrl } }) => {
+  if (publicUrl?.startsWith("https:"))
+    gateway.hook("route", (await import("./client-document.ts")).documentRoute(publicUrl));
   gateway.hook("backend", (next) => (context, cancellation) => {
     const settings = context.settings();
     const { name, launch, oauth = {} } = settings;

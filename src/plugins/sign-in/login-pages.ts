@@ -87,7 +87,8 @@ async function sendToProvider(state: SignInState, c: PageContext, account: Accou
   const { server, vault, holder } = account;
   const begun = await reportingFailure(account, async () => {
     const offer = await offerFor(account, scope);
-    return beginLogin(server, offer, callbackFor(state, server, offer.provider));
+    const { publicUrl } = state.services.config.listen;
+    return beginLogin({ ...server, publicUrl }, offer, callbackFor(state, server, offer.provider));
   });
   const attempt = {
     server: server.name,

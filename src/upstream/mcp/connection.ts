@@ -2,7 +2,7 @@ import { CallMap, sweepEvery } from "../../lib/async.ts";
 import { formatDuration } from "../../lib/format.ts";
 import { PRODUCT } from "../../lib/product.ts";
 import { TOO_HEAVY } from "../../protocol/bounds.ts";
-import { APPS_EXTENSION, type Era, META, MODERN_VERSION, TASKS_EXTENSION } from "../../protocol/eras.ts";
+import { APPS_EXTENSION, type Era, META, MODERN_VERSION, RELATED_TASK, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { escaped, isObject, Json, type JsonData, quoteKey } from "../../protocol/json.ts";
 import { parseLargeResult } from "../../protocol/large-result.ts";
@@ -50,8 +50,15 @@ const OWN_META = JSON.stringify({
 });
 export const withOwnMeta = (params: Json): Json => params.plus("_meta", OWN_META);
 
-/** The members of a host's `_meta` that the gateway writes anew. The others, such as trace context, pass through. */
-const REWRITTEN = new Set<string>(["progressToken", META.version, META.capabilities, META.clientInfo, META.logLevel]);
+/** The members of a host's `_meta` that the gateway writes anew or drops. The others, such as trace context, pass through. */
+const REWRITTEN = new Set<string>([
+  "progressToken",
+  RELATED_TASK,
+  META.version,
+  META.capabilities,
+  META.clientInfo,
+  META.logLevel,
+]);
 
 /** A call's `params` as its server must see them. `meta` holds the members of `_meta` that the gateway writes. */
 export function serverParams(params: Json, { changes }: Target, meta: string, dropped?: ReadonlySet<string>): Json {
