@@ -6,7 +6,7 @@ import { GatewayError } from "../protocol/errors.ts";
 import { dig, Json } from "../protocol/json.ts";
 import type { Listing } from "../protocol/lists.ts";
 import { resultReply } from "../protocol/messages.ts";
-import { filesOf, rootOf, skillsOf } from "../protocol/skills.ts";
+import { filesOf, partsOf, rootOf, skillsOf } from "../protocol/skills.ts";
 import type { Source } from "../upstream/source.ts";
 import { exposeMember, mark, remember, type UriRouter } from "./uris.ts";
 
@@ -15,10 +15,9 @@ const withUris = (skill: Json, expose: (uri: string) => string): Json =>
 
 /** A listed skill. It stays as it is if no other server can claim a part of it. */
 export function exposeSkill(uris: UriRouter, source: Source, skill: Json): Json {
-  const root = rootOf(String(skill.value.uri));
-  const anyFile = `${root}/{path}`;
+  const anyFile = `${rootOf(String(skill.value.uri))}/{path}`;
   const isOwn =
-    [root, `${root}/`, ...filesOf(skill.value)].every((uri) => uris.expose(source, uri) === uri) &&
+    partsOf(skill.value).every((uri) => uris.expose(source, uri) === uri) &&
     (skill.value.resources !== "dynamic" || uris.exposeTemplate(source, anyFile) === anyFile);
   return isOwn ? skill : withUris(skill, (uri) => mark(source, uri));
 }

@@ -4,7 +4,7 @@ import type { Caller } from "../call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { type Json, quote } from "../protocol/json.ts";
-import { filesOf, MANIFEST, rootOf, skillsOf } from "../protocol/skills.ts";
+import { MANIFEST, partsOf, rootOf, skillsOf } from "../protocol/skills.ts";
 import type { Source } from "../upstream/source.ts";
 import type { Member } from "./entries.ts";
 import type { View } from "./view.ts";
@@ -63,7 +63,7 @@ export class UriRouter {
       for (const { id } of resourceTemplates) this.#templates.push({ source, literals: literalsOf(id) });
       // A skill's files need not be listed as resources, and its folder may hold more than it names.
       for (const { id, json } of skills) {
-        for (const uri of [id, rootOf(id), ...filesOf(JSON.parse(json.text))]) list(uri);
+        for (const uri of partsOf(JSON.parse(json.text))) list(uri);
         this.#templates.push({ source, literals: [`${rootOf(id)}/`, ""] });
       }
     }

@@ -62,7 +62,9 @@ const limitsSchema = z.strictObject({
   sessionTimeout: delay.prefault("24h").describe("How long an unused legacy session is kept."),
   subscriptions: integer(1)
     .default(1024)
-    .describe("The most resources and tasks that one session or stream may watch."),
+    .describe(
+      "The most resources and tasks that one session or stream may watch, and the most legacy tasks that a session keeps.",
+    ),
   instances: integer(1).default(64).describe("The most processes of one server for hosts' and callers' own use."),
   nameLength: integer(16, 128).default(64).describe("The longest tool or prompt name; longer ones are cut and hashed."),
   drainTimeout: delay.prefault("30s").describe("How long shutdown waits for calls in flight."),

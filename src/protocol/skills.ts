@@ -6,6 +6,8 @@ import { dig, type JsonObject } from "./json.ts";
 import type { ServerInfo } from "./lists.ts";
 
 export const MANIFEST = "/SKILL.md";
+/** Each folder in a URI is indexed, so a very long one would cost far more than its text. */
+const MAX_URI = 2048;
 
 /** The extension's settings, if the server declares it. */
 export const skillsOf = ({ capabilities }: ServerInfo): unknown => dig(capabilities, "extensions", SKILLS_EXTENSION);
@@ -16,6 +18,15 @@ export const rootOf = (uri: string): string => uri.slice(0, -MANIFEST.length);
 /** The URIs of a skill's files. A `dynamic` skill names none. */
 export const filesOf = ({ resources }: JsonObject): string[] =>
   Array.isArray(resources) ? resources.map((file) => String(dig(file, "uri"))) : [];
+
+/** The URIs of all that a skill's entry shows: its files, and the folders that they are in. */
+export function partsOf(skill: JsonObject): string[] {
+  const root = rootOf(String(skill.uri));
+  const parts = new Set([root]);
+  for (const file of [String(skill.uri), ...filesOf(skill)])
+    for (let end = file.length; end > root.length; end = file.lastIndexOf("/", end - 1)) parts.add(file.slice(0, end));
+  return [...parts];
+}
 
 /** Hosts compare URIs as a browser would write them, and take `%26` for `&`. */
 function canonical(uri: string): string {
@@ -30,7 +41,9 @@ function flawOf(uri: string, name: string, files: string[] | undefined): string 
   if (!files) return undefined;
   const folder = `${rootOf(own)}/`;
   const isInside = (file: string): boolean =>
-    canonical(file).startsWith(folder) && !/[?#]|\/\/|\/$|%2f|%00/i.test(file.slice(folder.length - 1));
+    file.length <= MAX_URI &&
+    canonical(file).startsWith(folder) &&
+    !/[?#]|\/\/|\/$|%2f|%00/i.test(file.slice(folder.length - 1));
   const stray = files.find((file) => !isInside(file));
   if (stray !== undefined) return `${JSON.stringify(stray)} is not a file in its folder`;
   const distinct = new Set(files.map(canonical));

@@ -16,7 +16,7 @@ const catalog = fc.tuple(offer, offer, offer).map((offers) => {
   const defined = (ids) => ids.map((id) => ({ id }));
   const members = offers.map(({ resources, templates }, at) => ({
     source: { name: ["a", "My Server", "my server"][at] },
-    listing: { lists: { resources: defined(resources), resourceTemplates: defined(templates) } },
+    listing: { lists: { resources: defined(resources), resourceTemplates: defined(templates), skills: [] } },
   }));
   return { members, router: new UriRouter(members) };
 });

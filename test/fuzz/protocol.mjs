@@ -183,7 +183,11 @@ export const uris = {
       servers.map((source) => ({
         source,
         listing: {
-          lists: { resources: listed(source.resources), resourceTemplates: listed(source.resourceTemplates) },
+          lists: {
+            resources: listed(source.resources),
+            resourceTemplates: listed(source.resourceTemplates),
+            skills: [],
+          },
         },
       })),
     );

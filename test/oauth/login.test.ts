@@ -10,6 +10,20 @@ import { beginLogin, logIn, startProtectedServer } from "./protected-server.ts";
 const hello = async (host) => JSON.stringify(await host.call("docs__hello"));
 const HELLO = '"text":"hello"';
 
+test("login names the running gateway's metadata document where the provider registers no clients", async () => {
+  const lab = new Lab();
+  const publicUrl = "https://mcp.example.com";
+  const fetchDocument = (url) => fetch(String(url).replace(publicUrl, gateway.origin));
+  const provider = await startIdentityProvider(lab, { registers: false, fetchDocument });
+  const { url } = await startProtectedServer(lab, provider);
+  const gateway = await lab.start({ servers: { docs: { url } }, listen: { publicUrl, allowUnauthenticated: true } });
+  const command = lab.cli(["login", "docs", "--no-browser"]);
+  const address = await until(() => /http:\S+client_id=\S+/.exec(command.out)?.[0]);
+  expect(new URL(address).searchParams.get("client_id")).toBe(`${publicUrl}/oauth/client.json`);
+  await fetch(await signIn(address));
+  await until(() => command.out.includes("Logged in to docs"));
+});
+
 test("a login reaches a running gateway, is refreshed once for all who wait, and is asked for again when it ends", async () => {
   const lab = new Lab();
   const provider = await startIdentityProvider(lab);
