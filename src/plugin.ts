@@ -31,7 +31,7 @@ import type { Definition } from "./protocol/definitions.ts";
 import type { GatewayError } from "./protocol/errors.ts";
 import type { Json } from "./protocol/json.ts";
 import type { Listing } from "./protocol/lists.ts";
-import type { CallRecord, ReloadStatus, ServerReport } from "./protocol/reports.ts";
+import type { CallRecord, LoginReport, ReloadStatus, ServerReport } from "./protocol/reports.ts";
 import type { Secrets } from "./secrets/secrets.ts";
 import type { Store } from "./store/store.ts";
 import type { OpenBackend } from "./upstream/backend.ts";
@@ -284,8 +284,19 @@ export interface Hooks {
   authFailed(error: GatewayError, request: IncomingMessage): void;
   /** The parameters of `WWW-Authenticate` that tell a refused host where to get a token. Only the first is used. */
   challenge(request: IncomingMessage): { resource_metadata: string; scope?: string };
-  /** Where an admin signs in to the dashboard. That address leads back to the page, with `#token=`. */
-  dashboardSignIn(request: IncomingMessage): string;
+  /** The dashboard's own sign-in, for admins and other people. Only the first is used. */
+  dashboardSignIn: {
+    /** Where it begins. That address leads back to the page, with `#token=`. */
+    url(request: IncomingMessage): string;
+    /** Gives nothing for a token of another kind, and rejects a bad one. */
+    verify(token: string): Promise<Principal> | undefined;
+  };
+  /** A caller's own logins to servers, for the dashboard. */
+  logins: {
+    list(principal: Principal): Promise<LoginReport[]>;
+    /** Says whether the server's provider has also revoked the login. */
+    end(principal: Principal, server: string): Promise<boolean>;
+  };
   /** A further name that hosts may reach the gateway by. */
   hostname: string;
   /** Waits for an administrator's decision on a call. Gives nothing if no administrator could see the call. */

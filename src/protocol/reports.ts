@@ -67,6 +67,21 @@ export interface ServerReport {
   refusedHosts?: string[];
 }
 
+/** A server at which each caller logs in, as one of them sees it. */
+export interface LoginReport {
+  server: string;
+  isLoggedIn: boolean;
+  /** Where this caller logs in, for the next ten minutes. */
+  link: string;
+}
+
+/** The calls of one session, or on modern HTTP, of one principal. */
+export interface Activity extends Pick<CallRecord, "session" | "principal" | "callerName" | "host" | "profile"> {
+  calls: number;
+  /** When the last one ended, in ISO 8601. */
+  time: string;
+}
+
 /** Which parts of the saved config are not in use. */
 export interface ReloadStatus {
   /** Why the last reload changed nothing. */

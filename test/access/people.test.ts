@@ -30,6 +30,13 @@ async function company(lab, settings, config = {}) {
 
 const statusOf = async (host) => (await host.request("tools/list")).status;
 
+test("where the dashboard has its own sign-in, an admin's token from the provider does not open it", async () => {
+  const { gateway, token } = await company(new Lab(), { profileClaim: "groups", admins: ["it"], clientId: "gateway" });
+  const headers = { authorization: `Bearer ${await token({ groups: ["it"] })}` };
+  const { status, text } = await send(`${gateway.origin}/api/state`, { method: "GET", headers });
+  expect([status, text]).toEqual([403, expect.stringContaining("sign in with your company account")]);
+});
+
 test("combined profiles show the union, and the strictest verdict of those that show a tool holds", async () => {
   const lab = new Lab();
   const { gateway, token, as } = await company(

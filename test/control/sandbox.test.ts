@@ -85,6 +85,7 @@ describe.skipIf(!works)("a sandboxed server", () => {
       expect(JSON.stringify(reply)).toContain(why);
     }
     expect(JSON.stringify(await started.output("s"))).toContain("the sandbox refused else.localhost");
+    expect((await started.server("s")).refusedHosts).toContain("else.localhost (it is not in sandbox.network)");
   });
 
   test("gets a large download whole, though it reads slowly", async () => {

@@ -22,8 +22,12 @@ beforeAll(async () => {
       principal: "key:ann",
       method: "tools/call",
       name: `t${n}`,
-      outcome: "ok",
-      ms: 1,
+      server: n === 7 ? "Gone" : "a",
+      outcome: n % 200 === 9 ? "timeout" : "ok",
+      reason: n === 9 ? 'No "Über" here' : undefined,
+      ms: { 1: 950, 2: 1200, 3: 20_000, 4: 45_000 }[n] ?? 1,
+      waitedMs: n === 4 ? 44_900 : undefined,
+      parent: n === 5 ? "c6" : undefined,
       id: `c${n}`,
     };
     const line = `${JSON.stringify(call).slice(0, -1)},"arguments":${n === 300 ? PAYLOAD : `"${"é".repeat(400)}"`}}\n`;
@@ -51,6 +55,23 @@ test("a payload stays the text that was written, across chunks of the file", asy
   expect(await (await get(`payloads?id=c300&endedAt=${Date.parse(calls[0].time)}`)).json()).toEqual({
     arguments: PAYLOAD,
   });
+});
+
+test.each([
+  ["id=c30", ["c30"]],
+  ["parent=c6", ["c5"]],
+  ["server=gONE", ["c7"]],
+  ["tool=T59*9", ["c599"]],
+  ["minMs=950", ["c1", "c2", "c3"]],
+  ["minMs=1201", ["c3"]],
+  ['text="üBER"', ["c9"]],
+  ["text=9007199254740993", ["c300"]],
+  ["text=outcome", []],
+  ["outcome=failed", ["c209", "c409", "c9"]],
+  [`outcome=failed&since=${START + 1}&until=${START + 2}`, ["c209"]],
+])("the filter %s finds just its calls", async (query, ids) => {
+  const { calls } = await (await get(`history?${query}`)).json();
+  expect(calls.map(({ id }) => id).sort()).toEqual(ids);
 });
 
 test("a bad time, or a call that is gone, is refused with its cause", async () => {

@@ -69,6 +69,13 @@ test.each([
   expect(await questionFor(host)).toContain(`- private, from ${origin}\n`);
 });
 
+test("a call's record has the labels that its host had seen", async () => {
+  const host = await session();
+  await host.call("a__act");
+  await questionFor(host);
+  expect((await gateway.api("GET", "history?limit=1")).calls).toMatchObject([{ name: "web__send", seen: ["private"] }]);
+});
+
 test("a list, a denied call and a tool with no labels bring nothing", async () => {
   const host = await session();
   await Promise.all([host.names(), host.call("a__act", { forbidden: true }), host.call("a__open")]);

@@ -24,6 +24,11 @@ test.each(ERAS)("a script's calls are judged one by one, and a %s host is asked 
   const started = await start(lab);
   const lean = await started.host(era, { profile: "lean", answer: () => ACCEPT });
   expect(answerOf(await lean.call("run_code", { code }))).toBe("threw,ran,ran");
+  const found = async (query) => (await started.api("GET", `history?${query}`)).calls;
+  const [retry, first] = await found("tool=run_code");
+  expect(await found(`continues=${first.id}`)).toEqual([retry]);
+  const [asked] = await found(`parent=${first.id}&outcome=input_required`);
+  expect(await found(`continues=${asked.id}`)).toMatchObject([{ parent: retry.id, approvedBy: "anonymous" }]);
 
   const answers = [ACCEPT, { action: "decline" }];
   const host = await started.host(era, { answer: () => answers.shift() });
@@ -36,4 +41,6 @@ test("a stored script and its call each wait for an administrator", async () => 
   const call = (await started.host("modern", UNASKABLE)).call("team__all");
   for (const tool of ["team__all", "a__act"]) expect((await adminOf(started).decide("approve")).body.tool).toBe(tool);
   expect(answerOf(await call)).toBe("threw,ran,ran");
+  const [script, , inner] = (await started.api("GET", "history")).calls;
+  expect(script.waitedMs).toBeGreaterThan(inner.waitedMs);
 });

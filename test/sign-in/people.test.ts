@@ -7,6 +7,7 @@ import { signIn, startIdentityProvider } from "../fixtures/identity-provider.ts"
 import { Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 import { WireHost } from "../fixtures/wire-host.ts";
+import { adminOf } from "../rules/setup.ts";
 import { linkIn, startAccountServer } from "./accounts.ts";
 import { answerOf, appAt, register, statusWith } from "./app.ts";
 
@@ -140,15 +141,55 @@ test("an outage signs nobody out, even if it comes after the provider has rotate
 
 test("the dashboard and hosts do not take each other's tokens, and an admin who leaves is out in 15 minutes", async () => {
   const open = (account) => visit(`${origin}/oauth/dashboard`, account, { method: "GET" });
-  expect((await open("ann")).status).toBe(403);
+  expect((await open("stranger")).status).toBe(403);
   provider.groups.bob.push("platform");
   const token = (await open("bob")).headers.get("location").split("#token=")[1];
   expect([await dashboardStatus(token), await statusWith(gateway.url, token)]).toEqual([200, 401]);
+  expect((await fetch(`${origin}/metrics`, { headers: { authorization: `Bearer ${token}` } })).status).toBe(401);
   expect(await dashboardStatus((await signInAs("bob")).access_token)).toBe(401);
   delete provider.groups.bob;
   onTestFinished(() => void vi.useRealTimers());
   vi.setSystemTime(Date.now() + 16 * 60_000);
   expect(await dashboardStatus(token)).toBe(401);
+});
+
+const pageOf = async (account) => {
+  const back = await visit(`${origin}/oauth/dashboard`, account, { method: "GET" });
+  return adminOf({ origin, adminToken: back.headers.get("location").split("#token=")[1] }).ask;
+};
+
+test("a person who is no admin gets their own profiles and calls, and nothing else", async () => {
+  Object.assign(provider.groups, { cat: ["finance"], dan: ["support"] });
+  await hostOf(await signInAs("cat")).call("cats_tool");
+  await hostOf(await signInAs("dan")).call("dans_tool");
+  const [cat, dan] = [await pageOf("cat"), await pageOf("dan")];
+  const state = { isAdmin: false, signIn: "provider", endpoint: `${origin}/mcp`, profiles: ["", "finance"] };
+  expect((await cat("GET", "state")).body).toMatchObject({ ...state, servers: [], calls: [], intervals: [] });
+  expect((await cat("GET", "history")).body.calls).toMatchObject([{ name: "cats_tool" }]);
+  const [{ id, time }] = (await dan("GET", "history")).body.calls;
+  for (const query of [`id=${id}`, "caller=dan", "text=dans"])
+    expect((await cat("GET", `history?${query}`)).body.calls).toEqual([]);
+  const payloads = `payloads?id=${id}&endedAt=${Date.parse(time)}`;
+  expect([(await cat("GET", payloads)).status, (await dan("GET", payloads)).status]).toEqual([404, 200]);
+  expect((await cat("GET", "logins")).body).toEqual([]);
+  for (const path of ["approvals", "sessions", "usage", "tools", "search", "output?server=docs", "trial"])
+    expect((await cat("GET", path)).status).toBe(403);
+  for (const path of ["approve", "withdraw", "restart?server=docs", "clear-cache", "trial", "call"])
+    expect((await cat("POST", path)).status).toBe(403);
+});
+
+test("a person logs in to a server from their page, and out again", async () => {
+  provider.groups.fay = ["support"];
+  const [fay, host] = [await pageOf("fay"), hostOf(await signInAs("fay"))];
+  const [{ link, ...before }] = (await fay("GET", "logins")).body;
+  expect(before).toEqual({ server: "docs", isLoggedIn: false });
+  const sent = await visit(link, "fay");
+  await fetch(await signIn(sent.headers.get("location")), { headers: { cookie: cookiesOf(sent) } });
+  expect((await (await pageOf("ann"))("POST", "log-out?server=docs")).status).toBe(404);
+  expect((await fay("GET", "logins")).body).toMatchObject([{ isLoggedIn: true }]);
+  expect(await host.names()).toContain("docs__whoami");
+  expect((await fay("POST", "log-out?server=docs")).status).toBe(200);
+  expect(await host.names()).toEqual(["docs__log_in"]);
 });
 
 test("a login link opens only for its person, whose other sign-ins then share the login", async () => {

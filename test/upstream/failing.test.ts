@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, test } from "vitest";
-import { Lab } from "../fixtures/lab.ts";
+import { Lab, until } from "../fixtures/lab.ts";
 
-test("a REST API is failed from a 401 or 5xx until a call succeeds, and a 404 changes nothing", async () => {
+test("a REST API is failed from a 401 or 5xx until a call succeeds, which neither a 404 nor a restart changes", async () => {
   const lab = new Lab();
   let status = 200;
   const api = createServer((_, response) => response.writeHead(status).end("{}"));
@@ -20,4 +20,10 @@ test("a REST API is failed from a 401 or 5xx until a call succeeds, and a 404 ch
   }
   expect(states).toEqual(["ready", "failed", "failed", "ready", "failed", "ready"]);
   expect(started.log()).toContain("it answered HTTP 503");
+
+  status = 500;
+  await host.call("notes__list");
+  await started.restart("notes");
+  await until(async () => (await started.server("notes")).running === 1);
+  expect((await started.server("notes")).state).toBe("failed");
 });

@@ -1,17 +1,11 @@
 // What a server costs beside its tokens.
 
+import { measureProcesses } from "../../lib/process-sizes.ts";
 import type { Instance } from "../../upstream/instance.ts";
-import { descendants, outputOf } from "../../upstream/transports/stdio.ts";
-
-/** The resident memory of a process and all that it started. 0 without `ps`. */
-async function megabytesOf(pid: number): Promise<number> {
-  const sizes = await outputOf("ps", ["-o", "rss=", "-p", [pid, ...(await descendants(pid))].join()]);
-  return sizes.split("\n").reduce((sum, kilobytes) => sum + Number(kilobytes), 0) / 1024;
-}
 
 /** Such as `61 MB` and `starts in 0.4 s`, for an instance that has just started. */
 export async function costsOf({ pid, startMs }: Instance): Promise<string[]> {
-  const megabytes = pid === undefined ? 0 : await megabytesOf(pid);
+  const megabytes = pid === undefined ? 0 : ((await measureProcesses())([pid])?.bytes ?? 0) / 2 ** 20;
   const time =
     startMs === undefined
       ? []

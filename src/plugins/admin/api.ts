@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
+import { lazy } from "../../lib/lazy.ts";
 import { PRODUCT } from "../../lib/product.ts";
 import type { Principal, Server, Services, View } from "../../plugin.ts";
 import { GatewayError } from "../../protocol/errors.ts";
@@ -14,15 +15,17 @@ import { INTERVAL_MS } from "../metrics/counters.ts";
 import { ApprovalQueue } from "./approval-queue.ts";
 import { addCallRoutes } from "./calls.ts";
 import type { StateReport } from "./reports.ts";
-import type { Admin } from "./setup.ts";
+import { type Admin, sessionOf } from "./setup.ts";
 import { addToolRoutes } from "./tools.ts";
 
 /** Routes that know who is asking. */
 export type App = Hono<{ Bindings: HttpBindings; Variables: { principal: Principal } }>;
 
+const loadUsage = lazy(() => import("./usage.ts"));
+
 const OUTPUT_LINES = 200;
 /** All that a person who is no admin may ask for. Each of these gives them only what is their own. */
-const OWN_ROUTES = /^\/api\/(state|history|payloads|logins|log-in|log-out)$/;
+const OWN_ROUTES = /^\/api\/(state|history|payloads|logins|log-out)$/;
 
 /** `admit` says who is asking, or throws. */
 export function adminApi(admin: Admin, admit: (request: IncomingMessage) => Promise<Principal>): App {
@@ -41,6 +44,9 @@ export function adminApi(admin: Admin, admit: (request: IncomingMessage) => Prom
   addApprovalRoutes(app, new ApprovalQueue(services));
   addCallRoutes(app, admin);
   addToolRoutes(app, services);
+  addLoginRoutes(app, services);
+  app.get("/usage", async (c) => c.json((await loadUsage()).ownUsage(admin)));
+  app.get("/sessions", async (c) => c.json(await (await loadUsage()).sessionsReport(admin)));
   return app;
 }
 
@@ -81,8 +87,7 @@ function stateReport({ services, counters }: Admin, principal: Principal): State
   viewIds.set(view, catalog);
   return {
     ...own,
-    host: services.secrets.mask(services.hostName ?? "") || undefined,
-    project: services.origin ? undefined : config.workspace,
+    ...sessionOf(services),
     reload: services.reloadStatus,
     catalog,
     servers: services.serverReports(),
@@ -118,6 +123,15 @@ function addServerRoutes(app: App, services: Services): void {
     server.log.info(`clearing its cache, as ${c.var.principal.name ?? c.var.principal.id} asked`);
     await services.store.advance(server.name);
     return c.json({});
+  });
+}
+
+function addLoginRoutes(app: App, services: Services): void {
+  app.get("/logins", async (c) => c.json((await services.hooks("logins")[0]?.list(c.var.principal)) ?? []));
+  app.post("/log-out", async (c) => {
+    const [logins] = services.hooks("logins");
+    if (!logins) throw new GatewayError("not_found", "No server here has a login for each caller");
+    return c.json({ isRevoked: await logins.end(c.var.principal, c.req.query("server") ?? "") });
   });
 }
 

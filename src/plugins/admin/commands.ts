@@ -1,17 +1,15 @@
 // The commands that ask running gateways, over their control sockets.
 
-import { once } from "node:events";
 import { existsSync, realpathSync } from "node:fs";
-import { request } from "node:http";
 import { resolve } from "node:path";
-import { json } from "node:stream/consumers";
 import { stateFolder } from "../../lib/paths.ts";
 import { openBrowser } from "../../lib/terminal/browser.ts";
 import { remark, say, singleLine } from "../../lib/terminal/output.ts";
 import { serverLines } from "../../lib/terminal/server-lines.ts";
 import type { StateCli } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { dig, Json } from "../../protocol/json.ts";
+import { Json } from "../../protocol/json.ts";
+import { ask } from "./control-client.ts";
 import { type RunningGateway, runningGateways } from "./control-socket.ts";
 import type { ApprovalReport, StateReport } from "./reports.ts";
 import { readSavedOutput } from "./saved-output.ts";
@@ -21,8 +19,6 @@ interface Options {
   json?: boolean;
   browser?: boolean;
 }
-
-const ANSWER_MS = 10_000;
 
 export async function status(cli: StateCli, options: Options): Promise<number> {
   const answers = await askEach(await findGateways(cli, options), fetchState);
@@ -196,15 +192,3 @@ async function askEach<Answer>(
 }
 
 const fetchState = (gateway: RunningGateway): Promise<StateReport> => ask(gateway, "GET", "/api/state");
-
-/** Makes one request of a gateway. If the gateway answers with an error, what is thrown has its HTTP `status`. */
-async function ask<Answer>({ socket, token }: RunningGateway, method: "GET" | "POST", path: string): Promise<Answer> {
-  const headers = { authorization: `Bearer ${token}` };
-  const sent = request({ socketPath: socket, method, path, headers, agent: false, timeout: ANSWER_MS });
-  sent.on("timeout", () => sent.destroy(new Error(`no answer within ${ANSWER_MS / 1000} s`)));
-  const [response] = await once(sent.end(), "response");
-  const answer = await json(response);
-  if (response.statusCode >= 400)
-    throw Object.assign(new Error(String(dig(answer, "error"))), { status: response.statusCode });
-  return answer as Answer; // The route's own type, from reports.ts.
-}

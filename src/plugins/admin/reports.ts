@@ -1,5 +1,5 @@
 // What the admin API sends. The dashboard's page is compiled against these types, so they import nothing of Node's.
-import type { CallRecord, Interval, ReloadStatus, ServerReport } from "../../protocol/reports.ts";
+import type { Activity, CallRecord, Interval, ReloadStatus, ServerReport } from "../../protocol/reports.ts";
 
 export interface HistoryReport {
   /** Newest first. */
@@ -70,6 +70,57 @@ export interface StateReport {
   intervalMs: number;
   /** The time that the intervals' calls were made in. It is less than their length soon after the start. */
   coveredMs: number;
+}
+
+/** What a server costs one gateway, or all of them. */
+export interface Cost {
+  name: string;
+  /** The processes that the gateway started for it, or shares. They may have started others. */
+  pids: number[];
+  calls: number;
+  tools: number;
+  /** An estimate for its tools' definitions and its instructions. */
+  tokens: number;
+}
+
+/** What one gateway says about itself. */
+export interface UsageReport extends Pick<StateReport, "host" | "project"> {
+  /** Its machine's or container's name. Process ids mean nothing on another. */
+  machine: string;
+  /** The resident memory of the gateway's own process. */
+  bytes: number;
+  servers: Cost[];
+  /** The latest first. */
+  activity: Activity[];
+}
+
+/** Processes with all that they started, and their resident memory. */
+export interface Footprint {
+  processes: number;
+  bytes: number;
+}
+
+/** Its footprint is absent if the system did not tell. */
+export type MeasuredCost = Cost & { footprint?: Footprint };
+
+export interface GatewayReport extends Partial<UsageReport> {
+  pid: number;
+  config: string;
+  startedAt: number;
+  /** Its MCP endpoint, under `serve`. */
+  url?: string;
+  /** Whether it serves this page. */
+  isThis: boolean;
+  servers: MeasuredCost[];
+  /** Why it told nothing. */
+  problem?: string;
+}
+
+export interface SessionsReport {
+  /** Oldest first. */
+  gateways: GatewayReport[];
+  /** By name, over all gateways. A shared process counts once, and `tools` and `tokens` are the most that one gateway has. */
+  servers: (MeasuredCost & { gateways: number })[];
 }
 
 export interface ToolReport {

@@ -11,7 +11,7 @@ import { Hono } from "hono";
 import { html } from "hono/html";
 import { lazy } from "../../lib/lazy.ts";
 import { PACKAGE_ROOT } from "../../lib/product.ts";
-import type { Principal } from "../../plugin.ts";
+import type { Principal, Services } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { ANONYMOUS } from "../../protocol/messages.ts";
@@ -69,17 +69,29 @@ export function portRoutes(admin: Admin): Listener {
   });
   // A host looks here for a way to sign in, and must learn that there is none without showing a credential.
   app.get("/.well-known/oauth-protected-resource/*", (c) => c.notFound());
-  addDashboard(app, admin, async ({ headers }) => {
-    const principal = await auth.authenticate(headers.authorization);
-    if (!principal.admin) throw new GatewayError("forbidden", "The dashboard needs a key with admin: true");
-    return principal;
-  });
+  addDashboard(app, admin, ({ headers }) => dashboardUser(admin.services, headers.authorization));
   // Only a caller with a credential learns that any other address does not exist.
   app.use(async (c, next) => {
     await auth.authenticate(c.req.header("authorization"));
     await next();
   });
   return listenerOf(admin, app, "Not found. The MCP endpoint is /mcp");
+}
+
+/** Anyone who has signed in at the page itself, or else an admin. */
+async function dashboardUser(services: Services, authorization = ""): Promise<Principal> {
+  const [signIn] = services.hooks("dashboardSignIn");
+  const person = signIn?.verify(authorization.replace(/^Bearer +/i, ""));
+  if (person) return person;
+  const principal = await services.auth.authenticate(authorization);
+  // A host that held such a token could approve its own calls. Without `signIn`, a person has no other way in.
+  if (signIn && principal.claims)
+    throw new GatewayError(
+      "forbidden",
+      "A host's token does not open the dashboard; sign in with your company account",
+    );
+  if (!principal.admin) throw new GatewayError("forbidden", "The dashboard needs a key with admin: true");
+  return principal;
 }
 
 /** What the control socket speaks: the admin API under `/api`, and `POST /dashboard`, which gives the page's link. */
@@ -153,7 +165,7 @@ function addDashboard(app: App, admin: Admin, admitKey: (request: IncomingMessag
   });
   app.get("/", async (c) => {
     const page = await pageFile("index.html");
-    const url = admin.services.origin && admin.services.hooks("dashboardSignIn")[0]?.(c.env.incoming);
+    const url = admin.services.origin && admin.services.hooks("dashboardSignIn")[0]?.url(c.env.incoming);
     if (!url) return page;
     const link = await html`<a class="provider" href="${url}">Sign in with your company account</a>`;
     return new Response(

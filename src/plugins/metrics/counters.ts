@@ -2,13 +2,14 @@
 
 import type { CallListener, CallRecord, Services } from "../../plugin.ts";
 import { isFailure } from "../../protocol/messages.ts";
-import type { Interval } from "../../protocol/reports.ts";
+import type { Activity, Interval } from "../../protocol/reports.ts";
 
 /** The latency histogram's upper bounds. A last, open bucket follows them. */
 export const BOUNDS_MS = [1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000];
 export const INTERVAL_MS = 5000;
 const KEPT_INTERVALS = 60;
 const KEPT_CALLS = 100;
+const KEPT_SESSIONS = 50;
 /** A series is never dropped, so without this limit a server that keeps renaming its tools would add them without end. */
 const MAX_NAMES_PER_SERVER = 256;
 /** Stands for the names over that limit. No tool can have it, as tools' names start with a letter. */
@@ -53,6 +54,9 @@ export class Counters {
   #servers = new Map<string, ServerCounters>();
   #count = 0;
   #startedAt = Date.now();
+  /** Each session's or principal's last call and its count of calls, the latest last. */
+  #sessions = new Map<string, { last: CallRecord; calls: number }>();
+  #lastSession = "";
   // Two ring buffers.
   #calls: CallRecord[] = [];
   #intervals: Interval[] = [];
@@ -68,6 +72,7 @@ export class Counters {
     if (server !== undefined) this.of(server).add(record, ms, call.context.routed?.entry?.name);
     else this.unrouted.set(outcome, (this.unrouted.get(outcome) ?? 0) + 1);
     this.#calls[this.#count++ % KEPT_CALLS] = record;
+    this.#noteSession(record);
     const interval = this.#intervalAt(Date.now());
     interval.calls++;
     interval.totalMs += ms;
@@ -76,6 +81,26 @@ export class Counters {
     if (cache) interval.cacheable++;
     if (cache && cache !== "miss") interval.hits++;
   };
+
+  #noteSession(record: CallRecord): void {
+    const key = record.session ?? record.principal;
+    const session = this.#sessions.get(key) ?? { last: record, calls: 0 };
+    session.last = record;
+    session.calls++;
+    if (key === this.#lastSession) return;
+    this.#lastSession = key;
+    this.#sessions.delete(key);
+    this.#sessions.set(key, session);
+    if (this.#sessions.size > KEPT_SESSIONS) this.#sessions.delete(this.#sessions.keys().next().value ?? "");
+  }
+
+  /** The sessions that have called last, the latest first. */
+  get activity(): Activity[] {
+    return [...this.#sessions.values()].reverse().map(({ last, calls }) => {
+      const { session, principal, callerName, host, profile, time } = last;
+      return { session, principal, callerName, host, profile, time, calls };
+    });
+  }
 
   of(server: string): ServerCounters {
     const known = this.#servers.get(server);

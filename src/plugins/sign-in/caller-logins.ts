@@ -36,7 +36,7 @@ export interface Account {
 const lastingCredential = (holder: Principal): string => (isPerson(holder) ? "" : holder.credential);
 
 /** Whether the running config lets this caller open a login link. */
-const canLogIn = ({ keyring, services }: SignInState, holder: Principal): boolean =>
+export const canLogIn = ({ keyring, services }: SignInState, holder: Principal): boolean =>
   isPerson(holder) ? ssoOf(services.config) !== undefined : keyring.has(holder);
 
 /** Gives nothing unless the server has `oauth.perCaller`. */
@@ -96,7 +96,7 @@ type Ticket = [server: string, expiresAt: number, scope?: string];
 const purposeOf = (holder: Principal): string => `login ${lastingCredential(holder)}`;
 
 /** The link that `log_in` gives. It lets nobody in: it only says who must sign in, and until when. */
-function loginLink(state: SignInState, principal: Principal, server: string, scope?: string): string {
+export function loginLink(state: SignInState, principal: Principal, server: string, scope?: string): string {
   const expiresAt = Date.now() + LINK_MS;
   const content: Ticket = scope ? [server, expiresAt, scope] : [server, expiresAt];
   const ticket = state.services.signer.seal(purposeOf(principal), { principal }, content);

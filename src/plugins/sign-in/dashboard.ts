@@ -15,17 +15,22 @@ const HEADER = tokenStart("dashboard");
 /** The dashboard checks a token without its request, so the address that the browser used cannot count. */
 const issuerOf = ({ services }: SignInState): string => services.config.listen.publicUrl ?? "";
 
-/** Gives the token that the page keeps. Throws unless the person is an admin. */
+/** Gives the token that the page keeps. Throws unless the config lets the person in. */
 export async function dashboardToken(state: SignInState, identity: Identity): Promise<string> {
-  const { id, admin } = state.people.principalOf(identity.claims);
-  if (!admin) throw new OAuthError("access_denied", "The dashboard is only for the people in auth.jwt.admins.", 403);
+  const { id } = state.people.principalOf(identity.claims);
   const grant = randomUUID();
   await state.people.save(grant, identity);
   state.services.log.info({ caller: id }, "signed in to the dashboard");
   return state.keyring.sign("dashboard", { grant }, { issuer: issuerOf(state), seconds: SESSION_SECONDS });
 }
 
-export function dashboardTokenCheck(state: SignInState): Hooks["token"] {
+/** Tells whoever shows the page's token anywhere else why it does not work. */
+export const refuseDashboardToken: Hooks["token"] = (token) => {
+  if (token.startsWith(HEADER)) throw new GatewayError("unauthorized", "That token is only for the dashboard");
+  return undefined;
+};
+
+export function dashboardTokenCheck(state: SignInState): Hooks["dashboardSignIn"]["verify"] {
   async function verify(token: string): Promise<Principal> {
     const { people, keyring } = state;
     const grant = (await keyring.verify<{ grant: string }>("dashboard", token, issuerOf(state)))?.claims.grant;
@@ -33,13 +38,12 @@ export function dashboardTokenCheck(state: SignInState): Hooks["token"] {
     // The page does not refresh its token, so the provider is asked from here.
     if (grant && person && Date.now() - person.checkedAt > PERSON_SECONDS * 1000) person = await people.recheck(grant);
     if (!person) throw new OAuthError("access_denied", "Your sign-in has ended. Sign in again.", 401);
-    return people.principalOf(person.claims, grant);
+    // Without an end, a script that the page starts could not renew its caller.
+    return { ...people.principalOf(person.claims, grant), expiresAt: Date.now() + PERSON_SECONDS * 1000 };
   }
 
-  return (token, _, request) => {
+  return (token) => {
     if (!token.startsWith(HEADER)) return undefined;
-    if (request && !request.url?.startsWith("/api/"))
-      throw new GatewayError("unauthorized", "That token is only for the dashboard");
     return verify(token).catch((error) => {
       const { status, message } = state.publicError(error);
       throw new GatewayError(status === 503 ? "not_accepting" : "unauthorized", message);

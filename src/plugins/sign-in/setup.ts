@@ -6,7 +6,8 @@ import { SDK_DESCRIPTORS } from "../oauth/server.ts";
 import { isPerCaller } from "../oauth/settings.ts";
 import { signInRoutes } from "./authorization-server.ts";
 import { CallerLogins, forgetRemovedKeys } from "./caller-logins.ts";
-import { dashboardTokenCheck } from "./dashboard.ts";
+import { dashboardTokenCheck, refuseDashboardToken } from "./dashboard.ts";
+import { ownLogins } from "./own-logins.ts";
 import { GRANT_CREDENTIAL } from "./people.ts";
 import { ssoOf } from "./settings.ts";
 import { ssoRoutes } from "./sso-routes.ts";
@@ -31,6 +32,7 @@ export const setup: Setup = (gateway, config) => {
     if (before.servers.some(isPerCaller)) await forgetRemovedKeys(state, before);
   });
   if (config.servers.some(isPerCaller)) {
+    gateway.hook("logins", ownLogins(state));
     const loadRoutes = lazy(async () => (await import("./login-pages.ts")).loginRoutes(state), SDK_DESCRIPTORS);
     gateway.hook("route", (request, response) =>
       LOGIN_ROUTES.test(request.url ?? "") ? loadRoutes().then((routes) => routes(request, response)) : undefined,
@@ -43,8 +45,11 @@ export const setup: Setup = (gateway, config) => {
     gateway.hook("route", (request, response) =>
       SSO_ROUTES.test(request.url ?? "") ? routes(request, response) : undefined,
     );
-    gateway.hook("token", dashboardTokenCheck(state));
-    gateway.hook("dashboardSignIn", (request) => `${publicUrl(config, request)}/oauth/dashboard`);
+    gateway.hook("token", refuseDashboardToken);
+    gateway.hook("dashboardSignIn", {
+      url: (request) => `${publicUrl(config, request)}/oauth/dashboard`,
+      verify: dashboardTokenCheck(state),
+    });
   }
 
   if (!config.auth?.signIn) return;
