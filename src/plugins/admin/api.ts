@@ -45,7 +45,7 @@ export function adminApi(admin: Admin, admit: (request: IncomingMessage) => Prom
   addCallRoutes(app, admin);
   addToolRoutes(app, services);
   addLoginRoutes(app, services);
-  app.get("/usage", async (c) => c.json((await loadUsage()).ownUsage(admin)));
+  app.get("/usage", async (c) => c.json(await (await loadUsage()).ownUsage(admin)));
   app.get("/sessions", async (c) => c.json(await (await loadUsage()).sessionsReport(admin)));
   return app;
 }

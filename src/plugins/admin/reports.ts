@@ -89,6 +89,8 @@ export interface UsageReport extends Pick<StateReport, "host" | "project"> {
   machine: string;
   /** The resident memory of the gateway's own process. */
   bytes: number;
+  /** How many calls wait for approval. */
+  waiting: number;
   servers: Cost[];
   /** The latest first. */
   activity: Activity[];

@@ -6,6 +6,7 @@ import { stateFolder } from "../../lib/paths.ts";
 import { type Measure, measureProcesses } from "../../lib/process-sizes.ts";
 import type { Entry, Server } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import { ApprovalQueue } from "./approval-queue.ts";
 import { ask } from "./control-client.ts";
 import { type RunningGateway, runningGateways } from "./control-socket.ts";
 import type { Cost, GatewayReport, SessionsReport, UsageReport } from "./reports.ts";
@@ -31,12 +32,14 @@ function costOf({ services, counters }: Admin, server: Server): Cost {
   return { name, pids, calls: sum(counters.of(name).buckets), tools: tools.length, tokens };
 }
 
-export function ownUsage(admin: Admin): UsageReport {
+export async function ownUsage(admin: Admin): Promise<UsageReport> {
   const { services, counters } = admin;
   return {
     ...sessionOf(services),
     machine: hostname(),
     bytes: process.memoryUsage.rss(),
+    // The costs are worth showing while Redis is down.
+    waiting: (await new ApprovalQueue(services).list(false).catch(() => [])).length,
     servers: services.servers.map((server) => costOf(admin, server)),
     activity: counters.activity,
   };
@@ -75,7 +78,7 @@ export async function sessionsReport(admin: Admin): Promise<SessionsReport> {
   const others = running.filter(({ token }) => token !== admin.token);
   const [measure, ...reports] = await Promise.all([measureProcesses(), ...others.map(usageOf)]);
   const self = { pid: process.pid, config: config.file, startedAt: Math.round(performance.timeOrigin), isThis: true };
-  reports.push({ ...self, url: origin ? `${origin}/mcp` : undefined, ...ownUsage(admin) });
+  reports.push({ ...self, url: origin ? `${origin}/mcp` : undefined, ...(await ownUsage(admin)) });
   for (const { machine, servers } of reports)
     if (machine === hostname()) for (const cost of servers) cost.footprint = measure(cost.pids);
   return { gateways: reports.sort((a, b) => a.startedAt - b.startedAt), servers: totalsOf(reports, measure) };
