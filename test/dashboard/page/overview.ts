@@ -59,14 +59,15 @@ export function overviewTests() {
     await subjects().toHaveLength(50);
     await press("Show older calls");
     await subjects().toHaveLength(59);
-    await filter("server").selectOption("many");
+    await filter("server").fill("many");
     await subjects().toEqual(["many__save", "many__read_file"]);
     await filter("outcome").selectOption("failed");
     await subjects().toEqual(["many__save"]);
     await filter("caller").fill("nobody");
     await subjects().toEqual([]);
     await filter("caller").fill("anon");
-    for (const name of ["server", "outcome"]) await filter(name).selectOption("");
+    await filter("server").fill("");
+    await filter("outcome").selectOption("");
     await filter("tool").fill("*_act");
     await subjects().toEqual(["a__act", "a__act"]);
     for (const name of ["tool", "caller"]) await filter(name).fill("");

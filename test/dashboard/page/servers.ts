@@ -72,13 +72,14 @@ export const manyTools = (lab) =>
     answers: { "tools/list": `"result":${JSON.stringify({ tools: MANY }).replace('"LONG"', "9007199254740993")}` },
   });
 
-/** A remote server that answers with `status` while that is set. */
+/** A remote server that answers with `status` while that is set: to everything, or with `onlyCalls` to tool calls. */
 export async function flakyRemote(lab) {
   const { url } = await lab.remotePuppet("remote", { era: "modern" });
-  const remote = { url, status: 0 };
+  const remote = { url, status: 0, onlyCalls: false };
   const front = createServer((incoming, response) => {
-    if (remote.status) return void response.writeHead(remote.status).end("out of order");
     const { method, headers } = incoming;
+    if (remote.status && (!remote.onlyCalls || headers["mcp-method"] === "tools/call"))
+      return void response.writeHead(remote.status).end(`out of order: ${incoming.url}`);
     const passed = request(url, { method, headers }, (answer) =>
       answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
     );
@@ -88,3 +89,49 @@ export async function flakyRemote(lab) {
   lab.defer(() => front.close().closeAllConnections());
   return Object.assign(remote, { url: `http://127.0.0.1:${front.address().port}/mcp` });
 }
+
+const text = { type: "string" };
+const branch = (kind, properties) => ({
+  type: "object",
+  properties: { kind: { const: kind }, ...properties },
+  required: ["kind", ...Object.keys(properties)],
+});
+
+const SHAPES = [
+  tool("fetch", "Has a union.", undefined, { oneOf: [branch("file", { path: text }), branch("web", { url: text })] }),
+  tool("merge", "Has parts.", undefined, {
+    $defs: {
+      named: { properties: { name: text }, required: ["name"] },
+      loop: { anyOf: Array(50).fill({ $ref: "#" }) },
+    },
+    allOf: [{ $ref: "#/$defs/named" }, { properties: { count: { type: "integer" } } }, { $ref: "#/$defs/loop" }],
+  }),
+  tool("write", "Writes.", { content: text, path: { ...text, minLength: 1 } }, { required: ["content", "path"] }),
+  tool("quote", "Gives a price.", {
+    ticker: { type: ["string", "number"] },
+    share: { type: "number" },
+    lot: { type: "integer" },
+  }),
+];
+
+/** The config for the tests that run on each kind of screen. */
+export const smallConfig = (lab) => ({
+  servers: {
+    a: lab.puppet("a", { era: "modern", tools: [...TOOLS.slice(0, 3), ...SHAPES] }),
+    gone: lab.puppet("gone"),
+    mute: { ...lab.puppet("mute", { ignores: ["tools/call"] }), timeout: "2s" },
+    team: {
+      scripts: {
+        fails: { description: "Fails.", uses: ["a__act"], code: `await tools.a__act(${JSON.stringify(FAILING)})` },
+        asks: { description: "Asks.", uses: ["a__*"], code: "await tools.a__act({ ask: 1 }); await tools.a__look()" },
+      },
+    },
+  },
+  profiles: { own: { servers: ["a"] } },
+  rules: [
+    { tools: ["a__act"], when: "has(args.risky)", action: "ask", approver: "admin", message: "It is risky." },
+    { tools: ["a__act"], when: "has(args.ask)", action: "ask" },
+  ],
+});
+
+const FAILING = { steps: [{ raw: '"error":{"code":7,"message":"Error: no disk\\n    at save (a.js:1)"}' }] };

@@ -1,4 +1,5 @@
-// One browser, one page and one gateway for all the page's tests. TEST_BROWSER=firefox runs them in Firefox.
+// One browser, one page and one gateway for a group of tests. TEST_BROWSER=firefox runs them in Firefox, and
+// TEST_SCREENSHOTS names a folder for a picture of the page after each.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { chromium, firefox, type Page } from "playwright-core";
@@ -11,6 +12,8 @@ import { HTML, manyTools, TOOLS } from "./servers.ts";
 const isFirefox = process.env.TEST_BROWSER === "firefox";
 export const executablePath = findProgram(isFirefox ? "firefox-esr" : "chromium");
 export const WIDE = { width: 1280, height: 720 };
+export const PHONE = { width: 390, height: 800 };
+const DARK_FIREFOX = { "ui.systemUsesDarkTheme": 1, "layout.css.prefers-color-scheme.content-override": 0 };
 const CRASH = 'console.error("\\x1b[31mError: no key\\x1b[0m"); throw new Error("no key")';
 
 export let lab: Lab;
@@ -42,14 +45,15 @@ export const downloads = () =>
 /** The page on a system with a dark theme. Firefox cannot emulate one, so it is launched again with that setting. */
 export async function darkPage() {
   if (!isFirefox) return page.emulateMedia({ colorScheme: "dark" }).then(() => page);
-  const browser = await launch({ "ui.systemUsesDarkTheme": 1, "layout.css.prefers-color-scheme.content-override": 0 });
+  const browser = await launch(DARK_FIREFOX);
   onTestFinished(() => browser.close());
   const dark = await browser.newPage({ colorScheme: null });
   await dark.goto(gateway.origin);
   return dark;
 }
 
-export function openPage() {
+/** `changes` gives the keys of the config that differ from the usual ones. */
+export function openPage({ viewport = WIDE, isDark = false, changes = () => ({}) } = {}) {
   const complaints = [];
   beforeAll(async () => {
     lab = new Lab(false);
@@ -71,12 +75,14 @@ export function openPage() {
         { tools: ["a__act"], when: "has(args.risky)", action: "ask", approver: "admin", message: "It is risky." },
       ],
       history: { payloads: true },
+      ...(await changes()),
     };
-    const [started, browser] = await Promise.all([lab.start(config), launch()]);
+    const [started, browser] = await Promise.all([lab.start(config), launch(isDark ? DARK_FIREFOX : {})]);
     gateway = started;
     lab.defer(() => browser.close());
     page = await browser.newPage({
-      viewport: WIDE,
+      viewport,
+      colorScheme: isDark ? (isFirefox ? null : "dark") : "light",
       permissions: isFirefox ? [] : ["clipboard-read", "clipboard-write"],
     });
     page.setDefaultTimeout(20_000);
@@ -95,6 +101,11 @@ export function openPage() {
   }, 90_000);
   // No script fails, the policy blocks nothing, and nothing is fetched from elsewhere.
   afterEach(() => expect(complaints.splice(0)).toEqual([]));
+  afterEach(async ({ task }) => {
+    const name = `${isFirefox ? "firefox" : "chromium"}-${viewport.width}-${task.name.replace(/\W+/g, "-").slice(0, 40)}`;
+    if (process.env.TEST_SCREENSHOTS)
+      await page.screenshot({ path: join(process.env.TEST_SCREENSHOTS, `${name}.png`) });
+  });
   afterAll(() => lab.close());
 }
 

@@ -13,7 +13,7 @@ import type {
 type Query = Record<string, string>;
 
 const STORED_AS = "switchboard-credential";
-const POST = { method: "POST" };
+export const POST = { method: "POST" };
 
 /** The gateway does not accept the credential. */
 export class Unauthorized extends Error {}
@@ -24,9 +24,14 @@ export class Unreachable extends Error {}
 /** It lasts as long as the tab, and unlike a cookie it is never sent to another port of this host. */
 export const keepCredential = (credential: string): void => sessionStorage.setItem(STORED_AS, credential);
 
+/** Forgets what the page remembers of its user's choices, but not the credential. */
+export function forgetChoices(): void {
+  for (const key of Object.keys(sessionStorage)) if (key !== STORED_AS) sessionStorage.removeItem(key);
+}
+
 export const hasCredential = (): boolean => sessionStorage.getItem(STORED_AS) !== null;
 
-async function request<Answer>(path: string, query: Query, init?: RequestInit): Promise<Answer> {
+export async function request<Answer>(path: string, query: Query, init?: RequestInit): Promise<Answer> {
   const credential = sessionStorage.getItem(STORED_AS) ?? "";
   // Neither could be a credential, and a header cannot even carry the second.
   if (/(…|\.\.\.)$/.test(credential))
@@ -59,9 +64,10 @@ export const fetchHistory = (query: Query, signal?: AbortSignal): Promise<Histor
 export const fetchPayloads = ({ id, time }: CallRecord): Promise<PayloadReport> =>
   request("payloads", { id, endedAt: String(Date.parse(time)) });
 
-export const fetchApprovals = (): Promise<ApprovalReport[]> => request("approvals", {});
+export const fetchApprovals = (): Promise<ApprovalReport[]> => request("approvals", { standing: "1" });
 
-export const decide = (decision: "approve" | "reject", id: string): Promise<unknown> => request(decision, { id }, POST);
+export const decide = (decision: "approve" | "reject" | "withdraw", id: string): Promise<ApprovalReport> =>
+  request(decision, { id }, POST);
 
 export const restart = (server: string): Promise<{ did: "start" | "restart" | "nothing" }> =>
   request("restart", { server }, POST);

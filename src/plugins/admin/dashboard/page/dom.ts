@@ -68,4 +68,26 @@ export function announce(text: string): void {
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
-export const announceFailure = (error: unknown): void => announce(messageOf(error));
+/** The two clicks of a double-click come within this, and quick work can end between them. */
+export const DOUBLE_CLICK_MS = 500;
+
+/** A button that does its work once, however it is pressed meanwhile, and announces what the work says or throws. */
+export function action(label: string, work: () => Promise<string>, className = ""): HTMLButtonElement {
+  const button = h("button", { type: "button", className }, label);
+  button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+  button.addEventListener("click", async ({ detail }) => {
+    // A button that is really disabled would lose the focus.
+    if (detail > 1 || button.closest("[aria-disabled=true]")) return;
+    button.ariaDisabled = "true";
+    announce(await work().catch(messageOf));
+    setTimeout(() => button.removeAttribute("aria-disabled"), DOUBLE_CLICK_MS);
+  });
+  return button;
+}
+
+/** Makes a change that may resize what is above `anchor`, and scrolls so that it stays where it is on the screen. */
+export function keepInPlace(anchor: Element | undefined, change: () => void): void {
+  const before = anchor?.getBoundingClientRect().top ?? 0;
+  change();
+  if (anchor?.checkVisibility()) scrollBy(0, anchor.getBoundingClientRect().top - before);
+}

@@ -63,16 +63,33 @@ export function canonical(text: string): string {
   return objectOf(sorted.map(([key, value]) => [key, canonical(value)]));
 }
 
-/** Changes nothing but the spaces between tokens. */
-export function indent(text: string): string {
+/** A string token's lines, if it has several. Escapes of characters that cannot be seen stay as they are. */
+function linesIn(token: string): string[] | undefined {
+  if (!token.includes("\\n")) return undefined;
+  const lines = token
+    .slice(1, -1)
+    .replace(/\\r\\n|\\["\\/nt]/g, (escaped) => JSON.parse(`"${escaped}"`))
+    .split(/\r?\n/);
+  return lines.length > 1 ? lines : undefined;
+}
+
+/**
+ * Changes nothing but the spaces between tokens. For `reading`, a string with lines, such as code or a stack trace,
+ * is shown as those lines. Each has a bar in front, so that none can pass for a member.
+ */
+export function indent(text: string, purpose: "editing" | "reading" = "editing"): string {
   let [result, depth, previous] = ["", 0, ""];
+  let lines: string[] | undefined;
   const newLine = (): string => `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
   eachToken(text, (token) => {
     const isClosing = token === "}" || token === "]";
     if (isClosing) depth--;
     const isEmpty = isClosing && CLOSERS[previous] === token;
     if (!isEmpty && (isClosing || previous === "," || previous === "{" || previous === "[")) result += newLine();
-    result += token === ":" ? ": " : token;
+    const isAfterLines = lines !== undefined;
+    lines = purpose === "reading" ? linesIn(token) : undefined;
+    if (lines) result += lines.map((line) => `${newLine()}  │ ${line}`).join("");
+    else if (token !== "," || !isAfterLines) result += token === ":" ? ": " : token;
     if (token === "{" || token === "[") depth++;
     previous = token;
   });

@@ -13,11 +13,38 @@ const button = (label: string, onclick: () => unknown): HTMLElement => h("button
 const framed = (label: string, body: HTMLElement, ...actions: HTMLElement[]): HTMLElement =>
   h("div", "block", h("div", "bar", h("span", "quiet", label), ...actions), body);
 
+/** By subtype, the extensions that are not the subtype itself. */
+const EXTENSIONS = new Map([
+  ["plain", "txt"],
+  ["markdown", "md"],
+  ["javascript", "js"],
+  ["mpeg", "mp3"],
+  ["gzip", "gz"],
+  ["msword", "doc"],
+  ["vnd.ms-excel", "xls"],
+  ["vnd.openxmlformats-officedocument.wordprocessingml.document", "docx"],
+  ["vnd.openxmlformats-officedocument.spreadsheetml.sheet", "xlsx"],
+  ["vnd.openxmlformats-officedocument.presentationml.presentation", "pptx"],
+]);
+
+/** The resource's own name if it has an extension, and else one that fits its type. */
+function fileName(uri = "", mimeType = ""): string | undefined {
+  const own = /\/\/.*\/(\w[\w .-]*\.[a-z]\w{0,7})$/i.exec(
+    uri
+      .replace(/[?#].*/s, "")
+      .slice(0, 2000)
+      .replaceAll("%20", " "),
+  );
+  const subtype = /\/(?:x-)?([\w.-]+)/.exec(mimeType.toLowerCase())?.[1] ?? "";
+  const extension = EXTENSIONS.get(subtype) ?? /^\w{2,7}$/.exec(subtype)?.[0];
+  return own?.[1] ?? (extension && `result.${extension}`);
+}
+
 function binary(data: string, mimeType = "binary data", uri?: string): HTMLElement {
-  const [, kind, extension = "bin"] = /^(image|audio)\/(\w+)[\w.+-]*$/.exec(mimeType) ?? [];
+  const kind = /^(image|audio)\/[\w.+-]+(;[\w ;=.-]*)?$/.exec(mimeType.toLowerCase())?.[1];
   const src = `data:${mimeType};base64,${data}`;
   const bytes = (): BlobPart => Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0));
-  const save = (): void => download(bytes(), `result.${extension}`);
+  const save = (): void => download(bytes(), fileName(uri, mimeType) ?? "result.bin");
   const body =
     kind === "image"
       ? h("img", { src, alt: "The tool's image" })
@@ -42,7 +69,8 @@ function contentBlock(json: string): HTMLElement {
   const parsed: unknown = JSON.parse(json);
   const block = isObject(parsed) ? parsed : {};
   const { text, data, blob = data, mimeType, uri } = isObject(block.resource) ? block.resource : block;
-  if (typeof text === "string") return textBlock(text, words(uri));
+  if (typeof text === "string")
+    return textBlock(text, { label: words(uri), file: fileName(words(uri), words(mimeType)) });
   if (typeof blob === "string") return binary(blob, words(mimeType), words(uri));
   return block.type === "resource_link" ? link(block) : textBlock(json);
 }
@@ -65,7 +93,7 @@ function errorView(error: Map<string, string>): Child[] {
   const data = error.get("data");
   return [
     h("p", "notice failed", stringIn(error.get("message")), h("code", "quiet", ` (code ${error.get("code")})`)),
-    data !== undefined && textBlock(data, "Data"),
+    data !== undefined && textBlock(stringIn(data) ?? data, { label: "Data" }),
   ];
 }
 
@@ -115,10 +143,22 @@ function download(content: BlobPart, name: string): void {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+interface BlockOptions {
+  label?: string;
+  /** The name that it is downloaded under. */
+  file?: string;
+  /** Keeps the escapes in JSON's strings, in place of showing their lines. */
+  isExact?: boolean;
+}
+
+/** Arguments that history had to cut are a string with their beginning. */
+export const argumentsBlock = (json: string): HTMLElement =>
+  textBlock(stringIn(json) ?? json.replaceAll("\n", " "), { label: "Arguments", file: "arguments.json" });
+
 /** JSON on one line is shown indented. What is copied or downloaded is always the text as it came. */
-export function textBlock(text: string, label?: string): HTMLElement {
+export function textBlock(text: string, { label, file, isExact }: BlockOptions = {}): HTMLElement {
   const isJson = /^\s*[[{]/.test(text) && syntaxError(text) === undefined;
-  const shown = isJson && !text.trim().includes("\n") ? indent(text) : text;
+  const shown = isJson && !text.trim().includes("\n") ? indent(text, isExact ? "editing" : "reading") : text;
   const pre = h("pre", { tabIndex: 0 }, shown.slice(0, FIRST_CHARACTERS));
   const showAll = `Show all ${amount(text.length)} characters`;
   // One button both shows and hides, so that it keeps the focus.
@@ -129,13 +169,13 @@ export function textBlock(text: string, label?: string): HTMLElement {
     more.textContent = isShort ? "Show less" : showAll;
   });
   const copyIt = button("Copy", () => copy(text, pre, "the text"));
-  const saveIt = button("Download", () => download(text, isJson ? "result.json" : "result.txt"));
+  const saveIt = button("Download", () => download(text, file ?? (isJson ? "result.json" : "result.txt")));
   return framed(label ?? (isJson ? "JSON" : "Text"), pre, more, copyIt, saveIt);
 }
 
 /** Text under a heading, made when it is first opened. */
 export function folded(title: string, text: string): HTMLElement {
   const details = h("details", "folded", h("summary", "", title));
-  details.addEventListener("toggle", () => details.append(textBlock(text)), { once: true });
+  details.addEventListener("toggle", () => details.append(textBlock(text, { isExact: true })), { once: true });
   return details;
 }

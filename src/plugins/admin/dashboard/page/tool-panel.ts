@@ -3,13 +3,10 @@
 import type { ReplyReport, ToolReport, TrialReport } from "../../reports.ts";
 import { cancelTrial, fetchTrial, startTrial, Unreachable } from "./api.ts";
 import { type ArgumentEditor, argumentEditor } from "./arguments.ts";
-import { type Child, fill, h, messageOf } from "./dom.ts";
+import { type Child, DOUBLE_CLICK_MS, fill, h, messageOf } from "./dom.ts";
 import { amount, cacheBadge, duration } from "./format.ts";
-import { members } from "./json.ts";
+import { canonical, members, syntaxError } from "./json.ts";
 import { folded, replyView } from "./reply.ts";
-
-/** The two clicks of a double-click come within this, and a quick call can end between them. */
-const DOUBLE_CLICK_MS = 500;
 
 function heading({ name, server, isCached, isOwn, definition }: ToolReport, profile: string): Child[] {
   const { annotations, description, title = annotations?.title } = definition;
@@ -40,6 +37,9 @@ export class ToolPanel {
   #heading = h("div", "stack");
   #schemas = h("div", "stack");
   #reply = h("div", "stack reply");
+  #outdated = h("p", "notice stale", "This is the reply to earlier arguments.");
+  /** The arguments of the call that `#reply` shows. */
+  #sent = "{}";
   #send = h("button", { type: "submit", className: "primary", title: "Ctrl+Enter or ⌘+Enter" }, "Call tool");
 
   /** `changed` is told when a call starts or ends. */
@@ -50,7 +50,12 @@ export class ToolPanel {
     this.#editor = argumentEditor(members(tool.text).get("inputSchema") ?? "{}");
     const actions = h("div", "actions", this.#send, this.#editor.toggle);
     const onsubmit = (event: Event): Promise<void> => this.#submit(event);
-    const form = h("form", { className: "stack", onsubmit }, this.#editor.element, actions);
+    const form = h(
+      "form",
+      { className: "stack", onsubmit, oninput: () => this.#markOutdated() },
+      this.#editor.element,
+      actions,
+    );
     this.#send.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
     form.addEventListener("keydown", (event) => {
       if (event.key !== "Enter") return;
@@ -80,12 +85,20 @@ export class ToolPanel {
   /** Fills in the form, and leaves calling to the user. */
   propose(args: string): void {
     this.#editor.write(args);
+    // A call that still runs keeps its place, as it could not be cancelled otherwise.
+    if (!this.isRunning) this.#reply.replaceChildren();
     this.#send.focus();
   }
 
   /** Scrolls to the call, if there is one. */
   reveal(): void {
     if (this.#reply.childElementCount > 0) this.#reply.scrollIntoView({ block: "nearest" });
+  }
+
+  #markOutdated(): void {
+    const typed = this.#editor.read();
+    if (syntaxError(typed) === undefined && canonical(typed) === canonical(this.#sent)) this.#outdated.remove();
+    else if (!this.isRunning && this.#reply.hasChildNodes()) this.#reply.prepend(this.#outdated);
   }
 
   #describe(): void {
@@ -104,10 +117,12 @@ export class ToolPanel {
     // Scrolling also waits for a double-click to end, or its second click would land on something else.
     const settled = new Promise((resolve) => setTimeout(resolve, DOUBLE_CLICK_MS)).then(() => this.reveal());
     this.#setRunning(true);
-    const ending = await runTrial(this.#reply, this.#profile, this.#tool.name, this.#editor.read());
+    this.#sent = this.#editor.read();
+    const ending = await runTrial(this.#reply, this.#profile, this.#tool.name, this.#sent);
     if (this.#reply.contains(document.activeElement)) this.#send.focus();
     this.#reply.replaceChildren(...ending);
     this.#setRunning(false);
+    this.#markOutdated();
     await settled;
     this.reveal();
     this.#send.ariaDisabled = null;

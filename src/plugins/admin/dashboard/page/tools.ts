@@ -47,7 +47,8 @@ function showPanel(): void {
     place.scrollTop = 0;
     panel.reveal();
   }
-  if (proposed !== undefined) panel.propose(proposed);
+  if (proposed === undefined) return;
+  panel.propose(proposed);
   proposed = undefined;
 }
 
@@ -91,9 +92,17 @@ async function load(): Promise<void> {
   }
 }
 
-/** Opens a tool with these arguments in its form. */
-export function openTool(name: string, args: string): void {
-  addEventListener("hashchange", () => setChosen(name, args), { once: true });
+/** Opens a tool of this profile, with these arguments in its form. */
+export function openTool(name: string, args: string, profileName = "default"): void {
+  function open(): void {
+    profile.choose(profileName === "default" ? "" : profileName);
+    search.value = "";
+    // This takes another profile's list away at once, so that its form is not given the arguments.
+    if (state) showTools(state);
+    filtering = filterList();
+    setChosen(name, args);
+  }
+  addEventListener("hashchange", open, { once: true });
   location.hash = "#tools";
 }
 
@@ -177,4 +186,8 @@ function moveFocus(event: KeyboardEvent): void {
   stops[stops.findIndex((stop) => stop.matches(":focus")) + step]?.focus();
 }
 
-export const focusSearch = (): void => search.focus();
+/** What is typed next replaces the last search. */
+export function focusSearch(): void {
+  search.focus();
+  search.select();
+}

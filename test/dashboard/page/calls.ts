@@ -1,0 +1,152 @@
+import { beforeEach, expect, test } from "vitest";
+import { config, gateway, host, idle, lab, lastCall, page, press, refreshed, server, textOf, view } from "./setup.ts";
+
+const filter = (name) => page.getByLabel(`Filter by ${name}`);
+const subjects = () => expect.poll(() => page.locator("#calls > .call > summary .subject").allInnerTexts());
+const toggle = (text) => page.locator("#calls > .call > summary", { hasText: text }).first().click();
+
+async function runAgain(words) {
+  await view("Overview");
+  await filter("text").fill(words);
+  await subjects().toHaveLength(1);
+  await expect.poll(() => page.locator("#calls[aria-busy]").count()).toBe(0);
+  await toggle("");
+  await press("Run again…");
+}
+
+/** The value of a `datetime-local` input, so many minutes from now. */
+const inMinutes = (minutes) =>
+  new Date(Date.now() + (minutes - new Date().getTimezoneOffset()) * 60_000).toISOString().slice(0, 16);
+
+export function callTests() {
+  beforeEach(async () => {
+    await page.goto(`${gateway.origin}/#overview`);
+    await page.reload();
+    await textOf("#connection").toBe("Live");
+  });
+
+  test("the rate counts only the time for which the gateway has run", async () => {
+    for (let n = 0; n < 30; n++) await host.call("a__look");
+    await refreshed(".chart.rate").toContain("31 calls");
+    // Spread over the chart's five minutes, they would be 6.2 a minute.
+    expect(Number(await page.locator(".chart.rate strong").innerText())).toBeGreaterThan(12);
+  });
+
+  test("a failed inner call keeps its error's lines, and links to its script and back", async () => {
+    await host.call("team__fails");
+    await filter("outcome").selectOption("error");
+    await subjects().toEqual(["a__act"]);
+    await toggle("a__act");
+    await textOf("#calls .notice").toContain("no disk\n    at save");
+    await page.getByRole("link", { name: "team__fails" }).click();
+    await textOf("#linked").toMatch(/team__fails.*Inner calls.*a__act/s);
+    await press("Back");
+    await page.locator("#linked").waitFor({ state: "hidden" });
+    expect(await filter("outcome").inputValue()).toBe("error");
+    expect(await page.locator("#calls > [open]").count()).toBe(1);
+  });
+
+  test("the two requests of a script that asked link to each other, and both have its inner calls", async () => {
+    const asking = await gateway.host("modern");
+    const params = { name: "team__asks", arguments: {} };
+    const { inputRequests, requestState } = (await asking.request("tools/call", params)).result;
+    const inputResponses = { [Object.keys(inputRequests)[0]]: { action: "accept", content: { approve: true } } };
+    await asking.request("tools/call", { ...params, requestState, inputResponses });
+    await filter("tool").fill("asks");
+    await subjects().toHaveLength(2);
+    await toggle("continued");
+    await textOf("#calls .inner").toMatch(/a__act.*a__look/s);
+    await page.getByRole("link", { name: /team__asks at .*input required/ }).click();
+    await textOf("#linked").toMatch(/Continued as\s+team__asks at .*: ok.*Inner calls.*a__look/s);
+  });
+
+  test("Run again shows no result of an earlier call, and a result says when the form has changed since", async () => {
+    for (const guest of ["First", "Second"]) await host.call("a__book", { guest });
+    await runAgain("first");
+    await press("Call tool");
+    await textOf(".reply").toMatch(/^Result.*First/s);
+    await page.getByLabel("note").fill("late");
+    await textOf(".reply").toMatch(/^This is the reply to earlier arguments/);
+    await idle();
+    await runAgain("second");
+    await expect.poll(() => page.getByLabel("guest").inputValue()).toBe("Second");
+    await textOf(".reply").toBe("");
+  });
+
+  test("Run again chooses the profile that the call came through", async () => {
+    await (await gateway.host("modern", { profile: "own" })).call("a__book", { guest: "Third" });
+    await runAgain("third");
+    await textOf("#tool").toMatch(/^a__book.*profile own/s);
+    await press("Call tool");
+    await textOf(".reply").toMatch(/^Result/);
+    expect(lastCall().params.arguments).toEqual({ guest: "Third" });
+  });
+
+  test("a call that had no arguments and timed out can be run again", async () => {
+    await host.request("tools/call", { name: "mute__act" });
+    await runAgain("mute__act");
+    await textOf("#tool h2").toBe("mute__act");
+  });
+
+  test("a call that was opened while offline has its details when it is opened again", async () => {
+    await subjects().toContain("a__book");
+    await page.evaluate(() => {
+      const real = fetch;
+      window.fetch = () => Promise.reject(new TypeError());
+      window.mend = () => Object.assign(window, { fetch: real });
+    });
+    await toggle("a__book");
+    await textOf("#calls > [open]").toContain("cannot be reached");
+    await toggle("a__book");
+    await page.evaluate(() => void window.mend());
+    await toggle("a__book");
+    await textOf("#calls > [open]").toContain('"guest": "Third"');
+    expect(await page.locator("#calls").innerText()).not.toContain("cannot be reached");
+  });
+
+  test("an open call stays put while others run, end and wait for approval", async () => {
+    await toggle("a__book");
+    await textOf("#calls > [open]").toContain("Result");
+    const top = async () => Math.round((await page.locator("#calls > [open]").boundingBox()).y);
+    const before = await top();
+    const slow = [host.call("a__act", { steps: [{ wait: "read" }] }), host.call("a__act", { risky: 1 })];
+    for (let n = 0; n < 20; n++) await host.call("a__look");
+    await refreshed("#newer").toBe("Show 22 newer calls");
+    await refreshed("#waiting").toBe("1 to approve");
+    expect(Math.abs((await top()) - before)).toBeLessThanOrEqual(1);
+    lab.open("read");
+    await press("Reject");
+    await Promise.all(slow);
+    await page.locator("#newer").click();
+    await refreshed("#calls summary").toContain("a__act");
+  });
+
+  test("calls are found by time, duration, text and a removed server, in any letter case", async () => {
+    await host.call("gone__act", { city: "Tromsø" });
+    const { gone: _gone, ...servers } = config.servers;
+    await gateway.reload({ ...config, servers });
+    await filter("server").fill("GONE");
+    await subjects().toEqual(["gone__act"]);
+    await filter("server").fill("");
+    await filter("text").fill("TROMSØ");
+    await subjects().toEqual(["gone__act"]);
+    await page.getByLabel("From").fill(inMinutes(2));
+    await subjects().toEqual([]);
+    await press("Clear them");
+    await filter("duration").selectOption("1000");
+    await filter("outcome").selectOption("timeout");
+    await page.getByLabel("From").fill(inMinutes(-30));
+    await page.getByLabel("To", { exact: true }).fill(inMinutes(-20));
+    await page.locator("#no-matches").waitFor();
+    await page.getByLabel("To", { exact: true }).fill(inMinutes(0));
+    await subjects().toEqual(["mute__act"]);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)).toBe(true);
+  });
+
+  test("a double click restarts a server once", async () => {
+    await page.locator(`${server("a")} > summary`).click();
+    await page.locator(server("a")).getByText("Restart", { exact: true }).dblclick({ delay: 100 });
+    await refreshed(server("a")).toMatch(/Ready.*[1-9] restart/s);
+    expect(gateway.log().match(/restarting, as dashboard asked/g)).toHaveLength(1);
+  });
+}
