@@ -23,9 +23,13 @@ export const textBytes = (text: string): number => text.length * (/[\u0100-\ufff
 export const weigh = (text: string, copies: number): number =>
   textBytes(text) * copies + countValues(text) * VALUE_BYTES;
 
-/** Whether a message is too heavy to parse. Most are too short for that whatever they hold, and are not scanned. */
-export const isTooHeavy = (text: string, copies = RESULT_COPIES): boolean =>
-  text.length * (VALUE_BYTES + 2 * copies) > MAX_WEIGHT && weigh(text, copies) > MAX_WEIGHT;
+/**
+ * Whether a message is too heavy to parse. Most are too short for that whatever they hold, and are not scanned.
+ * If `text` is a skeleton, `length` is that of the whole.
+ */
+export const isTooHeavy = (text: string, copies = RESULT_COPIES, length = text.length): boolean =>
+  length * (VALUE_BYTES + 2 * copies) > MAX_WEIGHT &&
+  weigh(text, copies) + (length - text.length) * copies > MAX_WEIGHT;
 
 export const TOO_HEAVY = `is too large, or holds too many values, for the gateway's memory; ${MORE_HEAP}`;
 export const NO_ROOM = `finds no room in the gateway's memory, which other messages fill; try again later, or ${MORE_HEAP}`;

@@ -38,6 +38,14 @@ export const sliceOf = (data: JsonData, start: number, end?: number): JsonData =
 /** Stands in an outline for a member whose value only parsing can give. */
 export const UNREAD = Symbol("unread");
 
+/** What is known of an object that is bytes. */
+interface Outline {
+  /** What `peek` gives for each member. */
+  members: JsonObject;
+  /** A short text that has all of its keys, at any depth. */
+  skeleton: string | undefined;
+}
+
 /**
  * A JSON object as it was written. Read it through `value`; edit it through `with`, which leaves every other member's
  * text as it was.
@@ -54,11 +62,10 @@ export class Json {
   #text: string | undefined;
   #value: JsonObject | undefined;
   #members: Map<string, string> | undefined;
-  /** What `peek` gives for each member, if `data` is bytes. */
-  #outline: JsonObject | undefined;
+  #outline: Outline | undefined;
 
   /** `data` must be a valid JSON object. Give its `value` or `outline` if that is known already. */
-  constructor(data: JsonData, value?: JsonObject, outline?: JsonObject) {
+  constructor(data: JsonData, value?: JsonObject, outline?: Outline) {
     this.data = data;
     this.#value = value;
     this.#outline = outline;
@@ -86,12 +93,12 @@ export class Json {
 
   /** The value of a member with an ASCII name. An object or array may come back empty, so only test for its kind. */
   peek(key: string): unknown {
-    return this.#outline && this.#outline[key] !== UNREAD ? this.#outline[key] : this.value[key];
+    return this.#outline && this.#outline.members[key] !== UNREAD ? this.#outline.members[key] : this.value[key];
   }
 
-  /** Whether the text holds this string anywhere, as it is written there. */
+  /** Whether a key at any depth may hold this text, as it is written there. A value that holds it may count too. */
   mentions(text: string): boolean {
-    return this.data.includes(text);
+    return (this.#outline?.skeleton ?? this.data).includes(text);
   }
 
   /** The member `key`, if it is an object. */
@@ -126,9 +133,12 @@ export class Json {
   /** A copy with a member that is known to be absent. Unlike `with`, it does not scan the text. */
   plus(key: string, text: string): Json {
     const { data } = this;
-    const isEmpty = !this.mentions('"');
-    const added = surround(`{${quoteKey(key)}:${text}${isEmpty ? "" : ","}`, sliceOf(data, 1), "");
-    return new Json(added, undefined, this.#outline && { ...this.#outline, [key]: UNREAD });
+    const start = `{${quoteKey(key)}:${text}${this.mentions('"') ? "," : ""}`;
+    const outline = this.#outline && {
+      members: { ...this.#outline.members, [key]: UNREAD },
+      skeleton: this.#outline.skeleton && start + this.#outline.skeleton,
+    };
+    return new Json(surround(start, sliceOf(data, 1), ""), undefined, outline);
   }
 
   /** A copy without a member whose value is probably `text`. It scans the text only if the member is at neither end. */
@@ -136,7 +146,7 @@ export class Json {
     const { data } = this;
     const member = `${quoteKey(key)}:${text}`;
     const length = member.length + 2;
-    const outline = this.#outline && { ...this.#outline, [key]: undefined };
+    const outline = this.#outline && { ...this.#outline, members: { ...this.#outline.members, [key]: undefined } };
     if (String(sliceOf(data, 0, length)) === `{${member},`)
       return new Json(surround("{", sliceOf(data, length), ""), undefined, outline);
     if (String(sliceOf(data, -length)) === `,${member}}`)

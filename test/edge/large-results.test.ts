@@ -68,3 +68,22 @@ test("a line that is not UTF-8, or not a result, does not stay bytes", () => {
   const lines = ['{"id":1,"result":{"a":"\xff"}}', '{"id":1,"error":{}}', '[{"id":1,"result":{}}]'];
   for (const line of lines) expect(parseLargeResult(Buffer.from(line, "latin1"))).toBeUndefined();
 });
+
+test("a long string stays bytes just if JSON.parse takes it, wherever its escapes fall", () => {
+  const piece = fc.constantFrom("a", "é", '"', "\\", '\\"', "\\\\", "\\n", "\\x", "\\u00e9", "\\u12g4", "\t", "\x7f");
+  const holds = fc.property(fc.nat(7), fc.array(piece, { maxLength: 8 }), (shift, pieces) => {
+    const body = `{"text":"${"x".repeat(2000 + shift)}${pieces.join("")}....","isError":true}`;
+    const result = parseLargeResult(Buffer.from(`{"id":1,"result":${body}}`));
+    if (!result) return void expect(() => JSON.parse(body)).toThrow();
+    expect([result.body.text, result.body.peek("isError")]).toEqual([body, true]);
+    expect(result.body.peek("text")).toBe(JSON.parse(body).text);
+  });
+  fc.assert(holds, { ...SEEDED, numRuns: 3000 });
+});
+
+test("a key after a long string is found, and a long string beside the result does not shift it", () => {
+  const long = `"${"é".repeat(2000)}"`;
+  const { body } = parseLargeResult(Buffer.from(`{"result":{"a":${long},"b":[{"uri":"x"}]},"id":1}`));
+  expect([body.mentions('"uri"'), body.mentions("Template"), body.value.b]).toEqual([true, false, [{ uri: "x" }]]);
+  expect(parseLargeResult(Buffer.from(`{"note":${long},"id":1,"result":{"a":${long}}}`))).toBeUndefined();
+});

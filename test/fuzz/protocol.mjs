@@ -128,6 +128,21 @@ export const bytes = {
   },
 };
 
+/** Long strings are checked by a scanner of their own, four bytes at a time. */
+export const longStrings = {
+  generate(random) {
+    const text = random.quoted("x".repeat(1000 + random.below(40)) + random.text(AWKWARD, 30));
+    const [kept, end] = [text.slice(0, 1000), text.slice(1000)];
+    return `{"id":1,"result":{"a":${kept}${random.oneIn(2) ? random.mutated(end) : end},"b":1}}`;
+  },
+  check(text) {
+    const line = Buffer.from(text);
+    const [large, value] = [parseLargeResult(line), parsedOr(line.toString())];
+    if (large) equal(parse(large.body.text), value.result);
+    else ok(value === undefined || /[\r\n]/.test(text) || Object.keys(value).length > 2);
+  },
+};
+
 export const lines = {
   generate: (random) => ({
     text: random.several(5, () => random.pumped(AWKWARD, 70_000)).join("\n"),

@@ -68,7 +68,7 @@ export const setup: Setup = (gateway, config) => {
 function holdsMask({ method, params, context }: Call): boolean {
   if (method !== "tools/call" || context.route.source.isOwn) return false;
   // An escape may spell any letter of the mask.
-  if (!params.mentions(MASK_WORD) && !params.mentions("\\u00")) return false;
+  if (!params.text.includes(MASK_WORD) && !params.text.includes("\\u00")) return false;
   return JSON.stringify(params.value.arguments ?? {}).includes(MASK_WORD);
 }
 
