@@ -144,7 +144,7 @@ async function scriptRows() {
   row("Before and after eight scripts that spin, log, allocate or call without end", `${before}; ${footprint()}`);
 }
 
-export async function context(files) {
+export async function context({ files }) {
   await scriptRows();
   if (files.length < 2) return row("Tokens and search in code mode", "skipped: give TOOLS.json and TASKS.json");
   const [tools, tasks] = files.map((file) => JSON.parse(readFileSync(file, "utf8")));

@@ -12,8 +12,8 @@ export const META = {
 export const HELLO = { protocolVersion: "2025-03-26", capabilities: {}, clientInfo: { name: "bench", version: "1" } };
 let lastId = 0;
 
-/** One keep-alive connection, with one request at a time. */
-export async function openSocket(url) {
+/** One keep-alive connection, with one request at a time. An event stream's first part is its reply, unless `toEnd`. */
+export async function openSocket(url, toEnd = false) {
   const { port, host } = new URL(url);
   const socket = connect({ port, host: "127.0.0.1", noDelay: true }).setEncoding("latin1");
   await once(socket, "connect");
@@ -29,7 +29,7 @@ export async function openSocket(url) {
         [head, received] = [received.slice(0, end), received.slice(end + 4)];
         length = Number(/content-length: (\d+)/i.exec(head)?.[1]);
       }
-      const isStream = head.includes("text/event-stream");
+      const isStream = !toEnd && head.includes("text/event-stream");
       if (!isStream && (Number.isNaN(length) ? !received.endsWith("0\r\n\r\n") : received.length < length)) return;
       const reply = { head, body: received };
       [received, head] = ["", undefined];
@@ -61,7 +61,8 @@ export function modernHost(url, key) {
 export async function legacyHost(url, opener, key) {
   const [{ pathname }, credential] = [new URL(url), bearer(key)];
   const { head } = await opener.send("POST", pathname, credential, framed(++lastId, "initialize", HELLO));
-  const headers = `mcp-protocol-version: 2025-03-26\r\n${/mcp-session-id: \S+/.exec(head)[0]}\r\n${credential}`;
+  const session = /mcp-session-id: \S+\r\n/i.exec(`${head}\r\n`)?.[0] ?? "";
+  const headers = `mcp-protocol-version: 2025-03-26\r\n${session}${credential}`;
   await opener.send("POST", pathname, headers, framed(undefined, "notifications/initialized"));
   const host = async (socket, method, params) =>
     (await socket.send("POST", pathname, headers, framed(++lastId, method, params))).body;

@@ -7,7 +7,10 @@ let serial = 0;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-/** Loads one subject for a round, or for `calls` calls. `distinct` bounds the different arguments, to hit a cache. */
+/**
+ * Loads one subject for a round, or for `calls` calls. `distinct` bounds the different arguments, to hit a cache.
+ * `request` takes the place of the call to the echo tool.
+ */
 export async function load({
   subject,
   host,
@@ -16,8 +19,9 @@ export async function load({
   distinct = Infinity,
   large,
   calls = Infinity,
+  request = echo,
 }) {
-  const sockets = await Promise.all(Array.from({ length: connections }, () => openSocket(subject.url)));
+  const sockets = await Promise.all(Array.from({ length: connections }, () => openSocket(subject.url, true)));
   const latencies = [];
   const [cpuBefore, startedAt] = [cpuMicros(subject), performance.now()];
   const hasTime = () => (calls === Infinity ? performance.now() - startedAt < ROUND_MS : latencies.length < calls);
@@ -25,7 +29,7 @@ export async function load({
     sockets.map(async (socket) => {
       while (hasTime()) {
         const sentAt = performance.now();
-        await echo(host, socket, name, `call-${++serial % distinct}.`, large);
+        await request(host, socket, name, `call-${++serial % distinct}.`, large);
         latencies.push(performance.now() - sentAt);
       }
       socket.close();

@@ -65,7 +65,7 @@ async function addApi(api, meanwhile) {
   return figures;
 }
 
-export async function openapi(files) {
+export async function openapi({ files }) {
   const given = files.find((file) => JSON.parse(readFileSync(file, "utf8")).paths);
   if (!given) return row("OpenAPI", "skipped: give a JSON document, as in `npm run bench -- openapi DOCUMENT.json`");
   // No operation is called, but `url` keeps the document's own address out of reach.

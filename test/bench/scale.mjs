@@ -83,7 +83,7 @@ export async function catalog() {
   }
 }
 
-async function untilListed(args) {
+export async function untilListed(args) {
   const startedAt = performance.now();
   const child = launch(args);
   const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
@@ -92,12 +92,12 @@ async function untilListed(args) {
   send({ method: "notifications/initialized" });
   send({ id: 2, method: "tools/list" });
   await said(child.stdout, /echo"/);
-  const figures = { ms: performance.now() - startedAt, cpu: cpuMicros(child) };
+  const figures = { ms: performance.now() - startedAt, cpu: cpuMicros(child), kb: residentKb(child) };
   await stop([child]);
   return figures;
 }
 
-export async function start(_, otherCli) {
+export async function start({ otherCli }) {
   const servers = { a: echoServer() };
   const file = writeConfig({ servers });
   const hub = async () => {
@@ -121,7 +121,7 @@ export async function start(_, otherCli) {
   row("The same, against the other build", `${time} times its ${ms("other")}, and ${cpu} times its CPU`);
 }
 
-export async function idle(_, otherCli) {
+export async function idle({ otherCli }) {
   const servers = { a: echoServer() };
   const [gateway, hub] = [await startGateway({ servers }), HUB && (await startHub(servers))];
   const other = otherCli && (await startGateway({ servers }, [], otherCli));

@@ -32,8 +32,10 @@ export function writeConfig(config, file = join(folder, `${++files}.json`)) {
   return file;
 }
 
+export const PLACE = { cwd: folder, env: { PATH: process.env.PATH, HOME: folder } };
+
 export function launch(args, program = process.execPath) {
-  const child = spawn(program, args, { cwd: folder, env: { PATH: process.env.PATH, HOME: folder } });
+  const child = spawn(program, args, PLACE);
   running.add(child);
   child.exited = once(child, "exit").then(() => running.delete(child));
   child.stderr.resume();
@@ -115,4 +117,6 @@ export const cpuMicros = ({ pid }) =>
     0,
   ) / 1000;
 
-export const residentKb = ({ pid }) => Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
+const statusKb = (pid, field) => Number.parseInt(readFileSync(`/proc/${pid}/status`, "utf8").split(`${field}:`)[1], 10);
+export const residentKb = ({ pid }) => statusKb(pid, "VmRSS");
+export const peakKb = ({ pid }) => statusKb(pid, "VmHWM");
