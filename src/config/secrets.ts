@@ -3,7 +3,7 @@
 import { unescape as percentDecode } from "node:querystring";
 import type { Loading } from "../plugin.ts";
 import { MANIFESTS } from "../plugins/index.ts";
-import { isOrdinary, namesCredential } from "../secrets/ordinary.ts";
+import { isOrdinary, namesCredential, opaquePartsOf } from "../secrets/ordinary.ts";
 import { loginsIn, SECRET_NAME, secretsInArgument, secretsInText, secretsInValue } from "../secrets/patterns.ts";
 import { MIN_LENGTH, type OrdinarySecrets } from "../secrets/secrets.ts";
 import type { ConfigEntries } from "./schema.ts";
@@ -53,6 +53,13 @@ function inServer({ launch }: ServerSettings): Named[] {
     named(text, secretsInArgument(text, args[at - 1]), args[at - 1]?.replace(/^-+/, "")),
   );
   return [...inValues(launch.env), ...inArguments];
+}
+
+/** The URLs that a server is reached at, or is given, as a bridge such as mcp-remote is. */
+function addressesOf({ launch }: ServerSettings): string[] {
+  if ("url" in launch) return [launch.url, launch.document ?? ""];
+  const given = launch.kind === "process" ? [...launch.args, ...Object.values(launch.env)] : [];
+  return given.map((text) => text.replace(/^--[\w-]+=/, ""));
 }
 
 /** Whether the value that a reference was filled with is a secret. In `env` and `with`, any long one that is no path may be. */
@@ -111,12 +118,21 @@ export function findSecrets(
     }
   }
   const ordinary = [...names].filter(([secret, own]) =>
-    // A very short value is masked only after its name, and only if that is a credential's.
+    // A very short value is masked only if its name is a credential's.
     secret.length < MIN_LENGTH
       ? own.some(namesCredential) && !/^(true|false|none|null)$/i.test(secret)
       : isOrdinary(secret, own),
   );
-  return { secrets: [...names.keys()], ordinarySecrets: new Map(ordinary) };
+  // Results may be full of an id that stands in a server's URL, so there it is masked only as a part of that URL.
+  const inUrls = servers
+    .flatMap(addressesOf)
+    .flatMap(opaquePartsOf)
+    .flatMap(([part, own]) => [part, percentDecode(part)].map((one): [string, string[]] => [one, own]))
+    .filter(([part]) => !names.has(part));
+  return {
+    secrets: [...names.keys(), ...inUrls.map(([part]) => part)],
+    ordinarySecrets: new Map([...ordinary, ...inUrls]),
+  };
 }
 
 /** What `inheritEnv` may pass on: no setting of the gateway's, and no variable that holds one of its keys. */

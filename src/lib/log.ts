@@ -11,7 +11,8 @@ export function createLog(secrets: Secrets, write: (line: string) => void): Logg
     formatters: { level: (level: string): object => ({ level }) },
   };
   // Each value is masked on its own, as masking the line would break its JSON where a secret looks like a number.
-  const masked = (_key: string, value: unknown): unknown => (typeof value === "string" ? secrets.mask(value) : value);
+  const masked = (key: string, value: unknown): unknown =>
+    typeof value === "string" && key !== "level" && key !== "time" ? secrets.mask(value) : value;
   return pino(options, { write: (line) => write(`${JSON.stringify(JSON.parse(line), masked)}\n`) });
 }
 

@@ -47,7 +47,7 @@ export function resultMasker(secrets: Secrets, withTokens: boolean, own?: readon
 /** Masks arguments or a result for history. They get the full mask, as a call can be run again from there. */
 export const recordMasker = (secrets: Secrets): Masker => ({
   ...resultMasker(secrets, true),
-  mask: (text, label) => maskTokens(secrets.mask(text, MASK, label)),
+  mask: (text) => maskTokens(secrets.mask(text, MASK)),
 });
 
 /** The protocol gives these keys their meaning, even if a variable has the same name. */

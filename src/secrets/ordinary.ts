@@ -28,6 +28,20 @@ const PROTOCOL_WORDS = `input_required inputRequests requestState resultType str
 
 const isWords = (text: string): boolean => text.split(/[\s._/\\:@,"'{}-]+/).every((piece) => PIECE.test(piece));
 
+/**
+ * The steps of a URL's path, and the values of its query, that are neither words nor small numbers. Each may be a token
+ * or only an id, so it comes with what stands before it, with and without the host, as its names.
+ */
+export function opaquePartsOf(url: string): [part: string, names: string[]][] {
+  const [, host = "", rest = ""] = /^(?:http|ws)s?:\/\/(?:[^/]*@)?([^/?]+)([^\s#]*)/.exec(url) ?? [];
+  return [...rest.matchAll(/[^/?&=]{10,}/g)]
+    .filter(([part]) => !isWords(part) && !part.includes("${"))
+    .map(({ 0: part, index }) => {
+      const before = rest.slice(0, index - 1);
+      return [part, [host + before, before.slice(1)].filter(Boolean).map((name) => name.slice(-100))];
+    });
+}
+
 export const namesCredential = (name: string): boolean => CREDENTIAL.test(name) && !DATA_KEY.test(name);
 
 /** Whether ordinary text could hold this value, which the config has under these names. */

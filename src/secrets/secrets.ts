@@ -5,7 +5,7 @@ export const MASK_WORD = ["SWITCHBOARD", "MASKED"].join("-");
 /** Stands for a secret in text that may be sent back. Logs and the gateway's errors have a plain `***`. */
 export const MASK = `***${MASK_WORD}***`;
 
-/** Masking anything shorter wherever it stands would garble the log and hide nothing. */
+/** A shorter value is a secret only if it has a credential's name. */
 export const MIN_LENGTH = 6;
 /** How many secrets are kept for one login: its client's secret, and the tokens of its last several refreshes. */
 const MAX_RECENT = 16;
@@ -48,6 +48,14 @@ function isNamed(names: readonly string[], text: string, start: number, end: num
     const at = before.lastIndexOf(name.toLowerCase());
     return at >= 0 && !/[a-z\d]/.test(before[at - 1] ?? "") && AFTER_NAME.test(before.slice(at + name.length));
   });
+}
+
+/** Whether a word or number is only a part of a longer one, as `test` is of `latest`. An escape or flag may precede it. */
+function isFragment(text: string, start: number, end: number): boolean {
+  const before = text.slice(Math.max(start - 6, 0), start);
+  const previous = /(\\[a-z]|\\u\w{4}|%\w\w|\[[\d;]*m|(^|\s)-\w)$/.test(before) ? "" : before.slice(-1);
+  const own = text.slice(start, end);
+  return [previous + own, own + (text[end] ?? "")].some((run) => run !== own && /^(\p{Lu}?\p{Ll}+|\d+)$/u.test(run));
 }
 
 interface Index {
@@ -95,12 +103,11 @@ export class Secrets {
     return spellingsOf(secret).every((spelling) => !index.names.has(spelling) && index.spellings.add(spelling));
   }
 
-  /** For logs, history and errors: masks each secret wherever it stands, and a very short one after its name. */
-  mask(text: string, replacement = "***", label = ""): string {
-    const { spellings, names } = this.#index;
+  /** For logs, history and errors: masks each secret wherever it stands, but a very short one not inside a longer word. */
+  mask(text: string, replacement = "***"): string {
     const isSecret = (start: number, end: number): boolean =>
-      end - start >= MIN_LENGTH || isNamed(names.get(text.slice(start, end)) ?? [], text, start, end, label);
-    return spellings.replaceIn(text, replacement, isSecret);
+      end - start >= MIN_LENGTH || !isFragment(text, start, end);
+    return this.#index.spellings.replaceIn(text, replacement, isSecret);
   }
 
   /**

@@ -48,6 +48,30 @@ test("a URL's password is masked in each encoding", () => {
   }
 });
 
+test("a short secret is masked in a log with no name before it, but not inside a longer word", () => {
+  const config = new Lab().load({ servers: { a: { command: "x", env: { DB_PASSWORD: "test", API_KEY: "x9Kq2" } } } });
+  const secrets = new Secrets();
+  secrets.add(config.secrets, config.ordinarySecrets);
+  expect(secrets.mask('got "test", \\ntest and ax9Kq2b in the latest')).toBe(
+    'got "***", \\n*** and a***b in the latest',
+  );
+});
+
+test.each(["3f2b8c1e-7a4d-4e9b-b6c2-5d8e1f0a9c37", "9f86d081884c7d65", "bot123456:abc-def1234ghikl", "k3j4h5g6f7d8"])(
+  "%s in a server's URL is masked in errors, and in results only as a part of that URL",
+  (token) => {
+    const url = `https://example.test/mcp/${token}/streamable-http`;
+    for (const a of [{ url }, { command: "x", args: [url] }]) {
+      const config = new Lab().load({ servers: { a } });
+      const secrets = new Secrets();
+      secrets.add(config.secrets, config.ordinarySecrets);
+      expect(secrets.mask(`Cannot POST /mcp/${token}/streamable-http`)).toBe("Cannot POST /mcp/***/streamable-http");
+      expect(secrets.maskResult(`${url} /mcp/${token}`)).not.toContain(token);
+      expect(secrets.maskResult(`id: ${token}`)).toContain(token);
+    }
+  },
+);
+
 test("ordinary settings stay readable", () => {
   const args = ["--no-auth", "./folder", "-e", "REGION=europe-west", "http://localhost:8080/@scope/name"];
   const env = { DB: "Server=database;User Id=annabel", CONFIG: '{"region":"europe-north"}' };

@@ -188,7 +188,7 @@ test("a value that ordinary text could hold is masked only after its name or as 
     { name: "DB_PASSWORD", value },
   ];
   expect(mask(named("postgres"))).toEqual(named(MASK));
-  expect(known.mask("postgres on 4711, PW=4711")).toBe("*** on 4711, PW=***");
+  expect(known.mask("postgres on 4711, pw%3D4711, -p4711, 147110")).toBe("*** on ***, pw%3D***, -p***, 147110");
 });
 
 test("a large result with no secret stays bytes, and one that holds a secret outside ASCII does not", () => {
