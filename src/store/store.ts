@@ -33,6 +33,8 @@ export interface Namespace {
    * - `buffered`: like `cache`, but what `set` could not write is written once Redis is back.
    */
   policy: "durable" | "cache" | "buffered";
+  /** In Redis, the most that its texts take, from all replicas together. The oldest make room. */
+  maxBytes?: number;
   /** In a `buffered` namespace, a text that `set` never replaces, so that a late write cannot undo it. */
   tombstone?: string;
   /** In memory, makes a `durable` text expire by elapsed time, whatever the wall clock does. */

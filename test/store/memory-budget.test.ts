@@ -32,7 +32,7 @@ function leaveOnly(budget, bytes) {
 
 describe.skipIf(!REDIS)("when memory is short", () => {
   test("a large result is not cached while another waits for Redis, but a small one is", async () => {
-    const results = sharedStorage(await startStore());
+    const results = sharedStorage(await startStore(), 64 * MB);
     leaveOnly(heapFor(Infinity), 8 * MB);
     const stored = (names) => Promise.all(names.map(async (name) => (await results.get(name)) !== undefined));
     const lengths = { first: MB, second: MB, small: 100 };

@@ -9,12 +9,13 @@ const REDIS = findProgram("redis-server");
 const [ANN, BOB, LIMITED] = ["ann-0123456789abcdef", "bob-0123456789abcdef", "limited-0123456789abcdef"];
 
 /** Two replicas of one config, with the remote server `r`. */
-async function replicas(lab, redis, servers = {}) {
+async function replicas(lab, redis, servers = {}, limits = {}) {
   const remote = await lab.remotePuppet("r", { era: "modern" });
   const config = {
     servers: { r: { url: remote.url, cache: "10m" }, ...servers },
     auth: { keys: { ann: { key: ANN }, bob: { key: BOB }, limited: { key: LIMITED, rateLimit: "3/h" } } },
     profiles: { other: {} },
+    limits,
     redis,
     secret: "a secret of both replicas",
   };
@@ -38,6 +39,19 @@ const sharing = (one, two, memory) =>
   });
 
 describe.skipIf(!REDIS)("replicas on one Redis", () => {
+  test.each([
+    ["limits.cacheSize", "1MB", "0"],
+    ["a quarter of its memory", "64MB", "4mb"],
+  ])("keep their cached results within %s, and drop the oldest", async (_bound, cacheSize, maxmemory) => {
+    const lab = new Lab();
+    const redis = await startRedis(lab, REDIS, { args: ["--maxmemory", maxmemory] });
+    const [one, two] = await replicas(lab, redis.url, {}, { cacheSize });
+    const large = (replica, n) => call(replica, "r__look", { n, pad: "x".repeat(200_000) });
+    for (let n = 0; n < 8; n++) await large(n % 2 ? one : two, n);
+    expect(await redis.ask("KEYS", "switchboard:result:*")).toHaveLength(5);
+    expect([isHit(await large(two, 7)), isHit(await large(two, 0))]).toEqual([true, false]);
+  });
+
   test("share results and their invalidation, but not a child's results or another caller's", async () => {
     const lab = new Lab();
     const redis = await startRedis(lab, REDIS);
@@ -89,7 +103,7 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
     expect(report(await at(two, host).call("r__act", { steps: [{ ask }] })).answers).toEqual([{ action: "decline" }]);
 
     await call(one, "r__look", { about: "private" });
-    const keys = await redis.ask("keys", "*");
+    const keys = (await redis.ask("keys", "*")).filter((key) => !/:(order|sizes):1:(result|session)$/.test(key));
     expect(keys).toHaveLength(4);
     for (const key of keys) expect(key).toMatch(/^switchboard:(generations|(result|session|rate):[0-9a-f]{64})$/);
     const record = await redis.ask(

@@ -20,6 +20,8 @@ interface SessionRecord {
 
 /** An ended session stays ended, even if a replica that missed its end saves it again. */
 const ENDED = encodeValue("ended");
+/** Room for some 80,000 usual sessions. A replica publishes again one that it holds and the store has dropped. */
+const SHARED_BYTES = 64 * 2 ** 20;
 
 interface Slot {
   session: LegacySession;
@@ -43,7 +45,8 @@ export class Sessions {
 
   constructor(gateway: Gateway) {
     this.#shared =
-      gateway.store.replicas && gateway.store.kv({ name: "session", policy: "buffered", tombstone: ENDED });
+      gateway.store.replicas &&
+      gateway.store.kv({ name: "session", policy: "buffered", tombstone: ENDED, maxBytes: SHARED_BYTES });
     this.#gateway = gateway;
   }
 

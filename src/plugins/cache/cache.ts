@@ -42,7 +42,7 @@ export class Cache {
     this.#store = store;
     this.#watched = watched;
     this.#local = localStorage(maxBytes);
-    this.#shared = store.replicas ? sharedStorage(store) : this.#local;
+    this.#shared = store.replicas ? sharedStorage(store, maxBytes) : this.#local;
   }
 
   /** `instance` tells the process or connection that would take the call from all others. The tool reads `others` too. */

@@ -26,7 +26,9 @@ const keys = ({ z, duration, flag, fromText, size }: Fields) => {
   return {
     server: { cache: rule.describe("Caches the server's tools that declare `readOnlyHint`.") },
     tool: { cache: rule.describe("Caches this tool whatever its hints say; `false` never does.") },
-    limits: { cacheSize: size.prefault("64MB").describe("The memory for cached results.") },
+    limits: {
+      cacheSize: size.prefault("64MB").describe("The memory for cached results, in each gateway and in Redis."),
+    },
   };
 };
 

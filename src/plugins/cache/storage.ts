@@ -56,8 +56,8 @@ export function localStorage(maxBytes: number): ResultStorage {
 }
 
 /** When memory is short a result is not stored, which only costs a miss. */
-export function sharedStorage(store: Store): ResultStorage {
-  const kv = store.kv({ name: "result", policy: "cache" });
+export function sharedStorage(store: Store, maxBytes: number): ResultStorage {
+  const kv = store.kv({ name: "result", policy: "cache", maxBytes });
   return {
     get: async (key) => decodeValue(await kv.get(key)),
     async set(key, result, ttlMs) {

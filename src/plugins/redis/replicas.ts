@@ -7,6 +7,7 @@ import { buffers } from "../../lib/memory.ts";
 import { noRoomForMessage, RESULT_COPIES } from "../../protocol/bounds.ts";
 import { type Blobs, type Replicas, reserveHeap, STORE_OWNER } from "../../store/store.ts";
 import { keyOf, type RedisConnection } from "./connection.ts";
+import type { Room } from "./room.ts";
 
 const RENEW_MS = 1000;
 /** How long something still counts as alive after its machine is lost, which leaves its connection open. */
@@ -24,7 +25,7 @@ const channelOf = (id: string): string => `switchboard:replica:${id.split(":")[0
  * Each thing that is alive has a key, which its replica renews. The replica also listens on a channel of its own,
  * which Redis forgets at once if the replica is killed.
  */
-export function redisReplicas(connection: RedisConnection): Replicas {
+export function redisReplicas(connection: RedisConnection, room: Room): Replicas {
   const replica = randomUUID();
   const ids = new WeakMap<Cancellation, string>();
   const alive = new Set<string>();
@@ -61,12 +62,12 @@ export function redisReplicas(connection: RedisConnection): Replicas {
       );
       return found?.[0] === 1 && Number(found[1][1]) > 0;
     },
-    blobs: (name) => redisBlobs(connection, name),
+    blobs: (name) => redisBlobs(connection, room, name),
   };
 }
 
 /** Each blob is one hash, so that it expires or is evicted whole. */
-function redisBlobs(connection: RedisConnection, name: string): Blobs {
+function redisBlobs(connection: RedisConnection, room: Room, name: string): Blobs {
   async function readPieces(hash: string, count: number): Promise<Buffer | undefined> {
     const pieces: Buffer[] = [];
     while (pieces.length < count) {
@@ -79,7 +80,13 @@ function redisBlobs(connection: RedisConnection, name: string): Blobs {
 
   async function writePieces(hash: string, bytes: Buffer, ttlMs: number): Promise<void> {
     const write = (field: string, value: Buffer | number): Promise<unknown> =>
-      connection.attempt((redis) => Promise.all([redis.hset(hash, field, value), redis.pexpire(hash, ttlMs)]));
+      connection.attempt((redis) =>
+        Promise.all([
+          redis.hset(hash, field, value),
+          redis.pexpire(hash, ttlMs),
+          room.claim(redis, name, hash, bytes.length, ttlMs),
+        ]),
+      );
     const count = Math.ceil(bytes.length / PIECE_BYTES);
     for (let at = 0; at < count; at++) {
       if (!(await write(String(at), bytes.subarray(at * PIECE_BYTES, (at + 1) * PIECE_BYTES)))) return;
@@ -102,6 +109,9 @@ function redisBlobs(connection: RedisConnection, name: string): Blobs {
       const reservation = reserveHeap(bytes.length * RESULT_COPIES);
       if (reservation) await written.finally(() => reservation.release());
     },
-    delete: async (key) => void (await connection.attempt((redis) => redis.del(keyOf(name, key)))),
+    async delete(key) {
+      const hash = keyOf(name, key);
+      await connection.attempt((redis) => Promise.all([redis.del(hash), room.claim(redis, name, hash, 0, 1)]));
+    },
   };
 }

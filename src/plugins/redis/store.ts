@@ -8,6 +8,7 @@ import { GatewayError } from "../../protocol/errors.ts";
 import { type Kv, type Namespace, notACount, type Store, type Table } from "../../store/store.ts";
 import { keyOf, RedisConnection } from "./connection.ts";
 import { redisReplicas } from "./replicas.ts";
+import { Room } from "./room.ts";
 
 const MAX_UNSAVED_CHARACTERS = 16 * 2 ** 20;
 
@@ -72,6 +73,7 @@ export async function redisStore(url: string, memory: Store, log: Log, env: Node
     maxSize: MAX_UNSAVED_CHARACTERS,
     sizeCalculation: ({ text }, key) => text.length + key.length,
   });
+  const room = new Room();
   const connection = new RedisConnection(url, env, log, catchUp);
 
   async function catchUp(redis: Redis, mayHaveMissedWrites: boolean): Promise<void> {
@@ -79,10 +81,11 @@ export async function redisStore(url: string, memory: Store, log: Log, env: Node
       // A full Redis refuses these, but is still of use.
       Promise.allSettled([...unsaved].map(([key, write]) => save(redis, key, write))),
       // An account may be denied INFO. PING fails only if the connection is of no use.
-      redis.info("server").catch(() => ""),
+      redis.info().catch(() => ""),
       mayHaveMissedWrites ? redis.del(GENERATIONS) : redis.ping(),
     ]);
     runId = /^run_id:(\w+)/m.exec(info)?.[1] ?? "";
+    room.maxMemory = Number(/^maxmemory:(\d+)/m.exec(info)?.[1] ?? 0);
   }
 
   async function save(redis: Redis, key: string, write: Unsaved): Promise<void> {
@@ -98,7 +101,7 @@ export async function redisStore(url: string, memory: Store, log: Log, env: Node
   }
 
   function kv(namespace: Namespace): Kv {
-    const { name, policy, tombstone } = namespace;
+    const { name, policy, tombstone, maxBytes } = namespace;
     const send = <Answer>(command: Command<Answer>): Promise<Answer | undefined> =>
       policy === "durable" ? sendOrThrow(command) : connection.attempt(command);
     return {
@@ -109,10 +112,15 @@ export async function redisStore(url: string, memory: Store, log: Log, env: Node
       },
       async set(plainKey, text, ttlMs) {
         const key = keyOf(name, plainKey);
-        if (policy !== "buffered") return void (await send((redis) => redis.set(key, text, "PX", Math.ceil(ttlMs))));
+        const claim: Command<unknown> = async (redis) =>
+          maxBytes !== undefined && room.claim(redis, name, key, Buffer.byteLength(text), ttlMs, maxBytes);
+        if (policy !== "buffered")
+          return void (await send((redis) =>
+            Promise.all([redis.set(key, text, "PX", Math.ceil(ttlMs)), claim(redis)]),
+          ));
         const write = { text, ttlMs, tombstone };
         unsaved.set(key, write);
-        await send((redis) => save(redis, key, write));
+        await send((redis) => Promise.all([save(redis, key, write), claim(redis)]));
       },
       async swap(key, before, after, ttlMs) {
         const args = [keyOf(name, key), marked(before), marked(after), Math.ceil(ttlMs)];
@@ -152,7 +160,7 @@ export async function redisStore(url: string, memory: Store, log: Log, env: Node
   return {
     kv,
     table,
-    replicas: redisReplicas(connection),
+    replicas: redisReplicas(connection, room),
     async generation(topic) {
       if (!connection.isSettled) return undefined;
       const generation = await connection.attempt((redis) =>
