@@ -111,6 +111,26 @@ describe("whose question it is", () => {
     expect(report(await bob.call("a__act", ASK)).answers).toEqual([accept(form())]);
   });
 
+  test.each([
+    ["keeps its next question from another host of its caller", [{ wait: "again" }, { ask: form("first's") }], []],
+    ["gives way to the question of another host of its caller", [], [accept(form())]],
+  ])("a call whose question is overdue %s", async (_claim, more, expected) => {
+    const { host, lab, answers } = await start();
+    const [first, second] = [await host("modern"), await host("legacy", { answer: accept })];
+    const asking = more.length > 0 ? write({ id: "q", ...form() }) : { ask: form("left") };
+    await first.call("a__act", { steps: [asking, ...more] });
+    const now = performance.now.bind(performance);
+    const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + 10_000);
+    onTestFinished(() => clock.mockRestore());
+    const calling = second.call("a__act", { tag: "second", steps: more.length > 0 ? [{ wait: "end" }] : ASK.steps });
+    await arrival(lab, "a", "second");
+    lab.open("again");
+    await until(() => answers().length === 2);
+    lab.open("end");
+    expect(report(await calling).answers ?? []).toEqual(expected);
+    expect(second.heard).toHaveLength(expected.length);
+  });
+
   test("with isolation: client, two hosts are asked at once", async () => {
     const { host } = await start({ auth: KEYS }, { isolation: "client" });
     let open = 0;

@@ -18,6 +18,8 @@ export interface SentCall {
 
 const isOverdue = ({ askingSince = Infinity }: SentCall, now: number): boolean => now - askingSince >= LATE_MS;
 
+const haveOneHost = ({ host }: Caller, other: Caller): boolean => host !== undefined && host.id === other.host?.id;
+
 /** Why the gateway cannot tell whose a message is. */
 type Doubt = "calls of several hosts are in flight" | "another caller used this server within the last 10 s";
 
@@ -78,28 +80,26 @@ export class InFlight<Sent extends SentCall = SentCall> {
     const now = performance.now();
     const all = this.all.filter(({ endedAt = now }) => now - endedAt < LATE_MS);
     const unanswered = all.filter(({ isOver }) => !isOver);
-    // A call whose question has been open for 10 s may have lost its host, so it gives way to its own principal's calls.
-    // It may still log, so for log messages it is ignored only if it has no owner.
-    const isIgnored = (sent: Sent): boolean => isOverdue(sent, now) && (isQuestion || !sent.call.caller.host);
+    // We cannot see an anonymous host leave, so after 10 s its question stops holding back log messages.
+    const isIgnored = (sent: Sent): boolean => !isQuestion && !sent.call.caller.host && isOverdue(sent, now);
     const attended = unanswered.filter((sent) => !isIgnored(sent));
     const calls = attended.length > 0 ? attended : unanswered;
     const callers = [...calls.map(({ call }) => call), ...this.#abandoned.values()].map(({ caller }) => caller);
     const [first, ...others] = callers;
     if (!first) return [];
-    if (others.some(({ host }) => !host || host.id !== first.host?.id)) return "calls of several hosts are in flight";
+    if (others.some((other) => !haveOneHost(other, first))) return "calls of several hosts are in flight";
     const { id } = first.principal;
     const otherEndedAt = this.#last.principal === id ? this.#last.otherEndedAt : this.#last.endedAt;
     const isShared = now - otherEndedAt < LATE_MS || all.some(({ call }) => call.caller.principal.id !== id);
     return isShared ? "another caller used this server within the last 10 s" : calls;
   }
 
-  /** The calls whose question has been open for 10 s, while a call of another principal is running. */
+  /** The calls whose question has been open for 10 s, while a call of another host is running. */
   blockers(): Sent[] {
     const now = performance.now();
-    const running = this.all.filter((sent) => sent.endedAt === undefined && sent.askingSince === undefined);
+    const running = this.all.filter((sent) => sent.endedAt === undefined && !isOverdue(sent, now));
     return this.all.filter(
-      (sent) =>
-        isOverdue(sent, now) && running.some(({ call }) => call.caller.principal.id !== sent.call.caller.principal.id),
+      (sent) => isOverdue(sent, now) && running.some(({ call }) => !haveOneHost(call.caller, sent.call.caller)),
     );
   }
 

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Call, Host, Reply } from "../../call.ts";
+import { waitFor } from "../../lib/async.ts";
 import { NO_ROOM } from "../../protocol/bounds.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
@@ -18,6 +19,8 @@ const ASKABLE = new Set(["elicitation/create", "sampling/createMessage", "roots/
 const CARRIERS = new Set(["tools/call", "prompts/get", "resources/read"]);
 const canCarry = ({ call, hasOutcome }: LegacyCall): boolean => CARRIERS.has(call.method) && !hasOutcome;
 const MAX_OPEN_QUESTIONS = 64;
+/** How long a question waits for the end of the calls that block it. */
+const BLOCKER_END_MS = 1000;
 
 /**
  * Turns a legacy server's own requests into `input_required` results, and a host's retries into answers to them.
@@ -30,6 +33,8 @@ export class LegacyQuestions {
   #parked = new Set<LegacyCall>();
   /** Who was sent each URL elicitation, to tell them when it completes. */
   #elicited: LRUCache<string, Host> | undefined;
+  /** The questions that wait to learn whose they are. */
+  #held = new Set<Id | undefined>();
   #lastKey = 0;
 
   constructor(backend: LegacyBackend) {
@@ -46,11 +51,19 @@ export class LegacyQuestions {
       return connection.respond(id, { kind: "result", body: rootsResult(roots) });
     if (!ASKABLE.has(method) || (method === "roots/list" && !roots))
       return connection.respond(id, errorAnswer(new GatewayError("unknown_method", `Method not found: ${method}`)));
-    const candidates = inFlight.candidates(via, true);
+    let candidates = inFlight.candidates(via, true);
+    if (typeof candidates === "string") {
+      const suspects = inFlight.all;
+      this.#held.add(id);
+      const hasCleared = await this.#clearBlockers();
+      if (!this.#held.delete(id)) return;
+      if (hasCleared) candidates = inFlight.candidates(via, true);
+      // A call that has come meanwhile cannot have asked.
+      if (typeof candidates !== "string") candidates = candidates.filter((sent) => suspects.includes(sent));
+    }
     if (typeof candidates === "string") {
       const why = `${candidates}, so the gateway cannot tell whom to ask; isolation: client solves this`;
       context.log.warn(`refused ${method}: ${why}`);
-      for (const sent of inFlight.blockers()) this.#takeBack(sent);
       return this.#refuse(id, why, inFlight.all);
     }
     const concerns = candidates.filter((sent) => !sent.hasOutcome);
@@ -115,6 +128,7 @@ export class LegacyQuestions {
 
   /** The server no longer wants an answer. */
   withdraw(id: Id | undefined): void {
+    this.#held.delete(id);
     for (const sent of this.#parked) {
       for (const [key, question] of sent.questions) if (question.id === id) this.#close(sent, key, question);
       if (!sent.shown.some((key) => sent.questions.has(key))) sent.withdraw?.();
@@ -166,13 +180,23 @@ export class LegacyQuestions {
   }
 
   /**
-   * Refuses a call's overdue questions, so that it can end. While it runs, no other principal can be asked anything,
-   * as any question might be its next one.
+   * Refuses the overdue questions that hold up another host, so that their calls can end: while such a call runs, any
+   * question might be its next one. One that then ends was not waiting for the new question. Says whether all did.
    */
-  #takeBack(sent: LegacyCall): void {
-    sent.unasked = OVERDUE.message;
-    for (const [key, question] of sent.questions) this.#close(sent, key, question, errorAnswer(OVERDUE));
-    sent.withdraw?.();
+  async #clearBlockers(): Promise<boolean> {
+    const { inFlight } = this.#backend;
+    const blockers = inFlight.blockers();
+    const endings = blockers.map((sent) => new Promise<void>((resolve) => (sent.onAnswer = resolve)));
+    for (const sent of blockers) {
+      sent.unasked = OVERDUE.message;
+      for (const [key, question] of sent.questions) this.#close(sent, key, question, errorAnswer(OVERDUE));
+      sent.withdraw?.();
+    }
+    // Another principal's call counts for 10 s after its end, so there is nothing to wait for.
+    if (blockers.length === 0 || new Set(inFlight.all.map(({ call }) => call.caller.principal.id)).size > 1)
+      return false;
+    await waitFor(Promise.all(endings), BLOCKER_END_MS);
+    return blockers.every(({ isOver }) => isOver);
   }
 
   #park(sent: LegacyCall): void {
@@ -201,7 +225,7 @@ export class LegacyQuestions {
 const ENDED = new GatewayError("cancelled", "the call that carried this question has ended");
 const OVERDUE = new GatewayError(
   "refused",
-  "its question was withdrawn, as it was open for over 10 s and held up other callers; isolation: caller solves this",
+  "its question was withdrawn, as it was open for over 10 s and held up another host; isolation: client solves this",
   { hasBegun: true },
 );
 const NO_CARRIER = "no host has a call in flight that could carry this question";

@@ -158,6 +158,8 @@ export class LegacyCall implements Waiter {
   unsent: (() => void) | undefined;
   /** Resolves the `withdrawn` of the reply that parked it. */
   withdraw: (() => void) | undefined;
+  /** Hears of the server's answer, even while the call is parked. */
+  onAnswer: (() => void) | undefined;
   /** The keys of the questions in that reply. Later ones wait for the retry. */
   shown: string[] = [];
   /** The request that waits for the call. There is none while it is parked. */
@@ -236,6 +238,7 @@ export class LegacyCall implements Waiter {
     if (this.isParked && !this.#keep(answer.body))
       return void this.fail(new GatewayError("limit", `its reply ${NO_ROOM}`));
     this.#outcome = answer;
+    this.onAnswer?.();
     this.endedAt = performance.now();
     this.#deliver();
   }
