@@ -15,6 +15,7 @@ const PROGRAMS = {
   "code-worker": "src/plugins/code/worker.ts",
   "results-worker": "src/plugins/results/worker.ts",
   "rules-process": "src/plugins/rules/process-main.ts",
+  "rules-disk": "src/plugins/rules/disk-worker.ts",
   "sandbox-listeners": "src/plugins/sandbox/listeners.ts",
   "openapi-reader": "src/plugins/openapi/document/reader.ts",
 };

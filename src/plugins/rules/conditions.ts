@@ -10,7 +10,7 @@ import { heavyIf, tick } from "./budget.ts";
 import { functionsFor } from "./functions.ts";
 import { labelsIn } from "./labels.ts";
 import { type Expr, literalText, type Path, readsOf } from "./reads.ts";
-import { expectFolder, isUnder } from "./under.ts";
+import { expectFolder, isUnder, type LookUp } from "./under.ts";
 
 /** Objects are `Map`s: the library would take a plain object with `$typeName` for a protobuf message. */
 export type Value = string | number | bigint | boolean | null | Value[] | Map<string, Value>;
@@ -22,7 +22,7 @@ export type Facts = Record<"args" | "tool" | "caller", Map<string, Value>> & {
 
 export interface Condition {
   /** Throws if it has no answer for these facts. `isLocal` says whether their paths are this machine's. */
-  holds(facts: Facts, isLocal: boolean): boolean;
+  holds(facts: Facts, isLocal: boolean, lookUp?: LookUp): boolean;
   reads: Path[];
 }
 
@@ -114,8 +114,11 @@ export function compileCondition(text: string): Condition {
   const { cel, funcs, re2 } = library;
   const patterns = new Map<string, RE2JS>();
   let arePathsLocal = false;
+  let lookUpPath: LookUp | undefined;
   const { STRING, BOOL } = cel.CelScalar;
-  const under = cel.celFunc("under", [STRING, STRING], BOOL, (path, folder) => isUnder(path, folder, arePathsLocal));
+  const under = cel.celFunc("under", [STRING, STRING], BOOL, (path, folder) =>
+    isUnder(path, folder, arePathsLocal, lookUpPath),
+  );
   const compile = (pattern: string): { test(text: string): boolean } => ({
     test(text) {
       const known = patterns.get(pattern);
@@ -130,8 +133,9 @@ export function compileCondition(text: string): Condition {
   const reads = readsOf(parsed.expr);
   prepare(parsed.expr, [], { ...library, env, patterns });
   const plan = cel.plan(env, parsed);
-  function holds(facts: Facts, isLocal: boolean): boolean {
+  function holds(facts: Facts, isLocal: boolean, lookUp?: LookUp): boolean {
     arePathsLocal = isLocal;
+    lookUpPath = lookUp;
     const result = plan(facts);
     if (typeof result === "boolean") return result;
     // The library gives an error as a value.

@@ -4,6 +4,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { checkAgainstSchema, readArguments } from "./arguments.ts";
 import { tick } from "./budget.ts";
 import type { Condition, Facts } from "./conditions.ts";
+import type { Lookups } from "./disk.ts";
 
 /** A rule that covers the call. */
 export interface Step {
@@ -35,7 +36,10 @@ export interface Outcome {
 
 const UNREADABLE = "`seen` cannot be read while Redis is unavailable";
 
-export function evaluate(given: Case, conditionOf: (when: string) => Condition): Outcome {
+export type Evaluation = Generator<undefined, Outcome>;
+
+/** Pauses whenever `lookups` must be settled. Without them it reads the disk itself, and never pauses. */
+export function* evaluate(given: Case, conditionOf: (when: string) => Condition, lookups?: Lookups): Evaluation {
   const { steps, fixed, schema, tool, caller, seen, isLocal } = given;
   const matches: number[] = [];
   let facts: Facts;
@@ -46,15 +50,27 @@ export function evaluate(given: Case, conditionOf: (when: string) => Condition):
   } catch (error) {
     return { matches, refusal: messageOf(error) };
   }
-  for (const [at, { when, isLoose, misspelling }] of steps.entries()) {
-    if (misspelling) return { matches: [...matches, at], failure: misspelling };
+  /** Gives a text if the condition fails. */
+  function attempt(when: string): boolean | string {
     try {
       tick();
-      if (when !== undefined && !conditionOf(when).holds(facts, isLocal)) continue;
+      return conditionOf(when).holds(facts, isLocal, lookups?.lookUp);
     } catch (error) {
-      const isBlind = !seen && when !== undefined && conditionOf(when).reads.some(([name]) => name === "seen");
-      return { matches: [...matches, at], failure: isBlind ? UNREADABLE : messageOf(error).slice(0, 200) };
+      const isBlind = !seen && conditionOf(when).reads.some(([name]) => name === "seen");
+      return isBlind ? UNREADABLE : messageOf(error).slice(0, 200);
     }
+  }
+  let at = -1;
+  for (const { when, isLoose, misspelling } of steps) {
+    at++;
+    if (misspelling) return { matches: [...matches, at], failure: misspelling };
+    let holds = when === undefined || attempt(when);
+    while (when !== undefined && lookups?.areOpen) {
+      yield;
+      holds = attempt(when);
+    }
+    if (typeof holds === "string") return { matches: [...matches, at], failure: holds };
+    if (!holds) continue;
     matches.push(at);
     if (!isLoose) break;
   }

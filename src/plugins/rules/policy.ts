@@ -11,7 +11,8 @@ import { countValues, dig, isObject, type Json } from "../../protocol/json.ts";
 import { fixedOf } from "./arguments.ts";
 import { LIGHT_TEXT, withBudget } from "./budget.ts";
 import { type Condition, compileCondition, type Facts, type Value } from "./conditions.ts";
-import { type Case, evaluate, type Outcome, type Step } from "./evaluate.ts";
+import { Lookups } from "./disk.ts";
+import { type Case, type Evaluation, evaluate, type Outcome, type Step } from "./evaluate.ts";
 import type { Rule } from "./index.ts";
 import { labelsOf } from "./labels.ts";
 import { ANY, labelAt, lookUp } from "./reads.ts";
@@ -136,15 +137,20 @@ export class Policy {
     const seen = caller.seen === null ? undefined : (caller.seen ?? []);
     const args = call?.args.text ?? "{}";
     const given = { steps, tool, fixed, schema, isLocal, args, seen, caller: this.#factsOf(caller) };
-    const outcome =
-      call && isHeavy(call.args, plan.reads) ? undefined : inline(() => evaluate(given, this.#conditionOf));
-    if (outcome) return verdictOf(plan, outcome);
-    return loadProcesses()
-      .then(({ evaluateApart }) => evaluateApart(given, caller.principal.id, cancellation))
-      .then(
-        (late) => verdictOf(plan, late),
-        (error) => ({ action: "deny", error: GatewayError.from(error) }),
-      );
+    const lookups = new Lookups();
+    const evaluation = evaluate(given, this.#conditionOf, lookups);
+    const first = call && isHeavy(call.args, plan.reads) ? undefined : inline(evaluation);
+    if (first?.done) return verdictOf(plan, first.value);
+    const finish = async (): Promise<Verdict> => {
+      let step: ReturnType<typeof inline> = first;
+      while (step && !step.done && (await lookups.settle())) {
+        while (spentMs > SLICE_MS) await nextSlice();
+        step = inline(evaluation);
+      }
+      if (step?.done) return verdictOf(plan, step.value);
+      return verdictOf(plan, await (await loadProcesses()).evaluateApart(given, caller.principal.id, cancellation));
+    };
+    return finish().catch((error) => ({ action: "deny", error: GatewayError.from(error) }));
   }
 
   scopes(inventory: Inventory<Entry>): Scope[] {
@@ -288,9 +294,10 @@ function isHeavy(args: Json, reads: Set<string>): boolean {
   return [...reads].reduce((sum, name) => sum + (args.members.get(name)?.length ?? 0), 0) > LIGHT_TEXT;
 }
 
-function inline(work: () => Outcome): Outcome | undefined {
+/** Goes on to the evaluation's next pause or its end. Gives nothing if that is too much work for this process. */
+function inline(evaluation: Evaluation): IteratorResult<undefined, Outcome> | undefined {
   const startedAt = performance.now();
-  const outcome = withBudget(INLINE_MS, true, work);
+  const outcome = withBudget(INLINE_MS, true, () => evaluation.next());
   const tookMs = performance.now() - startedAt;
   if (tookMs < TRIFLE_MS) return outcome;
   if (spentMs === 0)

@@ -14,5 +14,5 @@ function conditionOf(when: string): Condition {
 
 process.on("message", ({ given, ms }: { given: Case; ms: number }) => {
   // The gateway ends this process at the same time, unless it has been killed itself.
-  process.send?.({ outcome: withBudget(ms, false, () => evaluate(given, conditionOf)) });
+  process.send?.({ outcome: withBudget(ms, false, () => evaluate(given, conditionOf).next().value) });
 });

@@ -99,32 +99,36 @@ export function expectFolder(folder: string): void {
     throw new Error("under needs an absolute folder, such as /srv/notes or ${userHome}/notes");
 }
 
+/** Gives what `leadsUnder` does. */
+export type LookUp = (path: string, folder: string) => boolean;
+
 /** Whether `path` is `folder` or lies in it. For a server on another machine, only their text can tell. */
-export function isUnder(path: string, folder: string, isLocal: boolean): boolean {
+export function isUnder(path: string, folder: string, isLocal: boolean, lookUp: LookUp = leadsUnder): boolean {
   expectFolder(folder);
   // A server that is written in C would take the path to end there.
   if (path.includes("\0")) throw new Error("the path holds a null character");
   // The folder's form tells which system a remote server runs on.
   if (WINDOWS_ROOT.test(folder) || (IS_WINDOWS && isLocal))
-    return isUnderOnWindows(plainWindowsPath(path), plainWindowsPath(folder), IS_WINDOWS && isLocal);
+    return isUnderOnWindows(plainWindowsPath(path), plainWindowsPath(folder), IS_WINDOWS && isLocal && lookUp);
   if (!posix.isAbsolute(path)) throw new Error("the path must be absolute");
-  return isLocal ? leadsUnder(path, folder) : isInside(path, folder, posix);
+  return isLocal ? lookUp(path, folder) : isInside(path, folder, posix);
 }
 
-function isUnderOnWindows(path: string, folder: string, isLocal: boolean): boolean {
+function isUnderOnWindows(path: string, folder: string, lookUp: LookUp | false): boolean {
   // Without a drive, a path starts from whichever one the server is on.
   if (!win32.isAbsolute(path) || WINDOWS_ROOT.test(path) !== WINDOWS_ROOT.test(folder))
     throw new Error("the path must be absolute, with a drive if the folder has one");
   // A share may be another name for a drive, and looking it up would send its host the user's credentials.
   const rootOf = (one: string): string => fold(win32.parse(win32.resolve(one)).root);
   if (path.startsWith("\\\\") && rootOf(path) !== rootOf(folder)) throw new Error("the path is on another share");
-  if (isLocal) return leadsUnder(path, folder);
+  if (lookUp) return lookUp(path, folder);
   const isIn = isInside(path, folder, win32);
   if (!isIn && /~\d/.test(path)) throw new Error("the path must not have a short name, such as PROGRA~1");
   return isIn;
 }
 
-function leadsUnder(path: string, folder: string): boolean {
+/** Reads the disk synchronously, so the gateway's own thread never calls it. */
+export function leadsUnder(path: string, folder: string): boolean {
   const real = followLinks(folder);
   const isIn = isOnDiskInside(followLinks(path), real);
   // The system takes `..` after following a link, and many servers take it before.
