@@ -18,12 +18,22 @@ import {
 } from "../protocol/bounds.ts";
 import { APPS_EXTENSION, SKILLS_EXTENSION } from "../protocol/eras.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { countOuterMembers, elements, type Json, type JsonData, members, nestsDeeperThan } from "../protocol/json.ts";
+import {
+  dig,
+  elements,
+  type Json,
+  type JsonData,
+  measureEnvelope,
+  members,
+  nestsDeeperThan,
+  quote,
+} from "../protocol/json.ts";
 import {
   ANONYMOUS,
   errorAnswer,
   failureReply,
   type Id,
+  invalid,
   type Message,
   notificationText,
   overlongBatch,
@@ -37,8 +47,10 @@ import {
 
 /** How long a large message waits for room. */
 const WAIT_MS = 10_000;
-/** The gateway reads and rewrites each of these members, unlike those inside `arguments`. The longest batch fits. */
-const MAX_OUTER_MEMBERS = 10_000;
+/** The gateway reads, copies and quotes what is outside a message's arguments and answers. The longest batch fits. */
+const MAX_ENVELOPE = { members: 10_000, length: 2 ** 20 };
+/** An id or a progress token is repeated in each notification of its request. */
+const MAX_ID_LENGTH = TINY_BYTES;
 
 export interface Admitted {
   message: Message | Message[];
@@ -72,9 +84,21 @@ export const requestOf = (message: Message | Message[]): Request | undefined =>
 
 /** Parses what a host sent, unless it is nested so deeply that parsing alone would hurt. */
 function readMessage(text: string, nesting: number): Message | Message[] {
-  if (!nestsDeeperThan(text, nesting)) return parseMessage(text);
-  const why = `The message is nested deeper than limits.nesting (${nesting})`;
-  return unparsed(text, new GatewayError("invalid_request", why));
+  if (nestsDeeperThan(text, nesting)) {
+    const why = `The message is nested deeper than limits.nesting (${nesting})`;
+    return unparsed(text, new GatewayError("invalid_request", why));
+  }
+  const parsed = parseMessage(text);
+  if (text.length <= MAX_ID_LENGTH) return parsed;
+  return Array.isArray(parsed) ? parsed.map(withShortIds) : withShortIds(parsed);
+}
+
+function withShortIds(message: Message): Message {
+  if (message.kind !== "request") return message;
+  const { id, params } = message;
+  const token = dig(params.value, "_meta", "progressToken") ?? "";
+  if (id.length <= MAX_ID_LENGTH && quote(token).length <= MAX_ID_LENGTH) return message;
+  return invalid(id, `an id or a progress token may have at most ${MAX_ID_LENGTH} characters`);
 }
 
 /** Parses a message within its sender's share of the heap. One that is refused comes back as `invalid`. */
@@ -84,8 +108,9 @@ export function admit(text: string, owner: string, { nesting }: Limits): Admitte
   if (refusal) return { message: refusal };
   const weight = weigh(text, REQUEST_COPIES);
   if (weight > MAX_WEIGHT) return { message: unparsed(text, messageTooHeavy()) };
-  if (countOuterMembers(text) > MAX_OUTER_MEMBERS) {
-    const why = `A message may have at most ${MAX_OUTER_MEMBERS} members in itself, its params and their _meta; put bulk data in arguments`;
+  const envelope = measureEnvelope(text, MAX_ENVELOPE.members);
+  if (envelope.members > MAX_ENVELOPE.members || envelope.length > MAX_ENVELOPE.length) {
+    const why = `Outside its arguments, a message may have at most ${MAX_ENVELOPE.members} members and ${formatSize(MAX_ENVELOPE.length)}`;
     return { message: unparsed(text, new GatewayError("invalid_request", why)) };
   }
   const reservation = new Reservation(heapFor(weight), owner);

@@ -18,7 +18,7 @@ export class Signer {
   /** Gives what `seal` was given for this purpose and caller, or nothing. Each purpose has one type of content. */
   open<Content>(purpose: string, caller: Caller, handle: unknown): Content | undefined {
     if (typeof handle !== "string") return undefined;
-    const [payload = "", signature = "", extra] = handle.split(".");
+    const [payload = "", signature = "", extra] = handle.split(".", 3);
     const [given, right] = [Buffer.from(signature), Buffer.from(this.#sign(purpose, caller, payload))];
     if (extra !== undefined || given.length !== right.length || !timingSafeEqual(given, right)) return undefined;
     try {

@@ -311,19 +311,29 @@ export function countValues(text: string): number {
   return count;
 }
 
-/** How many members a message or batch has in its envelopes, their `params` and their `_meta`. Safe on any text. */
-export function countOuterMembers(text: string): number {
+/** The members of `params` that are passed on, each with the number of its levels whose keys the gateway reads. */
+const PAYLOADS = Object.entries({ '"arguments"': 0, '"requestState"': 0, '"inputResponses"': 2 });
+const ANSWERS = Object.entries({ '"result"': 1, '"error"': 1 });
+
+/** Measures a message or batch without its payloads. It stops past `maxMembers`, and is safe on any text. */
+export function measureEnvelope(text: string, maxMembers: number): { length: number; members: number } {
   let depth = text.charCodeAt(skipSpace(text, 0)) === OPEN_ARRAY ? -1 : 0;
-  let [count, isInMeta] = [0, false];
-  for (let at = 0; at < text.length; ) {
+  let [length, members] = [0, 0];
+  let payload: { depth: number; countedTo: number } | undefined;
+  for (let at = 0, end = 0; at < text.length && members <= maxMembers; at = end) {
     const code = text.charCodeAt(at);
+    end = code === QUOTE ? endOfString(text, at) : at + 1;
+    if (payload?.depth === depth && (code === COMMA || closes(code))) payload = undefined;
+    if (!payload && code > SPACE) length += end - at;
     if (opens(code)) depth++;
     else if (closes(code)) depth--;
-    else if (code === COLON && depth <= (isInMeta ? 3 : 2)) count++;
-    else if (code === QUOTE && depth === 2) isInMeta = text.startsWith('"_meta"', at);
-    at = code === QUOTE ? endOfString(text, at) : at + 1;
+    else if (code === COLON && depth <= (payload?.countedTo ?? depth)) members++;
+    else if (code === QUOTE && !payload && depth <= 2 && text.charCodeAt(skipSpace(text, end)) === COLON) {
+      const [, levels] = (depth === 2 ? PAYLOADS : ANSWERS).find(([key]) => text.startsWith(key, at)) ?? [];
+      if (levels !== undefined) payload = { depth, countedTo: depth + levels };
+    }
   }
-  return count;
+  return { length, members };
 }
 
 /** Whether the text is an array of more than `limit` elements. It reads no further, and is safe on any text. */

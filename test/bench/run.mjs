@@ -8,6 +8,7 @@ import * as calls from "./calls.mjs";
 import { commands } from "./commands.mjs";
 import { company } from "./company.mjs";
 import { context } from "./context.mjs";
+import { inputs } from "./inputs.mjs";
 import { message } from "./message.mjs";
 import { openapi } from "./openapi.mjs";
 import { PEERS, peers } from "./peers.mjs";
@@ -41,6 +42,7 @@ const BENCHMARKS = {
   latency,
   catalog,
   stall,
+  inputs,
   start,
   idle,
   hosts,

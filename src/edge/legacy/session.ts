@@ -61,6 +61,19 @@ export const batchRefused = (): GatewayError =>
 
 const legacyResult = (body: Json = Json.empty): Reply => ({ kind: "result", body, era: "legacy" });
 
+/** Copies a few responses at a time, as together they may be hundreds of megabytes. */
+async function joinBatch(parts: Buffer[]): Promise<Buffer> {
+  const joined = Buffer.allocUnsafe(parts.reduce((sum, { length }) => sum + length + 1, 1));
+  let at = 0;
+  for (const part of parts) {
+    if (part.length > SMALL_BYTES) await nextSlice();
+    at += joined.write(at === 0 ? "[" : ",", at);
+    at += part.copy(joined, at);
+  }
+  joined.write("]", at);
+  return joined;
+}
+
 /** A legacy host cannot take a server's task handle, nor run a server's question as a task, whatever it declares. */
 function withoutTasks(capabilities: unknown): JsonObject {
   if (!isObject(capabilities)) return {};
@@ -236,9 +249,12 @@ export class LegacySession implements Host {
         keep,
       );
     });
-    const parts = (await Promise.all(kept).finally(() => reservation.release())).flat();
-    if (parts.length === 0) return undefined;
-    return Buffer.concat([...parts.flatMap((part, at) => [Buffer.from(at === 0 ? "[" : ","), part]), Buffer.from("]")]);
+    try {
+      const parts = (await Promise.all(kept)).flat();
+      return parts.length === 0 ? undefined : await joinBatch(parts);
+    } finally {
+      reservation.release();
+    }
   }
 
   #dispatch(request: Request, outlet: Outlet, cancellation: Cancellation): Reply | Promise<Reply> {
