@@ -102,7 +102,8 @@ export const mark = (source: Source, uri: string): string =>
 
 /** The one place that a URI leads to. None, or several, is an error. */
 function onlyLocation(uri: string, locations: Location[]): Location {
-  const [only, ...others] = locations;
+  // A marker or a link leads to a server even if it lists nothing.
+  const [only, ...others] = locations.filter(({ source }) => !source.settings.toolsOnly);
   if (!only) throw new GatewayError("unknown_resource", "Resource not found", { data: { uri } });
   if (others.length === 0) return only;
   const choices = locations.map(({ source }) => mark(source, uri)).join(", ");
@@ -140,8 +141,13 @@ export function remember(source: Source, caller: Caller, uri: string): string {
   return uri;
 }
 
+/** A caller's URI is searched once for each template. */
+const MAX_URI_LENGTH = 65_536;
+
 /** Where a caller's URI leads: by the servers' lists, else to the server that gave it, else to one with unlisted skills. */
 export function locate(view: View, caller: Caller, uri: string): Location {
+  if (uri.length > MAX_URI_LENGTH)
+    throw new GatewayError("invalid_params", `Invalid params: a URI may have at most ${MAX_URI_LENGTH} characters`);
   const listed = view.uris.find(uri);
   if (listed.length > 0) return onlyLocation(uri, listed);
   const key = keyOf(caller, uri);

@@ -14,7 +14,7 @@ import { isVisibleTo } from "../protocol/definitions.ts";
 import { type Era, legacyTool } from "../protocol/eras.ts";
 import { GatewayError, shownName } from "../protocol/errors.ts";
 import { Json, quote } from "../protocol/json.ts";
-import { type Feature, LIST_KINDS, LISTS, type Listing, type ListKind } from "../protocol/lists.ts";
+import { type Feature, LIST_KINDS, LISTS, type Listing, type ListKind, NO_LISTS } from "../protocol/lists.ts";
 import { localSource } from "../upstream/local-source.ts";
 import type { Source } from "../upstream/source.ts";
 import { type Entry, listedEntries, type Member, promptEntries, toolEntries } from "./entries.ts";
@@ -117,7 +117,9 @@ export class Views {
     const members = this.sources.flatMap((source) => {
       const listing = source.listingFor(caller);
       const offersNothing = source.settings.deny?.some((glob) => /^\*+$/.test(glob));
-      return listing && !offersNothing ? [{ source, listing }] : [];
+      if (!listing || offersNothing) return [];
+      const lists = source.settings.toolsOnly && { ...NO_LISTS, tools: listing.lists.tools };
+      return [{ source, listing: lists ? { ...listing, lists } : listing }];
     });
     const toolSets = this.#toolSets.filter(({ isListedBy }) => profile && isListedBy(profile));
     return new View(this.#catalog, members, profile, toolSets);

@@ -12,7 +12,7 @@ import type { Trust } from "./trust.ts";
 import type { Path } from "./yaml-file.ts";
 
 /** What the user's config says of a name holds for a project's server of that name. Rules go by the prefix. */
-const KEPT_KEYS = ["deny", "labels", "sandbox", "prefix", "rateLimit"];
+const KEPT_KEYS = ["deny", "labels", "sandbox", "prefix", "rateLimit", "toolsOnly"];
 
 const listOf = (value: unknown): unknown[] => (value == null ? [] : [value].flat());
 const serversOf = (settings: unknown): JsonObject => Object(dig(settings, "servers"));

@@ -70,6 +70,9 @@ const serverKeys = z.strictObject({
   deny: globs
     .optional()
     .describe("Globs on any name of a tool; these are never offered. With `*`, the server offers nothing."),
+  toolsOnly: flag
+    .optional()
+    .describe("Offers none of its resources and prompts, which rules on its tools do not judge."),
   tools: z.record(z.string(), toolSchema).default({}).describe("Settings for single tools, by their own names."),
   timeout: delay.prefault("60s").describe("How long a call may be silent. Progress restarts it."),
   rateLimit: rate

@@ -131,7 +131,7 @@ export function resolveServer(name: string, entry: ServerEntry, context: LoadCon
 
 /** These keys change what the gateway makes of a server's lists, and never what the server lists. */
 const GATEWAY_KEYS =
-  /^(allow|deny|tools|prefix|cache|timeout|startTimeout|start|idleTimeout|rateLimit|enabled|projects|share)$/;
+  /^(allow|deny|tools|toolsOnly|prefix|cache|timeout|startTimeout|start|idleTimeout|rateLimit|enabled|projects|share)$/;
 
 /** Unlike the fingerprint, this leaves out what may differ at each start: the project, commands' values and `inheritEnv`'s. */
 function catalogKey(server: string, entry: ServerEntry, { written, filled, env }: LoadContext): string {

@@ -116,3 +116,32 @@ test("a server that denies every tool offers no prompt or resource", async () =>
   expect((await host.request("prompts/list")).result.prompts).toEqual([]);
   expect((await host.request("resources/read", { uri: "doc://a" })).error).toBeDefined();
 });
+
+test("a server with toolsOnly offers no prompt or resource, even under its marker", async () => {
+  const lab = new Lab();
+  const offers = { prompts: ["fetch"], resources: ["repo://a"], resourceTemplates: ["repo://{name}"] };
+  const host = await (await lab.start({ servers: { a: { ...lab.puppet("a", offers), toolsOnly: true } } })).host(
+    "modern",
+  );
+  report(await host.call("a__act"));
+  for (const list of ["prompts/list", "resources/list", "resources/templates/list"])
+    expect((await host.request(list)).text).toContain(":[]");
+  expect((await host.request("prompts/get", { name: "a__fetch" })).error.message).toContain("Unknown prompt");
+  for (const uri of ["repo://a", "repo://b", "repo://a.via-switchboard/b"])
+    expect((await host.request("resources/read", { uri })).error.message).toContain("not found");
+});
+
+test.skipIf(process.platform === "win32")(
+  "under sees a new link at the next call, among few paths or many",
+  async () => {
+    const lab = new Lab();
+    const rules = [{ when: `!args.paths.all(path, under(path, "${lab.folder}"))`, action: "deny", message: "no" }];
+    const host = await (await lab.start({ servers: { a: lab.puppet("a") }, rules })).host("modern");
+    for (const length of [1, 3, 110]) {
+      const paths = Array.from({ length }, (_, at) => join(lab.folder, `${length}-${at}`));
+      report(await host.call("a__act", { paths }));
+      symlinkSync("..", paths.at(-1));
+      expect(textOf(await host.call("a__act", { paths }))).toBe("no");
+    }
+  },
+);
