@@ -77,6 +77,8 @@ export interface Topic {
 export interface Call {
   readonly method: string;
   readonly params: Json;
+  /** The host's JSON-RPC id, as JSON text. Absent if the request came from inside the process. */
+  readonly requestId?: string;
   readonly caller: Caller;
   readonly client: Client;
   readonly context: Context;

@@ -61,14 +61,15 @@ async function discover(gateway: Gateway, caller: Caller): Promise<Reply> {
 }
 
 function answer(gateway: Gateway, request: Request, exchange: Exchange): Promise<Reply> {
-  const { method, params } = request;
+  const { id: requestId, method, params } = request;
   const { caller, cancellation, headers } = exchange;
   const client = clientOf(request, headers);
   if (isListen(request)) return listen(gateway, request, client, exchange);
   if (method === "server/discover") return discover(gateway, caller);
   const { pipeline } = gateway;
   const notify = notifier(params, client, exchange);
-  const call = { method, params, caller, client, context: pipeline.context(), cancellation, notify, headers };
+  const context = pipeline.context();
+  const call = { requestId, method, params, caller, client, context, cancellation, notify, headers };
   return pipeline.handle(call).then((reply) => toModern(reply, call, gateway.config.auth !== undefined));
 }
 

@@ -49,6 +49,21 @@ test.each(ERAS)("a %s host's trace goes through a server span and a client span 
   expect(JSON.stringify(spans())).not.toContain("private");
 });
 
+test.each(ERAS)("a %s host's span names its request, its resource and its session", async (era) => {
+  const lab = new Lab();
+  const { telemetry, spans } = await collector(lab);
+  const started = await lab.start({ servers: {}, telemetry });
+  const edit = (text) => text.replace(/"id":[^,]+/, '"id":"first"');
+  await (await started.host(era)).request("resources/read", { uri: "file:///a.txt" }, { edit });
+  await started.gateway.close();
+  const span = spans().find(({ name }) => name === "resources/read");
+  expect(["jsonrpc.request.id", "mcp.resource.uri", "mcp.session.id"].map((name) => attribute(span, name))).toEqual([
+    "first",
+    "file:///a.txt",
+    era === "legacy" ? expect.any(String) : undefined,
+  ]);
+});
+
 test("a script's calls are children of its span", async () => {
   const lab = new Lab();
   const { telemetry, spans } = await collector(lab);

@@ -10,6 +10,7 @@ import { isObject, Json, quote } from "../../protocol/json.ts";
 import { failureReply, isFailure } from "../../protocol/messages.ts";
 import { openExporter } from "./exporter.ts";
 
+const MAX_ID_LENGTH = 128;
 const propagator = new W3CTraceContextPropagator();
 
 export const setup: Setup = async (gateway, { telemetry, env }) => {
@@ -88,11 +89,19 @@ function markFailed(span: otel.Span, reply: Reply | undefined, otherwise: string
   return span.setStatus({ code: otel.SpanStatusCode.ERROR, message: reason });
 }
 
+/** A host chooses the id, and so its length. */
+const requestIdOf = ({ requestId: id }: Call): string | undefined =>
+  (id?.startsWith('"') ? String(JSON.parse(id)) : id)?.slice(0, MAX_ID_LENGTH);
+
 function endServerSpan(span: otel.Span, record: CallRecord, { call, reply, failure }: Ending): void {
   const { method, outcome, reason, server, principal, cache, id, approvedBy } = record;
   // A span's name holds only methods and names that exist, so that a host cannot invent names without end.
   describe(span, outcome === "unknown_method" ? "unknown method" : method, call.context.routed?.entry?.name);
   span.setAttributes({
+    "jsonrpc.request.id": call.context.isInner ? undefined : requestIdOf(call),
+    // The record's URI is masked, and its name for the session is not the id, which would let a reader take it over.
+    "mcp.resource.uri": method.startsWith("resources/") ? record.name : undefined,
+    "mcp.session.id": record.session,
     "enduser.id": principal,
     "switchboard.call.id": id,
     "switchboard.server": server,
