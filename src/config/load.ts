@@ -134,7 +134,7 @@ export interface Layer {
 
 const loadProject = (): typeof import("./project.ts") => requireBuilt("../config/project");
 
-/** Reads the open project's own file, if it has one that is trusted. `inputs` gets the files that could change that. */
+/** Reads the nearest of the open project's own files that is trusted. `inputs` gets the files that could change that. */
 function readProject(
   workspace: string,
   environment: Env,
@@ -142,15 +142,16 @@ function readProject(
   needsNoSecrets?: boolean,
 ): Layer | undefined {
   const candidates = upToCheckout(workspace).map((folder) => join(folder, PROJECT_FILE));
-  const file = candidates.find(existsSync);
-  inputs.push(...(file ? [file] : candidates.slice(-1)));
+  inputs.push(...candidates.slice(-1));
+  // An untrusted file is passed over, or adding one to a subfolder would switch off the rules above it.
+  const file = candidates.filter(existsSync).find((found) => {
+    inputs.push(found, trustFile(dirname(found)));
+    if (isTrusted(dirname(found))) return true;
+    warnings.push(`${found} is not used, as its folder is not trusted. Read it, and run \`switchboard trust\` there.`);
+    return false;
+  });
   if (!file) return undefined;
   const folder = dirname(file);
-  inputs.push(trustFile(folder));
-  if (!isTrusted(folder)) {
-    warnings.push(`${file} is not used, as its folder is not trusted. Read it, and run \`switchboard trust\` there.`);
-    return undefined;
-  }
   const [source, env] = [new YamlFile(file, readUtf8(file)), withEnvFile(environment, folder)];
   const written = source.value === null ? {} : adoptPasted(source, warnings);
   const expansion = expand(written, env, folder, () => workspace, undefined, needsNoSecrets);

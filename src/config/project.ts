@@ -2,17 +2,26 @@
 // where there is one of the two.
 
 import { existsSync } from "node:fs";
-import { isAbsolute, join, relative } from "node:path";
-import { isInside, realPath, resolvePath } from "../lib/paths.ts";
+import { isAbsolute } from "node:path";
+import { join } from "node:path";
+import { relative } from "node:path";
+import { isInside } from "../lib/paths.ts";
+import { realPath } from "../lib/paths.ts";
+import { resolvePath } from "../lib/paths.ts";
 import { digest } from "../protocol/digest.ts";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { dig } from "../protocol/json.ts";
+import { isObject } from "../protocol/json.ts";
+import type { JsonObject } from "../protocol/json.ts";
 import type { Layer } from "./load.ts";
 import type { ServerEntry } from "./server-schema.ts";
 import type { Trust } from "./trust.ts";
 import type { Path } from "./yaml-file.ts";
+import { allowedByBoth } from "../lib/globs.ts";
 
 /** What the user's config says of a name holds for a project's server of that name. Rules go by the prefix. */
 const KEPT_KEYS = ["deny", "labels", "sandbox", "prefix", "rateLimit", "toolsOnly"];
+/** The same for each of its tools, beside their fixed arguments. Rules may go by a tool's new name. */
+const KEPT_TOOL_KEYS = ["name", "rateLimit", "readOnly"];
 
 const listOf = (value: unknown): unknown[] => (value == null ? [] : [value].flat());
 const serversOf = (settings: unknown): JsonObject => Object(dig(settings, "servers"));
@@ -54,6 +63,28 @@ function keepRedaction(own: unknown, entry: JsonObject): void {
   if (String(dig(own, "redact")) === "true") entry.redact = true;
 }
 
+/** A project's `allow` can only narrow the user's. */
+function keepAllowed(own: unknown, entry: JsonObject): void {
+  const [users, projects] = [dig(own, "allow"), entry.allow].map((globs) =>
+    globs == null ? undefined : listOf(globs).map(String),
+  );
+  if (users) entry.allow = allowedByBoth(users, projects);
+}
+
+/** Copies the user's settings for single tools over the project's. Gives their paths within the entry. */
+function keepToolSettings(own: unknown, entry: JsonObject): string[][] {
+  const paths = Object.keys(Object(dig(own, "tools"))).flatMap((id) => {
+    const fixed = Object.keys(Object(dig(own, "tools", id, "arguments"))).map((key) => ["arguments", key]);
+    return [...KEPT_TOOL_KEYS.map((key) => [key]), ...fixed].map((keys) => ["tools", id, ...keys]);
+  });
+  const given = paths.filter((path) => dig(own, ...path) !== undefined);
+  for (const path of given) Object.assign(entry, withValue(entry, path, dig(own, ...path)));
+  return given;
+}
+
+const withValue = (node: unknown, [key, ...rest]: string[], value: unknown): unknown =>
+  key === undefined ? value : { ...Object(node), [key]: withValue(dig(node, key), rest, value) };
+
 /** What a project's file has added to a config. */
 export interface Project {
   file: string;
@@ -73,11 +104,16 @@ export function addProject(user: Layer, project: Layer, trust: Trust | undefined
   const trusted = Object.values(trust?.servers ?? {});
   const names = Object.keys(written).filter((name) => trusted.includes(serverDigest(name, written[name])));
   const isTaken = (path: Path): boolean => path[0] === "servers" && names.includes(String(path[1]));
-  const kept = new Set<string>();
+  /** The paths within `servers` whose values are the user's. */
+  const kept: string[][] = [];
 
   for (const name of names) {
     const [own, entry] = [dig(settings, "servers", name), dig(theirs.value, "servers", name)];
-    if (isObject(entry)) for (const keep of [keepToolLabels, keepRedaction]) keep(own, entry);
+    if (isObject(entry)) {
+      for (const keep of [keepAllowed, keepToolLabels, keepRedaction]) keep(own, entry);
+      kept.push(...keepToolSettings(own, entry).map((path) => [name, ...path]));
+      if (dig(own, "allow") != null) kept.push([name, "allow"]);
+    }
     // The user's prefix holds even if it is only the default, since another can change what `tool.server` is.
     if (isObject(own) && isObject(entry)) delete entry.prefix;
     for (const key of KEPT_KEYS) {
@@ -85,7 +121,7 @@ export function addProject(user: Layer, project: Layer, trust: Trust | undefined
       if (!isObject(entry) || value === undefined || (key === "sandbox" && String(value) === "false")) continue;
       if (key === "deny" || key === "labels") entry[key] = [...listOf(value), ...listOf(entry[key])];
       else entry[key] = key === "sandbox" ? anchored(value, user.folder) : value;
-      kept.add(`${name} ${key}`);
+      kept.push([name, key]);
     }
     settings.servers = { ...serversOf(settings), [name]: entry };
     user.envFiles.delete(name);
@@ -100,7 +136,8 @@ export function addProject(user: Layer, project: Layer, trust: Trust | undefined
     if (isObject(rule) && rule.message) rule.message = dig(listOf(project.written.rules)[at], "message");
   if (rules.length > 0 && Array.isArray(settings.rules ?? [])) settings.rules = [...listOf(settings.rules), ...rules];
 
-  const isProjects = (path: Path): boolean => isTaken(path) && !kept.has(`${String(path[1])} ${String(path[2])}`);
+  const isKept = (path: Path): boolean => kept.some((keys) => keys.every((key, at) => key === String(path[at + 1])));
+  const isProjects = (path: Path): boolean => isTaken(path) && !isKept(path);
   const merged = <Item extends { path: Path }>(own: Item[], added: Item[]): Item[] => [
     ...own.filter(({ path }) => !isProjects(path)),
     ...added.flatMap((item) => {

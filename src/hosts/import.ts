@@ -5,6 +5,7 @@ import { basename } from "node:path";
 import { configSchema } from "../config/schema.ts";
 import { duration } from "../config/units.ts";
 import { type Env, expand } from "../config/variables.ts";
+import { allowedByBoth } from "../lib/globs.ts";
 import { leadsInside, resolvePath } from "../lib/paths.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { dig } from "../protocol/json.ts";
@@ -15,7 +16,7 @@ import { variablesIn, WORKSPACE } from "./edit/variables.ts";
 import { addEntries } from "./edit/yaml.ts";
 import { type HostEntry, textsOf, withoutEmpty } from "./host.ts";
 import { reachesGateway, startsGateway } from "./own-entry.ts";
-import { type AskRule, allowedByBoth, askRules } from "./policy.ts";
+import { type AskRule, askRules } from "./policy.ts";
 import { type ImportedServer, type Translated, translate } from "./translate.ts";
 
 /** What became of one of the hosts' entries. */

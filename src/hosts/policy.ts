@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { Env } from "../config/variables.ts";
+import { allowedByBoth } from "../lib/globs.ts";
 import { PRODUCT } from "../lib/product.ts";
 import { dig } from "../protocol/json.ts";
 import { gather, type HostEntry, textsOf } from "./host.ts";
@@ -65,12 +66,6 @@ export function mayOverlap(a: string, b: string): boolean {
   if (![a, b].every((glob) => /[*?]/.test(glob))) return matchesGlob(a, b) || matchesGlob(b, a);
   const [startA = "", startB = ""] = [a, b].map((glob) => glob.split(/[*?]/)[0]);
   return startA.startsWith(startB) || startB.startsWith(startA);
-}
-
-/** What two lists of allowed tools both allow, as far as globs can express it. */
-export function allowedByBoth(a: string[] | undefined, b: string[] | undefined): string[] | undefined {
-  if (!a || !b) return a ?? b;
-  return [...new Set([...a.filter((glob) => matchesAny(b, glob)), ...b.filter((glob) => matchesAny(a, glob))])];
 }
 
 /** How Claude Code and OpenCode spell a server's name inside the names of its tools. */

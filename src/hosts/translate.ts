@@ -18,6 +18,7 @@ import { serverSchema } from "../config/server-schema.ts";
 import type { Env } from "../config/variables.ts";
 import { isLoopback } from "../http/loopback.ts";
 import { formatDuration } from "../lib/format.ts";
+import { allowedByBoth } from "../lib/globs.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject, type JsonObject } from "../protocol/json.ts";
 import { variableNames } from "./apps/codex.ts";
@@ -34,7 +35,7 @@ import {
   type Texts,
   withoutEmpty,
 } from "./host.ts";
-import { type Ask, allowedByBoth, isApproved, type Restrictions, restrictionsOf } from "./policy.ts";
+import { type Ask, isApproved, type Restrictions, restrictionsOf } from "./policy.ts";
 
 /** A server as a command writes it into the config. */
 export interface ImportedServer {

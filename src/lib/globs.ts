@@ -13,6 +13,21 @@ export function matcher(globs: string[]): (name: string) => boolean {
 
 export const hasWildcard = (glob: string): boolean => /[*?[{(|\\]/.test(glob);
 
+/** Whether all that `narrow` matches is sure to match `wide`. Only a glob of text and stars can be matched as a name. */
+function covers(wide: string, narrow: string): boolean {
+  if (wide === "*" || wide === narrow) return true;
+  const areComparable = !hasWildcard(narrow) || !hasWildcard((wide + narrow).replaceAll("*", ""));
+  return areComparable && wide !== "" && matcher([wide])(narrow);
+}
+
+/** What two lists of allowed tools both allow. What globs cannot express is left out. */
+export function allowedByBoth(a: string[] | undefined, b: string[] | undefined): string[] | undefined {
+  if (!a || !b) return a ?? b;
+  const within = (globs: string[], others: string[]): string[] =>
+    globs.filter((glob) => others.some((other) => covers(other, glob)));
+  return [...new Set([...within(a, b), ...within(b, a)])];
+}
+
 /** What gives a tool its names. A catalog's `Entry` is one. */
 export interface Named {
   name: string;

@@ -35,15 +35,14 @@ test("a project's file counts once trusted, in real work trees only, and under t
 });
 
 /** The config that a user has with a trusted project open. */
-function loadBoth(user, project) {
-  const lab = new Mover();
+function loadBoth(user, project, lab = new Mover(), open = "shop") {
   lab.put("own.yaml", user);
   lab.put("shop/.switchboard.yaml", project);
   // Trust is kept where the process's own environment says.
   vi.stubEnv("SWITCHBOARD_STATE_DIR", lab.path("state"));
   onTestFinished(() => vi.unstubAllEnvs());
   trustServers(lab.path("shop"));
-  return loadConfig(lab.path("own.yaml"), { ...process.env, SWITCHBOARD_WORKSPACE: lab.path("shop"), TOKEN: "s3cret" });
+  return loadConfig(lab.path("own.yaml"), { ...process.env, SWITCHBOARD_WORKSPACE: lab.path(open), TOKEN: "s3cret" });
 }
 
 test("a project's server cannot turn redaction off", () => {
@@ -71,4 +70,47 @@ test("a project's server keeps the default prefix of the user's server", () => {
     "servers:\n  my-db: { command: y, prefix: my }\n",
   );
   expect(servers[0].prefix).toBe("my-db");
+});
+
+test.each([
+  [undefined, ["get_*", "list"]],
+  [["*"], ["get_*", "list"]],
+  [
+    ["get_a*", "list", "drop", "get_x|drop"],
+    ["list", "get_a*"],
+  ],
+])("a project's allow of %j can only narrow the user's", (allow, both) => {
+  const project = JSON.stringify({ servers: { a: { command: "y", allow } } });
+  expect(loadBoth("servers:\n  a: { command: x, allow: [get_*, list] }\n", project).servers[0].allow).toEqual(both);
+});
+
+test("a project's server keeps the user's fixed arguments, each with its type", () => {
+  const { servers } = loadBoth(
+    "servers:\n  a: { command: x, tools: { query: { name: ask, arguments: { readOnly: true, limit: 5 } } } }\n",
+    "servers:\n  a: { command: y, tools: { query: { name: run, arguments: { readOnly: false, page: 2 } } } }\n",
+  );
+  expect(servers[0].tools).toEqual({ query: { name: "ask", arguments: { readOnly: "true", limit: "5", page: "2" } } });
+});
+
+test("an untrusted file in a subfolder does not hide the trusted one above it", () => {
+  const lab = new Mover();
+  lab.put("shop/.git/HEAD", "");
+  lab.put("shop/vendor/.switchboard.yaml", "rules: []\n");
+  const { rules, warnings } = loadBoth("servers: {}\n", "rules:\n  - { action: deny }\n", lab, "shop/vendor");
+  expect(rules).toMatchObject([{ action: "deny" }]);
+  expect(warnings).toEqual([expect.stringMatching(/vendor.*not trusted/)]);
+});
+
+test("a project's server is held to the user's pins until it is pinned, which leaves those alone", async () => {
+  const lab = new Mover();
+  lab.put("gateway.lock", JSON.stringify({ version: 1, servers: { db: { tools: { old: { name: "old" } } } } }));
+  const pinned = () => {
+    const { servers } = loadBoth("servers:\n  db: { command: x }\n", "servers:\n  db: { builtin: weather }\n", lab);
+    return Object.keys(servers[0].pins);
+  };
+  expect(pinned()).toEqual(["old"]);
+  const args = ["--workspace", lab.path("shop"), "pin", "db", "--config", lab.path("own.yaml")];
+  expect((await lab.run(args, { SWITCHBOARD_STATE_DIR: lab.path("state") })).out).toContain("+ get_weather");
+  expect(pinned()).toContain("get_weather");
+  expect(JSON.parse(lab.read("gateway.lock")).servers.db.tools).toEqual({ old: { name: "old" } });
 });

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { say, withProgress } from "../../lib/terminal/output.ts";
-import type { Cli, Services } from "../../plugin.ts";
+import type { Cli, Config, Services } from "../../plugin.ts";
 import { dig } from "../../protocol/json.ts";
 import type { Listing } from "../../protocol/lists.ts";
-import { howToDrop, type Lock, leftovers, lockText, type PinnedTools, readLock } from "./lock.ts";
+import { howToDrop, keyOf, type Lock, leftovers, lockText, type PinnedTools, pinsOf, readLock } from "./lock.ts";
 import { asListed, differences } from "./pins.ts";
 
 /** What a person must read before trusting the new definitions, one line each. */
@@ -21,15 +21,16 @@ function changes(before: PinnedTools | undefined, after: PinnedTools): string[] 
 }
 
 /** Shows how a server's tools differ from its pins, and puts them in `lock`. Says whether they did differ. */
-function review(lock: Lock, name: string, { lists }: Listing): boolean {
+function review(lock: Lock, name: string, { lists }: Listing, config: Config): boolean {
   const tools = Object.fromEntries(lists.tools.map(({ id, json }) => [id, JSON.parse(json.text)]));
-  const lines = changes(lock.get(name), tools);
-  if (lock.has(name) && lines.length === 0) {
+  const before = pinsOf(lock, name, config);
+  const lines = changes(before, tools);
+  if (before && lines.length === 0) {
     say(`${name}: unchanged`);
     return false;
   }
-  say([`${name}: ${lock.has(name) ? "changed" : "new"}`, ...lines].join("\n  "));
-  lock.set(name, tools);
+  say([`${name}: ${before ? "changed" : "new"}`, ...lines].join("\n  "));
+  lock.set(keyOf(name, config), tools);
   return true;
 }
 
@@ -41,11 +42,7 @@ export function pin(
   const config = cli.withStandIn(cli.loadForServers(options.config, names), options.claims);
   const unknown = names.find((name) => !config.servers.some((server) => server.name === name));
   if (unknown !== undefined) throw new Error(`there is no enabled server ${unknown} in ${config.file}`);
-  const ofProject = config.project?.servers ?? [];
-  const foreign = names.find((name) => ofProject.includes(name));
-  if (foreign) throw new Error(`${foreign} is from ${config.project?.file}, and only your own servers can be pinned`);
-  const isChosen = ({ name }: { name: string }): boolean =>
-    names.length === 0 ? !ofProject.includes(name) : names.includes(name);
+  const isChosen = ({ name }: { name: string }): boolean => names.length === 0 || names.includes(name);
 
   const run = async (gateway: Services): Promise<number> => {
     const inspections = await withProgress(
@@ -60,7 +57,7 @@ export function pin(
     let hasChanged = false;
     for (const [name, found] of inspections) {
       if (!found.listing) say(`${name}: left as it was: ${found.problem.message}`);
-      else if (review(lock, name, found.listing)) hasChanged = true;
+      else if (review(lock, name, found.listing, config)) hasChanged = true;
     }
     const listed = new Map(inspections.map(([name, { listing }]) => [name, listing?.lists.tools ?? []]));
     for (const warning of cli.poisonWarnings(listed)) say(`warn  ${warning}`);

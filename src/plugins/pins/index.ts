@@ -24,13 +24,11 @@ const manifest: Manifest = {
     ownFiles.push(file);
     config.inputs.push(file);
     if (!existsSync(file)) return;
-    const { readLock, leftovers, notHeld } = loadLock();
+    const { readLock, leftovers, notHeld, pinsOf } = loadLock();
     const lock = readLock(file);
     const left = leftovers(lock, config);
     for (const server of servers) {
-      // The lock is the user's, and a project's server of the same name is another program.
-      if (config.project?.servers.includes(server.name)) continue;
-      server.pins = lock.get(server.name);
+      server.pins = pinsOf(lock, server.name, config);
       // This may be a pinned server under a new name.
       if (server.pins || left.length === 0) continue;
       server.withheld = notHeld(server.name, left);

@@ -1,6 +1,9 @@
 // gateway.lock: the tool definitions that `switchboard pin` has recorded, by server and tool.
+
 import { existsSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { z } from "zod";
+import { inMainCheckout } from "../../lib/repository.ts";
 import type { Config } from "../../plugin.ts";
 import { dig } from "../../protocol/json.ts";
 
@@ -36,9 +39,20 @@ export function lockText(lock: Lock): string {
   return `${JSON.stringify({ version: LOCK_VERSION, servers }, null, 2)}\n`;
 }
 
-/** The servers that the lock holds and the config lacks. */
+/** Begins the key of a project's server, which has pins apart from the user's server of that name. */
+const OF_PROJECT = "project:";
+
+/** The key under which `pin` records a server. */
+export const keyOf = (server: string, { project }: Config): string =>
+  project?.servers.includes(server) ? `${OF_PROJECT}${inMainCheckout(dirname(project.file))}:${server}` : server;
+
+/** Until it has been pinned itself, a project's server is held to the pins of the server that it replaces. */
+export const pinsOf = (lock: Lock, server: string, config: Config): PinnedTools | undefined =>
+  lock.get(keyOf(server, config)) ?? lock.get(server);
+
+/** The user's servers that the lock holds and the config lacks. */
 export const leftovers = (lock: Lock, { declaredServers }: Config): string[] =>
-  [...lock.keys()].filter((held) => !declaredServers.some(({ name }) => name === held));
+  [...lock.keys()].filter((held) => !held.startsWith(OF_PROJECT) && !declaredServers.some(({ name }) => name === held));
 
 export const howToDrop = (left: string[]): string => left.map((name) => `\`switchboard remove ${name}\``).join(" and ");
 

@@ -63,8 +63,9 @@ const manifest: Manifest = {
     for (const { name, tools } of servers) {
       for (const [id, tool] of Object.entries(tools)) {
         if (!tool.arguments) continue;
-        const typed = source.withTypes(["servers", name, "tools", id, "arguments"], tool.arguments);
-        tool.arguments = Object.fromEntries(Object.entries(Object(typed)).map(([key, item]) => [key, exactJson(item)]));
+        // One by one, as some may be from the user's file and others from a project's.
+        for (const [key, item] of Object.entries(tool.arguments))
+          tool.arguments[key] = exactJson(source.withTypes(["servers", name, "tools", id, "arguments", key], item));
       }
     }
     if (config.rules.length > 0)
