@@ -59,7 +59,7 @@ export class Model {
     this.#settings = settings;
     this.#withoutReasoning = TOOLS_NEED_NO_REASONING.test(settings.model);
     const { env, url } = endpoint;
-    this.#dispatcher = new HttpClient({ env }).dispatcherFor(url);
+    this.#dispatcher = new HttpClient({ env }).dispatcherFor({ url });
     // The dispatcher needs its own package's `fetch`, whose types differ from those of Node's copy.
     const transport = { fetch, fetchOptions: { dispatcher: this.#dispatcher } } as unknown as ClientOptions;
     this.#api = new CompatibleApi({

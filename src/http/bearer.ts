@@ -1,7 +1,15 @@
 // Bearer tokens on requests, and their renewal when a server rejects one.
 
 import { GatewayError, messageOf } from "../protocol/errors.ts";
-import { type Bounds, type HttpRequest, networkReason, type ResponseHandler, readBody, type Send } from "./request.ts";
+import {
+  type Bounds,
+  type HttpRequest,
+  networkReason,
+  type ResponseHandler,
+  readBody,
+  type Send,
+  withHeaders,
+} from "./request.ts";
 
 /** What a server asks for in `WWW-Authenticate`. */
 export interface Challenge {
@@ -87,8 +95,7 @@ export function withBearer<R extends HttpRequest>(send: Send<R>, policy: BearerP
         if (next) whenReady(next, (fresh) => (fresh instanceof GatewayError ? fail(fresh) : attempt(fresh, true)));
         else fail(cause);
       };
-      const headers = token ? { ...request.headers, authorization: `Bearer ${token}` } : request.headers;
-      abandon = send({ ...request, headers }, { start, error });
+      abandon = send(token ? withHeaders(request, { authorization: `Bearer ${token}` }) : request, { start, error });
     };
     const token = policy.token();
     if (token instanceof Promise) whenReady(token, (given) => attempt(given, false));

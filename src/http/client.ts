@@ -1,17 +1,18 @@
-// Connections: pools of them, through the environment's proxy and with the TLS settings, and compressed answers.
-// This file loads undici, so code that may never send a request imports it only when it does.
+// Single requests: through the environment's proxy, with the TLS settings, and with compressed answers inflated.
 
 import type { IncomingHttpHeaders } from "node:http";
-import { isIP, type LookupFunction } from "node:net";
+import { isIP } from "node:net";
 import type { Transform } from "node:stream";
 import zlib from "node:zlib";
 import ipaddr from "ipaddr.js";
-import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
+import type { Dispatcher } from "undici";
+import { CallMap } from "../lib/async.ts";
 import { PRODUCT } from "../lib/product.ts";
 import { GatewayError, messageOf } from "../protocol/errors.ts";
 import { isLoopback } from "./loopback.ts";
+import { acquirePool, type Pool } from "./pools.ts";
 import { unbracketed } from "./public-address.ts";
-import { type BodyReader, IGNORED, networkReason, type Send } from "./request.ts";
+import { type BodyReader, type HttpRequest, IGNORED, networkReason, type Send } from "./request.ts";
 import { secureContext, type TlsFiles } from "./tls.ts";
 
 export interface ClientOptions {
@@ -34,7 +35,10 @@ const OTHER_LOOPBACK = /(^|\.)localhost\.?$|^0\.0\.0\.0$|^\[::(ffff:7f\w\w:\w+)?
 export class HttpClient {
   #options: ClientOptions;
   #proxies: { httpProxy: string; httpsProxy: string };
-  #pools = new Map<string, Dispatcher>();
+  #pools: (Pool | undefined)[] = [];
+  /** Fails each request that is under way. Its pool may outlive this client. */
+  #open = new CallMap<(error: Error) => void>(32);
+  #serial = 0;
   #isClosed = false;
 
   /** Throws for a malformed proxy. */
@@ -43,8 +47,8 @@ export class HttpClient {
     this.#proxies = proxiesOf(options.env);
   }
 
-  /** The connections for a URL. Throws if the TLS files cannot be used. */
-  dispatcherFor(url: URL, lookup?: LookupFunction, isUpgrade = false): Dispatcher {
+  /** The connections for a request. Throws if the TLS files cannot be used. */
+  dispatcherFor({ url, lookup, upgrade, isStream }: Omit<HttpRequest, "method" | "headers">): Dispatcher {
     if (this.#isClosed) throw new GatewayError("unavailable", "it was stopped", { delivery: "unsent" });
     const { env, tls, origin } = this.#options;
     const isOwn = url.origin === origin;
@@ -52,29 +56,31 @@ export class HttpClient {
     // A proxy would reach its own loopback, and would see a credential that was meant to stay on this machine.
     const isDirect =
       !hasProxy || isLoopback(url.hostname) || OTHER_LOOPBACK.test(url.hostname) || isInNoProxyRange(env, url.hostname);
-    const key = `${url.protocol} ${isOwn} ${isDirect} ${isUpgrade} ${lookup !== undefined}`;
-    let pool = this.#pools.get(key);
-    if (pool) return pool;
-    const context = url.protocol === "https:" ? secureContext(env, isOwn ? tls : { ca: tls?.ca }) : undefined;
-    const connect = { secureContext: context, lookup };
-    // The proxy agent parses the URL again on every request, so it is used only when needed.
-    if (isDirect) pool = new Agent({ connect });
-    else {
+    const isTls = url.protocol === "https:";
+    // One bit for each thing that the route depends on.
+    const kind = +isTls + 2 * +isOwn + 4 * +isDirect + (upgrade ? 8 : 0) + (lookup ? 16 : 0) + (isStream ? 32 : 0);
+    this.#pools[kind] ??= acquirePool({
+      secureContext: isTls ? secureContext(env, isOwn ? tls : { ca: tls?.ca }) : undefined,
+      lookup,
       // Many proxies allow CONNECT only to port 443, so plain HTTP is not tunnelled. An upgrade has to be.
-      const proxy = { ...this.#proxies, noProxy: variable(env, "NO_PROXY"), proxyTunnel: isUpgrade };
-      pool = new EnvHttpProxyAgent({ ...proxy, connect, proxyTls: { secureContext: secureContext(env) } });
-    }
-    this.#pools.set(key, pool);
-    return pool;
+      proxy: isDirect ? undefined : { ...this.#proxies, noProxy: variable(env, "NO_PROXY"), proxyTunnel: !!upgrade },
+      proxyContext: isDirect ? undefined : secureContext(env),
+      // A request looks through a pool's connections for a free one, so it should not have to pass every open stream.
+      group: `${origin} ${kind}`,
+    });
+    return this.#pools[kind].dispatcher;
   }
 
-  readonly send: Send = ({ url, method, headers, body, lookup, upgrade }, handler) => {
+  readonly send: Send = (sent, handler) => {
+    const { url, method, headers, body, upgrade } = sent;
+    const serial = ++this.#serial;
     let controller: Dispatcher.DispatchController | undefined;
     let reader: BodyReader | undefined;
     let isOver = false;
     const abandon = (): void => {
       if (isOver) return;
       isOver = true;
+      this.#open.delete(serial);
       reader?.discard?.();
       controller?.abort(new Error("abandoned"));
     };
@@ -96,34 +102,35 @@ export class HttpClient {
       const coding = received["content-encoding"];
       if (coding && reader !== IGNORED) reader = inflating(String(coding), reader, flow, attempt, fail);
     };
+    const broke = (cause: Error): void => {
+      if (!isOver) fail(cause instanceof GatewayError ? cause : networkFailure(url, cause, controller !== undefined));
+    };
     const callbacks: Dispatcher.DispatchHandler = {
       onRequestStart(started) {
         controller = started;
         if (isOver) started.abort(new Error("abandoned"));
       },
-      onRequestUpgrade(flow, status, received, socket) {
+      onRequestUpgrade: (flow, status, received, socket) => {
         controller = undefined;
+        this.#open.delete(serial);
         attempt(() => start(flow, status, received));
         if (isOver) socket.destroy();
         else upgrade?.(received, socket);
       },
       onResponseStart: (flow, status, received) => attempt(() => status < 200 || start(flow, status, received)),
       onResponseData: (_, chunk) => attempt(() => reader?.data(chunk)),
-      onResponseEnd() {
+      onResponseEnd: () => {
         controller = undefined;
+        this.#open.delete(serial);
         attempt(() => reader?.end());
       },
-      onResponseError(_, cause) {
-        const wasSent = controller !== undefined;
-        controller = undefined;
-        if (!isOver) fail(cause instanceof GatewayError ? cause : networkFailure(url, cause, wasSent));
-      },
+      onResponseError: (_, cause) => broke(cause),
     };
     const request = {
       origin: url.origin,
       path: url.pathname + url.search,
       method,
-      headers: { "user-agent": USER_AGENT, ...headers },
+      headers: listed(headers),
       body,
       upgrade: upgrade && "websocket",
       // A call has its own timeout. undici's would cut streams that are idle for good reason.
@@ -131,7 +138,8 @@ export class HttpClient {
       bodyTimeout: 0,
     };
     try {
-      this.dispatcherFor(url, lookup, upgrade !== undefined).dispatch(request, callbacks);
+      this.#open.add(serial, broke);
+      this.dispatcherFor(sent).dispatch(request, callbacks);
     } catch (error) {
       queueMicrotask(() => fail(error));
     }
@@ -140,8 +148,19 @@ export class HttpClient {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    await Promise.all([...this.#pools.values()].map((pool) => pool.destroy()));
+    const pools = this.#pools.splice(0);
+    // Whoever closes a client is not ready to be called back at once.
+    await Promise.resolve();
+    for (const broke of this.#open.values()) broke(new Error("it was closed"));
+    await Promise.all(pools.map((pool) => pool?.release()));
   }
+}
+
+/** undici reads a list of names and values faster than an object. */
+function listed(headers: Record<string, string>): string[] {
+  const list = "user-agent" in headers ? [] : ["user-agent", USER_AGENT];
+  for (const name in headers) list.push(name, headers[name] ?? "");
+  return list;
 }
 
 function networkFailure(url: URL, cause: NodeJS.ErrnoException, wasSent: boolean): GatewayError {

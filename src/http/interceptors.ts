@@ -1,7 +1,9 @@
+// Three interceptors, as `request.ts` describes them: redirects, `Retry-After` and cookies.
+
 import type { Cookie, CookieJar } from "tough-cookie";
 import { requireLibrary } from "../lib/lazy.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { type HttpRequest, type HttpState, IGNORED, type ResponseHandler, type Send } from "./request.ts";
+import { type HttpRequest, type HttpState, IGNORED, type ResponseHandler, type Send, withHeaders } from "./request.ts";
 
 const MAX_REDIRECTS = 5;
 
@@ -107,7 +109,7 @@ export function withRetryAfter<R extends HttpRequest>(send: Send<R>, pause: Retr
       if (refusal && leftMs > 0) {
         const timer = leftMs <= MAX_WAIT_MS ? setTimeout(begin, leftMs) : setTimeout(() => handler.error(refusal));
         abandon = () => clearTimeout(timer);
-      } else abandon = send(request, { ...handler, start });
+      } else abandon = send(request, { start, error: handler.error });
     };
     begin();
     return () => abandon();
@@ -128,12 +130,12 @@ export function withCookies(send: Send, state: HttpState): Send {
   return (request, handler) => {
     const { url, headers } = request;
     const kept = cookies.header(url);
-    const cookie = headers.cookie ? `${headers.cookie}; ${kept}` : kept;
+    const cookie = kept && (headers.cookie ? `${headers.cookie}; ${kept}` : kept);
     const start: ResponseHandler["start"] = (status, received) => {
       if (received["set-cookie"]) cookies.keep(url, received["set-cookie"]);
       return handler.start(status, received);
     };
-    return send(kept && cookie ? { ...request, headers: { ...headers, cookie } } : request, { ...handler, start });
+    return send(cookie ? withHeaders(request, { cookie }) : request, { start, error: handler.error });
   };
 }
 

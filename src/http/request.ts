@@ -21,6 +21,8 @@ export interface HttpRequest {
   body?: string | Uint8Array;
   /** Set on a request that no call waits for, such as a notification. It neither obeys nor notes `Retry-After`. */
   isBackground?: boolean;
+  /** Set if the response is meant to stay open. */
+  isStream?: boolean;
   /** Resolves the host's name, unless a proxy does. All of one client's requests must use the same function. */
   lookup?: LookupFunction;
   /** Asks for a WebSocket, and takes the socket if the server agrees. */
@@ -65,6 +67,15 @@ export interface HttpResponse {
   headers: IncomingHttpHeaders;
   body: Buffer;
 }
+
+/** Adding a member to a spread copy takes V8's slow way, which `Object.assign` does not. */
+export const mergedHeaders = (base: Record<string, string>, more?: Record<string, string>): Record<string, string> =>
+  Object.assign({}, base, more);
+
+export const withHeaders = <R extends HttpRequest>(request: R, more: Record<string, string>): R => ({
+  ...request,
+  headers: mergedHeaders(request.headers, more),
+});
 
 /** For a body that nobody wants. It is not inflated. */
 export const IGNORED: BodyReader = { data() {}, end() {} };

@@ -108,6 +108,8 @@ export class Server implements Source {
   #pluginKeys: InstanceKeys | undefined;
   #substitute: LocalSource | undefined;
   #variablesKeys = new WeakMap<Principal, string>();
+  /** A call looks for its instance several times, and an id that is joined anew must also be hashed anew. */
+  #joinedKeys = new WeakMap<Principal, { part: InstanceKey; key: InstanceKey }>();
   #saved: SavedCatalog;
   #refreshTimer: NodeJS.Timeout | undefined;
   #refreshFailedAt = -Infinity;
@@ -254,8 +256,13 @@ export class Server implements Source {
     const id = this.#variablesKey(principal);
     if (id === undefined) return undefined;
     if (!this.#pluginKeys) return { id };
-    const key = this.#pluginKeys.keyOf(principal);
-    return key && { ...key, id: id + key.id };
+    const part = this.#pluginKeys.keyOf(principal);
+    if (!part) return undefined;
+    const known = this.#joinedKeys.get(principal);
+    if (known?.part === part) return known.key;
+    const key = { ...part, id: id + part.id };
+    this.#joinedKeys.set(principal, { part, key });
+    return key;
   }
 
   #variablesKey(principal: Principal): string | undefined {

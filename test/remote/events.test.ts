@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readEvents } from "../../src/upstream/transports/remote.ts";
+import { readEvents } from "../../src/upstream/transports/event-stream.ts";
 
 const line = fc.string({ unit: fc.constantFrom(..."a :{é\u2028€😀"), maxLength: 20 });
 const events = fc.array(
@@ -45,4 +45,23 @@ test("a byte order mark does not cost the first event, however it is split", () 
 test("the size limit is for each event, however many come in one chunk", () => {
   fc.assert(fc.property(events, cuts, (sent, at) => void expect(read(write(sent, "\n"), at, 400)).toEqual(sent)));
   expect(() => read(write([{ data: "a".repeat(400) }], "\n"), [], 400)).toThrow("too large");
+});
+
+test.each(["\n", "\r\n", "\r"])("long data comes whole among short events whose lines end in %j", (lineEnd) => {
+  const long = "é$&".repeat(20_000);
+  const property = fc.property(
+    events,
+    cuts,
+    fc.constantFrom(long, `a\n${long}`, `${long}\n${long}`),
+    (few, at, data) => {
+      const sent = [...few, { id: "7", event: "message", data }, ...few];
+      expect(read(write(sent, lineEnd), at).map((one) => ({ ...one, data: String(one.data) }))).toEqual(sent);
+    },
+  );
+  fc.assert(property, { numRuns: 20 });
+});
+
+test.each(["\n", "\r\n"])("a long line of data that ends in %j is not decoded", (lineEnd) => {
+  const [{ data }] = read(write([{ event: "message", data: "a".repeat(200_000) }], lineEnd), [65_536, 131_072]);
+  expect(Buffer.isBuffer(data)).toBe(true);
 });

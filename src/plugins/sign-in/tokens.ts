@@ -158,7 +158,7 @@ const HEADER = tokenStart("at+jwt");
 /** Checks the access tokens that the gateway has issued. Each config gets its own check, and so its own cache. */
 export function accessTokenCheck(state: SignInState): Hooks["token"] {
   // Checking a signature costs more than all the rest of a call.
-  const verified = new LRUCache<string, { principal: Principal; grant?: string }>({ max: MAX_CACHED });
+  const verified = new LRUCache<string, { principal: Principal; issuer: string; grant?: string }>({ max: MAX_CACHED });
 
   async function verify(token: string, credential: string, issuer: string): Promise<Principal | undefined> {
     const found = await state.keyring.verify<AccessClaims>("at+jwt", token, issuer);
@@ -168,7 +168,7 @@ export function accessTokenCheck(state: SignInState): Hooks["token"] {
     const owner = claims ? state.people.principalOf(claims, grant) : found.holder;
     const principal = owner && tokenPrincipal(owner, profileOf(aud, issuer), exp * 1000);
     if (!principal || (grant && !(await state.grants.watch(grant, principal)))) return undefined;
-    verified.set(credential + issuer, { principal, grant });
+    verified.set(credential, { principal, issuer, grant });
     return principal;
   }
 
@@ -188,9 +188,11 @@ export function accessTokenCheck(state: SignInState): Hooks["token"] {
   return (token, credential, request) => {
     if (!request || !token.startsWith(HEADER)) return undefined;
     const issuer = publicUrl(state.services.config, request);
-    const known = verified.get(credential + issuer);
+    const known = verified.get(credential);
     const isGood =
-      known && (known.principal.expiresAt ?? 0) > Date.now() && (!known.grant || state.grants.isLive(known.grant));
+      known?.issuer === issuer &&
+      (known.principal.expiresAt ?? 0) > Date.now() &&
+      (!known.grant || state.grants.isLive(known.grant));
     return isGood ? known.principal : verifyOrRefuse(token, credential, issuer);
   };
 }

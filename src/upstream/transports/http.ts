@@ -1,13 +1,15 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
 import { retryAfterMs } from "../../http/interceptors.ts";
-import type { BodyReader, ResponseHandler } from "../../http/request.ts";
+import { type BodyReader, mergedHeaders, type ResponseHandler, readBody } from "../../http/request.ts";
 import { CallMap, Deadline, waitFor } from "../../lib/async.ts";
 import { Backoff } from "../../lib/backoff.ts";
 import { MODERN_VERSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { encodeHeader } from "../../protocol/headers.ts";
+import type { JsonData } from "../../protocol/json.ts";
 import { parseMessage } from "../../protocol/messages.ts";
-import { isEventStream, lostSession, mayWrite, RemoteClient, readEvents } from "./remote.ts";
+import { isEventStream, readEvents } from "./event-stream.ts";
+import { decodedIfSmall, lostSession, mayWrite, RemoteClient } from "./remote.ts";
 import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./transport.ts";
 
 const POST_HEADERS = { "content-type": "application/json", accept: "application/json, text/event-stream" };
@@ -47,7 +49,7 @@ export class HttpTransport implements Transport {
   }
 
   send({ text, era, id, method, headers: mirrored }: Outgoing): Promise<void> | undefined {
-    const headers: Record<string, string> = { ...POST_HEADERS, ...(era === "legacy" ? this.#session : mirrored) };
+    const headers = mergedHeaders(POST_HEADERS, era === "legacy" ? this.#session : mirrored);
     if (era === "modern") {
       headers["mcp-protocol-version"] = MODERN_VERSION;
       headers["mcp-method"] = encodeHeader(method ?? "");
@@ -59,10 +61,11 @@ export class HttpTransport implements Transport {
       if (method === "initialize" && status < 300 && typeof session === "string")
         this.#session["mcp-session-id"] = session;
       if (status < 300 && isEventStream(type)) return this.#readStream(stream);
-      return this.#client.readText((body) => {
+      return readBody(this.#client.bounds(), (bytes) => {
+        const body = decodedIfSmall(bytes);
         this.#requests.delete(id);
         if (!isAnswer(status, body))
-          return this.#refused(id, status, body, era === "legacy" && method !== "initialize");
+          return this.#refused(id, status, String(body), era === "legacy" && method !== "initialize");
         this.#events.message(body, id);
         // This does nothing if the body held the answer.
         this.#events.failed(id, NO_ANSWER);
@@ -70,7 +73,7 @@ export class HttpTransport implements Transport {
     };
     const error = (cause: GatewayError): void => this.#interrupted(stream, cause);
     stream.abandon = this.#client.request(
-      { method: "POST", headers, body: text, mayWrite: mayWrite(method) },
+      { method: "POST", headers, body: text, mayWrite: mayWrite(method), isStream: method === "subscriptions/listen" },
       { start, error },
     );
     return undefined;
@@ -183,9 +186,9 @@ export class HttpTransport implements Transport {
 }
 
 /** An error with a null id is a refusal of the request as a whole, even where it comes with 200. */
-function isAnswer(status: number, body: string): boolean {
+function isAnswer(status: number, body: JsonData): boolean {
   if (status !== 200) return status < 300 && body.includes('"jsonrpc"');
-  const message = body.length < 2000 && body.includes('"error"') && parseMessage(body);
+  const message = body.length < 2000 && body.includes('"error"') && parseMessage(String(body));
   return !message || Array.isArray(message) || message.kind !== "error" || message.id !== "null";
 }
 
@@ -259,7 +262,8 @@ class NotificationStream {
         // A redirect or a challenge at the first try means that the server offers no such stream.
         if (this.#hasOpened || cause.details.httpStatus === undefined) this.#reopen();
       };
-      this.#abandonGet = this.#client.request({ method: "GET", headers, isBackground: true }, { start, error });
+      const request = { method: "GET", headers, isBackground: true, isStream: true };
+      this.#abandonGet = this.#client.request(request, { start, error });
     });
   }
 

@@ -1,18 +1,27 @@
-// What the transports over HTTP share: the client for one server, its event streams, and what its errors mean.
+// What the transports over HTTP share: the client for one server, and what its errors mean.
 
 import { randomUUID } from "node:crypto";
-import { StringDecoder } from "node:string_decoder";
-import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { RemoteLaunch } from "../../config/servers.ts";
 import { type BearerPolicy, type TokenSource, withBearer } from "../../http/bearer.ts";
 import { HttpClient } from "../../http/client.ts";
 import type { Redirect } from "../../http/interceptors.ts";
 import { RetryAfter, redirectFailure, withCookies, withRedirects, withRetryAfter } from "../../http/interceptors.ts";
-import type { BodyReader, Bounds, HttpRequest, ResponseHandler, Send } from "../../http/request.ts";
-import { configuredHeaders, MAX_ERROR_CHARACTERS, readBody, statusFailure } from "../../http/request.ts";
-import { Collector } from "../../lib/memory.ts";
+import {
+  type BodyReader,
+  type Bounds,
+  configuredHeaders,
+  type HttpRequest,
+  MAX_ERROR_CHARACTERS,
+  mergedHeaders,
+  type ResponseHandler,
+  readBody,
+  type Send,
+  statusFailure,
+} from "../../http/request.ts";
+import { SMALL_BYTES } from "../../lib/memory.ts";
 import { replyBounds } from "../../protocol/bounds.ts";
 import { GatewayError } from "../../protocol/errors.ts";
+import type { JsonData } from "../../protocol/json.ts";
 import type { TransportOptions } from "./transport.ts";
 
 interface ServerRequest extends HttpRequest {
@@ -62,7 +71,10 @@ export class RemoteClient {
 
   /** Sends a request, by default to the server's own URL, and returns the function that abandons it. */
   request(request: Omit<ServerRequest, "url"> & { url?: URL }, handler: ResponseHandler): () => void {
-    return this.#send({ url: this.url, ...request, headers: { ...this.#headers, ...request.headers } }, handler);
+    const { url = this.url, method, body, upgrade, isBackground, isStream, mayWrite, isSessionUrl } = request;
+    const headers = mergedHeaders(this.#headers, request.headers);
+    // With every member named, all requests have one shape, which keeps the code that they pass fast.
+    return this.#send({ url, method, headers, body, upgrade, isBackground, isStream, mayWrite, isSessionUrl }, handler);
   }
 
   readText(done: (text: string) => void): BodyReader {
@@ -92,10 +104,13 @@ export class RemoteClient {
         if (status < 300 && !request.isSessionUrl && !request.isBackground) this.url = url;
         return handler.start(status, headers);
       };
-      return send(request, { ...handler, start });
+      return send(request, { start, error: handler.error });
     };
   }
 }
+
+/** A large message stays bytes, as it may reach its host unread. */
+export const decodedIfSmall = (bytes: Buffer): JsonData => (bytes.length > SMALL_BYTES ? bytes : bytes.toString());
 
 /** Another origin must not get this one's credentials. */
 function followRedirect(request: ServerRequest, { status, target, isTooMany }: Redirect): ServerRequest {
@@ -131,65 +146,6 @@ function bearerPolicy(tokens: TokenSource, bounds: () => Bounds): BearerPolicy<S
         return new GatewayError("unavailable", why, { ...error.details, delivery: "unknown" });
       });
     },
-  };
-}
-
-export const isEventStream = (contentType: string | undefined): boolean =>
-  /(^|,)\s*text\/event-stream/i.test(contentType ?? "");
-
-interface EventHandlers {
-  event(event: EventSourceMessage): void;
-  /** Takes the wait that the server asks for before the stream is opened again. */
-  retry?(ms: number): void;
-  end(): void;
-}
-
-/** Whether a blank line, which ends an event, may be complete with this chunk. */
-const mayEndEvent = (chunk: Buffer): boolean => chunk.includes("\n\n") || chunk[0] === 0x0a || chunk.includes(0x0d);
-
-/** Reads server-sent events. The bounds apply to each event. */
-export function readEvents({ maxBytes, reservation, tooLarge }: Bounds, handlers: EventHandlers): BodyReader {
-  // The parser would keep an unfinished event on the heap, where many at once do not fit.
-  const unfinished = new Collector(reservation);
-  const decoder = new StringDecoder();
-  let sinceEvent = 0;
-  const parser = createParser({
-    onEvent(event) {
-      sinceEvent = 0;
-      handlers.event(event);
-    },
-    // Zero would spin, and a timer takes a huge number as zero.
-    onRetry: (ms) => handlers.retry?.(Math.min(Math.max(ms, 20), 3_600_000)),
-  });
-  /** What to drop if it comes next: a byte order mark at first, and later the `\n` of a `\r\n`. */
-  let dropped = "\ufeff";
-  const parse = (): void => {
-    const text = decoder.write(unfinished.take());
-    if (text === "") return;
-    const fresh = dropped && text.startsWith(dropped) ? text.slice(1) : text;
-    // The parser would hold back a last `\r`, and with it the event, to see whether a `\n` follows.
-    dropped = text.endsWith("\r") ? "\n" : "";
-    parser.feed(fresh + dropped);
-  };
-  const add = (chunk: Buffer): void => {
-    sinceEvent += chunk.length;
-    if (!unfinished.add(chunk) || sinceEvent > maxBytes) throw tooLarge(sinceEvent);
-    if (mayEndEvent(chunk)) parse();
-  };
-  return {
-    data(chunk) {
-      if (sinceEvent + chunk.length <= maxBytes) return add(chunk);
-      // The chunk may hold many events, each of which is within the limit.
-      for (let start = 0, end = 0; start < chunk.length; start = end) {
-        end = chunk.indexOf(0x0a, start) + 1 || chunk.length;
-        add(chunk.subarray(start, end));
-      }
-    },
-    end() {
-      if (unfinished.size > 0) parse();
-      handlers.end();
-    },
-    discard: () => unfinished.clear(),
   };
 }
 

@@ -2,7 +2,8 @@ import type { RemoteLaunch } from "../../config/servers.ts";
 import { behindTlsProxy } from "../../http/interceptors.ts";
 import type { ResponseHandler } from "../../http/request.ts";
 import { GatewayError, type Reason } from "../../protocol/errors.ts";
-import { isEventStream, lostSession, mayWrite, RemoteClient, readEvents } from "./remote.ts";
+import { isEventStream, readEvents } from "./event-stream.ts";
+import { lostSession, mayWrite, RemoteClient } from "./remote.ts";
 import type { Outgoing, Transport, TransportEvents, TransportOptions } from "./transport.ts";
 
 /** The HTTP+SSE transport of 2024-11-05: one stream from the server, whose first event says where to post. */
@@ -24,13 +25,14 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
       if (!isEventStream(headers["content-type"])) lose("its response is not an event stream", "wrong_transport");
       return readEvents(client.bounds(), {
         event({ event = "message", data }) {
-          if (event === "endpoint") announced(data);
+          if (event === "endpoint") announced(String(data));
           else if (event === "message") events.message(data);
         },
         end: () => lose("it closed its event stream", "wrong_transport"),
       });
     };
-    client.request({ method: "GET", headers: { accept: "text/event-stream" } }, { start, error: events.lost });
+    const headers = { accept: "text/event-stream" };
+    client.request({ method: "GET", headers, isStream: true }, { start, error: events.lost });
   });
 
   const post = (url: URL, { text, id, method }: Outgoing): Promise<void> =>

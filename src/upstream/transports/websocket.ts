@@ -7,7 +7,7 @@ import { type HttpRequest, IGNORED, networkReason, type ResponseHandler } from "
 import { waitFor } from "../../lib/async.ts";
 import { MAX_WEIGHT } from "../../lib/memory.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { RemoteClient } from "./remote.ts";
+import { decodedIfSmall, RemoteClient } from "./remote.ts";
 import { serverInput } from "./stdio.ts";
 import type { Transport, TransportEvents, TransportOptions } from "./transport.ts";
 
@@ -56,7 +56,7 @@ export function webSocketTransport(
   });
   socket.on("message", (message: Buffer) => {
     const { maxBytes, tooLarge } = client.bounds();
-    if (message.length <= maxBytes) events.message(message.toString());
+    if (message.length <= maxBytes) events.message(decodedIfSmall(message));
     else events.dropped(message.toString("utf8", 0, 200), message.subarray(-200).toString(), tooLarge(message.length));
   });
   socket.on("error", (error) => {
