@@ -119,16 +119,30 @@ export function deadlineSignal(ms: number): AbortSignal {
   return controller.signal;
 }
 
-/** One timer for many deadlines. `sweep` learns how long the process was paused since its last run. */
-export function sweepEvery(ms: number, sweep: (pausedMs: number) => void): NodeJS.Timeout {
+/** Learns how long the process was paused since its last run, and says whether it wants to run again. */
+type Sweep = (pausedMs: number) => boolean;
+
+const SWEEP_MS = 50;
+let sweeps: Sweep[] = [];
+let sweepTimer: NodeJS.Timeout | undefined;
+
+/** Runs `sweep` every 50 ms. One timer serves all, which is cheaper than one for each call or connection. */
+export function keepSweeping(sweep: Sweep): void {
+  sweeps.push(sweep);
+  if (sweepTimer) return;
   let sweptAt = performance.now();
   const run = (): void => {
     const now = performance.now();
-    const late = now - sweptAt - ms;
+    const late = now - sweptAt - SWEEP_MS;
     sweptAt = now;
-    sweep(late > LATE_MS ? late : 0);
+    const due = sweeps;
+    sweeps = [];
+    for (const one of due) if (one(late > LATE_MS ? late : 0)) sweeps.push(one);
+    if (sweeps.length > 0) return;
+    clearInterval(sweepTimer);
+    sweepTimer = undefined;
   };
-  return setInterval(() => setImmediate(run), ms);
+  sweepTimer = setInterval(() => setImmediate(run), SWEEP_MS);
 }
 
 /** Counts what is under way, so that a shutdown can wait until none is left. */
@@ -212,6 +226,7 @@ export class CallMap<Value> {
 
   /** By key, which is the oldest first. */
   entries(): [number, Value][] {
+    if (this.size === 0) return [];
     const found: [number, Value][] = [];
     for (let link of this.#chains) {
       for (; link?.value !== undefined; link = link.next) found.push([link.key, link.value]);

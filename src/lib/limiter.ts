@@ -76,7 +76,8 @@ export class Limiter {
   /** Takes `weight` whether or not there is room. */
   charge(owner: string, weight: number): void {
     const held = this.heldBy(owner) + weight;
-    if (held > 0) this.#held.set(owner, held);
+    // A lone owner's entry stays, as a `Map` that empties with each call builds a new table each time.
+    if (held > 0 || this.#held.size === 1) this.#held.set(owner, Math.max(held, 0));
     else this.#held.delete(owner);
     this.#used += weight;
   }

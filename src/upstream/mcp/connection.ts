@@ -1,4 +1,4 @@
-import { CallMap, sweepEvery } from "../../lib/async.ts";
+import { CallMap, keepSweeping } from "../../lib/async.ts";
 import { formatDuration } from "../../lib/format.ts";
 import { PRODUCT } from "../../lib/product.ts";
 import { TOO_HEAVY } from "../../protocol/bounds.ts";
@@ -76,9 +76,6 @@ export function serverParams(params: Json, { changes }: Target, meta: string, dr
   return new Json(`{${body}"_meta":{${meta}${passed}}}`);
 }
 
-/** One timer checks all requests this often, which is cheaper than a timer for each. */
-const SWEEP_MS = 50;
-
 /** JSON-RPC with one server: ids, answers, progress, timeouts and cancellation. */
 export class Connection {
   readonly transport: Transport;
@@ -92,7 +89,7 @@ export class Connection {
   #options: TransportOptions;
   #pending = new CallMap<Pending>();
   #lastId = 0;
-  #sweeper: NodeJS.Timeout | undefined;
+  #isSwept = false;
   #closing: Promise<void> | undefined;
 
   constructor(open: (events: TransportEvents) => Transport, options: TransportOptions) {
@@ -120,7 +117,10 @@ export class Connection {
     }
     const now = performance.now();
     this.#pending.add(id, { waiter, method, startedAt: now, heardAt: now });
-    if (waiter.timeout !== Infinity) this.#sweeper ??= sweepEvery(SWEEP_MS, (pausedMs) => this.#sweep(pausedMs));
+    if (waiter.timeout !== Infinity && !this.#isSwept) {
+      this.#isSwept = true;
+      keepSweeping(this.#sweep);
+    }
     this.transport.send({ text: requestText(id, method, params), era: this.era, id, method, headers });
   }
 
@@ -164,7 +164,6 @@ export class Connection {
 
   close(reason = new GatewayError("unavailable", "it was stopped")): Promise<void> {
     this.#lose(reason, true);
-    clearInterval(this.#sweeper);
     this.#closing ??= this.transport.close();
     return this.#closing;
   }
@@ -255,7 +254,7 @@ export class Connection {
     if (stuck > 0) this.#receive(text.slice(stuck), via);
   }
 
-  #sweep(pausedMs: number): void {
+  #sweep = (pausedMs: number): boolean => {
     const now = performance.now();
     const { callDuration } = this.#options.limits();
     let watched = 0;
@@ -275,8 +274,7 @@ export class Connection {
         );
       }
     }
-    if (watched > 0) return;
-    clearInterval(this.#sweeper);
-    this.#sweeper = undefined;
-  }
+    this.#isSwept = watched > 0;
+    return this.#isSwept;
+  };
 }
