@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { parseConfig } from "../../src/config/load.ts";
 import { check } from "../../src/plugins/sign-in/check.ts";
+import { calls, repeatsResults, scriptedModel } from "../agent/scripted-model.ts";
 import { freePort, startRedis } from "../fixtures/cluster.ts";
 import { startCompanyProvider } from "../fixtures/company-provider.mjs";
 import { signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
@@ -117,12 +118,17 @@ test("work that is under way may make no more calls once its person has left", a
   expect(auth.renew(caller)).toBeUndefined();
 });
 
-test("logging the terminal out ends its sign-in at the gateway", async () => {
+test("the agent uses the terminal's login, until logging out ends that at the gateway", async () => {
   const own = new Lab();
   const login = own.cli(["login", gateway.url, "--no-browser"]);
   await until(() => login.out.includes("Paste"));
   await fetch((await visit(/^http\S+/m.exec(login.out)[0], "ann")).headers.get("location"));
   await login.closed;
+  const api = await scriptedModel(calls(["docs__log_in", {}]), repeatsResults);
+  own.defer(api.close);
+  const env = { OPENAI_API_KEY: "sk-test", OPENAI_BASE_URL: api.url };
+  const asked = await own.run(["agent", "--url", gateway.url, "Log me in."], env);
+  expect(asked.out, asked.err).toContain(`person=${Buffer.from("ann").toString("hex")}`);
   expect((await own.run(["logout", gateway.url])).out).toContain("has revoked the login");
 });
 
