@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { unwatchFile, watchFile } from "node:fs";
 import { dirname } from "node:path";
 import type { Readable } from "node:stream";
+import { setFlagsFromString } from "node:v8";
 import { unknownProfile } from "../catalog/view.ts";
 import { commandKey, type Outcome, runCommand, type VariableCommand } from "../config/command-variables.ts";
 import { type Config, loadConfig, loadDefault, reloadConfig } from "../config/load.ts";
@@ -28,17 +29,25 @@ async function reportServers(gateway: Gateway): Promise<void> {
   say(serverLines(gateway.serverReports().map((one) => ({ ...one, state: AT_START[one.state] ?? one.state }))));
 }
 
+/** Sets V8's collector for many callers. This comes late, as code that loads after it cannot use its saved bytecode. */
+function tuneCollector({ auth }: Gateway): void {
+  if (!auth.hasSeveralPrincipals) return;
+  // While callers connect, V8 sees objects last, and from then on would put all that the same lines make in the old
+  // generation. There they keep each finished call alive until a full collection.
+  setFlagsFromString("--no-allocation-site-pretenuring");
+  // By default the heap may grow to several times what is in use.
+  setFlagsFromString("--heap-growing-percent=50");
+}
+
 export async function serve(options: { config?: string; host?: string; port?: number }): Promise<number> {
   const gateway = await Gateway.start(loadConfig(options.config), { log: serviceLog });
-  // When many callers take turns, each call's garbage outlives the young generation, and V8 would let it grow to
-  // several times what is in use.
-  if (gateway.auth.hasSeveralPrincipals) (await import("node:v8")).setFlagsFromString("--heap-growing-percent=50");
   const stopped = stopSignal(gateway);
   try {
     reloadOnChange(gateway);
     const url = await gateway.listen(options);
     const lines = await Promise.all(gateway.hooks("serving").map((serving) => serving(url)));
     say([`Switchboard is serving MCP at ${url}`, ...lines].filter(Boolean).join("\n"));
+    tuneCollector(gateway);
     reportServers(gateway);
     await stopped;
     gateway.log.info("stopping once the calls in flight have ended");
@@ -178,7 +187,10 @@ function reloadOnChange(gateway: Gateway): void {
     // If a plugin cannot be set up, mending its file must cause another try. The gateway has logged why.
     watch(config);
     reloaded.then(
-      () => gateway.log.info("reloaded the config"),
+      () => {
+        tuneCollector(gateway);
+        gateway.log.info("reloaded the config");
+      },
       () => {},
     );
   };

@@ -1,11 +1,14 @@
 // Pools of connections. Clients that would connect alike share one: a request carries its own token and cookies, and
 // a pool for each caller would cost most calls a cold socket or a new TLS handshake.
+// This file loads undici, so code that may never send a request imports the client only when it does.
 
 import type { LookupFunction } from "node:net";
 import type { SecureContext } from "node:tls";
 import { setFlagsFromString } from "node:v8";
-import type * as undici from "undici";
-import { requireLibrary } from "../lib/lazy.ts";
+import type { Dispatcher } from "undici";
+import buildConnector from "undici/lib/core/connect.js";
+import Agent from "undici/lib/dispatcher/agent.js";
+import EnvHttpProxyAgent from "undici/lib/dispatcher/env-http-proxy-agent.js";
 
 /** All that tells one pool from another. */
 export interface Route {
@@ -20,7 +23,7 @@ export interface Route {
 }
 
 export interface Pool {
-  dispatcher: undici.Dispatcher;
+  dispatcher: Dispatcher;
   /** The last user's release closes the connections. */
   release(): Promise<void> | undefined;
 }
@@ -47,15 +50,9 @@ export function acquirePool(route: Route): Pool {
   return pool;
 }
 
-function openDispatcher({ secureContext, lookup, proxy, proxyContext }: Route): undici.Dispatcher {
+function openDispatcher({ secureContext, lookup, proxy, proxyContext }: Route): Dispatcher {
   const connect = { secureContext, lookup };
-  if (proxy) {
-    const { EnvHttpProxyAgent } = requireLibrary<typeof undici>("undici");
-    return new EnvHttpProxyAgent({ ...proxy, connect, proxyTls: { secureContext: proxyContext } });
-  }
-  // These two load in a quarter of the time of the whole package, which also has `fetch`, mocks and a cache.
-  const Agent = requireLibrary<typeof undici.Agent>("undici/lib/dispatcher/agent.js");
-  const buildConnector = requireLibrary<typeof undici.buildConnector>("undici/lib/core/connect.js");
+  if (proxy) return new EnvHttpProxyAgent({ ...proxy, connect, proxyTls: { secureContext: proxyContext } });
   const connector = buildConnector(connect);
   return new Agent({
     connect: (options, done) =>
