@@ -2,21 +2,16 @@
 // where there is one of the two.
 
 import { existsSync } from "node:fs";
-import { isAbsolute } from "node:path";
-import { join } from "node:path";
-import { relative } from "node:path";
-import { isInside } from "../lib/paths.ts";
-import { realPath } from "../lib/paths.ts";
-import { resolvePath } from "../lib/paths.ts";
+import { isAbsolute, join, relative } from "node:path";
+import { allowedByBoth } from "../lib/globs.ts";
+import { isInside, realPath, resolvePath } from "../lib/paths.ts";
 import { digest } from "../protocol/digest.ts";
-import { dig } from "../protocol/json.ts";
-import { isObject } from "../protocol/json.ts";
 import type { JsonObject } from "../protocol/json.ts";
+import { dig, isObject } from "../protocol/json.ts";
 import type { Layer } from "./load.ts";
 import type { ServerEntry } from "./server-schema.ts";
 import type { Trust } from "./trust.ts";
 import type { Path } from "./yaml-file.ts";
-import { allowedByBoth } from "../lib/globs.ts";
 
 /** What the user's config says of a name holds for a project's server of that name. Rules go by the prefix. */
 const KEPT_KEYS = ["deny", "labels", "sandbox", "prefix", "rateLimit", "toolsOnly"];

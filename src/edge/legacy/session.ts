@@ -1,60 +1,37 @@
 // The session of one legacy host, on any transport.
 
-import type { Caller } from "../../call.ts";
-import type { Client } from "../../call.ts";
-import type { Host } from "../../call.ts";
-import type { Reply } from "../../call.ts";
+import type { Caller, Client, Host, Reply } from "../../call.ts";
 import type { Gateway } from "../../gateway.ts";
 import type { Cancellation } from "../../lib/async.ts";
 import { nextSlice } from "../../lib/async.ts";
 import { lazy } from "../../lib/lazy.ts";
 import { Reservation } from "../../lib/limiter.ts";
-import { heapFor } from "../../lib/memory.ts";
-import { SMALL_BYTES } from "../../lib/memory.ts";
-import { TINY_BYTES } from "../../lib/memory.ts";
+import { heapFor, SMALL_BYTES, TINY_BYTES } from "../../lib/memory.ts";
 import { checkMembers } from "../../pipeline/route.ts";
-import { noRoomForReply } from "../../protocol/bounds.ts";
-import { textBytes } from "../../protocol/bounds.ts";
-import { weigh } from "../../protocol/bounds.ts";
+import { noRoomForReply, textBytes, weigh } from "../../protocol/bounds.ts";
 import { digest } from "../../protocol/digest.ts";
-import { LATEST_LEGACY_VERSION } from "../../protocol/eras.ts";
-import { LEGACY_VERSIONS } from "../../protocol/eras.ts";
-import { severity } from "../../protocol/eras.ts";
-import { TASKS_EXTENSION } from "../../protocol/eras.ts";
-import { GatewayError } from "../../protocol/errors.ts";
-import { RPC } from "../../protocol/errors.ts";
-import { isObject } from "../../protocol/json.ts";
-import { Json } from "../../protocol/json.ts";
-import type { JsonData } from "../../protocol/json.ts";
-import type { JsonObject } from "../../protocol/json.ts";
-import { FEATURES } from "../../protocol/lists.ts";
-import { LIST_BY_METHOD } from "../../protocol/lists.ts";
-import type { Answer } from "../../protocol/messages.ts";
-import { errorAnswer } from "../../protocol/messages.ts";
-import { invalid } from "../../protocol/messages.ts";
-import type { Message } from "../../protocol/messages.ts";
-import { notificationText } from "../../protocol/messages.ts";
-import type { Request } from "../../protocol/messages.ts";
-import type { Response } from "../../protocol/messages.ts";
-import { responseData } from "../../protocol/messages.ts";
-import { responseText } from "../../protocol/messages.ts";
-import { textParam } from "../../protocol/messages.ts";
-import { wantsLog } from "../../protocol/messages.ts";
-import { withCode } from "../../protocol/messages.ts";
-import { lacksCapability } from "../../protocol/questions.ts";
-import { missingCapability } from "../../protocol/questions.ts";
-import { CAPABILITIES } from "../requests.ts";
-import { memoryOwner } from "../requests.ts";
-import { notifier } from "../requests.ts";
-import { OpenRequests } from "../requests.ts";
+import { LATEST_LEGACY_VERSION, LEGACY_VERSIONS, severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
+import { GatewayError, RPC } from "../../protocol/errors.ts";
+import type { JsonData, JsonObject } from "../../protocol/json.ts";
+import { isObject, Json } from "../../protocol/json.ts";
+import { FEATURES, LIST_BY_METHOD } from "../../protocol/lists.ts";
+import type { Answer, Message, Request, Response } from "../../protocol/messages.ts";
+import {
+  errorAnswer,
+  invalid,
+  notificationText,
+  responseData,
+  responseText,
+  textParam,
+  wantsLog,
+  withCode,
+} from "../../protocol/messages.ts";
+import { lacksCapability, missingCapability } from "../../protocol/questions.ts";
 import type { Outlet } from "../requests.ts";
-import { reserveLasting } from "../requests.ts";
-import { SERVER_INFO } from "../requests.ts";
-import { serve } from "../requests.ts";
+import { CAPABILITIES, memoryOwner, notifier, OpenRequests, reserveLasting, SERVER_INFO, serve } from "../requests.ts";
 import { Subscriber } from "../subscriptions.ts";
 import type { Ask } from "./rounds.ts";
-import { HostQuestions } from "./rounds.ts";
-import { runRounds } from "./rounds.ts";
+import { HostQuestions, runRounds } from "./rounds.ts";
 import type { HostTasks } from "./tasks.ts";
 
 const loadTasks = lazy(() => import("./tasks.ts"));
