@@ -17,6 +17,7 @@ const PROGRAMS = {
   "rules-process": "src/plugins/rules/process-main.ts",
   "rules-disk": "src/plugins/rules/disk-worker.ts",
   "sandbox-listeners": "src/plugins/sandbox/listeners.ts",
+  "windows-keeper": "src/lib/keeper.ts",
   "openapi-reader": "src/plugins/openapi/document/reader.ts",
 };
 

@@ -10,9 +10,10 @@ import { suggest } from "../lib/suggest.ts";
 import { askApproval, hasKeyboard, Keyboard, TERMINAL_CAPABILITIES } from "../lib/terminal/input.ts";
 import { printable, remark, say, withProgress } from "../lib/terminal/output.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { dig, isObject, Json, type JsonObject, oneLine, quote } from "../protocol/json.ts";
+import { dig, Json, type JsonObject, quote } from "../protocol/json.ts";
 import { isComplete } from "../protocol/messages.ts";
 import { askAndRetry, isApproval } from "../protocol/questions.ts";
+import { readArguments } from "./call-arguments.ts";
 import { type TargetOptions, withTarget } from "./command-gateway.ts";
 
 function table(tools: Json[]): string {
@@ -55,15 +56,6 @@ export function tools(options: TargetOptions & { json?: boolean; timeout: number
   );
 }
 
-function checkArguments(text: string): void {
-  try {
-    if (isObject(JSON.parse(text))) return;
-  } catch {
-    // Reported below, with an example.
-  }
-  throw new Error(`the arguments must be a JSON object, such as '{"city": "Mumbai"}'`);
-}
-
 function show(block: Json | undefined): string {
   const { type, text, mimeType, uri, resource } = block?.value ?? {};
   const readable = text ?? dig(resource, "text");
@@ -82,7 +74,11 @@ async function untilKnown(gateway: Gateway, caller: Caller, name: string): Promi
 }
 
 /** Stdout gets the one word, so that a script can take it. */
-function dryRun(name: string, args: string, options: TargetOptions & { as?: string }): Promise<number> {
+function dryRun(
+  name: string,
+  argumentsFor: ReturnType<typeof readArguments>,
+  options: TargetOptions & { as?: string },
+): Promise<number> {
   if (options.url !== undefined)
     throw new Error("--dry-run judges by the config on this machine, so it takes no --url");
   const report = (action: string, why: string): number => {
@@ -112,7 +108,7 @@ function dryRun(name: string, args: string, options: TargetOptions & { as?: stri
           "hidden",
           `This caller sees no such tool${suggest(name, [...gateway.views.for(caller).tools.keys()]).replace(/^; known.*/, "")}`,
         );
-      const judged = await gateway.hooks("dryRun")[0]?.(caller, entry, new Json(oneLine(args)));
+      const judged = await gateway.hooks("dryRun")[0]?.(caller, entry, new Json(argumentsFor(entry.definition)));
       const unrun = gateway.plugins.names.length > 0 ? "; your plugins were not run" : "";
       return report(judged?.action ?? "allow", gateway.secrets.mask(judged?.why ?? "no rule matches") + unrun);
     },
@@ -122,18 +118,20 @@ function dryRun(name: string, args: string, options: TargetOptions & { as?: stri
 
 export function call(
   name: string,
-  args: string,
+  words: string[],
   options: TargetOptions & { json?: boolean; dryRun?: boolean; as?: string },
 ): Promise<number> {
-  checkArguments(args);
-  if (options.dryRun) return dryRun(name, args, options);
+  const argumentsFor = readArguments(words);
+  if (options.dryRun) return dryRun(name, argumentsFor, options);
   if (options.as !== undefined) throw new Error("--as needs --dry-run; to make a call with a key, use --url");
   return withTarget(
     options,
     async (gateway, caller) => {
       await untilKnown(gateway, caller, name);
-      const hint = gateway.views.for(caller).tools.has(name) ? "" : "; `switchboard tools` lists them";
-      const params = new Json(`{"name":${quote(name)},"arguments":${oneLine(args)}}`);
+      const view = gateway.views.for(caller);
+      const entry = view.ownTools.get(name) ?? view.tools.get(name) ?? view.appTool(name);
+      const hint = view.tools.has(name) ? "" : "; `switchboard tools` lists them";
+      const params = new Json(`{"name":${quote(name)},"arguments":${argumentsFor(entry?.definition)}}`);
       const { kind, body } = await callWithApprovals(gateway, params, caller);
       if (kind === "error") throw new Error(`${body.value.message} (${body.value.code})${hint}`);
       if (!isComplete({ kind, body }))

@@ -3,6 +3,7 @@
 import { Console } from "node:console";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { PRODUCT } from "../lib/product.ts";
+import { findProgram, isFile } from "../lib/programs.ts";
 import { flushOutput, remark } from "../lib/terminal/output.ts";
 import type { PluginCommand } from "../plugin.ts";
 import { MANIFESTS } from "../plugins/index.ts";
@@ -210,7 +211,7 @@ command("tools", "list the tools", async () => (await import("./call.ts")).tools
 
 command("call", "call a tool; exits 1 if the call fails", async () => (await import("./call.ts")).call)
   .argument("<name>", "the tool, such as weather__get_weather")
-  .argument("[json]", "its arguments", "{}")
+  .argument("[arguments...]", "name=value words, such as city=Mumbai, or one JSON object")
   .option("--json", "print the whole result")
   .option("--profile <name>", "call through this profile")
   .option("--dry-run", "make no call, and print allow, deny, ask or hidden")
@@ -248,8 +249,21 @@ globalThis.console = new Console(process.stderr);
 // A reader that has gone, as after `| head`, is no error of ours.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
+/** PowerShell drops the bare `--` of `add NAME -- COMMAND`. This puts it back before a word that names a program. */
+function restoreSeparator(argv: string[]): void {
+  const options = [program, ...program.commands.filter((one) => one.name() === "add")].flatMap((one) => one.options);
+  const takesValue = (word?: string): boolean =>
+    options.some(({ required, long, short }) => required && word && (word === long || word === short));
+  const [first = 0, , third = 0] = [...argv.keys()].filter(
+    (at) => at > 1 && !argv[at]?.startsWith("-") && !takesValue(argv[at - 1]),
+  );
+  if (argv[first] !== "add" || third === 0 || argv.slice(0, third).includes("--")) return;
+  if (isFile(findProgram(String(argv[third]), process.env.PATH, process.cwd()) ?? "")) argv.splice(third, 0, "--");
+}
+
 async function main(): Promise<void> {
   try {
+    if (process.platform === "win32") restoreSeparator(process.argv);
     await program.parseAsync();
   } catch (error) {
     remark(messageOf(error));

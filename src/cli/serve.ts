@@ -45,6 +45,8 @@ export async function serve(options: { config?: string; host?: string; port?: nu
   try {
     reloadOnChange(gateway);
     const url = await gateway.listen(options);
+    const pipe = process.env.SWITCHBOARD_SERVICE;
+    if (pipe) await (await import("./windows-service.ts")).listenForStop(pipe, () => process.emit("SIGTERM"));
     const lines = await Promise.all(gateway.hooks("serving").map((serving) => serving(url)));
     say([`Switchboard is serving MCP at ${url}`, ...lines].filter(Boolean).join("\n"));
     tuneCollector(gateway);
@@ -122,6 +124,12 @@ function stopSignal(gateway: Gateway): Promise<void> {
       resolve();
     };
     process.on("SIGTERM", stop).on("SIGINT", stop);
+    // On Windows, SIGHUP says that the console has closed, and the process is killed a few seconds later.
+    if (process.platform === "win32")
+      process
+        .on("SIGBREAK", stop)
+        .on("SIGHUP", stop)
+        .on("SIGHUP", () => gateway.abortDrain());
   });
 }
 
@@ -199,7 +207,7 @@ function reloadOnChange(gateway: Gateway): void {
     readAgain(gateway.config, outcomes, stale, use).catch((error) => gateway.reloadFailed(error));
   };
   watch(gateway.config);
-  process.on("SIGHUP", () => reload(new Set(outcomes.keys())));
+  if (process.platform !== "win32") process.on("SIGHUP", () => reload(new Set(outcomes.keys())));
 }
 
 /** Far more than any host's opening message. */

@@ -15,6 +15,7 @@ import type { Texts } from "../hosts/host.ts";
 import { ownLaunch } from "../hosts/own-entry.ts";
 import { say } from "../lib/terminal/output.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { expectFreePort, servicePipe, stopService, untilServing } from "./windows-service.ts";
 
 interface Step {
   words: string[];
@@ -35,6 +36,8 @@ interface Service {
   afterRemoval: Step[];
   /** Where its log is. */
   log: string;
+  /** Where its gateway is reached, if no manager stops it. */
+  pipe?: string;
 }
 
 /** Tells our file from one that the user wrote, which is backed up. */
@@ -129,12 +132,14 @@ function startupFolder(env: Env): Service {
         "chcp 65001 >nul",
         // Windows sets the user's own PATH at login.
         ...Object.entries(env).flatMap((pair) => (pair[0] === "PATH" ? [] : `set ${quote(pair.join("="))}`)),
+        `set ${quote(`SWITCHBOARD_SERVICE=${servicePipe(file)}`)}`,
         `start "Switchboard" /min /d "%USERPROFILE%" ${words.map(quote).join(" ")}`,
         "",
       ].join("\r\n"),
     load: [{ words: [file] }],
     unload: [],
     afterRemoval: [],
+    pipe: servicePipe(file),
     log: "its minimised window; close that to stop it",
   };
 }
@@ -218,11 +223,13 @@ export async function install(options: { config?: string; dryRun?: boolean }): P
     const hint = reason === "variable_unset" ? `; ${NOT_INHERITED}` : "";
     if (problem) say(`Warning: ${name} will be left out: ${problem}${hint}`);
   }
+  if (service.pipe) await stopService(service.pipe).then(() => expectFreePort(listen));
   const failure = await run(service.load);
   if (failure)
     throw new Error(
       `It is not loaded, as ${failure}\nInstall again, or remove it with \`switchboard service uninstall\`.`,
     );
+  if (service.pipe) await untilServing(service.pipe);
   say(`It serves ${file} on port ${listen.port}, now and at each login. Its log is in ${service.log}.`);
   say("Next: `switchboard status`, then `switchboard connect HOST --url` with the address that it shows.");
   return 0;
@@ -240,6 +247,6 @@ export async function uninstall(): Promise<number> {
   say(`Removed ${service.file}`);
   if (failure) throw new Error(`It may still be running, as ${failure}`);
   await run(service.afterRemoval);
-  if (service.unload.length === 0) say("A gateway that is running now stops when you close its window.");
+  if (service.pipe) await stopService(service.pipe);
   return 0;
 }

@@ -2,6 +2,7 @@ import { existsSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import nodePath, { join, resolve } from "node:path";
 import envPaths from "env-paths";
+import { moveFormerState } from "./former-state.ts";
 import { PACKAGE_ROOT } from "./product.ts";
 
 const platform = envPaths("switchboard", { suffix: "" });
@@ -27,6 +28,20 @@ export const realPath = (path: string): string => (existsSync(path) ? realpathSy
 /** Like `isInside`, but after following symbolic links. */
 export const leadsInside = (path: string, folder: string): boolean => isInside(realPath(path), realPath(folder));
 
+let windowsState: string | undefined;
+
+/** It is not under AppData, where Windows gives each program that Claude Desktop starts a private copy. */
+function stateOnWindows(): string {
+  if (!windowsState) {
+    windowsState = join(homedir(), ".local", "state", "switchboard");
+    moveFormerState(resolve(platform.data, "..", ".."), windowsState);
+  }
+  return windowsState;
+}
+
 /** Where saved catalogs and tokens live. On Linux, env-paths calls the XDG state folder `log`. */
-export const stateFolder = (env: NodeJS.Dict<string>): string =>
-  resolve(env.SWITCHBOARD_STATE_DIR || (process.platform === "linux" ? platform.log : platform.data));
+export function stateFolder(env: NodeJS.Dict<string>): string {
+  if (env.SWITCHBOARD_STATE_DIR) return resolve(env.SWITCHBOARD_STATE_DIR);
+  if (process.platform === "win32") return stateOnWindows();
+  return resolve(process.platform === "linux" ? platform.log : platform.data);
+}

@@ -24,7 +24,7 @@ const MAX_VALUES = 1000;
 const MAX_DEPTH = 8;
 
 /** What some schemas say of a value, also through their `$ref`s and their parts. */
-interface Shape {
+export interface Shape {
   parts: JsonObject[];
   types: Set<unknown>;
   /** Set if the value may be of any type, as with `anyOf: [{ type: "object" }, {}]`. */
@@ -32,7 +32,7 @@ interface Shape {
 }
 
 /** The value must fit one of `choices`. */
-function shapeOf(choices: unknown[], root: unknown): Shape {
+export function shapeOf(choices: unknown[], root: unknown): Shape {
   const shape: Shape = { parts: [], types: new Set(), isOpen: choices.length === 0 };
   /** For each part, whether a schema around it has settled the type. */
   const parts = new Map(choices.map((choice) => [choice, false]));
@@ -58,13 +58,13 @@ function shapeOf(choices: unknown[], root: unknown): Shape {
   return shape;
 }
 
-function memberSchemas({ parts }: Shape, key: string): unknown[] {
+export function memberSchemas({ parts }: Shape, key: string): unknown[] {
   const others = ({ patternProperties, additionalProperties }: JsonObject): unknown =>
     patternProperties ? true : isObject(additionalProperties) ? additionalProperties : undefined;
   return parts.flatMap((part) => dig(part, "properties", key) ?? others(part) ?? []);
 }
 
-const itemSchemas = ({ parts }: Shape): unknown[] =>
+export const itemSchemas = ({ parts }: Shape): unknown[] =>
   parts.flatMap(({ items, prefixItems }) => (prefixItems || Array.isArray(items) ? true : (items ?? [])));
 
 function isValidJson(text: string): boolean {

@@ -16,6 +16,28 @@ const LOCK_RETRY_MS = 100;
 const DISK_FULL: unknown[] = ["ENOSPC", "EDQUOT"];
 const SWEEP_MS = 24 * 3_600_000;
 
+/** How long Windows may refuse a file that another program has open, as a virus scanner does after each write. */
+const BUSY_MS = 2000;
+
+const isBusy = (error: unknown): boolean =>
+  process.platform === "win32" && /^(EPERM|EBUSY|EACCES)$/.test(String(dig(error, "code")));
+
+/** Replaces `file`, and tries again while Windows refuses that because it is open. */
+export function retryWhileOpen(file: string, replace: () => void): void {
+  const deadline = performance.now() + BUSY_MS;
+  for (let pauseMs = 5; ; pauseMs = Math.min(pauseMs * 2, 100)) {
+    try {
+      replace();
+      return;
+    } catch (cause) {
+      if (!isBusy(cause)) throw cause;
+      if (performance.now() > deadline)
+        throw new Error(`${file} cannot be replaced: another program has it open, or it is read-only`, { cause });
+    }
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, pauseMs);
+  }
+}
+
 /**
  * Replaces a private file with the whole text, or throws and leaves it as it was. With `flush`, it survives a power cut.
  * write-file-atomic does not notice a short write, so on a nearly full disk it would put half a file in its place.
@@ -25,7 +47,7 @@ export function replaceFile(file: string, text: string, { flush }: { flush: bool
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   try {
     writeFileSync(draft, text, { mode: 0o600, flush });
-    renameSync(draft, file);
+    retryWhileOpen(file, () => renameSync(draft, file));
   } finally {
     rmSync(draft, { force: true });
   }
@@ -43,7 +65,8 @@ export type Release = () => Promise<void>;
 /** Waits until no other process may change this file. Gives nothing if the disk has no room for a lock. */
 export async function lockFile(file: string, waitMs = 60_000): Promise<Release | undefined> {
   const { lock } = await loadLockfile();
-  const deadline = performance.now() + waitMs;
+  const startedAt = performance.now();
+  let refusedAt: number | undefined;
   for (;;) {
     try {
       await mkdir(dirname(file), { recursive: true, mode: 0o700 });
@@ -53,7 +76,10 @@ export async function lockFile(file: string, waitMs = 60_000): Promise<Release |
     } catch (error) {
       const code = dig(error, "code");
       if (DISK_FULL.includes(code)) return undefined;
-      if (code !== "ELOCKED" || performance.now() > deadline) throw error;
+      // Windows refuses to make a lock while the last one is being deleted.
+      const patienceMs = code === "ELOCKED" ? waitMs : isBusy(error) ? BUSY_MS : -1;
+      refusedAt = code === "ELOCKED" ? undefined : (refusedAt ?? performance.now());
+      if (performance.now() - (refusedAt ?? startedAt) > patienceMs) throw error;
     }
     await sleep(LOCK_RETRY_MS);
   }

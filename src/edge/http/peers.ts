@@ -8,6 +8,7 @@ import { isIPv4, type Socket } from "node:net";
 import { endianness, userInfo } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { systemProgram } from "../../lib/programs.ts";
 
 /** `unproven` is this account's, but cannot be told from a sandboxed server that is running. */
 export type Peer = "own" | "other" | "sandboxed" | "unproven" | "unknown";
@@ -179,13 +180,16 @@ export const withLsof: LookUp = async (connections, mayHaveSandboxes) => {
 };
 
 const onWindows: LookUp = async (connections) => {
-  // Windows would look for a bare name in the current folder first.
-  const system = (program: string): string => join(process.env.SystemRoot ?? "C:\\Windows", "System32", program);
   const account = [process.env.USERDOMAIN, userInfo().username].filter(Boolean).join("\\");
   const [table, tasks] = await Promise.all([
-    outputOf(system("netstat.exe"), "-ano"),
-    outputOf(system("tasklist.exe"), "/FI", `USERNAME eq ${account}`, "/FO", "CSV", "/NH"),
+    outputOf(systemProgram("netstat.exe"), "-ano"),
+    outputOf(systemProgram("tasklist.exe"), "/FI", `USERNAME eq ${account}`, "/FO", "CSV", "/NH"),
   ]);
+  return windowsPeers(connections, table, tasks);
+};
+
+/** Judges by netstat's `table` of connections, and tasklist's `tasks` of this account. */
+export function windowsPeers(connections: Ends[], table: string, tasks: string): Map<Ends, Peer> {
   const ours = new Set([...tasks.matchAll(/^"[^"]*","(\d+)"/gm)].map(([, pid]) => pid));
   const wanted = new Map(connections.map((ends) => [`${withPort(ends.from)} ${withPort(ends.to)}`, ends]));
   const peers = new Map<Ends, Peer>();
@@ -195,7 +199,7 @@ const onWindows: LookUp = async (connections) => {
     if (ends) peers.set(ends, ours.has(pid) ? "own" : "other");
   }
   return peers;
-};
+}
 
 const LOOK_UPS: Record<string, LookUp> = { linux: onLinux, win32: onWindows };
 

@@ -6,9 +6,11 @@ import { basename, dirname, join, resolve } from "node:path";
 import writeAtomically from "write-file-atomic";
 import type { Env } from "../../config/variables.ts";
 import { realPath, stateFolder } from "../../lib/paths.ts";
+import { findProgram } from "../../lib/programs.ts";
 import { decodeUtf8 } from "../../lib/utf8.ts";
 import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import { retryWhileOpen } from "../../store/files.ts";
 
 export const OWNER_ONLY = 0o600;
 const MAX_BACKUPS = 3;
@@ -35,7 +37,9 @@ export function writeText(file: string, content: string | Buffer, mode?: number)
     if (fs.existsSync(target)) fs.chmodSync(draft, OWNER_ONLY);
     fs.writeFileSync(draft, content);
   };
-  writeAtomically.sync(target, content, { tmpfileCreated, ...(mode !== undefined && { mode }) });
+  retryWhileOpen(file, () =>
+    writeAtomically.sync(target, content, { tmpfileCreated, ...(mode !== undefined && { mode }) }),
+  );
 }
 
 /**
@@ -47,8 +51,13 @@ export function writePrivate(file: string, content: string, mayBecomeRepository 
   const real = realPath(file);
   const [folder, name] = [dirname(real), basename(real)];
   // A repository's own `fsmonitor` is a command, which git would run.
+  // Windows would also run a `git.exe` that lies in the folder.
+  const program = findProgram("git", process.env.PATH, folder);
   const git = (...args: string[]): number | null =>
-    spawnSync("git", ["-c", "core.fsmonitor=false", ...args, "--", name], { cwd: folder, stdio: "ignore" }).status;
+    program === undefined
+      ? null
+      : spawnSync(program, ["-c", "core.fsmonitor=false", ...args, "--", name], { cwd: folder, stdio: "ignore" })
+          .status;
   if (git("ls-files", "--error-unmatch") === 0)
     throw new Error(
       `${real}: no secret was saved, as git tracks this file; first run \`git rm --cached ${name}\` there`,

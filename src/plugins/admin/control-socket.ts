@@ -10,6 +10,7 @@ import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { lazy } from "../../lib/lazy.ts";
 import { stateFolder } from "../../lib/paths.ts";
+import { isOwnProcess } from "../../lib/programs.ts";
 import { replaceFile } from "../../store/files.ts";
 import type { Admin } from "./setup.ts";
 
@@ -74,7 +75,7 @@ export async function runningGateways(state: string): Promise<RunningGateway[]> 
   const live: RunningGateway[] = [];
   for (const record of records) {
     if (await isStale(record)) removeRecord(record);
-    else live.push(record);
+    else if (process.platform !== "win32" || isOwnProcess(record.pid)) live.push(record);
   }
   return live.sort((a, b) => a.startedAt - b.startedAt);
 }

@@ -3,15 +3,16 @@
 // npx installs the package as usual, and then hands the program's name to a shell. We give it a "shell" that only prints
 // that name and the PATH. So all of npm's rules hold: a project's own packages, global ones, .npmrc and versions.
 
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { z } from "zod";
 import { type Cancellation, waitFor } from "../../lib/async.ts";
+import { mergeEnv } from "../../lib/env.ts";
 import { formatDuration } from "../../lib/format.ts";
 import { NPX_OPTIONS, splitArguments } from "../../lib/package-arguments.ts";
+import { spawnTree, USES_GROUPS } from "../../lib/process-tree.ts";
 import { findProgram, isProgram } from "../../lib/programs.ts";
 import { watch } from "../../lib/watchdog.ts";
 import type { BackendContext, ProcessLaunch } from "../../plugin.ts";
@@ -30,6 +31,13 @@ const SHELL = `#!/bin/sh
 unset npm_config_script_shell
 [ "$npm_lifecycle_event" = npx ] || exec /bin/sh "$@"
 printf '\\nswitchboard-npx\\n%s\\n%s\\n' "$2" "$PATH"
+`;
+/** On Windows a shell must be an .exe. So it is Node, which takes `-c` and runs this first. */
+const PRELOAD = `const { npm_lifecycle_event: event, npm_lifecycle_script: script, PATH } = process.env;
+for (const name of ["npm_config_script_shell", "npm_config_node_options", "NODE_OPTIONS"]) delete process.env[name];
+if (event !== "npx") process.exit(require("child_process").spawnSync(script, { shell: true, stdio: "inherit" }).status ?? 1);
+require("fs").writeSync(1, "\\nswitchboard-npx\\n" + script + "\\n" + PATH + "\\n");
+process.exit(0);
 `;
 const PRINTED = /\nswitchboard-npx\n["']?([\w@+./-]+)["']?\n(.*)\n/;
 
@@ -61,7 +69,7 @@ export async function programOf(
 ): Promise<Program | undefined> {
   const words = splitArguments(launch.args, NPX_OPTIONS);
   if (!words) return undefined;
-  const env = { ...context.env, ...launch.env };
+  const env = mergeEnv(context.env, launch.env);
   const asking = { ...launch, env, args: launch.args.slice(0, launch.args.length - words.rest.length) };
   const settings = Object.entries(env).filter(([name]) => /^(PATH|HOME|npm_config_.*)$/i.test(name));
   const key = digest(JSON.stringify([launch.command, asking.args, launch.cwd, settings.sort()]));
@@ -104,7 +112,7 @@ export async function programOf(
     if (!answer?.program) return undefined;
     const { file: command, path } = answer.program;
     return {
-      launch: { ...launch, command, args: words.rest, env: { ...launch.env, PATH: path } },
+      launch: { ...launch, command, args: words.rest, env: mergeEnv(launch.env, { PATH: path }) },
       doubt: () => void (Date.now() - answer.askedAt > DOUBT_AFTER_MS && save({ ...answer, askedAt: 0 })),
     };
   } catch (error) {
@@ -112,6 +120,18 @@ export async function programOf(
     context.log.debug(`runs npx as it is written: ${messageOf(error)}`);
     return undefined;
   }
+}
+
+/** The settings that make npm use our shell. */
+function ourShell(folder: string): Record<string, string> {
+  const [text, ending] = process.platform === "win32" ? [PRELOAD, ".cjs"] : [SHELL, ""];
+  const file = join(folder, `shell-${digest(text).slice(0, 8)}${ending}`);
+  if (!isProgram(file)) {
+    replaceFile(file, text, { flush: true });
+    chmodSync(file, 0o700);
+  }
+  if (text === SHELL) return { npm_config_script_shell: file };
+  return { npm_config_script_shell: process.execPath, npm_config_node_options: `--require ${JSON.stringify(file)}` };
 }
 
 /** Gives nothing if npx fails. Run as it is written, it then says why. */
@@ -122,35 +142,32 @@ async function ask(
   context: BackendContext,
   cancellation: Cancellation,
 ): Promise<Answer | undefined> {
-  const shell = join(folder, `shell-${digest(SHELL).slice(0, 8)}`);
-  if (!isProgram(shell)) {
-    replaceFile(shell, SHELL, { flush: true });
-    chmodSync(shell, 0o700);
-  }
-  const child = spawn(command, args, {
-    cwd,
-    env: { ...env, npm_config_script_shell: shell, ...(hasEarlier && { npm_config_fetch_retries: "0" }) },
-    detached: true,
-  });
+  const own = { ...ourShell(folder), ...(hasEarlier && { npm_config_fetch_retries: "0" }) };
+  const child = spawnTree({ command, args, cwd, env: mergeEnv(env, own) });
   await once(child, "spawn");
   const group = -Number(child.pid);
-  const unwatch = watch([group]);
+  const unwatch = watch(USES_GROUPS ? [group] : []);
   let printed = "";
   const isServer = (): boolean => printed.includes('"jsonrpc"');
   // An npx that takes no notice of our shell runs the server itself, which may not end with its input. Its answer tells.
   child.stdin.on("error", () => {}).end('{"jsonrpc":"2.0","id":0,"method":"ping"}\n');
   const ended = new Promise((resolve) => {
-    child.on("close", resolve).stdout.on("data", (chunk) => {
-      printed = (printed + chunk).slice(-65_536);
-      if (isServer()) resolve(undefined);
-    });
+    child
+      .on("close", resolve)
+      .on("error", resolve)
+      .stdout.on("data", (chunk) => {
+        printed = (printed + chunk).slice(-65_536);
+        if (isServer()) resolve(undefined);
+      });
   });
   createInterface({ input: child.stderr }).on("line", context.output);
   const { startTimeout } = context.settings();
   await waitFor(ended, hasEarlier ? Math.min(AGAIN.waitMs, startTimeout) : startTimeout, cancellation);
   const isLate = child.exitCode === null && child.signalCode === null;
   try {
-    process.kill(group, "SIGKILL");
+    if (USES_GROUPS) process.kill(group, "SIGKILL");
+    else if (child.connected) child.disconnect();
+    else child.kill();
   } catch {
     // Nothing is left of it, as is usual.
   }

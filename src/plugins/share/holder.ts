@@ -3,12 +3,12 @@
 // It lasts as long as the server's process does: after a crash the gateways start another, and know that its state is lost.
 
 import { once } from "node:events";
-import { chmodSync } from "node:fs";
 import { createServer, Socket } from "node:net";
 import { PassThrough } from "node:stream";
 import { waitFor } from "../../lib/async.ts";
 import { trimWhenIdle } from "../../lib/trim.ts";
 import type { Cli, ServerSettings } from "../../plugin.ts";
+import { addressFor, listenAt } from "./address.ts";
 import { firstMessage, type Join, listen, type News, ORDERS_DESCRIPTOR, type Orders, tell } from "./messages.ts";
 
 const DAY_MS = 24 * 3_600_000;
@@ -34,6 +34,7 @@ export async function hold(cli: Cli): Promise<number> {
   const starter = new Socket({ fd: ORDERS_DESCRIPTOR }).on("error", () => {});
   const orders = await firstMessage<Orders>(starter);
   if (!orders) return 1;
+  const address = addressFor(orders);
   const startedAt = Date.now();
   const members = new Set<Socket>();
   const broadcast = (news: News): void => {
@@ -77,7 +78,7 @@ export async function hold(cli: Cli): Promise<number> {
 
   async function admit(socket: Socket): Promise<void> {
     const join = await firstMessage<Join>(socket);
-    if (!join || join.token !== orders?.token) return void socket.destroy();
+    if (!join || join.token !== address.token) return void socket.destroy();
     if (join.kind === "news" && join.notBefore > startedAt) end();
     if (!listener.listening) return void socket.destroy();
     if (join.kind === "mcp") {
@@ -110,8 +111,7 @@ export async function hold(cli: Cli): Promise<number> {
 
   try {
     process.on("SIGTERM", end).on("SIGINT", end);
-    await once(listener.listen(orders.socket), "listening");
-    chmodSync(orders.socket, 0o600);
+    await listenAt(listener, address, orders);
     starter.end("{}\n");
     trimWhenIdle();
     await ended;

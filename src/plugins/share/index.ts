@@ -25,15 +25,12 @@ function mistakeIn({ launch, isolation = "shared", roots, callerVariables }: Ser
 const manifest: Manifest = {
   name: "share",
   keys,
-  configure(config, source, { servers }) {
+  configure(_config, source, { servers }) {
     for (const server of servers.filter(({ share }) => share)) {
       const message = mistakeIn(server);
       if (message) source.fail([{ path: ["servers", server.name, "share"], message }]);
       server.isolation = "shared";
       server.fingerprint = digest(`${server.fingerprint} shared`);
-      if (process.platform !== "win32") continue;
-      server.share = false;
-      config.warnings.push(`${server.name} is not shared, since on Windows other users could reach it`);
     }
   },
   commands: [

@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { lstatSync, mkdirSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 import { join as joinPath } from "node:path";
 import { type Cancellation, waitFor } from "../../lib/async.ts";
@@ -14,53 +14,53 @@ import type { Backend, BackendContext, Config, OpenBackend } from "../../plugin.
 import { digest } from "../../protocol/digest.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { lockFile } from "../../store/files.ts";
-import { firstMessage, listen, type News, ORDERS_DESCRIPTOR, type Orders, tell } from "./messages.ts";
+import { holderAt, meetingPlace } from "./address.ts";
+import { type Address, firstMessage, listen, type News, ORDERS_DESCRIPTOR, type Orders, tell } from "./messages.ts";
 
 const DEFAULT_IDLE_MS = 60_000;
-/** macOS's limit, which is below Linux's. */
-const MAX_SOCKET_PATH = 103;
 /** A holder may be ending just as a gateway comes. */
 const ATTEMPTS = 3;
 
 const unavailable = (why: string): GatewayError => new GatewayError("unavailable", why, { delivery: "unsent" });
 
-/** Gateways meet at this path if they would start the server alike. Only this user can enter its folder. */
-function meetingPlace(state: string, context: BackendContext): Pick<Orders, "socket" | "token"> {
-  const key = digest(JSON.stringify([PRODUCT.version, state, context.settings().fingerprint, context.env]));
-  const name = `${key.slice(0, 24)}.sock`;
-  const fits = Buffer.byteLength(joinPath(state, "shared", name)) <= MAX_SOCKET_PATH;
-  const folder = fits ? joinPath(state, "shared") : `/tmp/switchboard-${process.getuid?.()}`;
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const stats = lstatSync(folder);
-  if (!stats.isDirectory() || stats.uid !== process.getuid?.() || (stats.mode & 0o077) !== 0)
-    throw unavailable(`it cannot be shared, since ${folder} is not a folder that only you can enter`);
-  return { socket: joinPath(folder, name), token: key.slice(24) };
+interface Reached {
+  socket: Socket;
+  token: string;
 }
 
 /** Gives nothing if no holder listens there. */
-function reach(path: string): Promise<Socket | undefined> {
+async function reach(place: Address): Promise<Reached | undefined> {
+  const address = holderAt(place);
+  if (!address) return undefined;
   return new Promise((resolve, reject) => {
-    const socket = connect(path, () => resolve(socket));
+    const socket = connect(address.socket, () => resolve({ socket, token: address.token }));
     socket.on("error", (error: NodeJS.ErrnoException) =>
       /^(ENOENT|ECONNREFUSED|ECONNRESET)$/.test(error.code ?? "") ? resolve(undefined) : reject(error),
     );
   });
 }
 
+/** Windows's shell passes on no extra descriptor, so there a Node does what `&` does. */
+const LEAVE_RUNNING = `require("child_process").spawn(process.argv[1], process.argv.slice(2),
+  { stdio: ["ignore", "ignore", "ignore", ${ORDERS_DESCRIPTOR}], detached: true, windowsHide: true }).unref()`;
+const [STARTER, STARTER_ARGS] =
+  process.platform === "win32" ? [process.execPath, ["-e", LEAVE_RUNNING]] : ["/bin/sh", ["-c", '"$@" &', "sh"]];
+
 /** Resolves once a holder listens, whichever gateway has started it. */
-async function startHolder(orders: Orders, env: Record<string, string>): Promise<Socket | undefined> {
+async function startHolder(orders: Orders, env: Record<string, string>): Promise<Reached | undefined> {
   const release = await lockFile(orders.socket);
   try {
-    const running = await reach(orders.socket);
+    const running = await reach(orders);
     if (running) return running;
     rmSync(orders.socket, { force: true });
     // The shell ends at once. The holder is then nobody's descendant, and outlives a host that kills the gateway's tree.
     const command = [nodeProgram(), joinPath(PACKAGE_ROOT, "dist", "bin", "switchboard.js"), "hold"];
-    const shell = spawn("/bin/sh", ["-c", '"$@" &', "sh", ...command], {
+    const shell = spawn(STARTER, [...STARTER_ARGS, ...command], {
       cwd: "/",
       env,
-      stdio: ["ignore", "ignore", "ignore", "pipe"],
+      stdio: ["ignore", "ignore", "ignore", "overlapped"],
       detached: true,
+      windowsHide: true,
     });
     await once(shell, "spawn");
     // An extra pipe is a socket.
@@ -68,7 +68,7 @@ async function startHolder(orders: Orders, env: Record<string, string>): Promise
     tell(holder, orders);
     await firstMessage(holder);
     holder.destroy();
-    return await reach(orders.socket);
+    return await reach(orders);
   } finally {
     await release?.();
   }
@@ -81,17 +81,22 @@ export async function join(
   openMcp: OpenBackend,
 ): Promise<Backend> {
   const [{ instance }, settings] = [context, context.settings()];
-  const { socket: path, token } = meetingPlace(stateFolder(env), context);
-  const orders = { socket: path, token, settings, config: { file, env, listen: address, secrets } };
+  // Gateways meet if they would start the server alike.
+  const state = stateFolder(env);
+  const place = meetingPlace(
+    state,
+    digest(JSON.stringify([PRODUCT.version, state, settings.fingerprint, context.env])),
+  );
+  const orders = { ...place, settings, config: { file, env, listen: address, secrets } };
   const sockets: Socket[] = [];
   let hasLeft = false;
   const leave = (): void => {
     hasLeft = true;
     for (const socket of sockets) socket.destroy();
   };
-  const kept = (socket: Socket | undefined): Socket | undefined => {
-    if (socket) sockets.push(socket);
-    if (!hasLeft) return socket;
+  const kept = (reached: Reached | undefined): Reached | undefined => {
+    if (reached) sockets.push(reached.socket);
+    if (!hasLeft) return reached;
     leave();
     throw cancelledError();
   };
@@ -103,7 +108,7 @@ export async function join(
   let holder: Socket | undefined;
 
   /** Says whether the server is ready. If not, the holder has gone or `failure` is set. */
-  function hearNews(socket: Socket): Promise<boolean> {
+  function hearNews({ socket, token }: Reached): Promise<boolean> {
     [holder, isCalled] = [socket, false];
     tell(socket, {
       token,
@@ -129,16 +134,16 @@ export async function join(
   }
 
   async function openStream(): Promise<Socket> {
-    const socket = kept(await reach(path));
-    if (socket) tell(socket, { token, kind: "mcp" });
-    if (socket && (await firstMessage(socket))) return socket;
+    const reached = kept(await reach(place));
+    if (reached) tell(reached.socket, { token: reached.token, kind: "mcp" });
+    if (reached && (await firstMessage(reached.socket))) return reached.socket;
     throw failure ?? unavailable("the process that holds it has ended");
   }
 
   async function meetHolder(): Promise<void> {
     for (let attempt = 0; attempt < ATTEMPTS && !failure; attempt++) {
-      const socket = kept((await reach(path)) ?? (await startHolder(orders, context.env)));
-      if (socket && (await hearNews(socket))) return;
+      const reached = kept((await reach(place)) ?? (await startHolder(orders, context.env)));
+      if (reached && (await hearNews(reached))) return;
     }
     throw failure ?? unavailable("the process that should hold it does not start");
   }

@@ -11,10 +11,14 @@ import { splitLines } from "../../protocol/lines.ts";
 /** What a new holder reads from this descriptor. It has secrets, which a command line would show to other users. */
 export const ORDERS_DESCRIPTOR = 3;
 
-export interface Orders {
+export interface Address {
   socket: string;
   /** Each `Join` must have it, since a sandbox may be given the folder of the socket. */
   token: string;
+}
+
+/** Its address is the gateways' meeting place. */
+export interface Orders extends Address {
   settings: ServerSettings;
   config: Pick<Config, "file" | "env" | "listen" | "secrets">;
 }

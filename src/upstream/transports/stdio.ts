@@ -1,16 +1,18 @@
 // A server as a child process: its pipes, and the end of it and of all that it started.
 
-import { type ChildProcess, type ChildProcessWithoutNullStreams, execFile } from "node:child_process";
+import { type ChildProcess, execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
 import { promisify } from "node:util";
-import spawn from "cross-spawn";
 import type { ProcessLaunch } from "../../config/servers.ts";
 import { waitFor } from "../../lib/async.ts";
+import { mergeEnv } from "../../lib/env.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { buffers } from "../../lib/memory.ts";
 import { Outbox } from "../../lib/outbox.ts";
+import { spawnTree, USES_GROUPS } from "../../lib/process-tree.ts";
+import { taskkill } from "../../lib/programs.ts";
 import { watch } from "../../lib/watchdog.ts";
 import { MAX_MESSAGE_BYTES, NO_ROOM, replyDropped } from "../../protocol/bounds.ts";
 import { GatewayError, type Reason } from "../../protocol/errors.ts";
@@ -27,9 +29,6 @@ const GRACE_AFTER_SIGTERM_MS = 1000;
 /** A stop goes on without `ps` or `taskkill` after this long. */
 const TOOL_MS = 1000;
 
-/** On POSIX a child leads its own process group, which wrappers such as `npx` and `sh -c` pass on. */
-const USES_GROUPS = process.platform !== "win32";
-
 function spawnFailure({ command, cwd }: ProcessLaunch, cause: NodeJS.ErrnoException): GatewayError {
   const failure = (why: string, reason?: Reason): GatewayError =>
     new GatewayError("unavailable", why, { reason, cause, delivery: "unsent" });
@@ -43,13 +42,7 @@ function spawnFailure({ command, cwd }: ProcessLaunch, cause: NodeJS.ErrnoExcept
 
 /** Runs a server as a child process, with one message on each line of its stdin and stdout. */
 export function stdioTransport(launch: ProcessLaunch, options: TransportOptions, events: TransportEvents): Transport {
-  // The cast says that all three streams are pipes, which is the default.
-  const child = spawn(launch.command, launch.args, {
-    cwd: launch.cwd,
-    env: { ...options.env, ...launch.env },
-    detached: USES_GROUPS,
-    windowsHide: true,
-  }) as ChildProcessWithoutNullStreams;
+  const child = spawnTree({ ...launch, env: mergeEnv(options.env, launch.env) });
   const group = USES_GROUPS && child.pid !== undefined ? [-child.pid] : [];
   const exited = new Promise((resolve) => child.once("exit", resolve).once("error", resolve));
   const flushed = new Promise((resolve) => child.once("close", resolve));
@@ -88,7 +81,7 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
       events.failed(id, new GatewayError("unavailable", why, { reason: "exited", delivery: "unsent" }));
     events.lost(new GatewayError("unavailable", why, { reason: "exited", delivery: "unknown" }));
   });
-  // The watchdog ends the group if the gateway dies first. On Windows, Node's job object ends the child alone.
+  // The watchdog ends the group if the gateway dies first.
   // This listener comes after the one above, so that the group is watched until it has been ended.
   if (group.length > 0) child.once("exit", watch(group));
   const input = serverInput(child.stdin, "lines", options, events);
@@ -215,7 +208,12 @@ async function endTree(child: ChildProcess, exited: Promise<unknown>): Promise<v
   const unwatch = watch(tree);
   child.stdin?.end();
   await waitFor(exited, GRACE_AFTER_EOF_MS);
-  if (!USES_GROUPS && child.exitCode === null) await outputOf("taskkill", ["/pid", String(pid), "/t", "/f"]);
+  if (!USES_GROUPS && child.exitCode === null) {
+    await outputOf(...taskkill(pid));
+    // Should that have been too slow, a keeper ends its own tree when it is let go.
+    if (child.connected) child.disconnect();
+    else child.kill();
+  }
   let living = signalAll(tree, "SIGTERM");
   const deadline = performance.now() + GRACE_AFTER_SIGTERM_MS;
   while (living.length > 0 && performance.now() < deadline) {
