@@ -130,9 +130,9 @@ function startupFolder(env: Env): Service {
         "@echo off",
         `rem ${MARK}`,
         "chcp 65001 >nul",
+        `set ${quote(`SWITCHBOARD_SERVICE=${servicePipe(file)}`)}`,
         // Windows sets the user's own PATH at login.
         ...Object.entries(env).flatMap((pair) => (pair[0] === "PATH" ? [] : `set ${quote(pair.join("="))}`)),
-        `set ${quote(`SWITCHBOARD_SERVICE=${servicePipe(file)}`)}`,
         `start "Switchboard" /min /d "%USERPROFILE%" ${words.map(quote).join(" ")}`,
         "",
       ].join("\r\n"),
