@@ -149,6 +149,10 @@ export const configSchema = z.strictObject({
     .optional()
     .describe("Values for `${NAME}` that come from a command, unless the environment or `.env` has them."),
   listen: listenSchema.prefault({}).describe("Where `serve` listens."),
+  hostEra: z
+    .enum(["modern", "legacy"])
+    .default("modern")
+    .describe("The era for hosts that speak both. In `legacy` they get log messages and list changes without asking."),
   profiles: z
     .record(z.string().min(1), profileSchema)
     .default({})

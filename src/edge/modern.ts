@@ -47,6 +47,9 @@ function clientOf({ method, params }: Request, headers: Exchange["headers"]): Cl
 }
 
 async function discover(gateway: Gateway, caller: Caller): Promise<Reply> {
+  // A host of both eras takes this error for the sign of a legacy server, and opens a session.
+  if (gateway.config.hostEra === "legacy")
+    throw new GatewayError("unknown_method", "Method not found: server/discover");
   await gateway.views.settled(caller);
   const result = {
     resultType: "complete",

@@ -303,7 +303,11 @@ export class Instance implements Lease {
     if (this.state === "stopped") this.#start();
     if (this.noRoom) throw this.noRoom;
     // Trying a remote server costs little and it may well be back; a failing program is left to its backoff.
-    if (this.state === "failed" && "url" in this.#launch) await waitFor(this.#start(), RETRY_WAIT_MS, cancellation);
+    if (this.state === "failed" && "url" in this.#launch) {
+      // A closed port refuses at once, so an attempt there that takes longer has met a server that is warming up.
+      const waitMs = this.problem?.reason === "connection_refused" ? RESTART_WAIT_MS : RETRY_WAIT_MS;
+      await waitFor(this.#start(), waitMs, cancellation);
+    }
     const maxMs = Math.min(this.server.settings.startTimeout, this.state === "starting" ? Infinity : RESTART_WAIT_MS);
     for (const deadline = performance.now() + maxMs; ; ) {
       if (cancellation.cancelled) throw cancelledError();

@@ -96,7 +96,7 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
   /** Takes a notification that means the same in both eras. `topic` is that of the subscription which it came on. */
   protected route({ method, params }: Notification, via: number | undefined, topic?: Topic): void {
     if (method === "notifications/message") {
-      const notify = this.inFlight.logReader(params, via)?.notify ?? this.host?.notify;
+      const notify = (this.inFlight.logReader(params, via) ?? this.host ?? this.#trailingReader(via))?.notify;
       if (notify) notify(method, params);
       else this.context.log.debug(`log message for no one host: ${params.text}`);
       return;
@@ -104,6 +104,13 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
     this.lists.notice(method);
     if (method.startsWith("notifications/resources/")) this.context.dataChanged();
     this.context.instance.subscriptions.deliver(method, params, topic);
+  }
+
+  /** A server that logs on its session's stream cannot keep a result from overtaking the message. */
+  #trailingReader(via: number | undefined): Host | undefined {
+    const isSeparate = via === undefined && this.connection.transport.streamPerRequest;
+    const host = isSeparate ? this.inFlight.trailingReader() : undefined;
+    return host && this.context.instance.server.reach(host);
   }
 }
 

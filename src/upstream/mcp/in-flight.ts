@@ -1,10 +1,12 @@
-import type { Call, Caller } from "../../call.ts";
+import type { Call, Caller, Host } from "../../call.ts";
 import { CallMap } from "../../lib/async.ts";
 import type { Json } from "../../protocol/json.ts";
 import { wantsLog } from "../../protocol/messages.ts";
 
 /** How long a server may still speak of a call that has ended, was given up, or waits for an answer. */
 const LATE_MS = 10_000;
+/** A log message that follows a call's result within this time is taken for that call's. */
+const TRAILING_MS = 1000;
 
 export interface SentCall {
   call: Call;
@@ -23,6 +25,18 @@ const haveOneHost = ({ host }: Caller, other: Caller): boolean => host !== undef
 /** Why the gateway cannot tell whose a message is. */
 type Doubt = "calls of several hosts are in flight" | "another caller used this server within the last 10 s";
 
+/** Whose call ended last and when, and when a call of anyone else last ended. */
+class LastUser<Who> {
+  who: Who | undefined;
+  endedAt = -Infinity;
+  otherEndedAt = -Infinity;
+
+  note(who: Who | undefined, now: number): void {
+    if (this.who !== who) [this.who, this.otherEndedAt] = [who, this.endedAt];
+    this.endedAt = now;
+  }
+}
+
 /**
  * The hosts' calls on one connection. On a shared stream a server's question or log message
  * does not say which call it belongs to, so this works out whose it can be.
@@ -31,8 +45,8 @@ export class InFlight<Sent extends SentCall = SentCall> {
   #calls = new CallMap<Sent>();
   #abandoned = new Map<number, { caller: Caller; until: number }>();
   #ownRequests = 0;
-  /** The principal whose call ended last and when, and when a call of any other principal last ended. */
-  #last = { principal: "", endedAt: -Infinity, otherEndedAt: -Infinity };
+  #lastPrincipal = new LastUser<string>();
+  #lastHost = new LastUser<Host>();
 
   get size(): number {
     return this.#calls.size;
@@ -89,7 +103,8 @@ export class InFlight<Sent extends SentCall = SentCall> {
     if (!first) return [];
     if (others.some((other) => !haveOneHost(other, first))) return "calls of several hosts are in flight";
     const { id } = first.principal;
-    const otherEndedAt = this.#last.principal === id ? this.#last.otherEndedAt : this.#last.endedAt;
+    const last = this.#lastPrincipal;
+    const otherEndedAt = last.who === id ? last.otherEndedAt : last.endedAt;
     const isShared = now - otherEndedAt < LATE_MS || all.some(({ call }) => call.caller.principal.id !== id);
     return isShared ? "another caller used this server within the last 10 s" : calls;
   }
@@ -109,11 +124,20 @@ export class InFlight<Sent extends SentCall = SentCall> {
     return typeof calls === "string" ? undefined : calls.find(({ call }) => wantsLog(call.client, params))?.call;
   }
 
+  /** The host whose call has just ended, if a log message that names no call can be nobody else's. */
+  trailingReader(): Host | undefined {
+    this.#forgetOld();
+    const { who, endedAt, otherEndedAt } = this.#lastHost;
+    const now = performance.now();
+    const isIdle = this.size === 0 && this.#abandoned.size === 0 && this.#ownRequests === 0;
+    return isIdle && now - endedAt < TRAILING_MS && now - otherEndedAt >= LATE_MS ? who : undefined;
+  }
+
   /** Notes that something which this caller asked of the server has just ended. */
-  noteEnd({ principal }: Caller): void {
-    const last = this.#last;
-    if (last.principal !== principal.id) [last.principal, last.otherEndedAt] = [principal.id, last.endedAt];
-    last.endedAt = performance.now();
+  noteEnd({ principal, host }: Caller): void {
+    const now = performance.now();
+    this.#lastPrincipal.note(principal.id, now);
+    this.#lastHost.note(host, now);
   }
 
   #forgetOld(): void {

@@ -11,13 +11,17 @@ import { invalidState, questionReply } from "../../protocol/questions.ts";
 import { withRemark } from "../../protocol/results.ts";
 import type { Target } from "../source.ts";
 import { McpBackend } from "./backend.ts";
-import { serverParams, type Waiter } from "./connection.ts";
-import { LegacyQuestions, type Question } from "./legacy-questions.ts";
+import type { Waiter } from "./connection.ts";
+import { serverParams } from "./connection.ts";
+import type { Question } from "./legacy-questions.ts";
+import { LegacyQuestions } from "./legacy-questions.ts";
 import type { LegacyTasks } from "./legacy-tasks.ts";
 
 const loadTasks = lazy(() => import("./legacy-tasks.ts"));
 
 const SET_LEVEL_MS = 1000;
+/** How long a result waits for the log messages that it may have overtaken on another stream. */
+const TRAILING_LOGS_MS = 25;
 /** A legacy server does not know `inputResponses`, and only the gateway says when it runs a `task`. */
 const NOT_FOR_LEGACY = new Set(["inputResponses", "task"]);
 const REFUSALS = new Set<unknown>(["decline", "cancel"]);
@@ -27,6 +31,8 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
   #questions = new LegacyQuestions(this);
   /** The lowest level that any host has asked for. Each host's edge drops what is below its own. */
   #logSeverity = Infinity;
+  /** Set once it has logged on its session's stream, though each call has a stream of its own. */
+  #logsApart = false;
   /** Made for the first call that runs as a task. */
   #tasks: LegacyTasks | undefined;
 
@@ -60,6 +66,8 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
       if (isTask) this.#tasks?.start(sent, params);
       else this.connection.start(id, call.method, params, sent);
     };
+    // A modern host can be sent nothing after the result, whereas a legacy one has its session's stream.
+    sent.awaitsLogs = this.#logsApart && call.client.era === "modern" && call.client.logLevel !== undefined;
     this.inFlight.add(id, sent);
     const reply = sent.wait(call);
     if (this.#questions.waitingForCall && this.#questions.offer(sent)) sent.unsent = send;
@@ -95,6 +103,8 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
   onNotification(given: Notification, stream?: number): void {
     const [notification, via] = this.#tasks?.attribute(given, stream) ?? [given, stream];
     const { method, params } = notification;
+    if (method === "notifications/message" && via === undefined)
+      this.#logsApart = this.connection.transport.streamPerRequest;
     if (method === "notifications/cancelled") this.#questions.withdraw(params.members.get("requestId"));
     else if (method === "notifications/elicitation/complete") this.#questions.elicitationCompleted(method, params);
     else if (method === "notifications/tasks/status") this.#tasks?.report(params);
@@ -132,6 +142,15 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
   };
 }
 
+/** Some SDKs refuse a tool's `input_required` in a session. Its call has run by then, so it is not sent again. */
+function withEraAdvice(error: Json): Json {
+  const { message } = error.value;
+  if (typeof message !== "string" || !message.includes("InputRequiredResult")) return error;
+  return error.with({
+    message: quote(`${message} (To use this tool, give its server "era: modern" in the gateway's config.)`),
+  });
+}
+
 type OnEnd = (sent: LegacyCall, outcome: Answer | GatewayError) => void;
 
 /**
@@ -149,6 +168,7 @@ export class LegacyCall implements Waiter {
   pauses = 0;
   /** Set when a question that may be this call's was refused, since another host might have answered it. */
   isHostSpecific = false;
+  awaitsLogs = false;
   /** Why its host could not be asked a question that was surely this call's. */
   unasked: string | undefined;
   /** When it was parked, until a retry or its end. */
@@ -235,6 +255,10 @@ export class LegacyCall implements Waiter {
   }
 
   answer(answer: Answer): void {
+    if (this.awaitsLogs && this.#keep(answer.body)) {
+      this.awaitsLogs = false;
+      return void setTimeout(() => this.hasOutcome || this.answer(answer), TRAILING_LOGS_MS);
+    }
     if (this.isParked && !this.#keep(answer.body))
       return void this.fail(new GatewayError("limit", `its reply ${NO_ROOM}`));
     this.#outcome = answer;
@@ -264,7 +288,8 @@ export class LegacyCall implements Waiter {
     this.#onEnd(this, outcome);
     for (const reservation of this.#reserved?.values() ?? []) reservation.release();
     if (outcome instanceof Error) return void waiter.reject(outcome);
-    const { kind, body } = outcome;
+    const { kind } = outcome;
+    const body = kind === "error" ? withEraAdvice(outcome.body) : outcome.body;
     // A server may hide that its question failed, and pass off what it did without the answer as success.
     const hasGap = this.unasked && kind === "result" && this.call.method === "tools/call";
     const remark = hasGap && `The tool ran, and its result is above, but ${this.unasked}`;
