@@ -110,7 +110,7 @@ export function admit(text: string, owner: string, { nesting }: Limits): Admitte
   if (weight > MAX_WEIGHT) return { message: unparsed(text, messageTooHeavy()) };
   const envelope = measureEnvelope(text, MAX_ENVELOPE.members);
   if (envelope.members > MAX_ENVELOPE.members || envelope.length > MAX_ENVELOPE.length) {
-    const why = `Outside its arguments, a message may have at most ${MAX_ENVELOPE.members} members and ${formatSize(MAX_ENVELOPE.length)}`;
+    const why = `Outside its arguments, a message may have at most ${MAX_ENVELOPE.members} members and ${formatSize(MAX_ENVELOPE.length)}; put bulk data in arguments`;
     return { message: unparsed(text, new GatewayError("invalid_request", why)) };
   }
   const reservation = new Reservation(heapFor(weight), owner);
