@@ -14,6 +14,8 @@ export const executablePath = findProgram(isFirefox ? "firefox-esr" : "chromium"
 export const WIDE = { width: 1280, height: 720 };
 export const PHONE = { width: 390, height: 800 };
 const DARK_FIREFOX = { "ui.systemUsesDarkTheme": 1, "layout.css.prefers-color-scheme.content-override": 0 };
+/** The hash of a style which Playwright adds for a screenshot in Firefox. */
+const SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA=";
 const CRASH = 'console.error("\\x1b[31mError: no key\\x1b[0m"); throw new Error("no key")';
 
 export let lab: Lab;
@@ -100,7 +102,7 @@ export function openPage({ viewport = WIDE, isDark = false, changes = () => ({})
     await signIn();
   }, 90_000);
   // No script fails, the policy blocks nothing, and nothing is fetched from elsewhere.
-  afterEach(() => expect(complaints.splice(0)).toEqual([]));
+  afterEach(() => expect(complaints.splice(0).filter((text) => !text.includes(SCREENSHOT_STYLE))).toEqual([]));
   afterEach(async ({ task }) => {
     const name = `${isFirefox ? "firefox" : "chromium"}-${viewport.width}-${task.name.replace(/\W+/g, "-").slice(0, 40)}`;
     if (process.env.TEST_SCREENSHOTS)
