@@ -123,7 +123,7 @@ command(
   async () => (await import("./check.ts")).check,
 )
   .argument("[servers...]", "default: all")
-  .option("--claims <json>", "a person's claims, for servers that use ${caller:claims.NAME}")
+  .option("--claims <claims>", "a person's claims as name=value or JSON, for servers that use ${caller:claims.NAME}")
   .option("--offline", "check only the config: start no server, and reach nothing")
   .option("--timeout <seconds>", "how long to wait for a server", seconds, 20);
 

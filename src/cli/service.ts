@@ -122,7 +122,10 @@ function launchd(): Service {
 function startupFolder(env: Env): Service {
   const appData = env.APPDATA || join(homedir(), "AppData", "Roaming");
   const file = join(appData, "Microsoft", "Windows", "Start Menu", "Programs", "Startup", "switchboard.cmd");
-  const quote = (text: string): string => `"${text.replaceAll('"', "").replaceAll("%", "%%")}"`;
+  const escaped = (text: string): string => text.replaceAll('"', "").replaceAll("%", "%%");
+  // A home's name is often beyond ASCII, which cmd reads rightly only where `chcp` works.
+  const home = escaped(`${homedir()}\\`);
+  const quote = (text: string): string => `"${escaped(text).replaceAll(home, "%USERPROFILE%\\")}"`;
   return {
     file,
     text: ({ words, env }) =>
@@ -162,10 +165,10 @@ const NOT_INHERITED = "a service has none of this terminal's variables, so put t
 export async function run(steps: Step[]): Promise<string | undefined> {
   for (const { words, mayFail, repeat = { codes: [], seconds: 0 } } of steps) {
     const [program = "", ...args] = words;
-    // On Windows the gateway would inherit a pipe, and hold it open.
+    // On Windows the gateway would inherit a pipe, and hold it open. `chcp` gets a hidden console, and not ours.
     const stdio = process.platform === "win32" ? "ignore" : "pipe";
     const deadline = performance.now() + repeat.seconds * 1000;
-    let ended = spawn.sync(program, args, { stdio, encoding: "utf8" });
+    let ended = spawn.sync(program, args, { stdio, encoding: "utf8", windowsHide: true });
     while (repeat.codes.includes(ended.status ?? -1) && performance.now() < deadline) {
       await setTimeout(REPEAT_MS);
       ended = spawn.sync(program, args, { stdio, encoding: "utf8" });

@@ -7,16 +7,18 @@ import { namedPrincipals } from "./principals.ts";
 import { launchFor, type ServerSettings } from "./servers.ts";
 
 function parseClaims(text: string): JsonObject {
+  if (/^[^\s={]+=/.test(text))
+    return Object.fromEntries(text.split(/\s+(?=[^\s=]+=)/).map((pair) => pair.split(/=(.*)/s, 2)));
   try {
     const claims: unknown = JSON.parse(text);
     if (isObject(claims)) return withoutUnverified(claims);
   } catch {
     // Reported below, with an example.
   }
-  throw new Error(`--claims must be a JSON object, such as '{"email": "ann@example.com"}'`);
+  throw new Error(`--claims must be a JSON object or name=value words, such as "email=ann@example.com sub=7"`);
 }
 
-/** Fills in callers' variables from `claims`, a JSON text. An API's document is read without the headers that lack one. */
+/** Fills in callers' variables from `--claims`. An API's document is read without the headers that lack one. */
 export function withStandIn(config: Config, claims = "{}"): Config {
   const given = parseClaims(claims);
   const named = namedPrincipals(config).map(({ variables }) => variables ?? {});

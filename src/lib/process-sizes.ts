@@ -2,8 +2,8 @@
 
 import { execFile } from "node:child_process";
 import { readdir, readFile } from "node:fs/promises";
-import { join } from "node:path";
 import { promisify } from "node:util";
+import { systemProgram } from "./programs.ts";
 
 type Row = [pid: number, parent: number, kilobytes: number];
 
@@ -28,7 +28,7 @@ async function readProc(): Promise<Row[]> {
 
 async function readTable(): Promise<Row[]> {
   if (process.platform === "linux") return readProc();
-  const powerShell = join(process.env.SystemRoot ?? "C:\\Windows", "System32/WindowsPowerShell/v1.0/powershell.exe");
+  const powerShell = systemProgram("WindowsPowerShell/v1.0/powershell.exe");
   const [program, args] =
     process.platform === "win32"
       ? [powerShell, ["-NoProfile", "-NonInteractive", "-Command", WINDOWS_QUERY]]

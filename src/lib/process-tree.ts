@@ -9,7 +9,7 @@ import { delimiter, dirname, join } from "node:path";
 import spawn from "cross-spawn";
 import { copyEnv } from "./env.ts";
 import { programFile } from "./product.ts";
-import { findProgram, isFile } from "./programs.ts";
+import { findProgram, isFile, systemProgram } from "./programs.ts";
 
 export interface CommandLine {
   command: string;
@@ -55,7 +55,7 @@ export function spawnTree(given: CommandLine): ChildProcessWithoutNullStreams {
   // Detached, the keeper is in no job of ours. It does not get the server's variables, which may hold NODE_OPTIONS.
   const keeper = spawn(process.execPath, [programFile("windows-keeper")], {
     cwd,
-    env: {},
+    env: { COMSPEC: systemProgram("cmd.exe") },
     stdio: ["pipe", "pipe", "pipe", "ipc"],
     detached: true,
     windowsHide: true,

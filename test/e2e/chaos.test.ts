@@ -11,7 +11,7 @@ import { crossed, KINDS, miscounted, owed } from "./chaos/messages.ts";
 import { HEALTHY, LASTING, LOCAL_VICTIMS, SERVERS, startServers, WATCHED } from "./chaos/servers.ts";
 
 const SEED = Number(process.env.CHAOS_SEED ?? 1);
-const ROUNDS = Number(process.env.CHAOS_ROUNDS ?? 10);
+const ROUNDS = Number(process.env.CHAOS_ROUNDS ?? 200);
 const CALLS_PER_ROUND = 36;
 const SHARED = SERVERS.filter((name) => name !== "isolated");
 /** One host more than this calls the isolated server. */

@@ -1,9 +1,10 @@
 import { spawn } from "node:child_process";
+import { systemProgram } from "../programs.ts";
 
 /** Windows's `start` is part of a shell, which would read the `&` in a URL. */
 const OPENERS: Record<string, [string, ...string[]]> = {
   darwin: ["open"],
-  win32: ["rundll32", "url.dll,FileProtocolHandler"],
+  win32: [systemProgram("rundll32.exe"), "url.dll,FileProtocolHandler"],
 };
 
 /** Tries to show a web page, in `BROWSER` or the system's own. Any other scheme could start any program. */

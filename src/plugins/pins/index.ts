@@ -55,7 +55,7 @@ const manifest: Manifest = {
       arguments: { "[servers...]": "default: all" },
       options: {
         "--check": "only show the difference; exits 1 if there is one",
-        "--claims <json>": "a person's claims, for servers that use ${caller:claims.NAME}",
+        "--claims <claims>": "a person's claims as name=value or JSON, for servers that use ${caller:claims.NAME}",
       },
       load: async () => (await import("./command.ts")).pin,
     },

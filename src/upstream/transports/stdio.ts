@@ -77,6 +77,8 @@ export function stdioTransport(launch: ProcessLaunch, options: TransportOptions,
     ending ??= Promise.resolve();
     await waitFor(flushed, FLUSH_MS);
     const why = `its process ${signal ? `was ended by ${signal}` : `exited with code ${code}`}`;
+    // This is the code of Windows's shell, and of its stand-in for a Python that is not installed.
+    if (code === 9009) events.lost(spawnFailure(launch, Object.assign(new Error(why), { code: "ENOENT" })));
     for (const id of unsent)
       events.failed(id, new GatewayError("unavailable", why, { reason: "exited", delivery: "unsent" }));
     events.lost(new GatewayError("unavailable", why, { reason: "exited", delivery: "unknown" }));
