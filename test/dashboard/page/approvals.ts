@@ -46,6 +46,15 @@ export function approvalTests() {
     await Promise.all(others);
   });
 
+  test("a call's wait for approval is shown apart from its duration, with the deciding rule", async () => {
+    await page.getByLabel("Filter by text").fill("first");
+    await page.getByLabel("Filter by tool").fill("a__act");
+    await expect.poll(() => page.locator("#calls:not([aria-busy]) > .call").count()).toBe(1);
+    await page.locator("#calls summary").click();
+    await textOf("#calls dl").toMatch(/Took.*Waited\s+[\d.]+ m?s for approval.*Rule\s+gateway.yaml:\d+.*Approved by/s);
+    await page.reload();
+  });
+
   test("a card has its id, host and expiry, and shows code as lines with hidden characters escaped", async () => {
     await gateway.reload({ ...config, limits: { approvalWait: "100ms" } });
     await (await gateway.host("legacy")).call("a__act", {
