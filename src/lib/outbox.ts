@@ -16,6 +16,9 @@ const STALL_MS = 5000;
 /** When memory is short, a reader that has taken nothing for this long may be cut off. */
 const EVICTION_MS = 500;
 
+/** Whether a message is better sent with `offerParts` than copied. */
+export const isHuge = (data: string | Buffer): boolean => typeof data !== "string" && data.length > 4 * 2 ** 20;
+
 interface Entry {
   bytes: Buffer;
   sent: number;
@@ -80,6 +83,13 @@ export class Outbox {
   /** Sends or queues a message, unless memory is short. `id` names a request that `withdraw` may take back. */
   offer(text: string | Buffer, id?: number): boolean {
     return this.#add(text, id, false);
+  }
+
+  /** Like `offer`, for a message in parts. Joining very large ones would hold up other calls. */
+  offerParts(parts: (string | Buffer)[]): boolean {
+    if (!this.#makeRoom(parts.reduce((sum, part) => sum + Buffer.byteLength(part) + ENTRY_BYTES, 0))) return false;
+    for (const part of parts) this.forceWrite(part);
+    return true;
   }
 
   /** Whether the budget has room for a message, after evicting stalled readers if need be. */

@@ -2,7 +2,7 @@
 
 import type { Reservation } from "../lib/limiter.ts";
 import { Collector, SMALL_BYTES } from "../lib/memory.ts";
-import type { Outbox } from "../lib/outbox.ts";
+import { isHuge, type Outbox } from "../lib/outbox.ts";
 import { type JsonData, surround } from "./json.ts";
 
 const NEWLINE = 0x0a;
@@ -74,7 +74,9 @@ export class LineWriter {
   offer(line: JsonData, id?: number): boolean {
     if (typeof line !== "string" || line.length > SMALL_BYTES || this.#outbox.isBehind) {
       this.flush();
-      return this.#outbox.offer(surround("", line, "\n"), id);
+      return id === undefined && isHuge(line)
+        ? this.#outbox.offerParts([line, "\n"])
+        : this.#outbox.offer(surround("", line, "\n"), id);
     }
     if (this.#batch === "") setImmediate(this.flush);
     this.#batch += `${line}\n`;

@@ -1,4 +1,6 @@
 // The longest turn of the event loop that each kind of oversized input causes, beside relaying as much in arguments.
+import { once } from "node:events";
+import { get } from "node:http";
 import { HELLO, META } from "./hosts.mjs";
 import { row } from "./measure.mjs";
 import { echoServer, said, startGateway } from "./subjects.mjs";
@@ -58,5 +60,14 @@ export async function inputs() {
     );
   const lists = Array.from({ length: 40 }, (_, at) => framed("tools/list", {}, at));
   row("The longest turn for a batch of 40 lists of 5,000 tools", await longestTurn(lists));
+  const [stream] = await once(get(gateway.url.replace(/mcp$/, "sse")), "response");
+  const path = await said(stream, /\/sse\S+(?=\n)/);
+  const postForStream = (message) =>
+    fetch(new URL(path, gateway.url), { method: "POST", headers, body: JSON.stringify(message) });
+  await postForStream(framed("initialize", HELLO));
+  await postForStream(lists);
+  await new Promise((resolve) => stream.on("data", (chunk) => chunk.includes("]\n\n") && resolve()));
+  row("The same over SSE", await longestTurn(framed("ping")));
+  stream.destroy();
   row("The longest turn for a header of 15 KB", await longestTurn(call(), { accept: `${"a,".repeat(7500)}*/*` }));
 }

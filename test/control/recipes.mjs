@@ -29,7 +29,10 @@ const project = join(folder, "project");
 const git = (...args) => execFileSync("git", ["-C", project, ...args], { encoding: "utf8" }).trim();
 
 async function listening() {
-  const server = createServer((_, response) => response.setHeader("content-type", "text/plain").end("Hello, reader"));
+  const server = createServer(({ url }, response) => {
+    if (url === "/away") response.writeHead(302, { location: unlisted }).end();
+    else response.setHeader("content-type", "text/plain").end("Hello, reader");
+  });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return server.unref();
 }
@@ -74,6 +77,10 @@ const RECIPES = {
   },
   async fetch(call) {
     assert.match(await call("fetch", { url: listed }), /Hello, reader/);
+    assert.match(
+      await call("fetch", { url: new URL("/away", listed).href }),
+      /sandboxed, and was refused other\.localhost/,
+    );
     assert.match(await call("fetch", { url: unlisted }), /sandboxed, and was refused other\.localhost/);
   },
   async database(call) {

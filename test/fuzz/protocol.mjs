@@ -40,6 +40,7 @@ export const weighing = {
   generate: (random) => random.pumped([...'{}[]"\\,: 1', '"id":', '"jsonrpc":"2.0",'], 100_000),
   check(text) {
     json.countValues(text);
+    ok(json.measureEnvelope(text, 100).length <= text.length);
     json.nestsDeeperThan(text, 8);
     json.isLongerArrayThan(text, 8);
     parseMessage(text);

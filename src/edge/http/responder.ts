@@ -6,7 +6,7 @@ import type { Limits } from "../../config/schema.ts";
 import { Cancellation, endOfTurn } from "../../lib/async.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { buffers, Collector, SMALL_BYTES } from "../../lib/memory.ts";
-import { Outbox } from "../../lib/outbox.ts";
+import { isHuge, Outbox } from "../../lib/outbox.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { type JsonData, surround } from "../../protocol/json.ts";
 import { errorAnswer, type Id, isExpendable, responseData, responseText } from "../../protocol/messages.ts";
@@ -22,7 +22,12 @@ const MAX_UNREAD_BYTES = 8 * 2 ** 20;
 /** A host is also dropped if it reads nothing for this long, however little waits. */
 const MAX_STALL_MS = 60_000;
 
-const event = (message: JsonData): JsonData => surround("event: message\ndata: ", message, "\n\n");
+const [EVENT_START, EVENT_END] = ["event: message\ndata: ", "\n\n"];
+
+const event = (message: JsonData): JsonData => surround(EVENT_START, message, EVENT_END);
+
+const offerEvent = (outbox: Outbox, message: JsonData): boolean =>
+  isHuge(message) ? outbox.offerParts([EVENT_START, message, EVENT_END]) : outbox.offer(event(message));
 
 type Headers = Record<string, string>;
 
@@ -70,15 +75,20 @@ export class Responder {
   }
 
   /** When memory is short, progress and logs are dropped, to leave room for questions and answers. */
-  send: Outlet = (text) => !(this.#outbox?.isOverdrawn && isExpendable(text)) && this.write(event(text));
+  send: Outlet = (text) =>
+    !(this.#outbox?.isOverdrawn && isExpendable(text)) && this.#openStream() && offerEvent(this.#openOutbox(), text);
 
   /** Writes to the event stream, opening it if need be. Says whether that was possible. */
   write(frame: JsonData): boolean {
+    return this.#openStream() && this.#openOutbox().offer(frame);
+  }
+
+  #openStream(): boolean {
     if (!this.#isOpen || !this.#canStream) return false;
     if (!this.#isStreaming) this.response.writeHead(200, STREAM_HEADERS);
     this.#isStreaming = true;
     this.#wasQuiet = false;
-    return this.#openOutbox().offer(frame);
+    return true;
   }
 
   /** Called at intervals. Proxies and HTTP clients give up on a response that stays silent. */
@@ -106,7 +116,7 @@ export class Responder {
     this.#isFinished = true;
     if (this.#isStreaming) {
       const outbox = this.#openOutbox();
-      if (text && !outbox.offer(event(text))) outbox.forceWrite(event(unsentReply(text)));
+      if (text && !offerEvent(outbox, text)) outbox.forceWrite(event(unsentReply(text)));
       this.#endWhenSent(outbox);
     } else if (text === undefined) response.writeHead(status, headers).end();
     else if (text.length <= SMALL_BYTES) {
