@@ -17,11 +17,12 @@ async function start() {
 
 test("subscriptions to long URIs are refused when they fill their share, until one ends", async () => {
   const { host } = await start();
-  const subscribe = (n) => host.request("resources/subscribe", { uri: `a://${large(n)}` });
-  for (let n = 0; n < 20; n++) await subscribe(n);
-  expect((await subscribe(20)).error.message).toContain(NO_ROOM);
-  await host.request("resources/unsubscribe", { uri: `a://${large(0)}` });
-  expect((await subscribe(20)).result).toEqual({});
+  const uriOf = (n) => `a://${large(n).slice(0, 65_000)}`;
+  const subscribe = (n) => host.request("resources/subscribe", { uri: uriOf(n) });
+  for (let n = 0; n < 50; n++) await subscribe(n);
+  expect((await subscribe(50)).error.message).toContain(NO_ROOM);
+  await host.request("resources/unsubscribe", { uri: uriOf(0) });
+  expect((await subscribe(50)).result).toEqual({});
 });
 
 test("sessions that declare much are refused when they fill their share, until one ends", async () => {
