@@ -66,7 +66,13 @@ export async function inputs() {
     fetch(new URL(path, gateway.url), { method: "POST", headers, body: JSON.stringify(message) });
   await postForStream(framed("initialize", HELLO));
   await postForStream(lists);
-  await new Promise((resolve) => stream.on("data", (chunk) => chunk.includes("]\n\n") && resolve()));
+  await new Promise((resolve) => {
+    let end = "";
+    stream.on("data", (chunk) => {
+      end = (end + chunk).slice(-3);
+      if (end === "]\n\n") resolve();
+    });
+  });
   row("The same over SSE", await longestTurn(framed("ping")));
   stream.destroy();
   row("The longest turn for a header of 15 KB", await longestTurn(call(), { accept: `${"a,".repeat(7500)}*/*` }));
