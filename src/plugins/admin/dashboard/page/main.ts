@@ -9,14 +9,16 @@ import { showCharts } from "./charts.ts";
 import { showSnippets } from "./connect.ts";
 import { byId, fill, keepInPlace, messageOf } from "./dom.ts";
 import { callerName } from "./format.ts";
+import { showLogins } from "./logins.ts";
 import { showReload, showServers } from "./servers.ts";
+import { showSessions } from "./sessions.ts";
 import { cancelTrials } from "./tool-panel.ts";
 import { focusSearch, showTools } from "./tools.ts";
 
 type View = (state: StateReport) => unknown;
 
-const FOR_EVERYONE: View[] = [showCalls, showSnippets];
-const FOR_ADMINS: View[] = [showReload, showApprovals, showCharts, showServers, showTools];
+const FOR_EVERYONE: View[] = [showCalls, showSnippets, showLogins];
+const FOR_ADMINS: View[] = [showReload, showApprovals, showCharts, showServers, showSessions, showTools];
 const REFRESH_MS = 1000;
 const HIDDEN_REFRESH_MS = 3000;
 
