@@ -3,7 +3,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ask } from "../../src/plugins/admin/control-client.ts";
-import { runningGateways } from "../../src/plugins/admin/control-socket.ts";
+import { runningGateways } from "../../src/plugins/admin/running-gateways.ts";
 import { startRedis } from "../fixtures/cluster.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";

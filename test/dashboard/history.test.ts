@@ -62,6 +62,7 @@ test.each([
   ["parent=c6", ["c5"]],
   ["server=gONE", ["c7"]],
   ["tool=T59*9", ["c599"]],
+  ["tool=*5*5*5", ["c555"]],
   ["minMs=950", ["c1", "c2", "c3"]],
   ["minMs=1201", ["c3"]],
   ['text="üBER"', ["c9"]],

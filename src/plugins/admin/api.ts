@@ -15,7 +15,8 @@ import { INTERVAL_MS } from "../metrics/counters.ts";
 import { ApprovalQueue } from "./approval-queue.ts";
 import { addCallRoutes } from "./calls.ts";
 import type { StateReport } from "./reports.ts";
-import { type Admin, sessionOf } from "./setup.ts";
+import { sessionOf } from "./running-gateways.ts";
+import type { Admin } from "./setup.ts";
 import { addToolRoutes } from "./tools.ts";
 
 /** Routes that know who is asking. */

@@ -1,7 +1,5 @@
-// The admin API's routes for running and past calls. Whoever is no admin gets only their own.
-
-import { matcher } from "../../lib/globs.ts";
-import { durationHint, FAILURE_HINT, fieldHint, globHint, textHint } from "../../lib/record-hints.ts";
+import { Limiter } from "../../lib/limiter.ts";
+import { durationHint, FAILURE_HINT, fieldHint, textHint } from "../../lib/record-hints.ts";
 import type { CallRecord, HistoryLine, HistorySearch, Principal } from "../../plugin.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { members } from "../../protocol/json.ts";
@@ -12,6 +10,8 @@ import type { Admin } from "./setup.ts";
 
 const CALLS_PER_PAGE = { usual: 50, most: 500 };
 const MAX_TIME = Date.UTC(9999, 11, 31);
+/** Each read holds a chunk of the history in memory, and anyone who can sign in may ask. */
+const MAX_READS = 128;
 const MAX_FILTER_LENGTH = 1000;
 const TIME = "a time in milliseconds since 1970";
 
@@ -29,6 +29,18 @@ const exactly =
 function containing(part: string, fields: (call: CallRecord, text: string) => unknown[]): Filter {
   const hint = textHint(part);
   return { hint, test: (call, text) => fields(call, text).some((one) => typeof one === "string" && hint.test(one)) };
+}
+
+/** Matches the parts of a pattern around its `*`. A regular expression could take years on a pattern that a person chose. */
+function hasInOrder(name: string, parts: string[]): boolean {
+  const [first = "", last = ""] = [parts[0], parts.at(-1)];
+  let at = first.length;
+  for (const part of parts.slice(1, -1)) {
+    at = name.indexOf(part, at);
+    if (at < 0) return false;
+    at += part.length;
+  }
+  return name.startsWith(first) && name.slice(at).endsWith(last);
 }
 
 function payloadsIn(text: string): PayloadReport {
@@ -53,8 +65,9 @@ const FILTERS: Record<string, (value: string) => Filter> = {
       : exactly("outcome")(outcome),
   tool(tool) {
     if (!tool.includes("*")) return containing(tool, ({ name }) => [name]);
-    const matches = matcher([tool.toLowerCase()]);
-    return { hint: globHint(tool), test: ({ name }) => name !== undefined && matches(name.toLowerCase()) };
+    const parts = tool.toLowerCase().split("*");
+    const longest = parts.reduce((a, b) => (b.length > a.length ? b : a));
+    return { hint: textHint(longest), test: ({ name }) => name !== undefined && hasInOrder(name.toLowerCase(), parts) };
   },
   caller: (part) => containing(part, ({ principal, callerName, host }) => [principal, callerName, host]),
   server: (name) => ({ hint: textHint(name), test: ({ server }) => server?.toLowerCase() === name.toLowerCase() }),
@@ -104,6 +117,13 @@ export function addCallRoutes(app: App, { services, counters }: Admin): void {
       .filter((call) => isInRange(call) && search.matches(call, "{}"))
       .map((call) => ({ call, text: "{}" }));
   }
+
+  const reads = new Limiter(MAX_READS, MAX_READS);
+  app.on("GET", ["/history", "/payloads"], async (c, next) => {
+    const { id } = c.var.principal;
+    if (!reads.tryAcquire(id)) throw new GatewayError("overloaded", "Too many searches are running; try again");
+    await next().finally(() => reads.release(id));
+  });
 
   app.get("/history", async (c) => {
     const [query, { principal }] = [c.req.query(), c.var];

@@ -10,8 +10,8 @@ import type { StateCli } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import { ask } from "./control-client.ts";
-import { type RunningGateway, runningGateways } from "./control-socket.ts";
 import type { ApprovalReport, StateReport } from "./reports.ts";
+import { type RunningGateway, runningGateways } from "./running-gateways.ts";
 import { readSavedOutput } from "./saved-output.ts";
 
 interface Options {

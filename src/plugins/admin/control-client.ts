@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
 import { dig } from "../../protocol/json.ts";
-import type { RunningGateway } from "./control-socket.ts";
+import type { RunningGateway } from "./running-gateways.ts";
 
 const ANSWER_MS = 10_000;
 

@@ -20,12 +20,6 @@ export interface Admin {
   hasControlSocket?: boolean;
 }
 
-/** Under `stdio`: what the host calls itself, and the folder that is open there. */
-export const sessionOf = ({ secrets, hostName, origin, config }: Services): { host?: string; project?: string } => ({
-  host: secrets.mask(hostName ?? "") || undefined,
-  project: origin ? undefined : config.workspace,
-});
-
 const loadQueue = lazy(() => import("./approval-queue.ts"));
 
 const loadSavedOutput = lazy(() => import("./saved-output.ts"));

@@ -8,9 +8,9 @@ import type { Entry, Server } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { ApprovalQueue } from "./approval-queue.ts";
 import { ask } from "./control-client.ts";
-import { type RunningGateway, runningGateways } from "./control-socket.ts";
 import type { Cost, GatewayReport, SessionsReport, UsageReport } from "./reports.ts";
-import { type Admin, sessionOf } from "./setup.ts";
+import { type RunningGateway, runningGateways, sessionOf } from "./running-gateways.ts";
+import type { Admin } from "./setup.ts";
 
 /** A gateway whose terminal has suspended it must not hold up the others' figures. */
 const ANSWER_MS = 3000;

@@ -18,7 +18,7 @@ async function session(project, host, name) {
 export function sessionTests() {
   test("Sessions has each project's gateways, and counts a shared process once", async () => {
     const served = await lab.serve({
-      servers: { index: { ...lab.puppet("index"), share: true, idleTimeout: "1s" }, notes: lab.puppet("notes") },
+      servers: { index: { ...lab.puppet("index"), share: true, idleTimeout: "45s" }, notes: lab.puppet("notes") },
     });
     await session("shop", "<b>claude-code</b>", "index__look");
     await session("blog", "cursor", "notes__look");
