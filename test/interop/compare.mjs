@@ -1,6 +1,6 @@
 // Runs each pair of a client and a server directly and through the gateway, and fails at any unexplained difference.
 import { checksFor } from "./checks.mjs";
-import { gapFor, isPossible } from "./gaps.mjs";
+import { canMeetDirectly, gapFor, isPossible } from "./gaps.mjs";
 import { Client, gateway, httpServer, PATIENCE_MS, SDKS } from "./peers.mjs";
 import { REAL_PROGRAMS } from "./real-programs.mjs";
 
@@ -65,7 +65,7 @@ async function compare(route, vias) {
   const [command, ...args] = SDKS[route.server].server;
   const target = route.transport === "http" ? { url: servers[route.server].url } : { command, args };
   const seen = {};
-  await attempt({ ...route, via: "direct" }, target, seen);
+  if (canMeetDirectly(route)) await attempt({ ...route, via: "direct" }, target, seen);
   for (const via of vias) {
     const peer = { ...target, startTimeout: "1m", era: via === "era: modern" ? "modern" : undefined };
     const config = { servers: { peer }, hostEra: via === "hostEra: legacy" ? "legacy" : undefined };

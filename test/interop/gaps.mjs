@@ -1,5 +1,12 @@
 // What cannot work, and why. docs/languages.md says the same to users. Everything else must pass.
 
+/**
+ * Some pairs meet only through the gateway. In a session, Go lists an array as an output schema, for which Python
+ * refuses the whole list. And Rust does not fall back to a session when Go's `server/discover` names only those.
+ */
+export const canMeetDirectly = ({ client, server, mode }) =>
+  server !== "go" || !(["python", "fastmcp"].includes(client) || (client === "rust" && mode === "modern"));
+
 /** Whether a check can be tried at all. */
 export function isPossible({ check, client, server, via, isThorough }) {
   if (check === "restart") return isThorough && via !== "direct";
@@ -16,6 +23,8 @@ const GAPS = {
     check === "input_required" && serverEra === "legacy" && ["fastmcp", "rust"].includes(server),
   "In a session, a Rust server gives an array only as text.": ({ check, server, serverEra }) =>
     check === "arrays" && serverEra === "legacy" && server === "rust",
+  "A Go server logs only after logging/setLevel, which the gateway sends.": ({ check, client, server, via }) =>
+    check === "logs" && via === "direct" && server === "go" && client !== "go",
   "A modern host gets log messages only if it sets logLevel, as FastMCP does.": ({ check, client, mode, hostEra }) =>
     check === "logs" && mode === "plain" && hostEra === "modern" && client !== "fastmcp",
   "A modern host hears of list changes only if it listens, as Go does.": ({ check, client, mode, hostEra }) =>

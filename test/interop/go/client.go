@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -48,7 +49,8 @@ var handlers = &mcp.ClientOptions{
 func connect(ctx context.Context, opening command) (*mcp.ClientSession, error) {
 	var transport mcp.Transport = &mcp.StreamableClientTransport{Endpoint: opening.URL}
 	if opening.URL == "" {
-		transport = &mcp.CommandTransport{Command: exec.Command(opening.Command, opening.Args...)}
+		process := exec.Command(opening.Command, opening.Args...)
+		transport = &mcp.CommandTransport{Command: process, TerminateDuration: time.Minute}
 	}
 	options := &mcp.ClientSessionOptions{}
 	if opening.Mode == "legacy" {
