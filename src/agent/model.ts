@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import OpenAI, { APIConnectionError, APIError, type ClientOptions } from "openai";
 import type { ChatCompletionCreateParamsStreaming, ChatCompletionMessageParam } from "openai/resources";
-import { type Dispatcher, fetch } from "undici";
+import { fetch } from "undici";
 import type { AgentSettings } from "../config/schema.ts";
 import { HttpClient } from "../http/client.ts";
 import { isObject } from "../protocol/json.ts";
@@ -49,7 +49,7 @@ class CompatibleApi extends OpenAI {
 export class Model {
   readonly #endpoint: Endpoint;
   readonly #settings: AgentSettings;
-  readonly #dispatcher: Dispatcher;
+  readonly #http: HttpClient;
   readonly #api: OpenAI;
   readonly #refusedTools = new Set<string>();
   #withoutReasoning: boolean;
@@ -59,9 +59,10 @@ export class Model {
     this.#settings = settings;
     this.#withoutReasoning = TOOLS_NEED_NO_REASONING.test(settings.model);
     const { env, url } = endpoint;
-    this.#dispatcher = new HttpClient({ env }).dispatcherFor({ url });
+    this.#http = new HttpClient({ env, origin: url.origin });
+    const dispatcher = this.#http.dispatcherFor({ url });
     // The dispatcher needs its own package's `fetch`, whose types differ from those of Node's copy.
-    const transport = { fetch, fetchOptions: { dispatcher: this.#dispatcher } } as unknown as ClientOptions;
+    const transport = { fetch, fetchOptions: { dispatcher } } as unknown as ClientOptions;
     this.#api = new CompatibleApi({
       ...transport,
       apiKey: endpoint.key,
@@ -97,7 +98,7 @@ export class Model {
   }
 
   close(): Promise<void> {
-    return this.#dispatcher.destroy();
+    return this.#http.close();
   }
 
   async #open(messages: Message[], tools: Tool[], listener: ReplyListener, signal: AbortSignal): Promise<Response> {

@@ -47,7 +47,7 @@ export class HttpClient {
     this.#proxies = proxiesOf(options.env);
   }
 
-  /** The connections for a request. Throws if the TLS files cannot be used. */
+  /** The connections for a request, which others may share: leave their end to `close`. Throws for bad TLS files. */
   dispatcherFor({ url, lookup, upgrade, isStream }: Omit<HttpRequest, "method" | "headers">): Dispatcher {
     if (this.#isClosed) throw new GatewayError("unavailable", "it was stopped", { delivery: "unsent" });
     const { env, tls, origin } = this.#options;
