@@ -123,26 +123,17 @@ export function deadlineSignal(ms: number): AbortSignal {
 type Sweep = (pausedMs: number) => boolean;
 
 const SWEEP_MS = 50;
-let sweeps: Sweep[] = [];
-let sweepTimer: NodeJS.Timeout | undefined;
+const sweeps: Sweep[] = [];
 
 /** Runs `sweep` every 50 ms. One timer serves all, which is cheaper than one for each call or connection. */
 export function keepSweeping(sweep: Sweep): void {
-  sweeps.push(sweep);
-  if (sweepTimer) return;
-  let sweptAt = performance.now();
+  if (sweeps.push(sweep) > 1) return;
+  const dueAt = performance.now() + SWEEP_MS;
   const run = (): void => {
-    const now = performance.now();
-    const late = now - sweptAt - SWEEP_MS;
-    sweptAt = now;
-    const due = sweeps;
-    sweeps = [];
-    for (const one of due) if (one(late > LATE_MS ? late : 0)) sweeps.push(one);
-    if (sweeps.length > 0) return;
-    clearInterval(sweepTimer);
-    sweepTimer = undefined;
+    const late = performance.now() - dueAt;
+    for (const due of sweeps.splice(0)) if (due(late > LATE_MS ? late : 0)) keepSweeping(due);
   };
-  sweepTimer = setInterval(() => setImmediate(run), SWEEP_MS);
+  setTimeout(() => setImmediate(run), SWEEP_MS);
 }
 
 /** Counts what is under way, so that a shutdown can wait until none is left. */
