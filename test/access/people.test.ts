@@ -85,6 +85,27 @@ test("an address gives something only if it is verified, and turns a person off 
   expect(await statusOf(unverified)).toBe(403);
 });
 
+test("a person is named by nameClaim, or else by a verified email, a user name or the subject", async () => {
+  const lab = new Lab();
+  const { gateway, as, change } = await company(lab, {});
+  const ann = { email: "ann@example.com", preferred_username: "ann", name: "Ann A." };
+  for (const claims of [ann, { ...ann, email_verified: false }, {}]) await (await as(claims)).call("none");
+  await change({ nameClaim: "name" });
+  await (await as(ann)).call("none");
+  await gateway.abort();
+  expect(audited(lab).map(({ callerName }) => callerName)).toEqual([ann.email, "ann", "00u1", "Ann A."]);
+});
+
+test("check tries a server that needs a claim as the person of --claims", async () => {
+  const lab = new Lab();
+  const { url } = await lab.remotePuppet("a", { era: "modern" });
+  const jwt = { issuer: new URL(url).origin, audience: "gateway" };
+  lab.write({ servers: { a: { url, headers: { "X-User": "${caller:claims.email}" } } }, auth: { jwt } });
+  const { out } = await lab.run(["check", "a", "--claims", '{"email": "ann@example.com"}']);
+  expect(out).toMatch(/ok +a\b/);
+  expect(lab.received("a", "tools/list")[0].headers["x-user"]).toBe("ann@example.com");
+});
+
 test("a key that expires loses its stream, and a flood of refusals leaves few lines in the audit log", async () => {
   const lab = new Lab();
   const config = (expires) => ({

@@ -1,10 +1,11 @@
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { parseConfig } from "../../src/config/load.ts";
 import { check } from "../../src/plugins/sign-in/check.ts";
+import { Provider } from "../../src/plugins/sign-in/provider.ts";
 import { calls, repeatsResults, scriptedModel } from "../agent/scripted-model.ts";
 import { freePort, startRedis } from "../fixtures/cluster.ts";
 import { startCompanyProvider } from "../fixtures/company-provider.mjs";
-import { signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
+import { listen, signIn, startIdentityProvider } from "../fixtures/identity-provider.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 import { WireHost } from "../fixtures/wire-host.ts";
@@ -69,6 +70,27 @@ test("the provider's answer counts only in the browser that was sent there, and 
   provider.groups.bob = ["sales"];
   for (const account of ["stranger", "bob", "boss"]) expect((await visit(app.address(), account)).status).toBe(403);
   expect((await visit(app.address({ resource: `${origin}/mcp/finance` }), "ann")).status).toBe(403);
+});
+
+test("where the provider gives no refresh token, nor does the gateway", async () => {
+  provider.account = "ann";
+  const sent = await fetch(app.address(), { method: "POST", redirect: "manual" });
+  // Without this parameter, the provider leaves out `offline_access`.
+  const address = new URL(sent.headers.get("location"));
+  address.searchParams.delete("prompt");
+  const back = await fetch(await signIn(address.href), { redirect: "manual", headers: { cookie: cookiesOf(sent) } });
+  const tokens = await app.redeem(answerOf(back).code);
+  expect([tokens.refresh_token, await statusWith(gateway.url, tokens.access_token)]).toEqual([undefined, 200]);
+});
+
+test("a provider that does not list offline_access is asked for access_type=offline", async () => {
+  const { origin: issuer } = await listen(new Lab(), (_, response) =>
+    response
+      .setHeader("content-type", "application/json")
+      .end(JSON.stringify({ issuer, authorization_endpoint: `${issuer}/authorize`, scopes_supported: ["openid"] })),
+  );
+  const { url } = await new Provider({ issuer, clientId: "gateway" }, {}).begin(`${origin}/oauth/sso`);
+  expect(Object.fromEntries(url.searchParams)).toMatchObject({ scope: "openid profile email", access_type: "offline" });
 });
 
 test("an app's long state comes back whole", async () => {
