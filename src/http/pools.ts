@@ -5,10 +5,10 @@
 import type { LookupFunction } from "node:net";
 import type { SecureContext } from "node:tls";
 import { setFlagsFromString } from "node:v8";
-import type { Dispatcher } from "undici";
+import type { Dispatcher, default as undici } from "undici";
 import buildConnector from "undici/lib/core/connect.js";
 import Agent from "undici/lib/dispatcher/agent.js";
-import EnvHttpProxyAgent from "undici/lib/dispatcher/env-http-proxy-agent.js";
+import { requireLibrary } from "../lib/lazy.ts";
 
 /** All that tells one pool from another. */
 export interface Route {
@@ -52,7 +52,12 @@ export function acquirePool(route: Route): Pool {
 
 function openDispatcher({ secureContext, lookup, proxy, proxyContext }: Route): Dispatcher {
   const connect = { secureContext, lookup };
-  if (proxy) return new EnvHttpProxyAgent({ ...proxy, connect, proxyTls: { secureContext: proxyContext } });
+  if (proxy) {
+    // A tunnel needs methods that only the whole package adds. Its bundle has it as the default export.
+    const loaded = requireLibrary<typeof undici & { default?: typeof undici }>("undici");
+    const { EnvHttpProxyAgent } = loaded.default ?? loaded;
+    return new EnvHttpProxyAgent({ ...proxy, connect, proxyTls: { secureContext: proxyContext } });
+  }
   const connector = buildConnector(connect);
   return new Agent({
     connect: (options, done) =>

@@ -1,4 +1,4 @@
-// The files behind three of undici's exports. They load in a quarter of the time of the whole package.
+// The files behind two of undici's exports. They load in a quarter of the time of the whole package.
 
 declare module "undici/lib/core/connect.js" {
   export { buildConnector as default } from "undici";
@@ -6,8 +6,4 @@ declare module "undici/lib/core/connect.js" {
 
 declare module "undici/lib/dispatcher/agent.js" {
   export { Agent as default } from "undici";
-}
-
-declare module "undici/lib/dispatcher/env-http-proxy-agent.js" {
-  export { EnvHttpProxyAgent as default } from "undici";
 }
