@@ -11,6 +11,9 @@ const FILE_ERROR =
 const NETWORK_ERROR =
   /EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNRE|ERR_(NAME|INTERNET|CONNECTION)|fetch failed|name resolution|name or service|(no such|resolve) host|unreachable|connect(ion)? ?(error|issue|re[fs])/i;
 
+/** An error that names a path in a sandbox's home was probably given a relative one. */
+const IN_HOME = /\/sandboxes\/[\w-]{32}\b/;
+
 const listed = (things: string[]): string => things.join(", ");
 
 /** What one start of a server was refused. The gateway sees the hosts itself, and files only by the server's errors. */
@@ -44,7 +47,7 @@ export class Refusals {
 
   /** What may explain a failure that the server described with `said`. Empty if nothing points to the sandbox. */
   explain(said: string, since = 0): string {
-    const { read, write, hide, network } = this.#sandbox;
+    const { read, write, hide, network, worksAtHome } = this.#sandbox;
     const hosts = [...this.#hosts].flatMap(([host, at]) => (at >= since ? host : []));
     const files = [
       `may write to ${write.length > 0 ? `${listed(write)} (but not to hooks or hosts' settings)` : "none of your files"}`,
@@ -55,6 +58,7 @@ export class Refusals {
     const parts = [
       hosts.length > 0 ? `was refused ${listed(hosts)}` : network !== true && NETWORK_ERROR.test(said) && reach,
       FILE_ERROR.test(said) && files.join(", and "),
+      worksAtHome && IN_HOME.test(said) && "has no `cwd`, so relative paths start from its own home; give a full path",
     ];
     return parts.filter(Boolean).join(", and ");
   }
