@@ -146,6 +146,8 @@ filters.addEventListener("input", resetFeed);
 // The fields still have their values while this event is sent.
 filters.addEventListener("reset", () => setTimeout(resetFeed));
 newer.addEventListener("click", showNewer);
+// Firefox would scroll the list again after a reload, and so hold it, though its rows are others.
+history.scrollRestoration = "manual";
 filters.addEventListener("submit", (event) => event.preventDefault());
 older.addEventListener("click", readOlder);
 pause.addEventListener("click", () => {
