@@ -5,10 +5,9 @@ import { randomUUID } from "node:crypto";
 import type { Call, Host, Parked, Reply } from "../call.ts";
 import type { Gateway } from "../gateway.ts";
 import { Deadline } from "../lib/async.ts";
-import { formatSize } from "../lib/format.ts";
 import type { PluginHost } from "../plugin-host.ts";
 import { digest } from "../protocol/digest.ts";
-import { cancelledError, GatewayError } from "../protocol/errors.ts";
+import { cancelledError } from "../protocol/errors.ts";
 import { comparable, quote } from "../protocol/json.ts";
 import { ANONYMOUS } from "../protocol/messages.ts";
 import { invalidState, keepsState, UNANSWERED } from "../protocol/questions.ts";
@@ -47,9 +46,6 @@ interface ParkedCall {
 const HARMLESS_LAYERS = ["route", "roots"];
 
 const CALL_ID = /^[\da-f]{12}-\d{1,16}$/;
-
-/** Checking a longer one's signature would hold up other calls. */
-const MAX_STATE_LENGTH = 8 * 2 ** 20;
 
 const LOCAL_NONCES: Namespace = { name: "nonce", policy: "durable", isMonotonic: true };
 
@@ -126,12 +122,11 @@ export class Continuations {
   #verify(call: Call): Envelope {
     const { caller, params } = call;
     const { requestState } = params.value;
-    if (typeof requestState === "string" && requestState.length > MAX_STATE_LENGTH)
-      throw new GatewayError("invalid_params", `Invalid requestState: it is over ${formatSize(MAX_STATE_LENGTH)}`);
     const purpose = purposeOf(call);
     const signed = this.#gateway.signer.open<Envelope>(purpose, caller, requestState);
-    const envelope = signed ?? this.#portable.open<Envelope>(purpose, caller, requestState);
-    const isTrusted = signed || (caller.principal === ANONYMOUS && envelope?.states && isHarmless(envelope));
+    const portable = caller.principal === ANONYMOUS ? this.#portable : undefined;
+    const envelope = signed ?? portable?.open<Envelope>(purpose, caller, requestState);
+    const isTrusted = signed || (envelope?.states && isHarmless(envelope));
     if (!envelope || !isTrusted) throw invalidState();
     // A parked call has a deadline of its own, which does not count time in which this process was suspended.
     if (!envelope.parked && !(envelope.expiresAt > Date.now())) throw invalidState();

@@ -1,6 +1,12 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import type { Caller } from "../call.ts";
 
+/** Checking a longer payload holds up other calls. So its length is signed too, which shows a forged one at once. */
+const LONG_PAYLOAD = 8 * 2 ** 20;
+
+/** No payload has a dot, so this cannot be taken for one. */
+const lengthOf = (payload: string): string => `.${payload.length}`;
+
 /** Makes handles that a host can carry but not forge, and that work only for the caller that got them. */
 export class Signer {
   #fallback = randomBytes(32);
@@ -12,15 +18,23 @@ export class Signer {
 
   seal(purpose: string, caller: Caller, content: unknown): string {
     const payload = Buffer.from(JSON.stringify(content)).toString("base64url");
-    return `${payload}.${this.#sign(purpose, caller, payload)}`;
+    const handle = `${payload}.${this.#sign(purpose, caller, payload)}`;
+    return payload.length > LONG_PAYLOAD ? `${handle}.${this.#sign(purpose, caller, lengthOf(payload))}` : handle;
   }
 
   /** Gives what `seal` was given for this purpose and caller, or nothing. Each purpose has one type of content. */
   open<Content>(purpose: string, caller: Caller, handle: unknown): Content | undefined {
     if (typeof handle !== "string") return undefined;
-    const [payload = "", signature = "", extra] = handle.split(".", 3);
-    const [given, right] = [Buffer.from(signature), Buffer.from(this.#sign(purpose, caller, payload))];
-    if (extra !== undefined || given.length !== right.length || !timingSafeEqual(given, right)) return undefined;
+    const [payload = "", ...signatures] = handle.split(".", 4);
+    const parts = payload.length > LONG_PAYLOAD ? [lengthOf(payload), payload] : [payload];
+    const isSigned = (part: string): boolean => {
+      const [given, right] = [
+        Buffer.from(signatures.pop()?.slice(0, 100) ?? ""),
+        Buffer.from(this.#sign(purpose, caller, part)),
+      ];
+      return given.length === right.length && timingSafeEqual(given, right);
+    };
+    if (signatures.length !== parts.length || !parts.every(isSigned)) return undefined;
     try {
       return JSON.parse(Buffer.from(payload, "base64url").toString());
     } catch {
