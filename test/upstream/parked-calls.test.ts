@@ -111,6 +111,20 @@ describe("whose question it is", () => {
     expect(report(await bob.call("a__act", ASK)).answers).toEqual([accept(form())]);
   });
 
+  test.each(ERAS)("a question that a %s host has abandoned gives way to another key's", async (era) => {
+    const { host, lab } = await start({ auth: KEYS });
+    const ann = await host(era, { key: KEYS.keys.ann.key });
+    const bob = await host("legacy", { key: KEYS.keys.bob.key, answer: accept });
+    const left = ann.call("a__act", { steps: [{ ask: form("for ann") }] });
+    await (era === "modern" ? left : until(() => ann.heard.length > 0));
+    const now = performance.now.bind(performance);
+    const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + 10_000);
+    onTestFinished(() => clock.mockRestore());
+    expect(report(await bob.call("a__act", ASK)).answers).toEqual([accept(form())]);
+    await left;
+    expect(lab.pids("a")).toHaveLength(1);
+  });
+
   test.each([
     ["keeps its next question from another host of its caller", [{ wait: "again" }, { ask: form("first's") }], []],
     ["gives way to the question of another host of its caller", [], [accept(form())]],

@@ -85,14 +85,14 @@ export class InFlight<Sent extends SentCall = SentCall> {
 
   /**
    * The calls that a message can belong to. They are all one host's, or else this gives the reason for doubt.
-   * `via` is the request on whose own stream the message came, which settles the matter.
+   * `via` is the request on whose own stream the message came, which settles the matter. It is none of `excluded`'s.
    */
-  candidates(via: number | undefined, isQuestion = false): Sent[] | Doubt {
+  candidates(via: number | undefined, isQuestion = false, excluded: Sent[] = []): Sent[] | Doubt {
     const own = via === undefined ? undefined : this.#calls.get(via);
     if (via !== undefined) return own ? [own] : [];
     this.#forgetOld();
     const now = performance.now();
-    const all = this.all.filter(({ endedAt = now }) => now - endedAt < LATE_MS);
+    const all = this.all.filter((sent) => now - (sent.endedAt ?? now) < LATE_MS && !excluded.includes(sent));
     const unanswered = all.filter(({ isOver }) => !isOver);
     // We cannot see an anonymous host leave, so after 10 s its question stops holding back log messages.
     const isIgnored = (sent: Sent): boolean => !isQuestion && !sent.call.caller.host && isOverdue(sent, now);

@@ -53,13 +53,17 @@ export class LegacyQuestions {
       return connection.respond(id, errorAnswer(new GatewayError("unknown_method", `Method not found: ${method}`)));
     let candidates = inFlight.candidates(via, true);
     if (typeof candidates === "string") {
-      const suspects = inFlight.all;
-      this.#held.add(id);
-      const hasCleared = await this.#clearBlockers();
-      if (!this.#held.delete(id)) return;
-      if (hasCleared) candidates = inFlight.candidates(via, true);
-      // A call that has come meanwhile cannot have asked.
-      if (typeof candidates !== "string") candidates = candidates.filter((sent) => suspects.includes(sent));
+      const blockers = inFlight.blockers();
+      // This is settled first, as a call that comes or ends meanwhile says nothing of who asked.
+      const others = inFlight.candidates(via, true, blockers);
+      const endings = blockers.map((sent) => this.#takeBack(sent));
+      if (typeof others !== "string") {
+        this.#held.add(id);
+        await waitFor(Promise.all(endings), BLOCKER_END_MS);
+        if (!this.#held.delete(id)) return;
+        // A call that has been silent for 10 s, and then ends without this question's answer, did not ask it.
+        if (blockers.every(({ isOver }) => isOver)) candidates = others;
+      }
     }
     if (typeof candidates === "string") {
       const why = `${candidates}, so the gateway cannot tell whom to ask; isolation: client solves this`;
@@ -180,23 +184,14 @@ export class LegacyQuestions {
   }
 
   /**
-   * Refuses the overdue questions that hold up another host, so that their calls can end: while such a call runs, any
-   * question might be its next one. One that then ends was not waiting for the new question. Says whether all did.
+   * Refuses a call's overdue questions, so that it can end: while it runs, any question might be its next one.
+   * Resolves when the server answers the call.
    */
-  async #clearBlockers(): Promise<boolean> {
-    const { inFlight } = this.#backend;
-    const blockers = inFlight.blockers();
-    const endings = blockers.map((sent) => new Promise<void>((resolve) => (sent.onAnswer = resolve)));
-    for (const sent of blockers) {
-      sent.unasked = OVERDUE.message;
-      for (const [key, question] of sent.questions) this.#close(sent, key, question, errorAnswer(OVERDUE));
-      sent.withdraw?.();
-    }
-    // Another principal's call counts for 10 s after its end, so there is nothing to wait for.
-    if (blockers.length === 0 || new Set(inFlight.all.map(({ call }) => call.caller.principal.id)).size > 1)
-      return false;
-    await waitFor(Promise.all(endings), BLOCKER_END_MS);
-    return blockers.every(({ isOver }) => isOver);
+  #takeBack(sent: LegacyCall): Promise<void> {
+    sent.unasked = OVERDUE.message;
+    for (const [key, question] of sent.questions) this.#close(sent, key, question, errorAnswer(OVERDUE));
+    sent.withdraw?.();
+    return new Promise((resolve) => (sent.onAnswer = resolve));
   }
 
   #park(sent: LegacyCall): void {
