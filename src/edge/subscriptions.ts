@@ -114,8 +114,12 @@ export class Subscriber {
       this.#subscriptions.size > 0 && this.#gateway.hooks("mayRefuseSubscriptions").some((may) => may(this.caller));
     for (const { topic, client, context } of [...this.#subscriptions.values()]) {
       const route = context.routed;
-      if (!route || (!mayBeRefused && !route.lease.isClosing && view.source(route.source.name))) continue;
+      if (!route) continue;
+      const source = view.source(route.source.name);
+      const isWithdrawn = topic.kind === "resourceSubscriptions" && source?.settings.toolsOnly;
+      if (source && !isWithdrawn && !mayBeRefused && !route.lease.isClosing) continue;
       this.unwatch(topic);
+      if (isWithdrawn) continue;
       this.#subscribe(topic, client, true, route).catch((error) =>
         log.warn(`dropped a subscription: ${GatewayError.from(error).sentence}`),
       );

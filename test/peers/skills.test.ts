@@ -111,3 +111,19 @@ test("a skill brings its server's labels, and rules judge a request for one", as
   await host.request("resources/directory/read", { uri: "wiki://team/notes" });
   expect((await get()).error.message).toMatch(/denie|rule/);
 });
+
+test.each([{ toolsOnly: true }, { deny: ["*"] }])("a server with %j offers no skill, by any way", async (settings) => {
+  const own = new Lab();
+  const wiki = own.puppet("wiki", {
+    capabilities: { tools: {}, resources: {}, extensions: { "io.modelcontextprotocol/skills": {} } },
+    answers: { "skills/list": { skills: [LISTED] }, "skills/get": { skill: UNLISTED } },
+  });
+  const started = await own.start({ servers: { wiki } });
+  const host = await started.host("modern");
+  expect((await host.request("skills/get", { uri: UNLISTED.uri })).result.skill).toEqual(UNLISTED);
+  await started.reload({ servers: { wiki: { ...wiki, ...settings } } });
+  expect((await host.request("skills/list")).result.skills).toEqual([]);
+  for (const uri of [LISTED.uri, UNLISTED.uri, "wiki://team/notes", "wiki://wiki.via-switchboard/team/notes"])
+    for (const method of ["skills/get", "resources/read", "resources/directory/read"])
+      expect((await host.request(method, { uri })).error.message).toContain("not found");
+});

@@ -119,7 +119,11 @@ test("a server that denies every tool offers no prompt or resource", async () =>
 
 test("a server with toolsOnly offers no prompt or resource, even under its marker", async () => {
   const lab = new Lab();
-  const offers = { prompts: ["fetch"], resources: ["repo://a"], resourceTemplates: ["repo://{name}"] };
+  const offers = {
+    prompts: [{ name: "fetch" }],
+    resources: [{ name: "a", uri: "repo://a" }],
+    resourceTemplates: [{ name: "any", uriTemplate: "repo://{name}" }],
+  };
   const host = await (await lab.start({ servers: { a: { ...lab.puppet("a", offers), toolsOnly: true } } })).host(
     "modern",
   );
@@ -129,6 +133,24 @@ test("a server with toolsOnly offers no prompt or resource, even under its marke
   expect((await host.request("prompts/get", { name: "a__fetch" })).error.message).toContain("Unknown prompt");
   for (const uri of ["repo://a", "repo://b", "repo://a.via-switchboard/b"])
     expect((await host.request("resources/read", { uri })).error.message).toContain("not found");
+});
+
+test("a reload that adds toolsOnly ends the subscriptions to that server's resources", async () => {
+  const lab = new Lab();
+  const a = lab.puppet("a", { resources: [{ name: "a", uri: "repo://a" }] });
+  const gateway = await lab.start({ servers: { a } });
+  const host = await gateway.host("legacy");
+  await host.listen(["repo://a"]);
+  await gateway.reload({ servers: { a: { ...a, toolsOnly: true } } });
+  const update = { announce: "notifications/resources/updated", params: { uri: "repo://a" } };
+  report(
+    await host.call("a__act", {
+      steps: [update, { add: { to: "tools", entry: "new" } }, { announce: "notifications/tools/list_changed" }],
+    }),
+  );
+  await expect.poll(() => host.names()).toContain("a__new");
+  expect(host.heardOf(update.announce)).toEqual([]);
+  expect(lab.received("a", "resources/subscribe")).toHaveLength(1);
 });
 
 test.skipIf(process.platform === "win32")(
