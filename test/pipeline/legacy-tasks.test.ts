@@ -113,3 +113,22 @@ test("a session of a version without tasks is offered none", async () => {
     "plain",
   );
 });
+
+test("a result is dropped when its ttl has passed", async () => {
+  const host = await connect("legacy");
+  await host.request("tools/call", { name: "jobs__work", arguments: { text: "brief" }, task: { ttl: 1 } });
+  await expect.poll(async () => (await host.request("tasks/list")).result.tasks).toEqual([]);
+});
+
+test("results that have been collected make room for new ones, and one that has not is kept", async () => {
+  const own = new Lab();
+  const { host: connectTo } = await own.serve(
+    { servers: { a: own.puppet("a") } },
+    { NODE_OPTIONS: "--max-old-space-size=64" },
+  );
+  const host = await connectTo("legacy");
+  const waiting = await begin(host, {}, "a__act");
+  for (let count = 0; count < 14; count++)
+    expect((await resultOf(host, { steps: [{ pad: 1e6 }] }, "a__act")).error).toBeUndefined();
+  expect((await host.request("tasks/get", waiting)).result.status).toBe("completed");
+});

@@ -2,11 +2,12 @@
 // so it passes every stage, works with any server, and exists only in the session that began it.
 
 import { randomUUID } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import type { Call, Reply } from "../../call.ts";
 import type { Gateway } from "../../gateway.ts";
 import { Cancellation, Deadline } from "../../lib/async.ts";
 import type { Reservation } from "../../lib/limiter.ts";
-import { SMALL_BYTES } from "../../lib/memory.ts";
+import { MAX_WEIGHT, SMALL_BYTES } from "../../lib/memory.ts";
 import { noRoomForReply, REQUEST_COPIES, weigh } from "../../protocol/bounds.ts";
 import { RELATED_TASK } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, shownName } from "../../protocol/errors.ts";
@@ -20,6 +21,18 @@ const POLL_MS = 500;
 const MAX_STATUS_LENGTH = 500;
 /** What a task holds of the heap beside its arguments or its result. */
 const TASK_BYTES = 4096;
+
+/** The most memory for results that their hosts have collected, in all sessions together. */
+const MAX_COLLECTED = Math.floor(MAX_WEIGHT / 8);
+
+/** Each such task, with what drops it. Hosts seldom ask again, so these must not use up the memory for new results. */
+const collected = new LRUCache<Task, () => void>({
+  maxSize: MAX_COLLECTED,
+  sizeCalculation: (_drop, task) => Math.min(weightOf(task.reply?.body.text ?? ""), MAX_COLLECTED),
+  disposeAfter: (drop, _task, reason) => reason === "evict" && drop(),
+});
+
+const weightOf = (result: string): number => TASK_BYTES + weigh(result, 1);
 
 type Status = "working" | "input_required" | "completed" | "failed" | "cancelled";
 
@@ -59,7 +72,7 @@ export class HostTasks {
       throw new GatewayError("unknown_method", `Method not found: ${shownName(method)}`);
     const task = this.#tasks.get(textParam(params, "taskId"));
     if (!task) throw invalid("Task not found");
-    if (method === "tasks/result") return task.read(send, cancellation);
+    if (method === "tasks/result") return this.#collect(task, send, cancellation);
     if (method === "tasks/cancel") {
       if (task.reply) throw invalid(`The task cannot be cancelled: it is already ${task.state.status}`);
       this.#end(task, failureReply(cancelledError()), "cancelled");
@@ -70,7 +83,7 @@ export class HostTasks {
   #begin(request: Request): Task {
     const [gateway, session] = [this.#gateway, this.#session];
     const { sessionTimeout, questionTimeout } = gateway.config.limits;
-    const { method, params } = request;
+    const { id, method, params } = request;
     const { caller, client } = session;
     const ttl = dig(params.value.task, "ttl") ?? sessionTimeout;
     if (!isObject(params.value.task) || typeof ttl !== "number" || ttl < 0)
@@ -89,16 +102,24 @@ export class HostTasks {
     };
     const ask: Ask = (asked, question, asking) =>
       task.whileAsking(session.questions.ask(asked, task.tagged(question), task.sendOrHold, questionTimeout, asking));
-    const call = { method, params, caller, client, context: gateway.pipeline.context(), cancellation, notify };
+    const context = gateway.pipeline.context();
+    const call = { requestId: id, method, params, caller, client, context, cancellation, notify };
     serve(gateway, request, () => runRounds(gateway, call, ask)).then((reply) => this.#end(task, reply));
     return task;
   }
 
-  /** The oldest task that has ended gives way. */
+  async #collect(task: Task, send: Outlet, cancellation: Cancellation): Promise<Reply> {
+    const reply = await task.read(send, cancellation);
+    if (this.#tasks.has(task.state.taskId) && !collected.has(task)) collected.set(task, () => this.#drop(task));
+    return reply;
+  }
+
+  /** The oldest task whose result has been collected gives way, or else the oldest that has ended. */
   #makeRoom(): void {
     const { subscriptions } = this.#gateway.config.limits;
     if (this.#tasks.size < subscriptions) return;
-    const ended = [...this.#tasks.values()].find((task) => task.reply);
+    const tasks = [...this.#tasks.values()];
+    const ended = tasks.find((task) => collected.has(task)) ?? tasks.find((task) => task.reply);
     if (!ended)
       throw new GatewayError("not_accepting", `This session runs limits.subscriptions (${subscriptions}) tasks`);
     this.#drop(ended);
@@ -109,7 +130,7 @@ export class HostTasks {
     let reply = given.kind === "result" ? { ...given, body: task.tagged(given.body) } : given;
     task.memory.release();
     try {
-      task.memory = reserveLasting(this.#session.caller.principal, TASK_BYTES + weigh(reply.body.text, 1));
+      task.memory = reserveLasting(this.#session.caller.principal, weightOf(reply.body.text));
     } catch {
       reply = failureReply(noRoomForReply());
     }
@@ -123,6 +144,7 @@ export class HostTasks {
   #drop(task: Task): void {
     this.#end(task, failureReply(cancelledError()), "cancelled");
     this.#tasks.delete(task.state.taskId);
+    collected.delete(task);
     task.expiry?.clear();
     task.memory.release();
   }
