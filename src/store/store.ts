@@ -10,7 +10,8 @@ export type Eventually<T> = T | Promise<T>;
 export interface Kv {
   /** With `renewMs`, the text then lives that much longer. */
   get(key: string, renewMs?: number): Promise<string | undefined>;
-  set(key: string, text: string, ttlMs: number): Promise<void>;
+  /** `owner` is who it counts against, in a namespace with `maxBytes`. */
+  set(key: string, text: string, ttlMs: number, owner?: string): Promise<void>;
   /** Writes or deletes a text, but only if it still is `before`. Says whether it did. */
   swap(key: string, before: string | undefined, after: string | undefined, ttlMs: number): Promise<boolean>;
   /** Adds one to a count that expires `ttlMs` after its first increment. Throws if the key holds another text. */
@@ -33,7 +34,7 @@ export interface Namespace {
    * - `buffered`: like `cache`, but what `set` could not write is written once Redis is back.
    */
   policy: "durable" | "cache" | "buffered";
-  /** In Redis, the most that its texts take, from all replicas together. The oldest make room. */
+  /** In Redis, the most that its texts take, from all replicas together. The owner who has most loses its oldest. */
   maxBytes?: number;
   /** In a `buffered` namespace, a text that `set` never replaces, so that a late write cannot undo it. */
   tombstone?: string;
@@ -67,7 +68,7 @@ export interface Replicas {
 export interface Blobs {
   /** Throws if the gateway's memory has no room for it. */
   get(key: string): Promise<Buffer | undefined>;
-  set(key: string, bytes: Buffer, ttlMs: number): Promise<void>;
+  set(key: string, bytes: Buffer, ttlMs: number, owner: string): Promise<void>;
   delete(key: string): Promise<void>;
 }
 

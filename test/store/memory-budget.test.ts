@@ -58,7 +58,7 @@ describe.skipIf(!REDIS)("when memory is short", () => {
     const bytes = Buffer.alloc(3 * MB, "kept");
     leaveOnly(heapFor(Infinity), 0);
     leaveOnly(buffers.fromServers, 4 * MB);
-    await kept.set("result", bytes, 60_000);
+    await kept.set("result", bytes, 60_000, "ann");
     expect(await kept.get("result")).toBeUndefined();
     await until(() => kept.get("result"));
 

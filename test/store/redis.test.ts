@@ -14,7 +14,7 @@ async function replicas(lab, redis, servers = {}, limits = {}) {
   const config = {
     servers: { r: { url: remote.url, cache: "10m" }, ...servers },
     auth: { keys: { ann: { key: ANN }, bob: { key: BOB }, limited: { key: LIMITED, rateLimit: "3/h" } } },
-    profiles: { other: {} },
+    profiles: { other: {}, short: { maxResult: "2kb" } },
     limits,
     redis,
     secret: "a secret of both replicas",
@@ -50,6 +50,30 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
     for (let n = 0; n < 8; n++) await large(n % 2 ? one : two, n);
     expect(await redis.ask("KEYS", "switchboard:result:*")).toHaveLength(5);
     expect([isHit(await large(two, 7)), isHit(await large(two, 0))]).toEqual([true, false]);
+  });
+
+  test("keep sessions and kept results within a quarter of its memory, at the cost of the caller who has most", async () => {
+    const lab = new Lab();
+    const redis = await startRedis(lab, REDIS, { args: ["--maxmemory", "6mb"] });
+    const [one, two] = await replicas(lab, redis.url);
+    const begin = async (key, length) => {
+      const host = await one.host("legacy", { key, profile: "short", capabilities: { pad: "x".repeat(length) } });
+      const { text } = await host.call("r__act", { steps: [{ pad: length }] });
+      return { host, id: /\b[\da-f]{24}\b/.exec(text)[0] };
+    };
+    const bob = await begin(BOB, 5000);
+    const anns = [];
+    for (let n = 0; n < 6; n++) anns.push(await begin(ANN, 350_000));
+    for (const name of ["session", "kept"]) expect(await redis.ask("KEYS", `switchboard:${name}:*`)).toHaveLength(5);
+    const elsewhere = ({ host }) => at(two, host, { url: `${two.url}/short` });
+    const read = async (reader, { id }) =>
+      (await elsewhere(reader).call("read_result", { id })).result.isError ?? false;
+    expect([await read(bob, bob), await read(anns[5], anns[5]), await read(anns[5], anns[0])]).toEqual([
+      false,
+      false,
+      true,
+    ]);
+    expect((await elsewhere(anns[0]).request("ping")).status).toBe(404);
   });
 
   test("share results and their invalidation, but not a child's results or another caller's", async () => {
@@ -103,7 +127,9 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
     expect(report(await at(two, host).call("r__act", { steps: [{ ask }] })).answers).toEqual([{ action: "decline" }]);
 
     await call(one, "r__look", { about: "private" });
-    const keys = (await redis.ask("keys", "*")).filter((key) => !/:(order|sizes):1:(result|session)$/.test(key));
+    const keys = (await redis.ask("keys", "*")).filter(
+      (key) => !/:(order|entries|owners):2:(result|session)$/.test(key),
+    );
     expect(keys).toHaveLength(4);
     for (const key of keys) expect(key).toMatch(/^switchboard:(generations|(result|session|rate):[0-9a-f]{64})$/);
     const record = await redis.ask(

@@ -83,12 +83,12 @@ export class Sessions {
   /** Lets other replicas know what the host has declared. */
   async publish({ id, caller, version, client }: LegacySession): Promise<void> {
     const record = { principal: caller.principal.id, profile: caller.profile, version, client };
-    await this.#shared?.set(id, encodeValue(record), this.#gateway.config.limits.sessionTimeout);
+    await this.#shared?.set(id, encodeValue(record), this.#gateway.config.limits.sessionTimeout, record.principal);
   }
 
   async end(session: LegacySession): Promise<void> {
     this.#drop(session);
-    await this.#shared?.set(session.id, ENDED, this.#gateway.config.limits.sessionTimeout);
+    await this.#shared?.set(session.id, ENDED, this.#gateway.config.limits.sessionTimeout, session.caller.principal.id);
   }
 
   sweep(): void {

@@ -78,13 +78,13 @@ function redisBlobs(connection: RedisConnection, room: Room, name: string): Blob
     return Buffer.concat(pieces);
   }
 
-  async function writePieces(hash: string, bytes: Buffer, ttlMs: number): Promise<void> {
+  async function writePieces(hash: string, bytes: Buffer, ttlMs: number, owner: string): Promise<void> {
     const write = (field: string, value: Buffer | number): Promise<unknown> =>
       connection.attempt((redis) =>
         Promise.all([
           redis.hset(hash, field, value),
           redis.pexpire(hash, ttlMs),
-          room.claim(redis, name, hash, bytes.length, ttlMs),
+          room.claim(redis, name, { key: hash, bytes: bytes.length, ttlMs, owner }),
         ]),
       );
     const count = Math.ceil(bytes.length / PIECE_BYTES);
@@ -103,15 +103,17 @@ function redisBlobs(connection: RedisConnection, room: Room, name: string): Blob
       if (!(await reservation.growWithin(count * PIECE_BYTES, ROOM_WAIT_MS))) throw noRoomForMessage();
       return readPieces(hash, count).finally(() => reservation.release());
     },
-    async set(key, bytes, ttlMs) {
-      const written = writePieces(keyOf(name, key), bytes, ttlMs);
+    async set(key, bytes, ttlMs, owner) {
+      const written = writePieces(keyOf(name, key), bytes, ttlMs, owner);
       // The caller holds the whole reply while it waits. Without room for that it goes on, and the writing ends later.
       const reservation = reserveHeap(bytes.length * RESULT_COPIES);
       if (reservation) await written.finally(() => reservation.release());
     },
     async delete(key) {
       const hash = keyOf(name, key);
-      await connection.attempt((redis) => Promise.all([redis.del(hash), room.claim(redis, name, hash, 0, 1)]));
+      await connection.attempt((redis) =>
+        Promise.all([redis.del(hash), room.claim(redis, name, { key: hash, bytes: 0, ttlMs: 0 })]),
+      );
     },
   };
 }

@@ -1,47 +1,66 @@
 // Bounds the values that can be done without. Redis must evict nothing by itself, so they could otherwise fill it, and
 // leave no room for logins, approvals, rate limits and labels.
 import type { Redis } from "ioredis";
+import { digest } from "../../protocol/digest.ts";
 
 /** The most of Redis's `maxmemory` that one namespace of such values takes. */
 const SHARE = 0.25;
-/** What a value costs beyond its bytes: its key and expiry, and its entries in the two tables below. */
-const ENTRY_BYTES = 512;
+/** What a value costs beyond its bytes: its key and expiry, and its entries in the tables below. */
+const ENTRY_BYTES = 640;
 
-/** KEYS[1] has the values' keys in the order of their writing, and KEYS[2] their sizes. Both outlast every value. */
+/**
+ * Each value has an entry "OWNER SERIAL SIZE KEY". KEYS[1] sorts the entries, so that an owner's oldest comes first.
+ * KEYS[2] has them by key, and KEYS[3] has each owner's bytes. All three outlast every value.
+ */
 const CLAIM = `
-  local key, size, ttl, most = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-  local function forget(old)
-    redis.call("ZREM", KEYS[1], old)
-    local total = redis.call("HINCRBY", KEYS[2], "total", 0 - (redis.call("HGET", KEYS[2], old) or 0))
+  local key, size, ttl, most, owner = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5]
+  local function count(whose, bytes)
+    if tonumber(redis.call("ZINCRBY", KEYS[3], bytes, whose)) <= 0 then redis.call("ZREM", KEYS[3], whose) end
+    return redis.call("HINCRBY", KEYS[2], "total", bytes)
+  end
+  local function forget(entry)
+    local whose, bytes, old = string.match(entry, "(%S+) %d+ (%d+) (.+)")
+    redis.call("ZREM", KEYS[1], entry)
     redis.call("HDEL", KEYS[2], old)
-    return total
+    return count(whose, 0 - bytes), old
   end
-  local total = forget(key)
-  if size > most then return redis.call("UNLINK", key) end
-  while total + size > most do
-    local oldest = redis.call("ZRANGE", KEYS[1], 0, 0)[1]
-    if not oldest then total = 0 redis.call("DEL", KEYS[2]) break end
-    redis.call("UNLINK", oldest)
-    total = forget(oldest)
-  end
-  if size > 0 then
-    redis.call("ZADD", KEYS[1], redis.call("HINCRBY", KEYS[2], "serial", 1), key)
-    redis.call("HSET", KEYS[2], key, size, "total", total + size)
+  local earlier = redis.call("HGET", KEYS[2], key)
+  if earlier then forget(earlier) end
+  if size == 0 or size > most then return redis.call("UNLINK", key) end
+  local entry = string.format("%s %015d %d %s", owner, redis.call("HINCRBY", KEYS[2], "serial", 1), size, key)
+  redis.call("ZADD", KEYS[1], 0, entry)
+  redis.call("HSET", KEYS[2], key, entry)
+  local total, old = count(owner, size), nil
+  while total > most do
+    local largest = redis.call("ZRANGE", KEYS[3], -1, -1)[1] or ""
+    local oldest = redis.call("ZRANGEBYLEX", KEYS[1], "[" .. largest .. " ", "(" .. largest .. "!", "LIMIT", 0, 1)[1]
+    if not oldest then return redis.call("UNLINK", unpack(KEYS)) end
+    total, old = forget(oldest)
+    redis.call("UNLINK", old)
   end
   for _, name in ipairs(KEYS) do
     if redis.call("PTTL", name) < ttl then redis.call("PEXPIRE", name, ttl) end
   end
   return 1`;
 
-/** Counts what all replicas have written to a namespace, and deletes its oldest values to stay within the bound. */
+interface Claim {
+  key: string;
+  /** Zero after the value's deletion. */
+  bytes: number;
+  ttlMs: number;
+  owner?: string;
+}
+
+/** Counts what all replicas have written to a namespace. Past the bound, the owner who has most loses its oldest values. */
 export class Room {
   /** Redis's own limit. Zero if it has none, or does not tell. */
   maxMemory = 0;
 
-  /** Send it right after the value's write, or with no bytes after its deletion. */
-  claim(redis: Redis, name: string, key: string, bytes: number, ttlMs: number, maxBytes = Infinity): Promise<unknown> {
+  /** Send it right after the value's write or deletion. */
+  claim(redis: Redis, name: string, { key, bytes, ttlMs, owner = "" }: Claim, maxBytes = Infinity): Promise<unknown> {
     const most = Math.min(maxBytes, Math.floor(this.maxMemory * SHARE) || Number.MAX_SAFE_INTEGER);
-    const tables = [`switchboard:order:1:${name}`, `switchboard:sizes:1:${name}`];
-    return redis.eval(CLAIM, 2, ...tables, key, bytes && bytes + ENTRY_BYTES, Math.ceil(ttlMs), most);
+    const tables = ["order", "entries", "owners"].map((table) => `switchboard:${table}:2:${name}`);
+    const size = bytes && bytes + ENTRY_BYTES;
+    return redis.eval(CLAIM, 3, ...tables, key, size, Math.ceil(ttlMs), most, digest(owner).slice(0, 16));
   }
 }

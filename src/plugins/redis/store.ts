@@ -110,10 +110,11 @@ export async function redisStore(url: string, memory: Store, log: Log, env: Node
         const text = await send((redis) => (renewMs ? redis.getex(key, "PX", Math.ceil(renewMs)) : redis.get(key)));
         return text && text === tombstone ? text : (unsaved.peek(key)?.text ?? text ?? undefined);
       },
-      async set(plainKey, text, ttlMs) {
+      async set(plainKey, text, ttlMs, owner) {
         const key = keyOf(name, plainKey);
         const claim: Command<unknown> = async (redis) =>
-          maxBytes !== undefined && room.claim(redis, name, key, Buffer.byteLength(text), ttlMs, maxBytes);
+          maxBytes !== undefined &&
+          room.claim(redis, name, { key, bytes: Buffer.byteLength(text), ttlMs, owner }, maxBytes);
         if (policy !== "buffered")
           return void (await send((redis) =>
             Promise.all([redis.set(key, text, "PX", Math.ceil(ttlMs)), claim(redis)]),

@@ -59,8 +59,8 @@ export class KeptResults {
   /** Lets the other replicas read a result. */
   async share(owner: string, id: string): Promise<void> {
     const kept = this.#results.get(owner)?.get(id);
-    if (kept?.note) await this.#shared?.set(noteKeyOf(owner, id), Buffer.from(kept.note), KEEP_MS);
-    if (kept) await this.#shared?.set(keyOf(owner, id), kept.bytes, KEEP_MS);
+    if (kept?.note) await this.#shared?.set(noteKeyOf(owner, id), Buffer.from(kept.note), KEEP_MS, owner);
+    if (kept) await this.#shared?.set(keyOf(owner, id), kept.bytes, KEEP_MS, owner);
   }
 
   /** The reader may be another of the principal's hosts, so it is told where the result came from. */
