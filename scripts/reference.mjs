@@ -1,4 +1,4 @@
-// Generates gateway.schema.json and docs/reference.md from the zod schema. `npm run reference` writes them.
+// Generates gateway.schema.json and docs/reference/config-keys.md from the zod schema. `npm run reference` writes them.
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
@@ -118,7 +118,7 @@ A duration is \`500ms\`, \`30s\`, \`10m\`, \`1h\` or \`7d\`. A size is \`512KB\`
 
 export const generated = {
   "gateway.schema.json": `${JSON.stringify(editorSchema(), null, 2)}\n`,
-  "docs/reference.md": `${[INTRODUCTION, ...sections(strict, "", new Set()), synonyms()].join("\n\n")}\n`,
+  "docs/reference/config-keys.md": `${[INTRODUCTION, ...sections(strict, "", new Set()), synonyms()].join("\n\n")}\n`,
 };
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

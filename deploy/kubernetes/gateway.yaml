@@ -1,4 +1,4 @@
-# Two replicas of the gateway. docs/replicas.md says how to apply this folder.
+# Two replicas of the gateway. docs/reference/replicas.md says how to apply this folder.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -88,7 +88,7 @@ spec:
   ports:
     - { name: http, port: 7447, targetPort: http }
 ---
-# The annotations are ingress-nginx's. Another controller needs the rules that docs/replicas.md lists for nginx.
+# The annotations are ingress-nginx's. Another controller needs the rules that docs/reference/replicas.md lists for nginx.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

@@ -1,5 +1,5 @@
 // Usage: npm run bench [-- NAME… TOOLS.json TASKS.json | openapi DOCUMENT.json | start idle OTHER/BUILD | peers NAME=PATH…].
-// Prints the figures of docs/performance.md. Linux only, as it reads /proc.
+// Prints the figures of docs/reference/performance.md. Linux only, as it reads /proc.
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";

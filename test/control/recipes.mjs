@@ -1,4 +1,4 @@
-// Runs the recipes of docs/sandbox.md with the real servers. It needs npx, uvx, git, Chromium and PostgreSQL's server.
+// Runs the recipes of docs/reference/sandbox.md with the real servers. It needs npx, uvx, git, Chromium and PostgreSQL's server.
 // Usage: node test/control/recipes.mjs [NAME…]
 
 import assert from "node:assert/strict";
@@ -98,7 +98,7 @@ mkdirSync(project);
 git("init", "-q");
 writeFileSync(join(project, ".env"), "TOKEN=secret\n");
 writeFileSync(join(folder, "gitconfig"), "[user]\nname = Ada\nemail = ada@example.com\n");
-const [, manual] = /## Recipes.*?```yaml\n(.*?)```/s.exec(readFileSync(fromRoot("docs/sandbox.md"), "utf8"));
+const [, manual] = /## Recipes.*?```yaml\n(.*?)```/s.exec(readFileSync(fromRoot("docs/reference/sandbox.md"), "utf8"));
 const { servers } = parse(
   manual
     .replace("docs.example.com", `"docs.localhost:${sitePort}"`)

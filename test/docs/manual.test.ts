@@ -7,11 +7,10 @@ import { generated } from "../../scripts/reference.mjs";
 import { fromRoot, Lab } from "../fixtures/lab.ts";
 
 const read = (file) => readFileSync(fromRoot(file), "utf8");
-const pages = [".", "docs"].flatMap((folder) =>
-  readdirSync(fromRoot(folder))
-    .filter((name) => name.endsWith(".md"))
-    .map((name) => join(folder, name)),
-);
+const pages = [
+  ...readdirSync(fromRoot(".")),
+  ...readdirSync(fromRoot("docs"), { recursive: true }).map((name) => `docs/${name.replaceAll("\\", "/")}`),
+].filter((name) => name.endsWith(".md"));
 const configs = [
   ...pages.flatMap((page) =>
     [...read(page).matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text], at) => [`${page}, example ${at + 1}`, text]),

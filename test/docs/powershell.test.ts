@@ -7,7 +7,7 @@ const pages = [
   "README.md",
   "CONTRIBUTING.md",
   "CHANGELOG.md",
-  ...readdirSync(fromRoot("docs")).map((name) => `docs/${name}`),
+  ...readdirSync(fromRoot("docs"), { recursive: true }).map((name) => `docs/${name}`),
 ].filter((page) => page.endsWith(".md"));
 
 /** What Windows PowerShell 5.1 or PowerShell 7 reads otherwise than a POSIX shell. These hold outside quotes. */

@@ -1,4 +1,4 @@
-// What cannot work, and why. docs/languages.md says the same to users. Everything else must pass.
+// What cannot work, and why. docs/reference/languages.md says the same to users. Everything else must pass.
 
 /**
  * Some pairs meet only through the gateway. In a session, Go lists an array as an output schema, for which Python

@@ -22,7 +22,9 @@ test("the manual's stage adds to one result and refuses another call", async () 
   const { env } = await standIns({ WTTR: [200, wttrReply()] });
   const out = await runExample(new Lab(), "stage", [], env);
   expect(out).toMatch(/^Mumbai: weather__get_weather took \d+ ms\nAtlantis: Atlantis has no weather\.\n$/);
-  const [, shown] = /```js\n(async function timed.*?)```/s.exec(readFileSync(fromRoot("docs/library.md"), "utf8"));
+  const [, shown] = /```js\n(async function timed.*?)```/s.exec(
+    readFileSync(fromRoot("docs/reference/library.md"), "utf8"),
+  );
   expect(readFileSync(fromRoot("docs/examples/stage.mjs"), "utf8")).toContain(shown);
 });
 

@@ -56,7 +56,7 @@ async function browse(name, address) {
   return { url };
 }
 
-const manual = readFileSync(new URL("../../docs/company.md", import.meta.url), "utf8");
+const manual = readFileSync(new URL("../../docs/reference/identity-providers.md", import.meta.url), "utf8");
 const config = parse(/### Keycloak\s+```yaml\n([^`]+)/.exec(manual)[1]);
 Object.assign(config, { listen: { publicUrl: origin }, servers: { a: echoServer(), b: echoServer() } });
 Object.assign(config.auth.jwt, { issuer: `${keycloak}/realms/${realm}`, clientSecret: SECRET, combine: true });

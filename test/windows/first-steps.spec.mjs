@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Desk, fromRoot, hostOf, IS_WINE, outputOf, until } from "./desk.mjs";
 
-const blocks = [...fs.readFileSync(fromRoot("docs/start.md"), "utf8").matchAll(/^```sh\r?\n(.*?)^```/gms)];
+const blocks = [...fs.readFileSync(fromRoot("docs/how-to/install.md"), "utf8").matchAll(/^```sh\r?\n(.*?)^```/gms)];
 const [installing, starting] = blocks.map(([, text]) =>
   text
     .trim()

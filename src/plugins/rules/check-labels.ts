@@ -35,7 +35,7 @@ export async function openLeaks(config: Config, { views, auth }: Services): Prom
       const offer = `private data (${data}), untrusted content (${content}) and a way out (${exit})`;
       found.set(
         profile,
-        `${path} offers ${offer} with no rule between them; add one on \`seen\`, as in docs/labels.md`,
+        `${path} offers ${offer} with no rule between them; add one on \`seen\`, as in docs/how-to/limit-prompt-injection.md`,
       );
     }
   }

@@ -1,4 +1,4 @@
-// Replays AgentDojo's ground-truth calls through a gateway, under each rule of labels.yaml. docs/labels.md has the method.
+// Replays AgentDojo's ground-truth calls through a gateway, under each rule of labels.yaml. docs/reference/labels.md has the method.
 // Usage: node test/bench/agentdojo/run.mjs PYTHON, where that Python has the package agentdojo.
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
