@@ -8,6 +8,7 @@ import * as calls from "./calls.mjs";
 import { commands } from "./commands.mjs";
 import { company } from "./company.mjs";
 import { context } from "./context.mjs";
+import { features } from "./features.mjs";
 import { inputs } from "./inputs.mjs";
 import { message } from "./message.mjs";
 import { openapi } from "./openapi.mjs";
@@ -31,6 +32,7 @@ const BENCHMARKS = {
   hits,
   team,
   company,
+  features,
   rules,
   history,
   redaction,
