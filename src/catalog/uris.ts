@@ -3,7 +3,7 @@
 import type { Caller } from "../call.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { type Json, quote } from "../protocol/json.ts";
+import { Json, quote } from "../protocol/json.ts";
 import { MANIFEST, partsOf, rootOf, skillsOf } from "../protocol/skills.ts";
 import type { Source } from "../upstream/source.ts";
 import type { Member } from "./entries.ts";
@@ -31,9 +31,9 @@ function markerOf(server: string): string {
 const literalsOf = (template: string): string[] => template.split(/\{[^{}]*\}/);
 
 function fits(literals: string[], uri: string): boolean {
-  const [first = "", ...rest] = literals;
-  const last = rest.pop();
-  if (last === undefined || !uri.startsWith(first)) return uri === first;
+  const first = literals[0] ?? "";
+  if (literals.length < 2 || !uri.startsWith(first)) return uri === first;
+  const [rest, last = ""] = [literals.slice(1, -1), literals.at(-1)];
   let at = first.length;
   for (const literal of rest) {
     at = uri.indexOf(literal, at);
@@ -77,7 +77,7 @@ export class UriRouter {
     const owners =
       this.#listed.get(uri) ??
       this.#templates.filter(({ literals }) => fits(literals, uri)).map(({ source }) => source);
-    return [...new Set(owners)].map((source) => ({ source, uri }));
+    return (owners.length > 1 ? [...new Set(owners)] : owners).map((source) => ({ source, uri }));
   }
 
   /** A server's URI as hosts see it: unchanged if that routes back to it. */
@@ -97,8 +97,10 @@ export class UriRouter {
   }
 }
 
-export const mark = (source: Source, uri: string): string =>
-  uri.replace(SCHEME, (scheme) => `${scheme}${markerOf(source.name)}.via-switchboard/`);
+export function mark(source: Source, uri: string): string {
+  const scheme = SCHEME.exec(uri)?.[0] ?? "";
+  return `${scheme}${markerOf(source.name)}.via-switchboard/${uri.slice(scheme.length)}`;
+}
 
 /** The one place that a URI leads to. None, or several, is an error. */
 function onlyLocation(uri: string, locations: Location[]): Location {
@@ -122,7 +124,11 @@ const MAX_LINKS = 10_000;
 /** By server, the links that it gave, oldest first. */
 const given = new WeakMap<Source, Set<string>>();
 
-const keyOf = ({ principal }: Caller, uri: string): string => digest(`${principal.id}\n${uri}`);
+/** A long link is kept as its digest, which bounds the memory. */
+function keyOf({ principal }: Caller, uri: string): string {
+  const key = `${principal.id}\n${uri}`;
+  return key.length > 128 ? digest(key) : key;
+}
 
 /** A URI in a result, as this caller sees it. */
 export function exposeUri(view: View, source: Source, caller: Caller, uri: string): string {
@@ -137,7 +143,8 @@ export function remember(source: Source, caller: Caller, uri: string): string {
   // Deleting it first moves it to the end.
   links.delete(key);
   given.set(source, links.add(key));
-  if (links.size > MAX_LINKS) links.delete(links.values().next().value ?? "");
+  // Finding a set's oldest entry passes over all that were deleted before it, so many go at once.
+  if (links.size > MAX_LINKS * 1.25) given.set(source, new Set([...links].slice(-MAX_LINKS)));
   return uri;
 }
 
@@ -167,7 +174,14 @@ type Expose = (uri: string) => string;
 export function exposeMember(json: Json, key: string, expose: Expose): Json {
   const uri = json.value[key];
   const exposed = typeof uri === "string" ? expose(uri) : uri;
-  return exposed === uri ? json : json.with({ [key]: quote(exposed) });
+  if (exposed === uri) return json;
+  // A result may hold thousands of links. Where no escape can hide a key, one that occurs once needs no scan of the rest.
+  const [{ text }, name] = [json, `"${key}"`];
+  const at = text.indexOf(`${name}:"`);
+  if (at < 0 || text.indexOf(name) !== text.lastIndexOf(name) || text.includes("\\"))
+    return json.with({ [key]: quote(exposed) });
+  const start = at + name.length + 1;
+  return new Json(text.slice(0, start) + quote(exposed) + text.slice(text.indexOf('"', start + 1) + 1));
 }
 
 export const namesApp = ({ text }: Json): boolean => /resourceUri"|outputTemplate"/.test(text);

@@ -244,8 +244,9 @@ function exposed(reply: Reply, call: Call, route: Route, signer: Signer): Reply 
   }
   if (method !== "resources/read" && READS.has(method))
     return { ...reply, body: exposeSkillResult(reply.body, call, route) };
+  const read: unknown = target.changes.uri && JSON.parse(target.changes.uri);
   let body = exposeResult(reply.body, (uri) =>
-    quote(uri) === target.changes.uri ? String(params.value.uri) : exposeUri(view, source, caller, uri),
+    uri === read ? String(params.value.uri) : exposeUri(view, source, caller, uri),
   );
   const [resultType, taskId] = [reply.body.peek("resultType"), reply.body.peek("taskId")];
   // A server sees all callers as one, so it cannot keep one's task from another.
@@ -265,8 +266,7 @@ export function exposeResult(result: Json, expose: (uri: string) => string): Jso
     return item.value.type === "resource" ? item.map("resource", contents) : item;
   };
   const own = (json: Json): Json => exposeMeta(json.map("content", block), expose);
-  return own(result)
-    .map("messages", (message) => message.map("content", block))
-    .map("contents", contents)
-    .map("result", own);
+  const edits = Object.entries({ messages: (message: Json) => message.map("content", block), contents, result: own });
+  // Looking for a member of an edited copy would parse all of it anew.
+  return edits.reduce((json, [key, edit]) => (key in result.value ? json.map(key, edit) : json), own(result));
 }
