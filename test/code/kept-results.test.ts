@@ -140,6 +140,21 @@ test("a result long enough for the worker thread is kept once, and searched to i
   expect(textOf(await host.call("read_result", { id: keptAs(reply).id, find: "the end" }))).toMatch(/^At \d{6}/);
 });
 
+test("each query of a long result sees it as it was kept, whatever earlier ones did", async () => {
+  const lab = new Lab();
+  const started = await lab.start({ servers: { a: lab.puppet("a") }, profiles: { default: { maxResult: "1KB" } } });
+  const host = await started.host("modern");
+  const text = `{"big":9007199254740993,"list":[1,2],"pad":"${"x".repeat(140_000)}"}`;
+  const { id } = keptAs(await host.call("a__act", saying(text)));
+  const ask = async (query) => answerOf(await host.call("read_result", { id, query }));
+  const spoil = "[result.list.push(3), globalThis.left = globalThis.left + 1 || 1, result.big]";
+  for (let n = 0; n < 3; n++) expect(await ask(spoil)).toBe("[3,1,9007199254740993]");
+  expect(await ask("Math.random()")).not.toBe(await ask("Math.random()"));
+  expect(failureOf(await host.call("read_result", { id, query: "result.no.such" }))).toMatch(/line 1: TypeError/);
+  const other = keptAs(await host.call("a__act", saying(text.replace("[1,2]", "[]")))).id;
+  expect(answerOf(await host.call("read_result", { id: other, query: "result.list" }))).toBe("[]");
+});
+
 test("an outline has the keys that only later rows fill, and gives up detail to fit", () => {
   const issues = [
     { id: 2 ** 60, labels: [] },

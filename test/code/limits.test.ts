@@ -100,13 +100,14 @@ test("a script that a reload finds at a question goes on with its caller's new r
   expect(failureOf(await bob())).toMatch(/rate limit/);
 });
 
-test("the engine and the parser are not loaded until a script runs", async () => {
+test("the engine and the parser are not loaded until a host searches for tools to script", async () => {
   const lab = new Lab();
   const gateway = await lab.serve({ servers: {}, profiles }, { NODE_DEBUG: "esm,module,worker" });
   const host = await gateway.host("modern");
-  await host.call("search_tools", { query: "anything" });
+  await host.request("tools/list");
   const LOADED = /quickjs|sucrase|new worker/;
   expect(gateway.err).not.toMatch(LOADED);
-  expect(answerOf(await host.call("run_code", { code: "return 1" }))).toBe("1");
+  await host.call("search_tools", { query: "anything" });
   await until(() => LOADED.test(gateway.err));
+  expect(answerOf(await host.call("run_code", { code: "return 1" }))).toBe("1");
 });

@@ -23,9 +23,9 @@ export const PRELUDE = String.raw`(function (request, log, finish, attach, listT
   const exactly = (_, value, { source }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
 
-  // A reviver is slow, so only text that may hold a big integer gets one.
-  function read(text, hasLongNumbers) {
-    try { return hasLongNumbers ? parse(text, exactly) : parse(text); } catch (error) {
+  // A reviver is slow, so only text that holds a big integer gets one.
+  function read(text, hasBigInteger) {
+    try { return hasBigInteger ? parse(text, exactly) : parse(text); } catch (error) {
       // JSON that is too large or too deep to parse must not pass for plain text.
       if (error instanceof SyntaxError) return text;
       throw error;
@@ -110,7 +110,7 @@ export const PRELUDE = String.raw`(function (request, log, finish, attach, listT
         return error === null || error instanceof InternalError ? undefined : "";
       }
     },
-    give(name, text, hasLongNumbers) { globalThis[name] = read(text, hasLongNumbers); },
+    give(name, text, hasBigInteger) { globalThis[name] = read(text, hasBigInteger); },
     start(script, hasTools) {
       if (hasTools) Object.assign(globalThis, { tools, results });
       script().then(awaited).then((value) => {
@@ -141,12 +141,12 @@ export const PRELUDE = String.raw`(function (request, log, finish, attach, listT
       timers.delete(timer.id);
       try { timer.run(); } catch (error) { fail(error); }
     },
-    settle(call, isFailure, text, hasLongNumbers) {
+    settle(call, isFailure, text, hasBigInteger) {
       const { resolve, reject, error } = open.get(call);
       open.delete(call);
       giveUpAt = Date.now() + PATIENCE_MS;
       if (isFailure) reject(Object.assign(error, { message: text }));
-      else resolve(read(text, hasLongNumbers));
+      else resolve(read(text, hasBigInteger));
     },
   };
 })`;

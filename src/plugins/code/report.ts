@@ -3,7 +3,7 @@
 import { digest } from "../../protocol/digest.ts";
 import { dig, type Json, quote } from "../../protocol/json.ts";
 import { blocksOf, remarkBlock, resultOf, textBlock } from "../../protocol/results.ts";
-import type { Media, Outcome } from "./worker.ts";
+import type { Media, Outcome } from "./messages.ts";
 
 const MAX_NAMED_CALLS = 12;
 

@@ -7,9 +7,9 @@ import { cancelledError, GatewayError } from "../../protocol/errors.ts";
 import { quote } from "../../protocol/json.ts";
 import { isComplete, resultReply } from "../../protocol/messages.ts";
 import { blocksOf, saidIn, textOf } from "../../protocol/results.ts";
+import type { FromScript, Outcome, Program, ScriptCall } from "./messages.ts";
 import { attachmentsOf, type CallMade, report } from "./report.ts";
 import { type Thread, ThreadPool } from "./threads.ts";
-import type { FromScript, Outcome, Program, ScriptCall } from "./worker.ts";
 
 const MAX_STORED_DEPTH = 4;
 const MAX_CODE = 2 ** 20;
@@ -103,6 +103,11 @@ export class Scripts {
     };
     work.then(release, release);
     return conversation.serve(work);
+  }
+
+  /** A failure is left for the script to meet, which can report it. */
+  warmUp(): void {
+    this.#threads.warmUp().catch(() => {});
   }
 
   close(): Promise<void> {

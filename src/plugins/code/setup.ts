@@ -1,4 +1,4 @@
-// The tools of code mode, and servers of stored scripts. The engine loads only when a script first runs.
+// The tools of code mode, and servers of stored scripts. The engine loads with the first search or script.
 
 import { lazy } from "../../lib/lazy.ts";
 import type { Call, Entry, Reply, Setup } from "../../plugin.ts";
@@ -60,7 +60,10 @@ export const setup: Setup = async (gateway, config) => {
   async function search({ caller }: Call, input: Json): Promise<Reply> {
     const { query, limit } = searchInput(input, MAX_RESULTS);
     const [{ searchReply }] = await Promise.all([loadSignatures(), services.views.settled(caller)]);
-    return resultReply(resultOf([textBlock(await searchReply(services, services.views.for(caller), query, limit))]));
+    const text = await searchReply(services, services.views.for(caller), query, limit);
+    // A script nearly always follows, and its thread can start while the model writes it.
+    scripts.warmUp();
+    return resultReply(resultOf([textBlock(text)]));
   }
 
   async function run(call: Call, { value: { code } }: Json, readOnlyAdvice?: string): Promise<Reply> {

@@ -22,7 +22,7 @@ import type {
   ToWorker,
   WorkerData,
   WorkerLimit,
-} from "./worker.ts";
+} from "./messages.ts";
 
 /** Node has this global, but only the browser's typings declare it. */
 declare const WebAssembly: { compile(bytes: Uint8Array): Promise<object> };
@@ -60,9 +60,11 @@ export class ThreadPool {
       throw cancellation.cancelled ? cancelledError() : new GatewayError("limit", why);
     }
     try {
+      const engine = await loadEngine();
       const idle = this.#idle.pop();
       clearTimeout(idle?.expiry);
-      const thread = idle?.thread.isReusable ? idle.thread : await Thread.start(await loadEngine());
+      const thread = idle?.thread.isReusable ? idle.thread : new Thread(engine);
+      await thread.ready();
       if (this.#isClosed) {
         await thread.end();
         throw new GatewayError("unavailable", "the gateway is shutting down");
@@ -77,6 +79,17 @@ export class ThreadPool {
 
   release(owner: string, thread: Thread): void {
     this.#busy.delete(thread);
+    this.#keep(thread);
+    this.#limiter.release(owner);
+  }
+
+  /** Starts a thread if there is none, so that a script which is about to come need not wait for one. */
+  async warmUp(): Promise<void> {
+    const engine = await loadEngine();
+    if (!this.#isClosed && this.#busy.size + this.#idle.length === 0) this.#keep(new Thread(engine));
+  }
+
+  #keep(thread: Thread): void {
     thread.markIdle();
     if (thread.isReusable && (this.#idle.length < MAX_IDLE || this.#limiter.hasWaiters)) {
       const expire = (): void => {
@@ -85,7 +98,6 @@ export class ThreadPool {
       };
       this.#idle.push({ thread, expiry: setTimeout(expire, IDLE_MS).unref() });
     } else thread.end();
-    this.#limiter.release(owner);
   }
 
   async close(): Promise<void> {
@@ -114,7 +126,8 @@ export class Thread {
   /** Whether it may take another outermost script. */
   isReusable = true;
   #worker: Worker;
-  #backlog: Int32Array;
+  #started: Promise<unknown>;
+  #backlog = new Int32Array(new SharedArrayBuffer(4));
   #clock: CpuClock;
   #listeners = new Map<number, (message: FromScript) => void>();
   #lastScript = 0;
@@ -122,22 +135,23 @@ export class Thread {
   #watchdog: NodeJS.Timeout | undefined;
   #deadline: Deadline | undefined;
 
-  static async start(engine: object): Promise<Thread> {
-    const backlog = new Int32Array(new SharedArrayBuffer(4));
-    const workerData: WorkerData = { engine, backlog, maxTextBytes: MAX_MESSAGE_BYTES };
+  constructor(engine: object) {
+    const workerData: WorkerData = { engine, backlog: this.#backlog, maxTextBytes: MAX_MESSAGE_BYTES };
     // The thread needs none of the gateway's variables or flags, and nothing that it prints may reach a stdio host.
     const worker = new Worker(WORKER_FILE, { workerData, env: {}, execArgv: [], stdout: true });
-    const thread = new Thread(worker, backlog);
-    await once(worker, "message");
-    return thread;
-  }
-
-  private constructor(worker: Worker, backlog: Int32Array) {
-    this.#backlog = backlog;
     this.#worker = worker;
     this.#clock = new CpuClock(worker);
+    this.#started = once(worker, "message");
+    // Nobody may be waiting yet, and the listener below marks a thread that failed.
+    this.#started.catch(() => {});
     worker.on("message", (message: FromWorker) => this.#receive(message));
     worker.on("error", (error) => this.end({ failure: `its engine failed: ${error.message}` }));
+  }
+
+  /** Takes it into use, which keeps the process alive until `markIdle`. Rejects if it cannot start. */
+  async ready(): Promise<void> {
+    this.#worker.ref();
+    await this.#started;
   }
 
   /** Starts a script, and gives its number. An outermost one comes with the `limits` that all share. */
@@ -199,7 +213,6 @@ export class Thread {
   /** Enforces `limits.callDuration` and `limits.scriptTime`. */
   #watchTime(limits: Limits): void {
     this.#limits = limits;
-    this.#worker.ref();
     this.#deadline = new Deadline(limits.callDuration, () => this.end({ failure: "it went past limits.callDuration" }));
     const endsAt = this.#clock.read() + limits.scriptTime;
     this.#watchdog = setInterval(() => {

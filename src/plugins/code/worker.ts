@@ -2,75 +2,18 @@
 // a QuickJS VM of its own, whose only ways out are the functions that the prelude is given. Values cross as JSON text.
 // The time limit is enforced from outside, in threads.ts, because nothing in here can interrupt a slow built-in.
 import { parentPort, workerData } from "node:worker_threads";
-import { JSValueHandle, QuickJS } from "quickjs-wasi";
+import { JSValueHandle, QuickJS, type Snapshot } from "quickjs-wasi";
 import type { Limits } from "../../plugin.ts";
+import { tokens } from "../../protocol/json.ts";
 import type { InputCheck } from "./input.ts";
+import type { FromWorker, Media, Outcome, Program, Settlement, ToWorker, WorkerData, WorkerLimit } from "./messages.ts";
 import { PRELUDE } from "./prelude.ts";
 import { SCRIPT_NAME, ScriptSyntaxError, toFunction } from "./script-text.ts";
 
-export interface Program {
-  code: string;
-  /** The JSON text of `args`. */
-  args?: string;
-  /** A stored script's name, and the text of the JSON Schema that `args` must fit. */
-  input?: { name: string; schema: string };
-  /** Makes it a query: it gets this text as `result`, and no `tools`. */
-  result?: Uint8Array;
-  /** The names in `tools`, as a JSON array. */
-  toolNames?: string;
-}
-
-export interface WorkerData {
-  /** The compiled WebAssembly module, which threads share. */
-  engine: object;
-  /** In shared memory: the length of the results that are posted to the worker, and that it has not yet taken. */
-  backlog: Int32Array;
-  /** The most of the gateway's heap that one text may take. */
-  maxTextBytes: number;
-}
-
-/** The result of a script's call, or its error message. */
-export interface Settlement {
-  script: number;
-  call: number;
-  isFailure: boolean;
-  text: string;
-}
-
-/** A worker runs one outermost script at a time, beside the stored scripts that it calls. Each has its number. */
-export type ToWorker =
-  | { type: "start"; script: number; program: Program; limits?: Limits }
-  | ({ type: "settle" } & Settlement)
-  | { type: "abandon"; script: number };
-
-export type WorkerLimit = "scriptMemory" | "scriptCalls" | "requestSize" | "resultSize" | "heap";
-
-/** An image or a sound, as a result's block. */
-export interface Media {
-  type: string;
-  mimeType: string;
-  data: string;
-}
-
-export type Outcome =
-  | { answer: string | undefined; media: Media[]; hasTimers: boolean }
-  | { failure: string; line?: number; advice?: string };
-
-/** `kind` is "raw" for a tool's whole result, "kept" for the kept result whose id is `name`, and else "value". */
-export type ScriptCall = { type: "call"; call: number; name: string; args: string; kind: string };
-
-export type FromScript =
-  | ScriptCall
-  | { type: "log"; text: string }
-  /** Its arguments do not fit its input, so it has not started. */
-  | { type: "refused"; why: string }
-  /** `hasGrown` says that the thread has taken too much memory to be kept. */
-  | { type: "end"; outcome: Outcome; hasGrown?: boolean };
-
-export type FromWorker = { type: "ready" } | { type: "limit"; limit: WorkerLimit } | (FromScript & { script: number });
-
 /** A VM's memory is freed only by a garbage collection. After this much growth, ending the thread frees it sooner. */
 const MAX_KEPT_GROWTH = 16 * 2 ** 20;
+/** A result is parsed once for all its queries if its VM takes no more than this. A short one is quick to parse anew. */
+const SNAPSHOT = { maxBytes: 64 * 2 ** 20, minResultBytes: 2 ** 17 };
 /** No VM is started with less memory than this. */
 const MIN_VM_MEMORY = 2 ** 19;
 const MAX_LOG_CHARACTERS = 16_000;
@@ -79,7 +22,6 @@ const MAX_NAME = 256;
 const MAX_MEDIA = 100;
 /** Node's timers fire at once beyond this. */
 const MAX_TIMER = 2 ** 31 - 1;
-const LONG_NUMBER = /\d{16}/;
 const SCRIPT_LINE = new RegExp(`[( ]${SCRIPT_NAME}:(\\d+)`);
 const MISSING_GLOBAL =
   /^ReferenceError: '?(fetch|require|module|exports|process|set(Immediate|Interval)|URL|Intl|Buffer)\b/;
@@ -102,7 +44,9 @@ const scripts = new Map<number, Running>();
 /** The length of each open call's arguments, which the gateway holds meanwhile. */
 const openCalls = new Map<number, number>();
 /** The prelude's bytecode, compiled once for each thread. */
-let prelude: Uint8Array | undefined;
+let prelude: Uint8Array;
+/** The memory of the last query's VM, from when it had parsed its result and run nothing else. */
+let lastParsed: { key: string; snapshot: Snapshot } | undefined;
 const inputChecks = new Map<string, InputCheck>();
 let limits: Limits;
 let calls = 0;
@@ -168,6 +112,14 @@ function copyWithin(value: JSValueHandle, limit: "requestSize" | "resultSize"): 
   return text;
 }
 
+/** Whether JSON has an integer that parsing would round. Digits in a string or a fraction do not count. */
+function hasBigInteger(text: string): boolean {
+  if (!/(?<![\d."])\d{16}/.test(text)) return false;
+  for (const token of tokens(text))
+    if (token.length >= 16 && /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token))) return true;
+  return false;
+}
+
 function forget(script: number): void {
   leftBehind += scripts.get(script)?.growth() ?? 0;
   clearTimeout(scripts.get(script)?.timer);
@@ -185,6 +137,7 @@ function failure(text: string, stack: string): Outcome {
 }
 
 function createVm(
+  snapshot: Snapshot | undefined,
   onRejection: (promise: JSValueHandle, reason: JSValueHandle, isHandled: boolean) => void,
 ): Promise<QuickJS> {
   const memoryLimit = limits.scriptMemory - memoryInUse();
@@ -194,7 +147,8 @@ function createVm(
     if (reason.isError && OUT_OF_MEMORY.test(String(reason))) stop("scriptMemory");
     onRejection(promise, reason, isHandled);
   };
-  return QuickJS.create({ wasm: engine, memoryLimit, onUnhandledRejection });
+  const options = { wasm: engine, memoryLimit, onUnhandledRejection };
+  return snapshot ? QuickJS.restore(snapshot, options) : QuickJS.create(options);
 }
 
 /** Asks the gateway to call a tool, and gives the number by which the call is settled. */
@@ -221,7 +175,9 @@ async function mistakeIn(args: string, schema: string): Promise<string | undefin
 async function start(script: number, { code, args = "{}", input, result, toolNames = "[]" }: Program): Promise<void> {
   const mistake = input && (await mistakeIn(args, input.schema));
   if (mistake) return post({ type: "refused", script, why: `${input.name} did not run: ${mistake}` });
-  const vm: QuickJS = await createVm((promise, reason, isHandled) => {
+  const key = result && `${result.id} ${limits.scriptMemory}`;
+  if (lastParsed?.key !== key) lastParsed = undefined;
+  const vm: QuickJS = await createVm(lastParsed?.snapshot, (promise, reason, isHandled) => {
     // This fails when the stack is used up, and the script's own failure then says so.
     try {
       vm.withScope(
@@ -275,7 +231,6 @@ async function start(script: number, { code, args = "{}", input, result, toolNam
     return vm.newNumber(media.push({ type, mimeType, data }));
   });
   const listTools = vm.newFunction("listTools", () => vm.hostToHandle(toolNames));
-  prelude ??= vm.compile(PRELUDE, "prelude");
   const api: JSValueHandle = vm.callFunction(
     vm.evalBytecode(prelude),
     vm.undefined,
@@ -286,15 +241,30 @@ async function start(script: number, { code, args = "{}", input, result, toolNam
     listTools,
   );
   clips.set(vm, api.getProp("clip"));
-  const emptySize = vm.getLinearMemorySize();
+  let startSize = vm.getLinearMemorySize();
 
   /** Calls a function of the prelude with these values and a text, which it parses. */
   function invoke(method: string, values: unknown[], text: string): void {
     vm.withScope(() => {
       // The library encodes a text with a lone surrogate through an array, at many times its size.
-      const handles = [...values, text.toWellFormed(), LONG_NUMBER.test(text)].map((value) => vm.hostToHandle(value));
+      const handles = [...values, text.toWellFormed(), hasBigInteger(text)].map((value) => vm.hostToHandle(value));
       vm.callFunction(api.getProp(method), api, ...handles);
     });
+  }
+
+  /** Parses a query's `result`. Each query gets a copy of that VM, so none sees what another has changed. */
+  function giveResult(key: string, bytes: Uint8Array): void {
+    if (lastParsed) {
+      // Every copy would otherwise draw the same numbers.
+      const random = vm.newFunction("random", () => vm.newNumber(Math.random()));
+      vm.getGlobal().getProp("Math").setProp("random", random);
+      return;
+    }
+    invoke("give", ["result"], new TextDecoder().decode(bytes));
+    if (bytes.length < SNAPSHOT.minResultBytes || vm.getLinearMemorySize() > SNAPSHOT.maxBytes) return;
+    lastParsed = { key, snapshot: vm.snapshot() };
+    // This growth is what makes the thread worth keeping, so it must not end it.
+    startSize = vm.getLinearMemorySize();
   }
 
   /** Runs `step`, and then the script for as far as it can go without another call's result or a timer. */
@@ -323,7 +293,7 @@ async function start(script: number, { code, args = "{}", input, result, toolNam
 
   const running: Running = {
     // A VM never gives memory back.
-    growth: () => vm.getLinearMemorySize() - emptySize,
+    growth: () => vm.getLinearMemorySize() - startSize,
     settle({ call, isFailure, text }) {
       awaitedCalls--;
       advance(() => invoke("settle", [call, isFailure], text));
@@ -331,9 +301,10 @@ async function start(script: number, { code, args = "{}", input, result, toolNam
   };
   scripts.set(script, running);
   advance(() => {
-    const body = vm.evalCode(toFunction(code, result !== undefined), SCRIPT_NAME);
+    const source = toFunction(code, result !== undefined);
+    if (key && result) giveResult(key, result.bytes);
     invoke("give", ["args"], args);
-    if (result) invoke("give", ["result"], new TextDecoder().decode(result));
+    const body = vm.evalCode(source, SCRIPT_NAME);
     vm.callFunction(api.getProp("start"), api, body, vm.hostToHandle(!result));
   });
 }
@@ -362,11 +333,16 @@ function checkMemory(): void {
   if (scripts.size > 1 && memoryInUse() > limits.scriptMemory) stop("scriptMemory");
 }
 
-// Loads the parser now, so that the first script's time is its own.
-toFunction("");
+/** Runs the parser and the engine once, so that the first script's time is its own. */
+async function warmUp(): Promise<void> {
+  const vm = await QuickJS.create({ wasm: engine });
+  prelude = vm.compile(PRELUDE, "prelude");
+  vm.evalCode(toFunction("return 1"));
+  post({ type: "ready" });
+}
+
 // Starting a VM is asynchronous, and the next message must not overtake it.
-let queue = Promise.resolve();
+let queue = warmUp();
 parentPort?.on("message", (message: ToWorker) => {
   queue = queue.then(() => receive(message));
 });
-post({ type: "ready" });

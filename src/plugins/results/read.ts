@@ -124,7 +124,7 @@ export async function readResult(
   const bytes = await kept.get(call.caller, id);
   if (!bytes) throw refused("No result is kept under this id; it may have expired. Make the call again.");
   if (query && wanted) throw refused("Give query or find, not both.");
-  if (query) return scripts.run(call, { code: query, result: bytes });
+  if (query) return scripts.run(call, { code: query, result: { id, bytes } });
   const offset = Number(input.value.offset ?? 0);
   if (!Number.isInteger(offset) || offset < 0 || offset > bytes.length)
     throw refused(`offset must be a whole number from 0 to ${bytes.length}`);

@@ -11,10 +11,12 @@ const STOP_WORDS = new Set(
 
 /** Scripts that put no spaces between words. */
 const UNSPACED = /([\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}ー]+)/u;
-const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+/** Making it takes milliseconds, and few catalogs need it. */
+let segmenter: Intl.Segmenter | undefined;
 
 /** The dictionary may cut a query and a description differently, so Chinese also gets its pairs of characters. */
 function unspacedWords(run: string): string[] {
+  segmenter ??= new Intl.Segmenter(undefined, { granularity: "word" });
   const words = Array.from(segmenter.segment(run), ({ segment }) => segment);
   const pairs = Array.from(run.matchAll(/(?=(\p{sc=Han}{2}))/gu), ([, pair = ""]) => pair);
   return [...new Set([...words, ...pairs])];
@@ -44,14 +46,29 @@ function spacedWords(run: string): string[] {
   return words.filter((word) => !STOP_WORDS.has(word)).map((word) => stemmer(withoutAccents(word)));
 }
 
+/** Each word's terms, as a catalog repeats few words many times. Queries can bring any, so it is emptied when full. */
+const known = new Map<string, string[]>();
+const MAX_KNOWN = 10_000;
+/** Longer words seldom repeat, and as slices of their text they would keep all of it alive. */
+const MAX_KNOWN_LENGTH = 12;
+
+function termsOfRun(run: string): string[] {
+  let terms = known.get(run);
+  if (terms) return terms;
+  terms = run.split(UNSPACED).flatMap((part, at) => {
+    if (part === "") return [];
+    // `split` puts what the pattern captured at the odd places.
+    return at % 2 === 1 ? unspacedWords(part) : spacedWords(part);
+  });
+  if (known.size >= MAX_KNOWN) known.clear();
+  if (run.length <= MAX_KNOWN_LENGTH) known.set(run, terms);
+  return terms;
+}
+
 /** The terms that a text is indexed under, or that a query looks for. */
 export function termsOf(text: string): string[] {
-  const runs = text.normalize("NFKC").match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
-  return runs.flatMap((run) =>
-    run.split(UNSPACED).flatMap((part, at) => {
-      if (part === "") return [];
-      // `split` puts what the pattern captured at the odd places.
-      return at % 2 === 1 ? unspacedWords(part) : spacedWords(part);
-    }),
-  );
+  const terms: string[] = [];
+  // `flatMap` takes several times as long.
+  for (const run of text.normalize("NFKC").match(/[\p{L}\p{M}\p{N}]+/gu) ?? []) terms.push(...termsOfRun(run));
+  return terms;
 }
