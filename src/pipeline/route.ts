@@ -7,12 +7,22 @@ import { exposeMember, exposeMeta, exposeUri, locate } from "../catalog/uris.ts"
 import type { View } from "../catalog/view.ts";
 import type { Gateway } from "../gateway.ts";
 import { lazy } from "../lib/lazy.ts";
+import { SMALL_BYTES } from "../lib/memory.ts";
 import { ARGUMENT_NAME } from "../protocol/definitions.ts";
 import { digest } from "../protocol/digest.ts";
 import { META, TASKS_EXTENSION } from "../protocol/eras.ts";
 import { GatewayError, RPC, shownName } from "../protocol/errors.ts";
 import { expectHeader } from "../protocol/headers.ts";
-import { dig, foldKey, HOLDS_JSON_TEXT, isObject, Json, type JsonObject, quote } from "../protocol/json.ts";
+import {
+  dig,
+  foldKey,
+  HOLDS_JSON_TEXT,
+  hasMoreMembersThan,
+  isObject,
+  Json,
+  type JsonObject,
+  quote,
+} from "../protocol/json.ts";
 import { isQuestion, READS, resultReply, textParam } from "../protocol/messages.ts";
 import { invalidState, keepsState, stateOf, withState } from "../protocol/questions.ts";
 import { skillsOf } from "../protocol/skills.ts";
@@ -65,10 +75,15 @@ export async function route(gateway: Gateway, call: Call, hold: ChainHold, mayRe
   }
 }
 
+/** No tool takes more arguments, and only listing the names of very many would hold up other calls. */
+const MAX_MENDED = 1000;
+
 /** A quick look for JSON text or an odd name among a tool's arguments, which spares most calls a look at the schema. */
 function mayNeedMending({ method, params }: Call): boolean {
   const args = params.value.arguments;
   if (method !== "tools/call" || !isObject(args)) return false;
+  if (params.text.length > SMALL_BYTES && hasMoreMembersThan(params.members.get("arguments") ?? "{}", MAX_MENDED))
+    return false;
   for (const name in args) if (!ARGUMENT_NAME.test(name)) return true;
   return HOLDS_JSON_TEXT.test(params.text);
 }

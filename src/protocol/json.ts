@@ -347,6 +347,15 @@ export function isLongerArrayThan(text: string, limit: number): boolean {
   return true;
 }
 
+/** Whether an object has more than `limit` members. It reads no further. */
+export function hasMoreMembersThan(text: string, limit: number): boolean {
+  let count = 0;
+  eachItem(text, skipSpace(text, 0), (at) =>
+    ++count > limit ? text.length : endOfValue(text, afterColon(text, endOfString(text, at))),
+  );
+  return count > limit;
+}
+
 /** Line breaks can only stand between tokens, where a space means the same. stdio and SSE cannot frame them. */
 export function oneLine(text: string): string {
   return text.includes("\n") || text.includes("\r") ? text.replace(/[\r\n]/g, " ") : text;

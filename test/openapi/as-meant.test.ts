@@ -109,6 +109,11 @@ test.each([
   expect(await sent(name, args)).toMatch(expected);
 });
 
+test("a call with too many arguments to mend does not pass a rule that way", async () => {
+  const many = Object.fromEntries(Array.from({ length: 10_000 }, (_, at) => [`k${at}`, 0]));
+  expect(await sent("a__list", { "Sent<": "never", ...many })).toMatch(/^unsent/);
+});
+
 test("a script's report counts a call whose arguments do not fit as refused", async () => {
   const coder = await gateway.host("modern", { profile: "code" });
   const { text } = await coder.call("run_code", { code: "await tools.a__list({ nope: 1 })" });
