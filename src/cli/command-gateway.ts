@@ -124,18 +124,14 @@ export function remoteConfig(
   if (endpoint.pathname === "/") endpoint.pathname = "/mcp";
   if (profile !== undefined)
     endpoint.pathname = `${endpoint.pathname.replace(/\/$/, "")}/${encodeURIComponent(profile)}`;
-  const { env } = parseConfig("servers: {}", BUNDLED_CONFIG, environment, folder);
+  const parse = (settings: object): Config =>
+    parseConfig(JSON.stringify(settings), BUNDLED_CONFIG, environment, folder, { isBridge: true });
+  const { env } = parse({ servers: {} });
   const headers = env.SWITCHBOARD_KEY ? { Authorization: "Bearer ${SWITCHBOARD_KEY}" } : {};
   // The running gateway has the timeouts and limits that count.
   const gateway = { url: endpoint.href, transport: "http", headers, era, prefix: false, roots: "host", timeout: "1d" };
-  const config = parseConfig(
-    JSON.stringify({ servers: { gateway }, limits: RELAY_LIMITS }),
-    BUNDLED_CONFIG,
-    env,
-    folder,
-  );
   // The running gateway also records each call.
-  return Object.assign(config, { history: false, isBridge: true });
+  return Object.assign(parse({ servers: { gateway }, limits: RELAY_LIMITS }), { history: false });
 }
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;

@@ -174,7 +174,7 @@ export function parseConfig(
   file: string,
   environment: Env,
   folder = folderOf(file),
-  options: VariableOptions & { withProject?: boolean } = {},
+  options: VariableOptions & { withProject?: boolean; isBridge?: boolean } = {},
 ): Config {
   const env = withEnvFile(environment, folder);
   const source = new YamlFile(file, text);
@@ -244,6 +244,7 @@ export function parseConfig(
     file,
     digest: createHash("sha256").update(text).digest("hex").slice(0, 12),
     folder,
+    isBridge: options.isBridge,
     workspace: open,
     project,
     servers: servers.filter(isHere),

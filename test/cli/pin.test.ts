@@ -97,3 +97,10 @@ test("an interrupted pin reports nothing, writes nothing and leaves no process",
   expect([pin.out, existsSync(join(lab.folder, "gateway.lock"))]).toEqual(["", false]);
   expect([...lab.pids("quick"), ...lab.pids("mute")].filter(isAlive)).toEqual([]);
 });
+
+test("a lock in the current folder hides nothing of the gateway that --url names", async () => {
+  const lab = new Lab();
+  const { url } = await lab.start({ servers: { a: lab.puppet("a", { tools: ["free"] }) } });
+  lab.write({ version: 1, servers: { other: { tools: {} } } }, "gateway.lock");
+  expect((await lab.run(["tools", "--url", url])).out).toContain("a__free");
+});

@@ -20,6 +20,8 @@ const loadLock = (): typeof import("./lock.ts") => requireBuilt("pins/lock");
 const manifest: Manifest = {
   name: "pins",
   configure(config, _source, { servers, ownFiles }) {
+    // A bridge takes only a key from its folder. A lock there is about another config's servers.
+    if (config.isBridge) return;
     const file = join(config.folder, "gateway.lock");
     ownFiles.push(file);
     config.inputs.push(file);
