@@ -124,9 +124,13 @@ function misspeltDenials({ config, views }: Gateway, { members, inventory }: Vie
 const ERA_TRIAL_MS = 10_000;
 
 /** Names the servers that `serve` would copy for each caller by default, and says how to share them. */
-async function checkCopies({ config, servers }: Gateway): Promise<void> {
+async function checkCopies({ config, servers }: Gateway, written: Config): Promise<void> {
+  // A server that uses a caller's values can never be shared. In `config`, a stand-in has filled those in.
+  const personal = written.servers.flatMap(({ name, callerVariables }) => (callerVariables.length > 0 ? name : []));
   const isCopied = ({ settings, shared }: Server): boolean =>
-    !!shared?.era && isolatesCallers(settings, hasSeveralPrincipals(config.auth), shared.era);
+    !!shared?.era &&
+    !personal.includes(settings.name) &&
+    isolatesCallers(settings, hasSeveralPrincipals(config.auth), shared.era);
   const describe = async (server: Server): Promise<string> => {
     const { name, launch, isolation } = server.settings;
     const copy = `${name}: each caller gets a ${launch.kind === "process" ? "process" : "connection"} of its own`;
@@ -186,7 +190,7 @@ export async function check(
     say(`Checking ${config.file}`);
     const checks = await Promise.all(MANIFESTS.flatMap((manifest) => manifest.check?.() ?? []));
     const working = await checkServers(gateway, checks, options.timeout * 1000);
-    await checkCopies(gateway);
+    await checkCopies(gateway, whole);
     const all = gateway.views.create(LOCAL_CALLER);
     const failures = [
       ...misspeltDenials(gateway, all),

@@ -475,11 +475,12 @@ export class Server implements Source {
     const withVariables = principals.filter((one) => this.#variablesKey(one));
     if (this.#pluginKeys && withVariables.length > 0) return { problem: this.#pluginKeys.problem(withVariables) };
     const { callerVariables } = this.settings;
-    const advice = callerVariables.some((name) => name.startsWith("claims."))
-      ? "; give a person's with --claims JSON"
-      : "";
+    const claims = callerVariables.flatMap((name) => /^claims\.(.*)/.exec(name)?.[1] ?? []);
+    const example = claims.map((name) => `${name}=VALUE`).join(" ");
+    const advice = example && `; name a person with --claims "${example}"`;
     const message = `no caller has the variables ${callerVariables.join(", ")}${advice}`;
-    return { problem: { message, reason: "no_caller_variables" } };
+    // The reason brings advice about `variables`, which cannot give a claim.
+    return { problem: { message, reason: claims.length < callerVariables.length ? "no_caller_variables" : undefined } };
   }
 
   /** Whether the server also speaks the modern era, which this finds out on a process or connection of its own. */

@@ -106,6 +106,18 @@ test("check tries a server that needs a claim as the person of --claims", async 
   expect(lab.received("a", "tools/list")[0].headers["x-user"]).toBe("ann@example.com");
 });
 
+test("check names the claim that it lacks, and never advises sharing the server that needs it", async () => {
+  const lab = new Lab();
+  const { url } = await lab.remotePuppet("a", { era: "legacy" });
+  const jwt = { issuer: new URL(url).origin, audience: "gateway" };
+  lab.write({ servers: { a: { url, headers: { "X-User": "${caller:claims.email}" } }, b: { url } }, auth: { jwt } });
+  const lacking = await lab.run(["check", "a"]);
+  expect(lacking.out).toContain('name a person with --claims "email=VALUE"');
+  expect(lacking.out).not.toContain("fix:");
+  const { out } = await lab.run(["check", "a", "b", "--claims", "email=ann@example.com"]);
+  expect(out.match(/^note +\w+/gm)).toEqual(["note  b"]);
+});
+
 test("a key that expires loses its stream, and a flood of refusals leaves few lines in the audit log", async () => {
   const lab = new Lab();
   const config = (expires) => ({
