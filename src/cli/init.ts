@@ -98,8 +98,8 @@ export async function importFrom(
   });
   if (entries.length === 0) {
     if (exitCode !== 0) return exitCode;
-    if (files.length === 0) throw new Error("found no host's config; name one: switchboard import FILE");
-    throw new Error(`found no MCP servers in ${files.join(", ")}`);
+    const problem = files.length > 0 ? `no MCP servers in ${files.join(", ")}` : "no MCP client's config";
+    throw new Error(`found ${problem}; add a server with \`switchboard add\`, or name a file: switchboard import FILE`);
   }
 
   const run = (draft: ConfigDraft): void => importAndReport(entries, draft, config);
