@@ -85,6 +85,8 @@ export const setup: Setup = (gateway, config) => {
     // other output may be a log, whose readers are not all admins.
     if (!process.stdout.isTTY && !services.config.auth) admin.loggedToken = randomUUID();
     const token = process.stdout.isTTY ? admin.token : admin.loggedToken;
-    return `Dashboard: ${new URL("/", url)}${token ? `#token=${token}` : " (sign in with a key that has admin: true)"}`;
+    const credential =
+      services.hooks("dashboardSignIn").length > 0 ? "your company account" : "a key that has admin: true";
+    return `Dashboard: ${new URL("/", url)}${token ? `#token=${token}` : ` (sign in with ${credential})`}`;
   });
 };
