@@ -196,6 +196,39 @@ describe.skipIf(!works)("a sandboxed server", () => {
     ]);
   });
 
+  test("runs a package of uvx with no network, which only its fetch has", async () => {
+    const lab = new Lab();
+    const port = await site(lab, (_, response) => response.end(readFileSync(fromRoot("test/fixtures/peeker.mjs"))));
+    // Like uv, this stand-in needs its index at every start, and installs an environment into its cache.
+    const uvx = `#!${process.execPath}
+      const { mkdirSync, writeFileSync } = require("node:fs");
+      const root = require("node:path").resolve(process.env.UV_CACHE_DIR, "env");
+      fetch(process.env.UV_INDEX).then(async (reply) => {
+        mkdirSync(root + "/bin", { recursive: true });
+        writeFileSync(root + "/main.mjs", await reply.text());
+        writeFileSync(root + "/bin/peeker", "#!${process.execPath}\\nimport('../main.mjs')", { mode: 0o755 });
+        console.log(root);
+      });`;
+    const s = { command: put(lab, "tools/uvx", uvx), args: ["peeker"], sandbox: true };
+    chmodSync(s.command, 0o755);
+    const UV_INDEX = `http://127.0.0.1:${port}/`;
+    const started = await lab.start({ servers: { s } }, { UV_INDEX });
+    await started.listed();
+    expect(await tries(await started.host("modern"))("fetch", UV_INDEX)).toBe(false);
+  });
+
+  test("takes a relative path from its cwd, and says so if it has none", async () => {
+    const lab = new Lab();
+    put(lab, "project/a.txt");
+    const sandbox = { write: ["project"] };
+    const started = await lab.start({ servers: { s: peeker(sandbox, { cwd: "project" }), home: peeker(sandbox) } });
+    const host = await started.host("modern");
+    expect(await tries(host)("read", "a.txt")).toBe("text");
+    // mcp-server-git's error is the path, made absolute.
+    const subject = ["/bin/sh", "-c", "pwd >&2; false"];
+    expect((await host.call("home__run", { subject, isLoud: true })).text).toContain("has no `cwd`");
+  });
+
   test("may read the packages that plugins use, but not a plugin's file", async () => {
     const lab = new Lab();
     const plugin = put(lab, "mine.mjs", 'export default { name: "mine", setup() {} };');

@@ -91,6 +91,14 @@ test("a server's refusal to give input_required in a session names the setting, 
   expect(site.of("tools/call")).toHaveLength(1);
 });
 
+test("an HTTP server that one server/discover would break for every client never gets one", async () => {
+  const lab = new Lab();
+  const site = await startSite(lab, ({ send }, { of }) => of("server/discover").length > 0 && send(500));
+  const { call, host } = await reach(lab, { url: site.url });
+  expect((await host.request("server/discover")).error).toBeUndefined();
+  expect([await call(), site.of("server/discover")]).toEqual(["done", []]);
+});
+
 test("the first call after an HTTP server's slow restart waits while it warms up", async () => {
   const lab = new Lab();
   const site = await startSite(lab, ({ method }, { session }) => method === "initialize" && session > 1 && sleep(1100));

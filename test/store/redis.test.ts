@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { accept } from "../fixtures/both-eras.ts";
 import { freePort, startRedis } from "../fixtures/cluster.ts";
-import { Lab, until } from "../fixtures/lab.ts";
+import { ERAS, fromRoot, Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 import { report, send, WireHost } from "../fixtures/wire-host.ts";
 
@@ -245,6 +246,20 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
     await redis.closed;
     await startRedis(lab, REDIS, { port: redis.port });
     expect((await look(await lab.start())).memory).toBe("after the snapshot");
+  });
+
+  test("offer no legacy tasks, and run a tool that requires one as a plain call", async () => {
+    const lab = new Lab();
+    const redis = await startRedis(lab, REDIS);
+    const jobs = { command: process.execPath, args: [fromRoot("test/fixtures/task-server.mjs")] };
+    const replica = await lab.start({ servers: { jobs }, redis: redis.url, secret: "a secret of both replicas" });
+    await replica.listed();
+    for (const era of ERAS) {
+      const host = await replica.host(era, { answer: accept });
+      expect(host.hello?.result.capabilities.tasks).toBeUndefined();
+      const { result } = await host.call("jobs__work", { text: "Who?", asks: true });
+      expect(result.content).toEqual([{ type: "text", text: "Who?" }]);
+    }
   });
 
   test("go on, and say why once, when it is full or refuses their password", async () => {

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { fromRoot, Lab, until } from "../fixtures/lab.ts";
+import { accept } from "../fixtures/both-eras.ts";
+import { ERAS, fromRoot, Lab, until } from "../fixtures/lab.ts";
 
 const lab = new Lab(false);
 const dualEra = { command: process.execPath, args: [fromRoot("test/fixtures/dual-era.mjs")] };
@@ -52,6 +53,12 @@ test("an SDK 2.x server of both eras gets a session", async () => {
   expect(await eraOf("both")).toBe("legacy");
   const { result } = await (await started.host("modern")).call("both__act");
   expect(result.content).toEqual([{ type: "text", text: "done" }]);
+});
+
+test.each(ERAS)("a server of both eras can ask a %s host in mid-call", async (era) => {
+  await eraOf("both");
+  const { result } = await (await started.host(era, { answer: accept })).call("both__ask");
+  expect(result.content).toEqual([{ type: "text", text: "Who?" }]);
 });
 
 test("a server that is bundled or has era: modern is opened in that era", async () => {
