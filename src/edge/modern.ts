@@ -112,10 +112,10 @@ function toModernError(reply: Reply, call: Call): Reply {
 
 /** Fills in the hints that a read must have. With `auth` on, no cache beyond the gateway may share it. */
 function readHints(result: Json, isPrivate: boolean): Json {
-  const [ttlMs, cacheScope] = [result.peek("ttlMs"), result.peek("cacheScope")];
+  const [ttlMs, cacheScope] = [result.value.ttlMs, result.value.cacheScope];
   const hasTtl = typeof ttlMs === "number" && ttlMs >= 0;
   if (hasTtl && (cacheScope === "private" || (cacheScope === "public" && !isPrivate))) return result;
-  return result.with({ ttlMs: hasTtl ? result.members.get("ttlMs") : "0", cacheScope: '"private"' });
+  return result.with({ ttlMs: hasTtl ? result.skeletonMembers.get("ttlMs") : "0", cacheScope: '"private"' });
 }
 
 function toModern(reply: Reply, call: Call, isPrivate: boolean): Reply {
@@ -123,7 +123,7 @@ function toModern(reply: Reply, call: Call, isPrivate: boolean): Reply {
   if (LIST_BY_METHOD.has(call.method)) return reply;
   if (reply.kind === "error") return toModernError(reply, call);
   if (isQuestion(reply)) return toModernQuestions(reply, call);
-  const isTyped = reply.body.peek("resultType") !== undefined;
+  const isTyped = reply.body.value.resultType !== undefined;
   const hinted = READS.has(call.method) ? readHints(reply.body, isPrivate) : reply.body;
   const body = isTyped ? hinted : hinted.plus("resultType", '"complete"');
   return { kind: "result", body, era: "modern", headers: reply.headers };

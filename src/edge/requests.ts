@@ -33,6 +33,7 @@ import {
   errorAnswer,
   failureReply,
   type Id,
+  type Invalid,
   invalid,
   type Message,
   notificationText,
@@ -44,6 +45,7 @@ import {
   unparsed,
   wantsLog,
 } from "../protocol/messages.ts";
+import { skeletonOf } from "../protocol/skeleton.ts";
 
 /** How long a large message waits for room. */
 const WAIT_MS = 10_000;
@@ -101,18 +103,43 @@ function withShortIds(message: Message): Message {
   return invalid(id, `an id or a progress token may have at most ${MAX_ID_LENGTH} characters`);
 }
 
+function refusalOf(text: string, weight: number): Invalid | undefined {
+  if (weight > MAX_WEIGHT) return unparsed(text, messageTooHeavy());
+  const { members, length } = measureEnvelope(text, MAX_ENVELOPE.members);
+  if (members <= MAX_ENVELOPE.members && length <= MAX_ENVELOPE.length) return undefined;
+  const why = `Outside its arguments, a message may have at most ${MAX_ENVELOPE.members} members and ${formatSize(MAX_ENVELOPE.length)}; put bulk data in arguments`;
+  return unparsed(text, new GatewayError("invalid_request", why));
+}
+
+/**
+ * Admits a request whose arguments are mostly long strings, which stay bytes. For any other message it gives nothing,
+ * and so it does if there is a fault or no room, which the usual way then deals with.
+ */
+function admitBytes(bytes: Buffer, owner: string, nesting: number): Admitted | undefined {
+  const skeleton = skeletonOf(bytes);
+  if (!skeleton) return undefined;
+  const { text, long } = skeleton;
+  const weight = weigh(text, REQUEST_COPIES) + long.textBytes * REQUEST_COPIES;
+  const reservation = new Reservation(heapFor(weight), owner);
+  if (refusalOf(text, weight) || !reservation.grow(weight)) return undefined;
+  const request = requestOf(readMessage(text, nesting));
+  if (request && long.areAllIn(request.params.members.get("arguments") ?? ""))
+    return { message: { ...request, params: request.params.withLongStrings(long) }, reservation };
+  reservation.release();
+  return undefined;
+}
+
 /** Parses a message within its sender's share of the heap. One that is refused comes back as `invalid`. */
-export function admit(text: string, owner: string, { nesting }: Limits): Admitted | Promise<Admitted> {
+export function admit(data: JsonData, owner: string, { nesting }: Limits): Admitted | Promise<Admitted> {
+  const asBytes = typeof data !== "string" && data.length > SMALL_BYTES && admitBytes(data, owner, nesting);
+  if (asBytes) return asBytes;
+  const text = data.toString();
   if (text.length <= TINY_BYTES) return { message: readMessage(text, nesting) };
-  const refusal = overlongBatch(text);
-  if (refusal) return { message: refusal };
+  const overlong = overlongBatch(text);
+  if (overlong) return { message: overlong };
   const weight = weigh(text, REQUEST_COPIES);
-  if (weight > MAX_WEIGHT) return { message: unparsed(text, messageTooHeavy()) };
-  const envelope = measureEnvelope(text, MAX_ENVELOPE.members);
-  if (envelope.members > MAX_ENVELOPE.members || envelope.length > MAX_ENVELOPE.length) {
-    const why = `Outside its arguments, a message may have at most ${MAX_ENVELOPE.members} members and ${formatSize(MAX_ENVELOPE.length)}; put bulk data in arguments`;
-    return { message: unparsed(text, new GatewayError("invalid_request", why)) };
-  }
+  const refusal = refusalOf(text, weight);
+  if (refusal) return { message: refusal };
   const reservation = new Reservation(heapFor(weight), owner);
   if (reservation.grow(weight)) return { message: readMessage(text, nesting), reservation };
 

@@ -121,13 +121,15 @@ export async function serveStreams(
     else receive(admitted);
   }
 
-  function line(text: string): void {
-    if (text.trim() === "") return;
-    const admitted = admit(text.trimStart(), owner, gateway.config.limits);
+  function take(message: JsonData): void {
+    const admitted = admit(message, owner, gateway.config.limits);
     if (!(admitted instanceof Promise)) return void receive(admitted);
     if (waiting.size === 0) cancelledEarly.clear();
     waiting.track(admitted.then(receiveLater));
   }
+
+  const line = (text: string): void => (text.trim() === "" ? undefined : take(text.trimStart()));
+  const longLine = (bytes: Buffer): void => (bytes.indexOf("{") === 0 ? take(bytes) : line(bytes.toString()));
 
   const overflow = (head: string, tail: string, size: number): void =>
     answer(responseText(guessId(head, tail) ?? "null", errorAnswer(requestDropped(size, gateway.config.limits))));
@@ -142,7 +144,7 @@ export async function serveStreams(
 
   session.attach(send);
   const maxBytes = (): number => maxRequestBytes(gateway.config.limits);
-  const feed = splitLines(maxBytes, { line, overflow }, new Reservation(buffers.fromHosts, owner));
+  const feed = splitLines(maxBytes, { line, longLine, overflow }, new Reservation(buffers.fromHosts, owner));
   const broken = new Promise((resolve) => output.on("error", resolve));
   const ended = new Promise((resolve) =>
     input.on("data", feed).once("end", resolve).once("close", resolve).once("error", resolve),

@@ -1,6 +1,7 @@
 // How the process's memory is divided. The heap belongs to the process, so gateways in one process share these.
 
-import { getHeapStatistics } from "node:v8";
+import { getHeapStatistics, setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { Limiter, type Reservation } from "./limiter.ts";
 
 const MB = 2 ** 20;
@@ -43,6 +44,27 @@ export const buffers = {
 
 export const MORE_HEAP = "NODE_OPTIONS=--max-old-space-size=MB gives it more";
 
+/** A large message is copied about three times on its way, so this many bytes of them leave three times the garbage. */
+const SWEEP_BYTES = 3 * MB;
+let unswept = 0;
+let collectGarbage: ((options: { type: "minor" }) => void) | undefined;
+
+/**
+ * V8 frees dead buffers only once 32 MB of them have piled up. Collecting the young generation sooner takes a fraction
+ * of a millisecond, and saves more than that, as the next message reuses memory instead of faulting in new pages.
+ */
+function sweepAfter(bytes: number): void {
+  unswept += bytes;
+  if (unswept < SWEEP_BYTES) return;
+  unswept = 0;
+  if (!collectGarbage) {
+    setFlagsFromString("--expose-gc");
+    collectGarbage = runInNewContext("gc");
+    setFlagsFromString("--no-expose-gc");
+  }
+  collectGarbage?.({ type: "minor" });
+}
+
 /** Each chunk is also an object on the heap, so smaller chunks are joined as they come. */
 const MIN_CHUNK = 4096;
 
@@ -69,6 +91,7 @@ export class Collector {
   take(): Buffer {
     const bytes = (this.#chunks.length === 1 && this.#chunks[0]) || Buffer.concat(this.#chunks);
     this.clear();
+    if (bytes.length > SMALL_BYTES) sweepAfter(bytes.length);
     return bytes;
   }
 

@@ -80,7 +80,7 @@ export class RequestContext implements Context {
 function outcomeOf(ending: Reply | GatewayError): CallOutcome {
   if (ending instanceof GatewayError) return ending.code;
   if (ending.kind === "error") return "error";
-  const [resultType, isError] = [ending.body.peek("resultType"), ending.body.peek("isError")];
+  const [resultType, isError] = [ending.body.value.resultType, ending.body.value.isError];
   if (resultType === "input_required" || resultType === "task") return resultType;
   return isError === true ? "tool_error" : "ok";
 }

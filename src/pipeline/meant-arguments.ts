@@ -85,10 +85,11 @@ export function meantArguments(args: Json, tool: Definition, nesting: number): J
   let [room, looks] = [MAX_TEXT, MAX_VALUES];
 
   function parsed(json: string, { types, isOpen }: Shape, depth: number, isJsonArgument: boolean): string {
+    if (types.has("string") || (isOpen && !isJsonArgument)) return json;
     const text: string = JSON.parse(json).trim();
     const type = text[0] === "{" ? "object" : text[0] === "[" ? "array" : undefined;
     const isExpected = (types.has(type) && !isOpen) || (isJsonArgument && (isOpen || types.size === 0));
-    if (!type || !isExpected || types.has("string") || text.length > room) return json;
+    if (!type || !isExpected || text.length > room) return json;
     room -= text.length;
     return !nestsDeeperThan(text, nesting - depth) && isValidJson(text) ? oneLine(text.toWellFormed()) : json;
   }

@@ -16,11 +16,11 @@ import { expectHeader } from "../protocol/headers.ts";
 import {
   dig,
   foldKey,
-  HOLDS_JSON_TEXT,
   hasMoreMembersThan,
   isObject,
   Json,
   type JsonObject,
+  mayHoldJsonText,
   quote,
 } from "../protocol/json.ts";
 import { isQuestion, READS, resultReply, textParam } from "../protocol/messages.ts";
@@ -82,10 +82,13 @@ const MAX_MENDED = 1000;
 function mayNeedMending({ method, params }: Call): boolean {
   const args = params.value.arguments;
   if (method !== "tools/call" || !isObject(args)) return false;
-  if (params.text.length > SMALL_BYTES && hasMoreMembersThan(params.members.get("arguments") ?? "{}", MAX_MENDED))
+  if (
+    params.skeleton.length > SMALL_BYTES &&
+    hasMoreMembersThan(params.skeletonMembers.get("arguments") ?? "{}", MAX_MENDED)
+  )
     return false;
   for (const name in args) if (!ARGUMENT_NAME.test(name)) return true;
-  return HOLDS_JSON_TEXT.test(params.text);
+  return mayHoldJsonText(params);
 }
 
 const loadMeantArguments = lazy(() => import("./meant-arguments.ts"));
@@ -263,7 +266,7 @@ function exposed(reply: Reply, call: Call, route: Route, signer: Signer): Reply 
   let body = exposeResult(reply.body, (uri) =>
     uri === read ? String(params.value.uri) : exposeUri(view, source, caller, uri),
   );
-  const [resultType, taskId] = [reply.body.peek("resultType"), reply.body.peek("taskId")];
+  const [resultType, taskId] = [reply.body.value.resultType, reply.body.value.taskId];
   // A server sees all callers as one, so it cannot keep one's task from another.
   if (typeof taskId === "string" && (resultType === "task" || method.startsWith("tasks/"))) {
     body = body.with({ taskId: quote(signer.seal("task", caller, [source.name, taskId])) });

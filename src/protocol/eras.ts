@@ -59,7 +59,7 @@ export function legacyTool(tool: Json): Json {
 }
 
 export function legacyOutput(result: Json, tool: () => Json | undefined): Json {
-  const structuredContent = result.peek("structuredContent");
+  const structuredContent = result.value.structuredContent;
   if (structuredContent === undefined) return result;
   const definition = tool();
   if (isObject(structuredContent) && !(definition && hasOtherOutput(definition))) return result;

@@ -2,6 +2,7 @@
 // gateway as they were written. `Json` is one object; the scanner below it reads text without converting values.
 
 import { unescape as percentDecode } from "node:querystring";
+import type { LongStrings } from "./skeleton.ts";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -32,43 +33,30 @@ export type JsonData = string | Buffer;
 export const surround = (before: string, data: JsonData, after: string): JsonData =>
   typeof data === "string" ? before + data + after : Buffer.concat([Buffer.from(before), data, Buffer.from(after)]);
 
-export const sliceOf = (data: JsonData, start: number, end?: number): JsonData =>
-  typeof data === "string" ? data.slice(start, end) : data.subarray(start, end);
-
-/** Stands in an outline for a member whose value only parsing can give. */
-export const UNREAD = Symbol("unread");
-
-/** What is known of an object that is bytes. */
-interface Outline {
-  /** What `peek` gives for each member. */
-  members: JsonObject;
-  /** A short text that has all of its keys, at any depth. */
-  skeleton: string | undefined;
-}
-
 /**
  * A JSON object as it was written. Read it through `value`; edit it through `with`, which leaves every other member's
  * text as it was.
  *
- * A large result may be bytes (see large-result.ts). `data`, `peek`, `mentions`, `plus` and `minus` work on those, and
- * every other member decodes and parses them first. Code that every reply passes should use only those five.
+ * The long strings of a large message are bytes (see skeleton.ts). `text` and `members` decode them all, and `value`
+ * each that is read. So code that every call passes does without the first two.
  *
  * @example new Json('{"n":1.10}').with({ name: quote("a") }).text // {"n":1.10,"name":"a"}
  */
 export class Json {
   static readonly empty = new Json("{}");
-  /** What to write to a stream. */
-  readonly data: JsonData;
+  /** The text, but with a mark for each of `long`. */
+  readonly skeleton: string;
+  readonly long: LongStrings | undefined;
   #text: string | undefined;
   #value: JsonObject | undefined;
   #members: Map<string, string> | undefined;
-  #outline: Outline | undefined;
+  #skeletonMembers: Map<string, string> | undefined;
 
-  /** `data` must be a valid JSON object. Give its `value` or `outline` if that is known already. */
-  constructor(data: JsonData, value?: JsonObject, outline?: Outline) {
-    this.data = data;
+  /** `text` must be a valid JSON object, or the skeleton of one. Give its `value` if that is known already. */
+  constructor(text: string, value?: JsonObject, long?: LongStrings) {
+    this.skeleton = text;
     this.#value = value;
-    this.#outline = outline;
+    this.long = long?.in(text);
   }
 
   static of(value: JsonObject): Json {
@@ -76,36 +64,59 @@ export class Json {
   }
 
   get text(): string {
-    if (typeof this.data === "string") return this.data;
-    this.#text ??= this.data.toString();
+    this.#text ??= this.long ? this.long.text(this.skeleton) : this.skeleton;
     return this.#text;
   }
 
+  /** The length of `text`, or more. */
+  get size(): number {
+    return this.long?.pieces(this.skeleton).reduce((sum, piece) => sum + piece.length, 0) ?? this.skeleton.length;
+  }
+
   get value(): JsonObject {
-    this.#value ??= JSON.parse(this.text) as JsonObject; // The constructor's contract: `data` is an object.
+    if (this.#value) return this.#value;
+    this.#value = JSON.parse(this.skeleton) as JsonObject; // The constructor's contract: the text is an object.
+    this.long?.restore(this.#value);
     return this.#value;
   }
 
   get members(): ReadonlyMap<string, string> {
-    this.#members ??= members(this.text);
+    const { long, skeletonMembers } = this;
+    if (!long) return skeletonMembers;
+    this.#members ??= new Map([...skeletonMembers].map(([key, text]) => [key, long.text(text)]));
     return this.#members;
   }
 
-  /** The value of a member with an ASCII name. An object or array may come back empty, so only test for its kind. */
-  peek(key: string): unknown {
-    return this.#outline && this.#outline.members[key] !== UNREAD ? this.#outline.members[key] : this.value[key];
+  get skeletonMembers(): ReadonlyMap<string, string> {
+    this.#skeletonMembers ??= members(this.skeleton);
+    return this.#skeletonMembers;
+  }
+
+  /** The whole object of which this one is the skeleton. It takes over this one's `value`. */
+  withLongStrings(long: LongStrings): Json {
+    long.restore(this.value);
+    return new Json(this.skeleton, this.value, long);
+  }
+
+  /** What to write to a stream: this object between two strings. */
+  between(before: string, after: string): JsonData {
+    const text = before + this.skeleton + after;
+    if (!this.long) return text;
+    return Buffer.concat(
+      this.long.pieces(text).map((piece) => (typeof piece === "string" ? Buffer.from(piece) : piece)),
+    );
   }
 
   /** Whether a key at any depth may hold this text, as it is written there. A value that holds it may count too. */
   mentions(text: string): boolean {
-    return (this.#outline?.skeleton ?? this.data).includes(text);
+    return this.skeleton.includes(text);
   }
 
   /** The member `key`, if it is an object. */
   object(key: string): Json | undefined {
     const value = this.value[key];
     return isObject(value) && Object.hasOwn(this.value, key)
-      ? new Json(this.members.get(key) ?? "{}", value)
+      ? new Json(this.skeletonMembers.get(key) ?? "{}", value, this.long)
       : undefined;
   }
 
@@ -113,44 +124,35 @@ export class Json {
   array(key: string): (Json | undefined)[] {
     const values = this.value[key];
     if (!Array.isArray(values)) return [];
-    const texts = elements(this.members.get(key) ?? "[]");
-    return texts.map((text, at) => (isObject(values[at]) ? new Json(text, values[at]) : undefined));
+    const texts = elements(this.skeletonMembers.get(key) ?? "[]");
+    return texts.map((text, at) => (isObject(values[at]) ? new Json(text, values[at], this.long) : undefined));
   }
 
   /** A copy with members set to the given JSON texts; `undefined` removes one. */
   with(changes: Record<string, string | undefined>): Json {
+    const { skeletonMembers } = this;
     let body = "";
-    for (const [key, old] of this.members) {
+    for (const [key, old] of skeletonMembers) {
       const text = Object.hasOwn(changes, key) ? changes[key] : old;
       if (text !== undefined) body += `,${quoteKey(key)}:${text}`;
     }
     for (const key in changes) {
-      if (changes[key] !== undefined && !this.members.has(key)) body += `,${quoteKey(key)}:${changes[key]}`;
+      if (changes[key] !== undefined && !skeletonMembers.has(key)) body += `,${quoteKey(key)}:${changes[key]}`;
     }
-    return new Json(`{${body.slice(1)}}`);
+    return withSkeleton(this, `{${body.slice(1)}}`);
   }
 
   /** A copy with a member that is known to be absent. Unlike `with`, it does not scan the text. */
   plus(key: string, text: string): Json {
-    const { data } = this;
-    const start = `{${quoteKey(key)}:${text}${this.mentions('"') ? "," : ""}`;
-    const outline = this.#outline && {
-      members: { ...this.#outline.members, [key]: UNREAD },
-      skeleton: this.#outline.skeleton && start + this.#outline.skeleton,
-    };
-    return new Json(surround(start, sliceOf(data, 1), ""), undefined, outline);
+    return withSkeleton(this, `{${quoteKey(key)}:${text}${this.mentions('"') ? "," : ""}${this.skeleton.slice(1)}`);
   }
 
   /** A copy without a member whose value is probably `text`. It scans the text only if the member is at neither end. */
   minus(key: string, text: string): Json {
-    const { data } = this;
+    const { skeleton } = this;
     const member = `${quoteKey(key)}:${text}`;
-    const length = member.length + 2;
-    const outline = this.#outline && { ...this.#outline, members: { ...this.#outline.members, [key]: undefined } };
-    if (String(sliceOf(data, 0, length)) === `{${member},`)
-      return new Json(surround("{", sliceOf(data, length), ""), undefined, outline);
-    if (String(sliceOf(data, -length)) === `,${member}}`)
-      return new Json(surround("", sliceOf(data, 0, -length), "}"), undefined, outline);
+    if (skeleton.startsWith(`{${member},`)) return withSkeleton(this, `{${skeleton.slice(member.length + 2)}`);
+    if (skeleton.endsWith(`,${member}}`)) return withSkeleton(this, `${skeleton.slice(0, -member.length - 2)}}`);
     return this.with({ [key]: undefined });
   }
 
@@ -160,11 +162,14 @@ export class Json {
     const items = single ? [single] : this.array(key);
     const edited = items.map((item) => item && edit(item));
     if (edited.every((item, at) => item === items[at])) return this;
-    if (single) return this.with({ [key]: edited[0]?.text });
-    const texts = elements(this.members.get(key) ?? "[]").map((text, at) => edited[at]?.text ?? text);
-    return this.with({ [key]: `[${texts.join(",")}]` });
+    const texts = edited.map((item) => (item?.long === this.long ? item?.skeleton : item?.text));
+    if (single) return this.with({ [key]: texts[0] });
+    const all = elements(this.skeletonMembers.get(key) ?? "[]").map((text, at) => texts[at] ?? text);
+    return this.with({ [key]: `[${all.join(",")}]` });
   }
 }
+
+const withSkeleton = ({ long }: Json, skeleton: string): Json => new Json(skeleton, undefined, long);
 
 /** What a JSON pointer such as `#/$defs/a~1b` names in `root`, if anything. The text before its first `/` is ignored. */
 export function atPointer(root: unknown, pointer: string): unknown {
@@ -286,6 +291,11 @@ export function mapStrings(text: string, edit: (value: string, isKey: boolean) =
 
 /** Finds a string that begins as an object or array does. It may also match inside a string. */
 export const HOLDS_JSON_TEXT = /"( |\\[nrt]){0,200}[[{]/;
+
+/** Whether `HOLDS_JSON_TEXT` may match the object's text. No long string is decoded beyond its beginning. */
+export const mayHoldJsonText = ({ skeleton, long }: Json): boolean =>
+  HOLDS_JSON_TEXT.test(skeleton) ||
+  (long?.strings.some((bytes) => HOLDS_JSON_TEXT.test(`"${bytes.toString("latin1", 0, 512)}`)) ?? false);
 
 /** Whether arrays and objects nest deeper than `limit`. Safe on text that is not valid JSON. */
 export function nestsDeeperThan(text: string, limit: number): boolean {

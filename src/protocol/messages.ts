@@ -6,18 +6,7 @@ import { isTooHeavy, messageTooHeavy } from "./bounds.ts";
 import { severity } from "./eras.ts";
 import { GatewayError } from "./errors.ts";
 import type { JsonData, JsonObject } from "./json.ts";
-import {
-  elements,
-  escaped,
-  isLongerArrayThan,
-  isObject,
-  Json,
-  members,
-  oneLine,
-  quoteKey,
-  sliceOf,
-  surround,
-} from "./json.ts";
+import { elements, escaped, isLongerArrayThan, isObject, Json, members, oneLine, quoteKey } from "./json.ts";
 
 const MAX_BATCH = 1024;
 
@@ -130,8 +119,8 @@ export function parseMessage(source: string): Message | Message[] {
   return elements(text).map((element, at) => classify(element, value[at]));
 }
 
-export const requestText = (id: Id | number, method: string, params: Json): string =>
-  `{"jsonrpc":"2.0","id":${id},"method":"${escaped(method)}","params":${params.text}}`;
+export const requestData = (id: Id | number, method: string, params: Json): JsonData =>
+  params.between(`{"jsonrpc":"2.0","id":${id},"method":"${escaped(method)}","params":`, "}");
 
 export const notificationText = (method: string, params?: Json): string =>
   `{"jsonrpc":"2.0","method":${quoteKey(method)}${params ? `,"params":${params.text}` : ""}}`;
@@ -141,9 +130,8 @@ const responseStart = (id: Id, kind: Answer["kind"]): string =>
 
 export const responseText = (id: Id, { kind, body }: Answer): string => `${responseStart(id, kind)}${body.text}}`;
 
-/** Like `responseText`, but a body that is bytes stays bytes. */
-export const responseData = (id: Id, { kind, body }: Answer): JsonData =>
-  surround(responseStart(id, kind), body.data, "}");
+/** Like `responseText`, but long strings stay bytes. */
+export const responseData = (id: Id, { kind, body }: Answer): JsonData => body.between(responseStart(id, kind), "}");
 
 export const errorAnswer = (error: GatewayError): Answer => ({
   kind: "error",
@@ -154,8 +142,7 @@ export const errorAnswer = (error: GatewayError): Answer => ({
 export const isExpendable = (text: JsonData): boolean =>
   typeof text === "string" && /^\{"jsonrpc":"2\.0","method":"notifications\/(progress|message)"/.test(text);
 
-export const idOf = (data: JsonData): Id | undefined =>
-  guessId(String(sliceOf(data, 0, 200)), String(sliceOf(data, -200)));
+export const idOf = (text: string): Id | undefined => guessId(text.slice(0, 200), text.slice(-200));
 
 /** The id of a message that cannot be parsed, from its two ends, where every known writer puts it. */
 export function guessId(head: string, tail: string): Id | undefined {
@@ -184,10 +171,10 @@ export const withCode = (error: Reply, code: number): Reply => ({
 
 /** Whether a result is final: neither a question nor a task handle. */
 export const isComplete = ({ kind, body }: Answer): boolean =>
-  kind === "result" && (body.peek("resultType") ?? "complete") === "complete";
+  kind === "result" && (body.value.resultType ?? "complete") === "complete";
 
 export const isQuestion = ({ kind, body }: Answer): boolean =>
-  kind === "result" && body.peek("resultType") === "input_required";
+  kind === "result" && body.value.resultType === "input_required";
 
 const INCOMPLETE = new Set(["unavailable", "timeout", "limit", "refused", "denied", "outdated"]);
 

@@ -1,9 +1,15 @@
 // Most of a large message is usually one string: a file, a page, an image, or JSON as text. The message's skeleton is
-// its text without the long strings. It has the same structure, and takes no time to parse, weigh or search.
+// its text with a short mark in place of each long string. It has the same structure, and takes no time to parse, weigh
+// or edit. The long strings stay bytes from one peer to the other, unless something reads them.
+
+import { isAscii, isUtf8 } from "node:buffer";
+import { randomUUID } from "node:crypto";
+import { SMALL_BYTES } from "../lib/memory.ts";
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const SPACE = 0x20;
+const COLON = 0x3a;
 const LETTER_U = 0x75;
 
 function tableOf(characters: string): Uint8Array {
@@ -15,11 +21,12 @@ function tableOf(characters: string): Uint8Array {
 const IS_ESCAPE = tableOf('"\\/bfnrt');
 const IS_HEX = tableOf("0123456789abcdefABCDEF");
 
-/** Far longer than any key that the gateway reads, even if each of its letters is escaped. */
-const LONG_STRING = 1024;
+/** Cutting out a shorter string would cost more than it saves. */
+const LONG_STRING = 4096;
 
-/** What a long string holds in a skeleton. UTF-8 never has this byte. */
-export const LEFT_OUT = "\xff";
+/** With a number after it, this stands for a long string. No peer ever sees it, so no message holds it by itself. */
+const MARK = `${randomUUID()}#`;
+const MARKED = new RegExp(`${MARK}(\\d+)`);
 
 /** Sets the top bit of each of a word's four bytes that is zero, and no other bit. */
 const zeroBytes = (word: number): number => ~(((word & 0x7f7f7f7f) + 0x7f7f7f7f) | 0 | word | 0x7f7f7f7f);
@@ -59,20 +66,94 @@ function closingQuote(bytes: Buffer, view: DataView, start: number): number {
   return -1;
 }
 
+/** The hidden member through which a parsed object or array reaches its long strings. */
+const STRINGS = Symbol("long strings");
+
 /**
- * Gives the skeleton of valid UTF-8, or nothing if one of its strings is not valid. The bytes are read as Latin-1, which
- * only copies them. JSON's syntax is all ASCII, so the skeleton is valid JSON just if the whole is.
+ * A member that decodes its long string when it is first read. V8 puts accessors straight into the old generation, so
+ * they must not hold the bytes themselves: each message would then stay until a full collection.
  */
-export function skeletonOf(bytes: Buffer): string | undefined {
+const lazyMember = (key: string, mark: string): PropertyDescriptor => ({
+  get(this: { [STRINGS]: LongStrings }): string {
+    const value = JSON.parse(this[STRINGS].text(`"${mark}"`));
+    Object.defineProperty(this, key, { value, writable: true });
+    return value;
+  },
+  set(value: unknown): void {
+    Object.defineProperty(this, key, { value, writable: true });
+  },
+});
+
+/** The long strings of one message, each as the bytes between its quotes. The methods take any part of its skeleton. */
+export class LongStrings {
+  readonly strings: Buffer[] = [];
+
+  /** Itself if the skeleton has a mark. Otherwise nothing, so that a small part does not keep the message alive. */
+  in(skeleton: string): this | undefined {
+    return skeleton.includes(MARK) ? this : undefined;
+  }
+
+  areAllIn(skeleton: string): boolean {
+    return skeleton.split(MARK).length > this.strings.length;
+  }
+
+  /** The heap that the strings may take once they are decoded. Beyond ASCII, a character may take two bytes. */
+  get textBytes(): number {
+    return this.strings.reduce((sum, bytes) => sum + bytes.length * (isAscii(bytes) ? 1 : 2), 0);
+  }
+
+  /** The whole text in order, with the long strings as bytes. */
+  pieces(skeleton: string): (string | Buffer)[] {
+    return skeleton.split(MARKED).map((piece, at) => (at % 2 === 0 ? piece : (this.strings[Number(piece)] ?? "")));
+  }
+
+  text(skeleton: string): string {
+    return this.pieces(skeleton).reduce((text: string, piece) => text + piece.toString(), "");
+  }
+
+  /** Turns a skeleton's parsed value into that of the whole, in which each long string is decoded when it is read. */
+  restore(value: object): void {
+    const holders = [value];
+    let left = this.strings.length;
+    for (const holder of holders) {
+      for (const key of Object.keys(holder)) {
+        const member: unknown = Reflect.get(holder, key);
+        if (typeof member === "object" && member) holders.push(member);
+        if (typeof member !== "string" || !member.startsWith(MARK)) continue;
+        Object.defineProperties(holder, { [STRINGS]: { value: this }, [key]: lazyMember(key, member) });
+        if (--left === 0) return;
+      }
+    }
+  }
+}
+
+function isKey(bytes: Buffer, closingAt: number): boolean {
+  let at = closingAt + 1;
+  while ((bytes[at] ?? COLON) <= SPACE) at++;
+  return bytes[at] === COLON;
+}
+
+/**
+ * Cuts the long strings out of a message, having checked each, so that the skeleton is valid JSON just if the whole is.
+ * It gives nothing for what is not UTF-8, has a string that is not valid, or is mostly short values.
+ */
+export function skeletonOf(bytes: Buffer): { text: string; long: LongStrings } | undefined {
+  if (!isUtf8(bytes)) return undefined;
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  let [skeleton, copied] = ["", 0];
+  const long = new LongStrings();
+  let [text, copied, cutOut] = ["", 0, 0];
   for (let at = 0; at < bytes.length; at++) {
+    // Many results have their data twice, as one string and as `structuredContent`.
+    if (at > SMALL_BYTES + 3 * cutOut) return undefined;
     if (bytes[at] !== QUOTE) continue;
     const end = closingQuote(bytes, view, at);
     if (end < 0) return undefined;
-    if (end - at > LONG_STRING)
-      [skeleton, copied] = [skeleton + bytes.toString("latin1", copied, at + 1) + LEFT_OUT, end];
+    if (end - at > LONG_STRING && !isKey(bytes, end)) {
+      text += bytes.toString("utf8", copied, at + 1) + MARK + long.strings.length;
+      long.strings.push(bytes.subarray(at + 1, end));
+      [copied, cutOut] = [end, cutOut + end - at];
+    }
     at = end;
   }
-  return skeleton + bytes.toString("latin1", copied);
+  return cutOut === 0 ? undefined : { text: text + bytes.toString("utf8", copied), long };
 }

@@ -117,9 +117,10 @@ function restoreIn(given: string, masked: string, isTop: boolean): string {
  * A message with no secret is given back as it is, so a large one stays bytes.
  */
 export function maskMessage(masker: Masker, message: Json): Json {
-  if (masker.isClean(message.data)) return message;
+  const data = message.between("", "");
+  if (masker.isClean(data)) return message;
   // `message.text` would keep the decoded copy for as long as the message lives.
-  const text = message.data.toString();
+  const text = data.toString();
   const masked = maskStrings(masker, text);
   if (masked === text) return message;
   // Walking the structure costs several passes more, and matters only where something must be kept.

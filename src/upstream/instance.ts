@@ -235,7 +235,7 @@ export class Instance implements Lease {
   #answered(reply: Reply, running: Running, principal: string): Reply {
     if (reply.fault) this.#callFailed(reply.fault);
     else this.#failures = 0;
-    if (this.#isFailingCalls && !reply.fault && reply.kind === "result" && reply.body.peek("isError") !== true) {
+    if (this.#isFailingCalls && !reply.fault && reply.kind === "result" && reply.body.value.isError !== true) {
       this.#isFailingCalls = false;
       this.server.log.info("it takes calls again");
     }

@@ -49,40 +49,54 @@ test("a large result reaches a stdio host as it was written", async () => {
   expect((await written) === `{"jsonrpc":"2.0","id":1,"result":{${content}}}\n`).toBe(true);
 });
 
-test("a result that stays bytes reads the same as one that is decoded", () => {
-  const kindOrValue = (value) => (value && typeof value === "object" ? { isArray: Array.isArray(value) } : value);
-  const holds = fc.property(objectText, (body) => {
-    const line = Buffer.from(`{"jsonrpc":"2.0","id":1,"result":${oneLine(body)}}`);
+test("a result whose long strings stay bytes reads and is edited as one that is decoded", () => {
+  const long = `"${'é\\"\\n'.repeat(2000)}"`;
+  const holds = fc.property(objectText, (other) => {
+    const body = `{"list":[{"a":${long},"n":1.10},${long}],"other":${oneLine(other)},"__proto__":${long},${long}:1}`;
+    const line = Buffer.from(`{"jsonrpc":"2.0","id":1,"result":${body}}`);
     const [bytes, decoded] = [parseLargeResult(line).body, parseMessage(line.toString()).body];
-    for (const key of ["name", "1", "a", "", "absent"])
-      expect(kindOrValue(bytes.peek(key))).toEqual(kindOrValue(decoded.peek(key)));
-    const added = bytes.plus("new", "1");
-    expect([bytes.data, added.data].map(Buffer.isBuffer)).toEqual([true, true]);
-    expect([bytes.text, added.text]).toEqual([decoded.text, decoded.plus("new", "1").text]);
-    expect(added.minus("new", "1").value).toEqual(decoded.value);
+    const edits = [
+      (json) => json,
+      (json) => json.plus("new", "1"),
+      (json) => json.plus("new", "1").minus("new", "1"),
+      (json) => json.with({ other: undefined, n: json.members.get("list") }),
+      (json) => json.map("list", (item) => item.with({ n: "2" })),
+      (json) => json.array("list")[0],
+    ];
+    for (const edit of edits) {
+      const [got, expected] = [edit(bytes), edit(decoded)];
+      expect(Buffer.isBuffer(got.between("<", ">"))).toBe(true);
+      const readings = (json) => [
+        json.text,
+        String(json.between("<", ">")),
+        JSON.stringify([json.value, ...json.members]),
+      ];
+      expect(readings(got).join() === readings(expected).join()).toBe(true);
+    }
   });
-  fc.assert(holds, SEEDED);
+  fc.assert(holds, { ...SEEDED, numRuns: 30 });
 });
 
 test("a line that is not UTF-8, or not a result, does not stay bytes", () => {
-  const lines = ['{"id":1,"result":{"a":"\xff"}}', '{"id":1,"error":{}}', '[{"id":1,"result":{}}]'];
+  const a = `"a":"${"x".repeat(5000)}"`;
+  const lines = [`{"id":1,"result":{${a},"b":"\xff"}}`, `{"id":1,"error":{${a}}}`, `[{"id":1,"result":{${a}}}]`];
   for (const line of lines) expect(parseLargeResult(Buffer.from(line, "latin1"))).toBeUndefined();
 });
 
 test("a long string stays bytes just if JSON.parse takes it, wherever its escapes fall", () => {
   const piece = fc.constantFrom("a", "é", '"', "\\", '\\"', "\\\\", "\\n", "\\x", "\\u00e9", "\\u12g4", "\t", "\x7f");
   const holds = fc.property(fc.nat(7), fc.array(piece, { maxLength: 8 }), (shift, pieces) => {
-    const body = `{"text":"${"x".repeat(2000 + shift)}${pieces.join("")}....","isError":true}`;
+    const body = `{"text":"${"x".repeat(5000 + shift)}${pieces.join("")}....","isError":true}`;
     const result = parseLargeResult(Buffer.from(`{"id":1,"result":${body}}`));
     if (!result) return void expect(() => JSON.parse(body)).toThrow();
-    expect([result.body.text, result.body.peek("isError")]).toEqual([body, true]);
-    expect(result.body.peek("text")).toBe(JSON.parse(body).text);
+    expect([result.body.text, result.body.value.isError]).toEqual([body, true]);
+    expect(result.body.value.text).toBe(JSON.parse(body).text);
   });
   fc.assert(holds, { ...SEEDED, numRuns: 3000 });
 });
 
-test("a key after a long string is found, and a long string beside the result does not shift it", () => {
-  const long = `"${"é".repeat(2000)}"`;
+test("a key after a long string is found, and a long string beside the result is not cut out", () => {
+  const long = `"${"é".repeat(3000)}"`;
   const { body } = parseLargeResult(Buffer.from(`{"result":{"a":${long},"b":[{"uri":"x"}]},"id":1}`));
   expect([body.mentions('"uri"'), body.mentions("Template"), body.value.b]).toEqual([true, false, [{ uri: "x" }]]);
   expect(parseLargeResult(Buffer.from(`{"note":${long},"id":1,"result":{"a":${long}}}`))).toBeUndefined();

@@ -8,7 +8,7 @@ import { encodeHeader, expectHeader } from "../../dist/src/protocol/headers.js";
 import * as json from "../../dist/src/protocol/json.js";
 import { parseLargeResult } from "../../dist/src/protocol/large-result.js";
 import { splitLines } from "../../dist/src/protocol/lines.js";
-import { idOf, parseMessage, requestText, responseText } from "../../dist/src/protocol/messages.js";
+import { idOf, parseMessage, requestData, responseText } from "../../dist/src/protocol/messages.js";
 import { AWKWARD, unlessRefused } from "./random.mjs";
 
 const { parse } = JSON;
@@ -90,7 +90,7 @@ function checkMessage(parsed, value) {
   if (parsed.kind === "invalid") return void parse(parsed.id);
   if (parsed.kind === "notification") return equal(parse(parsed.params.text), value.params ?? {});
   const text =
-    parsed.kind === "request" ? requestText(parsed.id, parsed.method, parsed.params) : responseText(parsed.id, parsed);
+    parsed.kind === "request" ? requestData(parsed.id, parsed.method, parsed.params) : responseText(parsed.id, parsed);
   ok(!/[\r\n]/.test(text), "it has a line break");
   const id = ["string", "number"].includes(typeof value.id) ? value.id : null;
   const body =
@@ -113,7 +113,11 @@ export const messages = {
 };
 
 export const bytes = {
-  generate: (random) => ({ text: message(random), brokenAt: random.oneIn(8) ? random.below(200) : -1 }),
+  generate: (random) => ({
+    // Any string may become a long one: a value, a key or the id.
+    text: message(random).replace(/"(?=\w)/g, (quote) => (random.oneIn(4) ? `"${"x".repeat(4100)}` : quote)),
+    brokenAt: random.oneIn(8) ? random.below(200) : -1,
+  }),
   check({ text, brokenAt }) {
     const line = Buffer.from(text);
     if (brokenAt >= 0) line[brokenAt] = 0xc3;
@@ -121,19 +125,18 @@ export const bytes = {
     if (!large) return;
     const { id, result } = parse(line.toString());
     if (large.id !== "null") equal(parse(large.id), id);
-    for (const key of ["isError", "name", "data", "id"])
-      if (!isNested(result[key])) equal(large.body.peek(key), result[key]);
+    equal(large.body.value, result);
     const marked = large.body.plus("mark", "1");
-    equal([marked.peek("mark"), parse(marked.data.toString())], [1, { ...result, mark: 1 }]);
-    equal(parse(marked.minus("mark", "1").data.toString()), result);
+    for (const value of [marked.value, parse(marked.text)]) equal(value, { ...result, mark: 1 });
+    equal(parse(marked.minus("mark", "1").between("", "").toString()), result);
   },
 };
 
 /** Long strings are checked by a scanner of their own, four bytes at a time. */
 export const longStrings = {
   generate(random) {
-    const text = random.quoted("x".repeat(1000 + random.below(40)) + random.text(AWKWARD, 30));
-    const [kept, end] = [text.slice(0, 1000), text.slice(1000)];
+    const text = random.quoted("x".repeat(4100 + random.below(40)) + random.text(AWKWARD, 30));
+    const [kept, end] = [text.slice(0, 4100), text.slice(4100)];
     return `{"id":1,"result":{"a":${kept}${random.oneIn(2) ? random.mutated(end) : end},"b":1}}`;
   },
   check(text) {

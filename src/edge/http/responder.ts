@@ -178,16 +178,16 @@ function collect(request: IncomingMessage, owner: string, limits: Limits): Promi
     request.on("data", (chunk: Buffer) => {
       if (body && (!body.add(chunk) || body.size > maxBytes)) fail(requestDropped(body.size, limits));
     });
-    request.on("end", () => body && resolve(admit(body.take().toString(), owner, limits)));
+    request.on("end", () => body && resolve(admit(body.take(), owner, limits)));
     request.on("error", (cause) => fail(cutShort(cause)));
   });
 }
 
 /** Takes all that has arrived. In Node 26, `read()` gives one chunk at a time. */
-function bufferedText(request: IncomingMessage): string {
+function buffered(request: IncomingMessage): Buffer {
   const chunks: Buffer[] = [];
   while (request.readableLength > 0) chunks.push(request.read());
-  return String(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks));
+  return (chunks.length === 1 && chunks[0]) || Buffer.concat(chunks);
 }
 
 /** Reads the JSON-RPC in a POST. One that is too large is refused as soon as that is known. */
@@ -201,7 +201,7 @@ export function readPosted(request: IncomingMessage, owner: string, limits: Limi
   // A small body has come by the end of the turn. Taking it whole saves a stream's listeners and events.
   return endOfTurn().then(() =>
     request.complete && request.readableLength <= maxBytes
-      ? admit(bufferedText(request), owner, limits)
+      ? admit(buffered(request), owner, limits)
       : collect(request, owner, limits),
   );
 }

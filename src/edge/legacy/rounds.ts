@@ -16,7 +16,7 @@ import {
   isQuestion,
   notificationText,
   type Response,
-  requestText,
+  requestData,
   withCode,
 } from "../../protocol/messages.ts";
 import { type Answers, askAndRetry, type Retry, requireCapabilities } from "../../protocol/questions.ts";
@@ -52,7 +52,7 @@ export async function runRounds({ pipeline }: Gateway, first: Call, ask: Ask): P
 }
 
 function withoutModernMembers(result: Json): Json {
-  if (result.peek("ttlMs") === undefined && result.peek("cacheScope") === undefined)
+  if (result.value.ttlMs === undefined && result.value.cacheScope === undefined)
     return result.minus("resultType", '"complete"');
   return result.with({ resultType: undefined, ttlMs: undefined, cacheScope: undefined });
 }
@@ -115,7 +115,7 @@ export class HostQuestions {
       };
       const deadline = new Deadline(timeoutMs, () => settle(new GatewayError("timeout", UNANSWERED_QUESTION)));
       this.#open.set(id, settle);
-      if (this.#hasGone || !send(requestText(id, method, params))) {
+      if (this.#hasGone || !send(requestData(id, method, params))) {
         settle(new GatewayError("refused", "it has a question, but the host has no open stream to ask it on"));
       }
       cancellation?.onCancel(() => settle(cancelledError()));

@@ -134,7 +134,7 @@ export class HostTasks {
     } catch {
       reply = failureReply(noRoomForReply());
     }
-    const hasFailed = reply.kind === "error" || given.body.peek("isError") === true;
+    const hasFailed = reply.kind === "error" || given.body.value.isError === true;
     // The copy drops what was parsed, which the reservation does not cover.
     const kept = { ...reply, body: new Json(reply.body.text) };
     task.end(kept, status ?? (hasFailed ? "failed" : "completed"), hasFailed ? reasonIn(reply) : undefined);
@@ -152,7 +152,7 @@ export class HostTasks {
 
 /** Hosts seldom ask for a failed task's result, so its status must say why it failed. */
 function reasonIn({ kind, body }: Reply): string | undefined {
-  if (body.data.length > SMALL_BYTES) return undefined;
+  if (body.size > SMALL_BYTES) return undefined;
   const reason = kind === "error" ? body.value.message : body.array("content")[0]?.value.text;
   return typeof reason === "string" ? reason : undefined;
 }
@@ -192,7 +192,7 @@ class Task {
   /** Marks a message or a result as this task's. */
   tagged(json: Json): Json {
     const related = { [RELATED_TASK]: quote({ taskId: this.state.taskId }) };
-    if (json.peek("_meta") === undefined) return json.plus("_meta", Json.empty.with(related).text);
+    if (json.value._meta === undefined) return json.plus("_meta", Json.empty.with(related).text);
     return json.with({ _meta: (json.object("_meta") ?? Json.empty).with(related).text });
   }
 

@@ -142,9 +142,9 @@ async function fetchResource(
 ): Promise<Reply> {
   const askedAt = Date.now();
   const reply = await next(call);
-  const ttlMs = reply.body.peek("ttlMs");
+  const ttlMs = reply.body.value.ttlMs;
   if (!isStorable(reply) || typeof ttlMs !== "number" || ttlMs < 1) return reply;
-  const key = reply.body.peek("cacheScope") === "public" ? keys.public : keys.own;
+  const key = reply.body.value.cacheScope === "public" ? keys.public : keys.own;
   await storage.set(key, { ...toCached(reply, generation, askedAt), ttlMs }, Math.min(Math.floor(ttlMs), 2 ** 31));
   return withStatus(call, reply, "miss");
 }
@@ -159,7 +159,7 @@ const NO_STORE = "switchboard/noStore";
 const isNoStore = ({ body }: Reply): boolean => body.mentions(NO_STORE) && dig(body.value, "_meta", NO_STORE) === true;
 
 const isStorable = (reply: Reply): boolean =>
-  isComplete(reply) && !reply.body.peek("isError") && !reply.isHostSpecific && !isNoStore(reply);
+  isComplete(reply) && !reply.body.value.isError && !reply.isHostSpecific && !isNoStore(reply);
 
 const ageOf = ({ storedAt }: CachedResult): number => Date.now() - storedAt;
 

@@ -118,7 +118,7 @@ export const setup: Setup = async (gateway, { servers, limits, env }) => {
   /** A task goes on writing after the call that began it has ended. */
   async function pollTask(call: Call, source: Source, next: Handler): Promise<Reply> {
     const reply = await next(call);
-    if (FINAL_TASK_STATUSES.includes(reply.body.peek("status"))) await outdate(source);
+    if (FINAL_TASK_STATUSES.includes(reply.body.value.status)) await outdate(source);
     return reply;
   }
 

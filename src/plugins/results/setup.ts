@@ -24,7 +24,7 @@ export const setup: Setup = (gateway) => {
 
   async function fit({ method, caller }: Call, reply: Reply, limit: number): Promise<Reply> {
     // A UTF-16 unit takes at most three bytes in UTF-8, so a short reply needs no measuring.
-    if (reply.body.data.length * 3 <= limit || !isComplete(reply)) return reply;
+    if (reply.body.size * 3 <= limit || !isComplete(reply)) return reply;
     const owner = caller.principal.id;
     let id: string | undefined;
     const keep = async (bytes: Buffer): Promise<string | undefined> => (id = kept.add(caller, bytes));

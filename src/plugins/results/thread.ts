@@ -3,7 +3,7 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { Reservation } from "../../lib/limiter.ts";
-import { buffers, heapFor } from "../../lib/memory.ts";
+import { buffers, heapFor, SMALL_BYTES } from "../../lib/memory.ts";
 import { programFile } from "../../lib/product.ts";
 import { RESULT_COPIES, weigh } from "../../protocol/bounds.ts";
 import { Json } from "../../protocol/json.ts";
@@ -23,13 +23,14 @@ export class ShorteningThread {
 
   /** Like `shortenBody`. While a result waits for its turn, it counts against the memory of `owner`. */
   async shorten(owner: string, body: Json, isTask: boolean, limit: number, keep: Keep): Promise<Json> {
-    const { data } = body;
-    if (data.length < LONG_RESULT) return shortenBody(body, isTask, limit, keep);
-    const isText = typeof data === "string";
+    const { size, skeleton } = body;
+    if (size < LONG_RESULT) return shortenBody(body, isTask, limit, keep);
+    const isText = skeleton.length > SMALL_BYTES;
     const waiting = new Reservation(isText ? heapFor(Infinity) : buffers.fromServers, `shortened for ${owner}`);
+    const weight = isText ? weigh(skeleton, RESULT_COPIES) + size - skeleton.length : size;
     // With no room to wait, it is done here and now: that is slow, but frees the memory and loses nothing.
-    if (!waiting.grow(isText ? weigh(data, RESULT_COPIES) : data.length)) return shortenBody(body, isTask, limit, keep);
-    const done = this.#lastInLine.then(() => this.#run({ data, isTask, limit }, keep));
+    if (!waiting.grow(weight)) return shortenBody(body, isTask, limit, keep);
+    const done = this.#lastInLine.then(() => this.#run({ data: body.between("", ""), isTask, limit }, keep));
     this.#lastInLine = done.catch(() => this.close());
     const short = await done.finally(() => waiting.release());
     return short === undefined ? body : new Json(short);

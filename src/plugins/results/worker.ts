@@ -20,7 +20,7 @@ async function serve(port: NonNullable<typeof parentPort>): Promise<void> {
     port.postMessage({ toKeep: buffer }, buffer instanceof ArrayBuffer ? [buffer] : []);
     return (await once(port, "message"))[0];
   };
-  const body = new Json(typeof data === "string" ? data : Buffer.from(data.buffer, data.byteOffset, data.length));
+  const body = new Json(typeof data === "string" ? data : new TextDecoder().decode(data));
   const short = await shortenBody(body, isTask, limit, keep);
   port.postMessage({ short: short === body ? undefined : short.text });
 }

@@ -105,7 +105,7 @@ export function track(gateway: BuiltinGateway, config: Config, named: string[]):
   if (config.plugins.length > 0 || gateway.services.isEmbedded)
     gateway.hook("call", (next) => async (call) => {
       const reply = await next(call);
-      if (call.method === "tools/call" && isComplete(reply) && reply.body.peek("isError") !== true)
+      if (call.method === "tools/call" && isComplete(reply) && reply.body.value.isError !== true)
         await give(call, broughtBy(call));
       return reply;
     });

@@ -138,7 +138,7 @@ function withReasons(
       throw error instanceof GatewayError && error.details.reason === "exited" ? explained(error) : error;
     });
     const { kind, body } = reply;
-    if (!target.tool || (kind !== "error" && (kind !== "result" || body.peek("isError") !== true))) return reply;
+    if (!target.tool || (kind !== "error" && (kind !== "result" || body.value.isError !== true))) return reply;
     const said = kind === "error" ? String(body.value.message) : saidIn(body);
     const why = refusals.explain(said.slice(0, MAX_SAID), since);
     if (!why) return reply;

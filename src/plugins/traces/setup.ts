@@ -123,7 +123,7 @@ async function endClientSpan(span: otel.Span, send: () => Promise<Reply>): Promi
   }
   const { parked } = reply;
   if (!parked) {
-    if (reply.kind === "error" || reply.body.peek("isError") === true) markFailed(span, reply, "tool_error");
+    if (reply.kind === "error" || reply.body.value.isError === true) markFailed(span, reply, "tool_error");
     span.end();
     return reply;
   }

@@ -13,7 +13,7 @@ import {
   idOf,
   notificationText,
   parseMessage,
-  requestText,
+  requestData,
   responseText,
 } from "../../protocol/messages.ts";
 import type { Target } from "../source.ts";
@@ -63,7 +63,7 @@ const REWRITTEN = new Set<string>([
 /** A call's `params` as its server must see them. `meta` holds the members of `_meta` that the gateway writes. */
 export function serverParams(params: Json, { changes }: Target, meta: string, dropped?: ReadonlySet<string>): Json {
   let [body, passed] = ["", ""];
-  for (const [key, text] of params.members) {
+  for (const [key, text] of params.skeletonMembers) {
     if (key === "_meta" || dropped?.has(key)) continue;
     body += `"${escaped(key)}":${Object.hasOwn(changes, key) ? changes[key] : text},`;
   }
@@ -73,7 +73,7 @@ export function serverParams(params: Json, { changes }: Target, meta: string, dr
     for (const [key, text] of params.object("_meta")?.members ?? [])
       if (!REWRITTEN.has(key)) passed += `,${quoteKey(key)}:${text}`;
   }
-  return new Json(`{${body}"_meta":{${meta}${passed}}}`);
+  return new Json(`{${body}"_meta":{${meta}${passed}}}`, undefined, params.long);
 }
 
 /** JSON-RPC with one server: ids, answers, progress, timeouts and cancellation. */
@@ -121,7 +121,7 @@ export class Connection {
       this.#isSwept = true;
       keepSweeping(this.#sweep);
     }
-    this.transport.send({ text: requestText(id, method, params), era: this.era, id, method, headers });
+    this.transport.send({ text: requestData(id, method, params), era: this.era, id, method, headers });
   }
 
   /** A request of the gateway's own. */
@@ -182,9 +182,7 @@ export class Connection {
     // Saves a failed parse, which is slow, for each line of a flood of plain text.
     if (!data.includes("{")) return void this.#options.output(String(data));
     try {
-      // Only a tool's result can reach its host unread. A list, for example, would be parsed twice.
-      const isToolResult = typeof data !== "string" && this.#pending.get(Number(idOf(data)))?.method === "tools/call";
-      const result = isToolResult && parseLargeResult(data);
+      const result = typeof data !== "string" && parseLargeResult(data);
       if (result) return void this.#dispatch(result, via);
       const text = String(data);
       // .NET and PowerShell may begin with a byte order mark.

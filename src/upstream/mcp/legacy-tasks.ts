@@ -43,7 +43,7 @@ export class LegacyTasks {
       isPaused: () => sent.isPaused(),
       answer: (answer) => {
         this.#starting.delete(id);
-        const created = answer.kind === "result" && answer.body.peek("task") ? answer.body.object("task") : undefined;
+        const created = answer.kind === "result" && answer.body.value.task ? answer.body.object("task") : undefined;
         if (typeof created?.value.taskId === "string") this.#follow(sent, created);
         else if (!sent.hasOutcome) sent.answer(answer);
       },

@@ -60,7 +60,7 @@ export function readEvents({ maxBytes, reservation, tooLarge }: Bounds, handlers
   };
   const parse = (lines: Buffer): void => {
     const span = !longData && findLongData(lines);
-    if (!span) return feed(lines.toString());
+    if (!span) return void feed(lines.toString());
     feed(lines.toString("utf8", 0, span.start) + PLACEHOLDER);
     longData = lines.subarray(span.start, span.end);
     feed(lines.toString("utf8", span.end));
@@ -71,7 +71,7 @@ export function readEvents({ maxBytes, reservation, tooLarge }: Bounds, handlers
   };
   /** The parser gets only whole lines. */
   const add = (chunk: Buffer): void => {
-    if (!mayEndEvent(chunk)) return keep(chunk);
+    if (!mayEndEvent(chunk)) return void keep(chunk);
     const end = Math.max(chunk.lastIndexOf(LF), chunk.lastIndexOf(CR)) + 1;
     keep(chunk.subarray(0, end));
     parse(unfinished.take());

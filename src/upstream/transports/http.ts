@@ -112,7 +112,7 @@ export class HttpTransport implements Transport {
   }
 
   /** Sends what needs no answer. */
-  #deliver(method: "POST" | "DELETE", headers: Record<string, string>, body?: string): Promise<void> {
+  #deliver(method: "POST" | "DELETE", headers: Record<string, string>, body?: JsonData): Promise<void> {
     return new Promise((resolve) => {
       const deadline = new Deadline(DELIVERY_MS, () => resolve(abandon()));
       const end = (): void => resolve(deadline.clear());

@@ -8,7 +8,7 @@ import type { JsonData } from "../../protocol/json.ts";
 
 /** One JSON-RPC message on its way to a server, with what a transport needs to know of it. */
 export interface Outgoing {
-  text: string;
+  text: JsonData;
   era: Era;
   /** Set on a request. */
   id?: number;
