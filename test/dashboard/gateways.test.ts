@@ -5,8 +5,8 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ask } from "../../src/plugins/admin/control-client.ts";
 import { runningGateways } from "../../src/plugins/admin/running-gateways.ts";
 import { startRedis } from "../fixtures/cluster.ts";
-import { Lab, until } from "../fixtures/lab.ts";
-import { findProgram } from "../fixtures/programs.ts";
+import { fromRoot, Lab, until } from "../fixtures/lab.ts";
+import { canSandbox, findProgram } from "../fixtures/programs.ts";
 import { modernMeta, report } from "../fixtures/wire-host.ts";
 import { adminOf, ran, textOf, UNASKABLE } from "../rules/setup.ts";
 
@@ -124,4 +124,17 @@ describe("gateways on stdio that share a state folder", () => {
     sessions[1].child.kill("SIGKILL");
     await until(async () => (await page.ask("GET", "sessions")).body.gateways.length === 1);
   });
+});
+
+test.skipIf(!canSandbox())("each gateway that shares a server has the hosts that its sandbox refused", async () => {
+  const lab = new Lab();
+  const peeker = { command: process.execPath, args: [fromRoot("test/fixtures/peeker.mjs")] };
+  const servers = { s: { ...peeker, sandbox: { network: ["api.localhost"] }, share: true, idleTimeout: "100ms" } };
+  const first = await lab.start({ servers });
+  await (await first.host("modern")).call("s__fetch", { subject: "http://else.localhost" });
+  for (const one of [first, await lab.start({ servers })]) {
+    const refused = async () => (await one.server("s")).refusedHosts;
+    await expect.poll(refused).toEqual(["else.localhost (it is not in sandbox.network)"]);
+    expect(one.log()).toContain("the sandbox refused else.localhost (");
+  }
 });

@@ -37,12 +37,13 @@ export class Refusals {
     if (this.#logged.has(refusal) || this.#logged.size > MAX_LOGGED) return;
     const isFull = this.#logged.add(refusal).size > MAX_LOGGED;
     const line = isFull ? "the sandbox refused more hosts than are logged" : `the sandbox refused ${host}: ${why}`;
-    // `logs` shows the output, and `check` the warnings.
-    this.#context.output(line);
     const { instance, log } = this.#context;
-    log.warn(instance.server.masked(line));
+    // This comes first, as the holder of a shared server looks at it when the line is logged.
     const reported = new Set(instance.refusedHosts).add(instance.server.masked(refusal));
     instance.refusedHosts = [...reported].slice(-MAX_REPORTED);
+    // `logs` shows the output, and `check` the warnings.
+    this.#context.output(line);
+    log.warn(instance.server.masked(line));
   }
 
   /** What may explain a failure that the server described with `said`. Empty if nothing points to the sandbox. */

@@ -7,7 +7,7 @@ import { createServer, Socket } from "node:net";
 import { PassThrough } from "node:stream";
 import { waitFor } from "../../lib/async.ts";
 import { trimWhenIdle } from "../../lib/trim.ts";
-import type { Cli, ServerSettings } from "../../plugin.ts";
+import type { Cli, Instance, ServerSettings } from "../../plugin.ts";
 import { addressFor, listenAt } from "./address.ts";
 import { firstMessage, type Join, listen, type News, ORDERS_DESCRIPTOR, type Orders, tell } from "./messages.ts";
 
@@ -40,11 +40,16 @@ export async function hold(cli: Cli): Promise<number> {
   const broadcast = (news: News): void => {
     for (const member of members) if (member.writableLength < MAX_UNREAD_BYTES) tell(member, news);
   };
+  let instance: Instance | undefined;
+  let refused: string[] | undefined;
   const gateway = await cli.startRelay(asGiven(orders.settings), orders.config, (line) => {
     const { stream, msg } = JSON.parse(line);
     if (stream === "output") broadcast({ kind: "output", line: msg });
+    if (instance?.refusedHosts === refused) return;
+    refused = instance?.refusedHosts;
+    broadcast({ kind: "refused", hosts: refused ?? [] });
   });
-  const instance = gateway.servers[0]?.shared;
+  instance = gateway.servers[0]?.shared;
   if (!instance) throw new Error("the server cannot be shared");
 
   const listener = createServer((socket) => void admit(socket.on("error", () => {})));
@@ -69,7 +74,7 @@ export async function hold(cli: Cli): Promise<number> {
       });
       end();
     });
-    if (instance.state === "ready") return { kind: "ready", startedAt, pid: instance.pid, startMs: instance.startMs };
+    if (instance.state === "ready") return { kind: "ready", startedAt, pid: process.pid, startMs: instance.startMs };
     instance.stop();
     Promise.race([joined, ended]).then(() => setImmediate(end));
     return failed();
@@ -93,6 +98,7 @@ export async function hold(cli: Cli): Promise<number> {
     clearTimeout(idleTimer);
     members.add(socket);
     if (isCalled) tell(socket, { kind: "called" });
+    if (refused) tell(socket, { kind: "refused", hosts: refused });
     listen<News>(socket, () => {
       isCalled = true;
       broadcast({ kind: "called" });

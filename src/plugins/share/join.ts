@@ -107,6 +107,13 @@ export async function join(
   let isCalled = false;
   let holder: Socket | undefined;
 
+  /** The holder runs the sandbox, and nobody reads its log. `check` shows these warnings. */
+  function noteRefused(hosts: string[]): void {
+    for (const host of hosts)
+      if (!instance.refusedHosts?.includes(host)) context.log.warn(`the sandbox refused ${host}`);
+    instance.refusedHosts = hosts;
+  }
+
   /** Says whether the server is ready. If not, the holder has gone or `failure` is set. */
   function hearNews({ socket, token }: Reached): Promise<boolean> {
     [holder, isCalled] = [socket, false];
@@ -120,6 +127,7 @@ export async function join(
       socket.once("close", () => resolve(false));
       listen<News>(socket, (news) => {
         if (news.kind === "output") return context.output(news.line);
+        if (news.kind === "refused") return noteRefused(news.hosts);
         if (news.kind === "called") {
           isCalled = true;
           return;

@@ -28,8 +28,11 @@ export type Join = { token: string } & ({ kind: "news"; idleTimeout: number; not
 
 export type News =
   | { kind: "output"; line: string }
+  /** All that its sandbox has lately refused. */
+  | { kind: "refused"; hosts: string[] }
   /** A gateway says this before its first call, and the holder passes it on. */
   | { kind: "called" }
+  /** `pid` is the holder's, so that what is measured under it is all that the server costs. */
   | ({ kind: "ready"; startedAt: number } & Pick<Instance, "pid" | "startMs">)
   | { kind: "failed"; message: string; reason?: Reason };
 

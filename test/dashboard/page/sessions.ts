@@ -1,22 +1,23 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { until } from "../../fixtures/lab.ts";
+import { fromRoot, until } from "../../fixtures/lab.ts";
+import { canSandbox } from "../../fixtures/programs.ts";
 import { modernMeta } from "../../fixtures/wire-host.ts";
-import { lab, page, textOf, view } from "./setup.ts";
+import { lab, page, refreshed, server, textOf, view } from "./setup.ts";
 
 /** Starts a gateway as a host would, and calls one tool. */
-async function session(project, host, name) {
+async function session(project, host, name, config = lab.configFile) {
   const workspace = join(lab.folder, project);
   mkdirSync(workspace, { recursive: true });
-  const child = lab.cli(["stdio", "--config", lab.configFile, "--workspace", workspace]);
+  const child = lab.cli(["stdio", "--config", config, "--workspace", workspace]);
   const _meta = { ...modernMeta(), "io.modelcontextprotocol/clientInfo": { name: host, version: "1" } };
   child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, _meta } })}\n`);
   await until(() => child.out.includes('"id":1'));
 }
 
 export function sessionTests() {
-  test("Sessions has each project's gateways, and counts a shared process once", async () => {
+  test("Sessions has each project's gateways, and counts a shared process and its holder once", async () => {
     const served = await lab.serve({
       servers: { index: { ...lab.puppet("index"), share: true, idleTimeout: "45s" }, notes: lab.puppet("notes") },
     });
@@ -25,7 +26,8 @@ export function sessionTests() {
     await page.goto(await until(() => /Dashboard: (\S+)/.exec(served.out)?.[1]));
     await view("Sessions");
     await textOf("#sessions header").toMatch(/3 gateways · 2 projects · [\d.]+ [MG]B in all/);
-    await textOf('#sessions tr:has-text("index")').toMatch(/in 3 gateways\s+1\s+\d+ MB\s+1\s+\d+/);
+    // The three processes are the server, its holder and the holder's watchdog.
+    await textOf('#sessions tr:has-text("index")').toMatch(/in 3 gateways\s+3\s+\d+ MB\s+1\s+\d+/);
     await page.locator('.projects .card:has-text("shop") summary').click();
     await textOf('.projects .card:has-text("shop")').toMatch(/<b>claude-code<\/b>.*Last call/s);
     expect(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)).toBe(true);
@@ -34,5 +36,27 @@ export function sessionTests() {
   test("a session links to its calls", async () => {
     await page.locator('.projects .card:has-text("shop") a').click();
     await expect.poll(() => page.locator("#calls .subject").allInnerTexts()).toEqual(["index__look"]);
+  });
+
+  test("a gateway on stdio offers no URL, but the command that connects each host", async () => {
+    lab.write({ servers: { notes: lab.puppet("notes") }, profiles: { "my own": {} } }, "laptop.yaml");
+    await session("wiki", "cursor", "notes__look", "laptop.yaml");
+    const { out } = await lab.run(["dashboard", "--no-browser", "--config", "laptop.yaml"]);
+    await page.goto(/http\S+/.exec(out)[0]);
+    await view("Connect");
+    await page.locator("#connect-profile").selectOption("my own");
+    await textOf("[data-view=connect]").toMatch(/has no URL.*switchboard connect claude-code --profile 'my own'/s);
+    expect(await page.locator("[data-view=connect]").innerText()).not.toMatch(/http|sign in/i);
+  });
+
+  test.skipIf(!canSandbox())("a server shows the hosts that its sandbox refused", async () => {
+    const sandbox = { network: ["api.localhost"] };
+    const boxed = { command: process.execPath, args: [fromRoot("test/fixtures/peeker.mjs")], sandbox };
+    const started = await lab.start({ servers: { boxed } });
+    await (await started.host("modern")).call("boxed__fetch", { subject: "http://else.localhost" });
+    await page.goto(`${started.origin}/#token=${started.adminToken}`);
+    await refreshed(server("boxed")).toContain("Its sandbox refused 1 host");
+    await page.locator(`${server("boxed")} > summary`).click();
+    await textOf(server("boxed")).toMatch(/Refused by its sandbox\s+else.localhost \(it is not in sandbox.network\)/i);
   });
 }
