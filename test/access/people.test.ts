@@ -37,6 +37,11 @@ test("where the dashboard has its own sign-in, an admin's token from the provide
   expect([status, text]).toEqual([403, expect.stringContaining("sign in with your company account")]);
 });
 
+test("where hosts get their tokens from the provider, the dashboard says to sign in there", async () => {
+  const { gateway } = await company(new Lab(), {});
+  expect((await gateway.api("GET", "state")).signIn).toBe("provider");
+});
+
 test("combined profiles show the union, and the strictest verdict of those that show a tool holds", async () => {
   const lab = new Lab();
   const { gateway, token, as } = await company(

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 
@@ -111,4 +111,17 @@ test("the calls of a plugin's tools are counted under its name", async () => {
   const host = await gateway.host("modern");
   for (const name of ["clock__now", "a__look"]) await host.call(name);
   expect(await lines(gateway)).toContain(calls("clock", "clock__now", "ok", 1));
+});
+
+test("the charts' rate covers the time since the start, from one interval up to all that they keep", async () => {
+  const startedAt = Math.floor(Date.now() / 5000) * 5000;
+  onTestFinished(() => void vi.useRealTimers());
+  vi.setSystemTime(startedAt);
+  const gateway = await new Lab().start({ servers: {} });
+  const covered = [];
+  for (const age of [100, 30_000, 3_602_000]) {
+    vi.setSystemTime(startedAt + age);
+    covered.push((await gateway.api("GET", "state")).coveredMs);
+  }
+  expect(covered).toEqual([5000, 30_000, 297_000]);
 });

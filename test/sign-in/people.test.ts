@@ -206,6 +206,33 @@ test("a person who is no admin gets their own profiles and calls, and nothing el
     expect((await cat("POST", path)).status).toBe(403);
 });
 
+test.each([
+  ["gus", { payloads: true }],
+  ["hal", false],
+])("%s's calls that wait or that a script made stay hidden, with history %j", async (name, history) => {
+  const reload = (more) => gateway.reload({ ...config, listen: { publicUrl: origin }, ...more });
+  onTestFinished(() => reload());
+  const scripts = { outer: { description: "Looks.", uses: ["a__look"], code: "await tools.a__look()" } };
+  const servers = { ...config.servers, a: lab.puppet("a", { era: "modern" }), team: { scripts } };
+  await reload({ servers, history, rules: [{ tools: ["a__act"], action: "ask", approver: "admin" }] });
+  Object.assign(provider.groups, { [name]: ["support"], ida: ["support"] });
+  const [host, own, other] = [hostOf(await signInAs(name)), await pageOf(name), await pageOf("ida")];
+  await host.call("team__outer");
+  const waiting = host.call("a__act");
+  await adminOf(gateway).next();
+  const { calls, running } = (await own("GET", "history")).body;
+  expect([calls, running]).toMatchObject([[{ name: "team__outer" }], [{ name: "a__act" }]]);
+  for (const query of ["", `id=${running[0].id}`, `parent=${calls[0].id}`, `caller=${name}`, "tool=*"])
+    expect((await other("GET", `history?${query}`)).body, query).toMatchObject({ calls: [], running: [] });
+  const [inner] = (await gateway.api("GET", `history?parent=${calls[0].id}`)).calls;
+  expect((await own("GET", `payloads?id=${inner.id}&endedAt=${Date.parse(inner.time)}`)).status).toBe(404);
+  await adminOf(gateway).decide("reject");
+  await waiting;
+  const [rejected] = (await own("GET", "history?outcome=denied")).body.calls;
+  expect([rejected.name, rejected.rejectedBy, rejected.rule]).toEqual(["a__act", undefined, undefined]);
+  expect((await own("GET", "history?text=dashboard&tool=a__act")).body.calls).toEqual([]);
+});
+
 test("a person logs in to a server from their page, and out again", async () => {
   provider.groups.fay = ["support"];
   const [fay, host] = [await pageOf("fay"), hostOf(await signInAs("fay"))];

@@ -54,6 +54,12 @@ export function adminApi(admin: Admin, admit: (request: IncomingMessage) => Prom
 /** Any reload or change of a list replaces every view, so a new id tells the page to list the tools again. */
 const viewIds = new WeakMap<View, string>();
 
+/** Without the gateway's own page, an `audience` sends hosts straight to the provider. */
+function hostSignIn({ config: { auth } }: Services): StateReport["signIn"] {
+  if (dig(auth, "signIn")) return dig(auth, "jwt", "clientId") ? "provider" : "key";
+  return dig(auth, "jwt", "audience") ? "provider" : undefined;
+}
+
 function stateReport({ services, counters }: Admin, principal: Principal): StateReport {
   const { config } = services;
   const [history] = services.hooks("history");
@@ -61,11 +67,10 @@ function stateReport({ services, counters }: Admin, principal: Principal): State
   // An admin may connect hosts for others, so all profiles are offered.
   const profiles = ["", ...named].filter((name) => principal.admin || mayUseProfile(principal, name || undefined));
   const usual = (!principal.admin && principal.profile) || "default";
-  const hasProvider = services.hooks("dashboardSignIn").length > 0;
   const own: StateReport = {
     version: PRODUCT.version,
     needsKey: config.auth !== undefined,
-    signIn: dig(config.auth, "signIn") ? (hasProvider ? "provider" : "key") : undefined,
+    signIn: hostSignIn(services),
     hasPort: services.origin !== "",
     endpoint: config.listen.publicUrl && `${config.listen.publicUrl}/mcp`,
     principal: principal.name ?? principal.id,

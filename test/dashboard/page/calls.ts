@@ -1,4 +1,5 @@
-import { beforeEach, expect, test } from "vitest";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { Lab } from "../../fixtures/lab.ts";
 import { config, gateway, host, idle, lab, lastCall, page, press, refreshed, server, textOf, view } from "./setup.ts";
 
 const filter = (name) => page.getByLabel(`Filter by ${name}`);
@@ -25,11 +26,26 @@ export function callTests() {
     await textOf("#connection").toBe("Live");
   });
 
-  test("the rate counts only the time for which the gateway has run", async () => {
-    for (let n = 0; n < 30; n++) await host.call("a__look");
-    await refreshed(".chart.rate").toContain("31 calls");
-    // Spread over the chart's five minutes, they would be 6.2 a minute.
-    expect(Number(await page.locator(".chart.rate strong").innerText())).toBeGreaterThan(12);
+  test("131 calls in a gateway's first half minute are 262 a minute", async () => {
+    const [own, startedAt] = [new Lab(), Date.now()];
+    onTestFinished(() => void vi.useRealTimers());
+    vi.setSystemTime(startedAt);
+    const young = await own.start({ servers: { a: own.puppet("a") } });
+    const busy = await young.host("modern");
+    for (let n = 0; n < 131; n++) await busy.call("a__look");
+    vi.setSystemTime(startedAt + 30_000);
+    await page.goto(`${young.origin}/#token=${young.adminToken}`);
+    await textOf(".chart.rate").toMatch(/\s262\s+131 calls/);
+  });
+
+  test("a denied call shows the deciding rule and the labels that its host had seen", async () => {
+    const reader = await gateway.host("legacy");
+    await reader.call("gone__look");
+    await reader.call("a__act", { leak: true });
+    await filter("outcome").selectOption("denied");
+    await subjects().toEqual(["a__act"]);
+    await toggle("a__act");
+    await textOf("#calls dl").toMatch(/Session.*Rule\s+gateway.yaml:\d+\s+Labels seen\s+private, untrusted/s);
   });
 
   test("a failed inner call keeps its error's lines, and links to its script and back", async () => {
@@ -126,7 +142,7 @@ export function callTests() {
     const { gone: _gone, ...servers } = config.servers;
     await gateway.reload({ ...config, servers });
     await filter("server").fill("GONE");
-    await subjects().toEqual(["gone__act"]);
+    await subjects().toEqual(["gone__act", "gone__look"]);
     await filter("server").fill("");
     await filter("text").fill("TROMSØ");
     await subjects().toEqual(["gone__act"]);

@@ -118,7 +118,7 @@ const SHAPES = [
 export const smallConfig = (lab) => ({
   servers: {
     a: lab.puppet("a", { era: "modern", tools: [...TOOLS.slice(0, 3), ...SHAPES] }),
-    gone: lab.puppet("gone"),
+    gone: { ...lab.puppet("gone"), labels: ["private", "untrusted"] },
     mute: { ...lab.puppet("mute", { ignores: ["tools/call"] }), timeout: "2s" },
     team: {
       scripts: {
@@ -131,6 +131,7 @@ export const smallConfig = (lab) => ({
   rules: [
     { tools: ["a__act"], when: "has(args.risky)", action: "ask", approver: "admin", message: "It is risky." },
     { tools: ["a__act"], when: "has(args.ask)", action: "ask" },
+    { tools: ["a__act"], when: 'has(args.leak) && "private" in seen', action: "deny" },
   ],
 });
 

@@ -59,6 +59,20 @@ export function signInTests() {
     await textOf(".reply").toBe("");
   });
 
+  test("Connect names the key in each host's own way, and never fills it in", async () => {
+    await view("Connect");
+    await textOf("#connect-note").toContain("needs a key");
+    const snippet = async (host) =>
+      JSON.parse(await page.locator(`#snippets .card:has-text("${host}") pre`).innerText());
+    const { inputs, servers } = await snippet("VS Code");
+    expect(inputs).toMatchObject([{ type: "promptString", password: true }]);
+    expect(servers.switchboard.headers).toEqual({ Authorization: `Bearer \${input:${inputs[0].id}}` });
+    expect((await snippet("Cursor")).mcpServers.switchboard.headers.Authorization).toBe(
+      "Bearer ${env:SWITCHBOARD_KEY}",
+    );
+    expect(await page.content()).not.toContain("key-of-bob");
+  });
+
   test("Connect gives the public URL and how to sign in, and asks for no key", async () => {
     const open = await lab.start({
       servers: {},

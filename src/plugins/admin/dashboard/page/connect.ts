@@ -65,7 +65,7 @@ function advice({ hasPort, endpoint, needsKey, signIn }: StateReport, chosen: st
     " write it, with the full paths that Claude Desktop may need.",
     signIn === "provider" && " Then sign in with your company account, in the browser that the host opens.",
     signIn === "key" && " Then sign in with your key, in the browser that the host opens.",
-    !signIn && needsKey && " This gateway needs a key: put yours in SWITCHBOARD_KEY.",
+    !signIn && needsKey && " This gateway needs a key: put yours in SWITCHBOARD_KEY. VS Code asks for it.",
   ];
   return [note, snippetsFor(url, needsKey && !signIn)];
 }
@@ -76,8 +76,11 @@ function snippetsFor(url: string, needsKey: boolean): Snippet[] {
   const entry = (switchboard: object): string => pretty({ mcpServers: { switchboard } });
   const env = needsKey ? { SWITCHBOARD_KEY: "your key" } : undefined;
   const claudeCode = entry({ type: "http", url, headers: headers("${SWITCHBOARD_KEY}") });
+  // VS Code documents only its own prompts for headers, and keeps the answer in its secret store.
+  const prompt = { type: "promptString", id: "switchboard-key", description: "Your Switchboard key", password: true };
   const vsCode = pretty({
-    servers: { switchboard: { type: "http", url, headers: headers("${env:SWITCHBOARD_KEY}") } },
+    inputs: needsKey ? [prompt] : undefined,
+    servers: { switchboard: { type: "http", url, headers: headers("${input:switchboard-key}") } },
   });
   const cursor = entry({ url, headers: headers("${env:SWITCHBOARD_KEY}") });
   const gemini = entry({ httpUrl: url, headers: headers("$SWITCHBOARD_KEY") });
