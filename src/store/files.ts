@@ -1,9 +1,10 @@
 // State on disk, which outlasts a restart and which all gateway processes of a user share.
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { mkdir, readdir } from "node:fs/promises";
+import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
+import { eachInSlices } from "../lib/async.ts";
 import { lazy } from "../lib/lazy.ts";
 import { digest } from "../protocol/digest.ts";
 import { dig } from "../protocol/json.ts";
@@ -50,6 +51,18 @@ export function replaceFile(file: string, text: string, { flush }: { flush: bool
     retryWhileOpen(file, () => renameSync(draft, file));
   } finally {
     rmSync(draft, { force: true });
+  }
+}
+
+/** Like `replaceFile` with `flush`, but calls go on while the disk works. */
+async function replaceInBackground(file: string, text: string): Promise<void> {
+  const draft = `${file}.${crypto.randomUUID()}`;
+  try {
+    await writeFile(draft, text, { mode: 0o600, flush: true });
+    await rename(draft, file).catch(() => retryWhileOpen(file, () => renameSync(draft, file)));
+  } catch (error) {
+    await rm(draft, { force: true });
+    throw error;
   }
 }
 
@@ -112,7 +125,8 @@ export function jsonFile<Value extends object>(schema: z.ZodType<Value>, version
 
 /** A durable `Kv` with a file for each key. */
 export function fileKv(folder: string): Kv {
-  const format = jsonFile(z.object({ value: z.string(), expiresAt: z.number() }), 1);
+  const version = 1;
+  const format = jsonFile(z.object({ value: z.string(), expiresAt: z.number() }), version);
   const fileOf = (key: string): string => join(folder, `${digest(key).slice(0, 32)}.json`);
   let sweptAt = -Infinity;
 
@@ -121,10 +135,10 @@ export function fileKv(folder: string): Kv {
     return entry && entry.expiresAt > Date.now() ? entry : undefined;
   }
 
-  async function whileLocked<Result>(file: string, change: () => Result): Promise<Result> {
+  async function whileLocked<Result>(file: string, change: () => Promise<Result>): Promise<Result> {
     const release = await lockFile(file);
     try {
-      return change();
+      return await change();
     } finally {
       await release?.();
     }
@@ -132,16 +146,19 @@ export function fileKv(folder: string): Kv {
 
   async function removeExpired(): Promise<void> {
     const files = (await readdir(folder)).filter((name) => name.endsWith(".json")).map((name) => join(folder, name));
+    const expired: string[] = [];
     // A host is waiting, so only the files that have expired are locked.
-    for (const file of files)
-      if (!read(file)) await whileLocked(file, () => read(file) ?? rmSync(file, { force: true }));
+    await eachInSlices(files, (file) => read(file) ?? expired.push(file));
+    for (const file of expired) await whileLocked(file, async () => read(file) ?? rm(file, { force: true }));
   }
 
   return localKv({
     now: () => Date.now(),
     read: (key) => read(fileOf(key)),
     write: (key, entry) =>
-      entry ? format.write(fileOf(key), entry, { flush: true }) : rmSync(fileOf(key), { force: true }),
+      entry
+        ? replaceInBackground(fileOf(key), `${JSON.stringify({ version, ...entry })}\n`)
+        : rm(fileOf(key), { force: true }),
     async lock(key, change) {
       if (performance.now() - sweptAt > SWEEP_MS) {
         sweptAt = performance.now();

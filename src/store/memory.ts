@@ -2,7 +2,7 @@
 import { formatSize } from "../lib/format.ts";
 import { MAX_CACHE_BYTES } from "../lib/memory.ts";
 import { textBytes } from "../protocol/bounds.ts";
-import { type Kv, type Namespace, notACount, type Store, type Table } from "./store.ts";
+import { type Eventually, type Kv, type Namespace, notACount, type Store, type Table } from "./store.ts";
 
 /** The most that one namespace holds, which is about 100,000 small entries. A table's entries may be large. */
 const MAX_NAMESPACE_BYTES = Math.min(MAX_CACHE_BYTES, 32 * 2 ** 20);
@@ -22,35 +22,35 @@ export interface KvEntries {
   now(): number;
   /** Gives nothing for an entry that has expired. */
   read(key: string): KvEntry | undefined;
-  write(key: string, entry: KvEntry | undefined): void;
-  /** Runs `change` while nobody else can write the key. */
-  lock<Result>(key: string, change: () => Result): Promise<Result>;
+  write(key: string, entry: KvEntry | undefined): Eventually<void>;
+  /** Runs `change` while nobody else can write the key. Memory has no lock, so it must not wait before it writes. */
+  lock<Result>(key: string, change: () => Promise<Result>): Promise<Result>;
 }
 
 /** A `Kv` over entries in memory or in files. */
 export function localKv({ now, read, write, lock }: KvEntries): Kv {
-  const put = (key: string, value: string | undefined, ttlMs: number): void =>
+  const put = (key: string, value: string | undefined, ttlMs: number): Eventually<void> =>
     write(key, value === undefined ? undefined : { value, expiresAt: now() + ttlMs });
-  const renew = (key: string, ttlMs: number): string | undefined => {
+  const renew = async (key: string, ttlMs: number): Promise<string | undefined> => {
     const value = read(key)?.value;
-    put(key, value, ttlMs);
+    await put(key, value, ttlMs);
     return value;
   };
   return {
     get: async (key, renewMs) => (renewMs === undefined ? read(key)?.value : lock(key, () => renew(key, renewMs))),
-    set: (key, text, ttlMs) => lock(key, () => put(key, text, ttlMs)),
+    set: (key, text, ttlMs) => lock(key, async () => put(key, text, ttlMs)),
     swap: (key, before, after, ttlMs) =>
-      lock(key, () => {
+      lock(key, async () => {
         if (read(key)?.value !== before) return false;
-        put(key, after, ttlMs);
+        await put(key, after, ttlMs);
         return true;
       }),
     increment: (key, ttlMs) =>
-      lock(key, () => {
+      lock(key, async () => {
         const { value, expiresAt } = read(key) ?? { value: "0", expiresAt: now() + ttlMs };
         if (!/^(0|[1-9]\d{0,14})$/.test(value)) throw notACount();
         const count = Number(value) + 1;
-        write(key, { value: String(count), expiresAt });
+        await write(key, { value: String(count), expiresAt });
         return { count, remainingMs: expiresAt - now() };
       }),
   };
@@ -109,7 +109,7 @@ function memoryKv({ policy, isMonotonic }: Namespace, maxBytes: number): Kv & Ta
   }
 
   return {
-    ...localKv({ now, read, write, lock: async (_key, change) => change() }),
+    ...localKv({ now, read, write, lock: (_key, change) => change() }),
     async entries() {
       sweep();
       return [...entries].map(([key, { value }]) => [key, value]);
