@@ -102,7 +102,9 @@ function bearerOf(jwt: JwtSettings, config: Config, claims: JWTPayload, credenti
   const { scopes = [] } = jwt;
   if (!scopes.every((scope) => hasScope(claims, scope)))
     throw new GatewayError("forbidden", "The token lacks a required scope", { data: { requiredScopes: scopes } });
-  return { ...principalOf(jwt, config, claims, credential), expiresAt: ((claims.exp ?? 0) + LEEWAY_SECONDS) * 1000 };
+  const expiresAt = ((claims.exp ?? 0) + LEEWAY_SECONDS) * 1000;
+  // Adding a member to a spread copy would give each principal a V8 shape of its own, and slow all code that reads one.
+  return Object.assign(principalOf(jwt, config, claims, credential), { expiresAt });
 }
 
 /** The error for a token that failed its check. What the gateway's owner can mend goes to the log. */

@@ -18,6 +18,13 @@ const OTHER_NAMES = "_other";
 /** How many calls had each outcome. */
 type Outcomes = Map<string, number>;
 
+interface Session {
+  last: CallRecord;
+  /** That call's place among all calls. */
+  serial: number;
+  calls: number;
+}
+
 export class ServerCounters {
   /** By method, then by tool or prompt. */
   readonly calls = new Map<string, Map<string, Outcomes>>();
@@ -54,9 +61,12 @@ export class Counters {
   #servers = new Map<string, ServerCounters>();
   #count = 0;
   #startedAt = Date.now();
-  /** Each session's or principal's last call and its count of calls, the latest last. */
-  #sessions = new Map<string, { last: CallRecord; calls: number }>();
-  #lastSession = "";
+  /**
+   * Each session's or principal's last call. A full map is set aside and a new one begun: deleting from one map would
+   * leave its tables in V8's old generation, where they keep records alive until a full collection.
+   */
+  #sessions = new Map<string, Session>();
+  #earlierSessions = new Map<string, Session>();
   // Two ring buffers.
   #calls: CallRecord[] = [];
   #intervals: Interval[] = [];
@@ -84,19 +94,22 @@ export class Counters {
 
   #noteSession(record: CallRecord): void {
     const key = record.session ?? record.principal;
-    const session = this.#sessions.get(key) ?? { last: record, calls: 0 };
+    let session = this.#sessions.get(key);
+    if (!session) {
+      session = this.#earlierSessions.get(key) ?? { last: record, serial: 0, calls: 0 };
+      if (this.#sessions.size === KEPT_SESSIONS) [this.#earlierSessions, this.#sessions] = [this.#sessions, new Map()];
+      this.#sessions.set(key, session);
+    }
     session.last = record;
+    session.serial = this.#count;
     session.calls++;
-    if (key === this.#lastSession) return;
-    this.#lastSession = key;
-    this.#sessions.delete(key);
-    this.#sessions.set(key, session);
-    if (this.#sessions.size > KEPT_SESSIONS) this.#sessions.delete(this.#sessions.keys().next().value ?? "");
   }
 
   /** The sessions that have called last, the latest first. */
   get activity(): Activity[] {
-    return [...this.#sessions.values()].reverse().map(({ last, calls }) => {
+    const all = [...new Map([...this.#earlierSessions, ...this.#sessions]).values()];
+    const latest = all.sort((a, b) => b.serial - a.serial).slice(0, KEPT_SESSIONS);
+    return latest.map(({ last, calls }) => {
       const { session, principal, callerName, host, profile, time } = last;
       return { session, principal, callerName, host, profile, time, calls };
     });

@@ -12,7 +12,7 @@ import { subjectId } from "../jwt/settings.ts";
 import { type OAuthServer, probeInSession } from "../oauth/server.ts";
 import { type LoginRecord, OAuthTokens, refreshed } from "../oauth/token-source.ts";
 import { hideSecrets, isExpired, type Login, loginNeeded, revoke, type Tokens } from "../oauth/tokens.ts";
-import { announceChange, changeReader } from "./changes.ts";
+import { announceChange, changeName, changeReader } from "./changes.ts";
 import { Keyring, keyName } from "./keyring.ts";
 import { OAuthError } from "./protocol.ts";
 import { isPerson, ssoOf } from "./settings.ts";
@@ -130,7 +130,7 @@ export function readLink(
 /** What this process knows of one caller's login. */
 interface Known {
   holder: Principal;
-  /** The name of its login's record, once that is known. */
+  /** The `changeName` of its login's record, once that is known. */
   vault?: string;
   /** `null` if it has no login, and absent until the store has said. */
   key?: InstanceKey | null;
@@ -229,7 +229,7 @@ export class CallerLogins implements InstanceKeys {
   async #read(known: Known): Promise<void> {
     const { name, settings } = this.#server;
     const account = accountAt(this.#state, settings, known.holder);
-    known.vault = account?.vault.name;
+    known.vault = account && changeName(account.vault.name);
     const stored = (await account?.vault.read())?.content;
     const login = stored?.tokens?.access === known.refused ? undefined : stored;
     const before = known.key;

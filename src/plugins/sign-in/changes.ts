@@ -10,19 +10,20 @@ const KEEP_MS = 24 * 3_600_000;
 
 type Recent = [id: string, name: string][];
 
-const shorten = (name: string): string => digest(name).slice(0, 12);
+/** How a record is named among the changes. */
+export const changeName = (name: string): string => digest(name).slice(0, 12);
 
 export async function announceChange(store: Store, topic: string, name: string): Promise<void> {
   const [records, key] = [store.kv(RECORDS), `changes ${digest(topic)}`];
   for (;;) {
     const before = await records.get(key);
-    const recent: Recent = [...(decodeValue<Recent>(before) ?? []), [randomUUID().slice(0, 8), shorten(name)]];
+    const recent: Recent = [...(decodeValue<Recent>(before) ?? []), [randomUUID().slice(0, 8), changeName(name)]];
     if (await records.swap(key, before, encodeValue(recent.slice(-MAX_RECENT)), KEEP_MS)) break;
   }
   await store.advance(topic);
 }
 
-/** Gives a function that says what may have changed since its last call, or nothing if nothing is known to have. */
+/** Gives a function that says by `changeName` what may have changed since its last call, or nothing if nothing is known to have. */
 export function changeReader(store: Store, topic: string): () => Promise<((name: string) => boolean) | undefined> {
   let [seen, lastId]: (string | undefined)[] = [];
   return async () => {
@@ -38,6 +39,6 @@ export function changeReader(store: Store, topic: string): () => Promise<((name:
     const at = recent.findIndex(([id]) => id === lastId);
     lastId = recent.at(-1)?.[0];
     const names = new Set(recent.slice(at + 1).map(([, name]) => name));
-    return (name) => at < 0 || names.has(shorten(name));
+    return (name) => at < 0 || names.has(name);
   };
 }

@@ -3,7 +3,7 @@
 import { LRUCache } from "lru-cache";
 import type { Principal } from "../../plugin.ts";
 import { decodeValue, encodeValue, type Kv, type Store } from "../../store/store.ts";
-import { announceChange, changeReader } from "./changes.ts";
+import { announceChange, changeName, changeReader } from "./changes.ts";
 
 export const REFRESH_SECONDS = 30 * 24 * 3600;
 /** Hosts refresh from several sessions at once, and answers get lost, so a refresh token may come again this soon. */
@@ -57,8 +57,10 @@ export async function spend(
 }
 
 /** What this process knows of a grant whose access tokens are in use. */
-interface Watched {
+export interface Watched {
   isEnded: boolean;
+  /** Set once this process would no longer hear of the grant's end. */
+  isDropped: boolean;
   /** Those of its tokens that have not run out. */
   principals: Principal[];
 }
@@ -67,7 +69,13 @@ interface Watched {
 export class Grants {
   #records: Kv;
   #store: Store;
-  #watched = new LRUCache<string, Watched>({ max: MAX_CACHED, ttl: WATCH_MS });
+  #watched = new LRUCache<string, Watched>({
+    max: MAX_CACHED,
+    ttl: WATCH_MS,
+    dispose: (watched) => {
+      watched.isDropped = true;
+    },
+  });
   #timer: NodeJS.Timeout | undefined;
 
   constructor(records: Kv, store: Store) {
@@ -80,24 +88,19 @@ export class Grants {
     return ((await this.#records.get(recordOf(grant)).catch(() => undefined)) ?? "0") !== "0";
   }
 
-  /** Whether this process would hear of the grant's end, and has not. */
-  isLive(grant: string): boolean {
-    return this.#watched.get(grant)?.isEnded === false;
-  }
-
   /** Whether this process has heard of the grant's end. */
   hasEnded(grant: string): boolean {
     return this.#watched.get(grant)?.isEnded === true;
   }
 
-  /** Makes `principal` run out when the grant ends, which also ends its streams. Says false if it has ended. */
-  async watch(grant: string, principal: Principal): Promise<boolean> {
+  /** Makes `principal` run out when the grant ends, which also ends its streams. Gives nothing if it has ended. */
+  async watch(grant: string, principal: Principal): Promise<Watched | undefined> {
     this.#timer ??= this.#store.replicas && this.#poll();
-    const watched = this.#watched.get(grant) ?? { isEnded: false, principals: [] };
+    const watched = this.#watched.get(grant) ?? { isEnded: false, isDropped: false, principals: [] };
     watched.principals = [...watched.principals.filter(({ expiresAt = 0 }) => expiresAt > Date.now()), principal];
     this.#watched.set(grant, watched);
     await this.#reread(grant);
-    return !watched.isEnded;
+    return watched.isEnded ? undefined : watched;
   }
 
   async end(grant: string): Promise<void> {
@@ -114,7 +117,8 @@ export class Grants {
     const readChanges = changeReader(this.#store, ENDED_TOPIC);
     const catchUp = async (): Promise<void> => {
       const hasChanged = await readChanges();
-      if (hasChanged) for (const grant of [...this.#watched.keys()].filter(hasChanged)) await this.#reread(grant);
+      if (hasChanged)
+        for (const grant of [...this.#watched.keys()]) if (hasChanged(changeName(grant))) await this.#reread(grant);
     };
     return setInterval(catchUp, POLL_MS).unref();
   }
@@ -125,7 +129,7 @@ export class Grants {
   }
 
   #markEnded(grant: string): void {
-    const watched = this.#watched.get(grant) ?? { isEnded: true, principals: [] };
+    const watched = this.#watched.get(grant) ?? { isEnded: true, isDropped: false, principals: [] };
     watched.isEnded = true;
     for (const principal of watched.principals) principal.expiresAt = 0;
     this.#watched.set(grant, watched);

@@ -9,7 +9,7 @@ import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { hasEnded, mayUseProfile } from "../../protocol/messages.ts";
 import { authenticateClient } from "./clients.ts";
-import { type Grant, MAX_CACHED, REFRESH_SECONDS, spend } from "./grants.ts";
+import { type Grant, MAX_CACHED, REFRESH_SECONDS, spend, type Watched } from "./grants.ts";
 import { tokenStart } from "./keyring.ts";
 import { type PageContext, readBody } from "./pages.ts";
 import { claimsDigest, PERSON_SECONDS, type Person } from "./people.ts";
@@ -158,7 +158,9 @@ const HEADER = tokenStart("at+jwt");
 /** Checks the access tokens that the gateway has issued. Each config gets its own check, and so its own cache. */
 export function accessTokenCheck(state: SignInState): Hooks["token"] {
   // Checking a signature costs more than all the rest of a call.
-  const verified = new LRUCache<string, { principal: Principal; issuer: string; grant?: string }>({ max: MAX_CACHED });
+  const verified = new LRUCache<string, { principal: Principal; issuer: string; watched?: Watched }>({
+    max: MAX_CACHED,
+  });
 
   async function verify(token: string, credential: string, issuer: string): Promise<Principal | undefined> {
     const found = await state.keyring.verify<AccessClaims>("at+jwt", token, issuer);
@@ -167,8 +169,9 @@ export function accessTokenCheck(state: SignInState): Hooks["token"] {
     const claims = !found.holder && grant && (await state.people.claimsOf(grant, person));
     const owner = claims ? state.people.principalOf(claims, grant) : found.holder;
     const principal = owner && tokenPrincipal(owner, profileOf(aud, issuer), exp * 1000);
-    if (!principal || (grant && !(await state.grants.watch(grant, principal)))) return undefined;
-    verified.set(credential, { principal, issuer, grant });
+    const watched = principal && grant ? await state.grants.watch(grant, principal) : undefined;
+    if (!principal || (grant && !watched)) return undefined;
+    verified.set(credential, { principal, issuer, watched });
     return principal;
   }
 
@@ -189,10 +192,9 @@ export function accessTokenCheck(state: SignInState): Hooks["token"] {
     if (!request || !token.startsWith(HEADER)) return undefined;
     const issuer = publicUrl(state.services.config, request);
     const known = verified.get(credential);
+    // The end of its grant makes a principal run out.
     const isGood =
-      known?.issuer === issuer &&
-      (known.principal.expiresAt ?? 0) > Date.now() &&
-      (!known.grant || state.grants.isLive(known.grant));
+      known?.issuer === issuer && (known.principal.expiresAt ?? 0) > Date.now() && !known.watched?.isDropped;
     return isGood ? known.principal : verifyOrRefuse(token, credential, issuer);
   };
 }
@@ -204,5 +206,9 @@ export function tokenPrincipal(
   expiresAt: number,
 ): Principal | undefined {
   if (!mayUseProfile(owner, profile)) return undefined;
-  return { ...owner, ...(profile !== undefined && { profile, profiles: undefined }), admin: false, expiresAt };
+  // Adding a member to a spread copy would give each principal a V8 shape of its own, and slow all code that reads one.
+  return Object.assign({}, owner, profile !== undefined && { profile, profiles: undefined }, {
+    admin: false,
+    expiresAt,
+  });
 }
