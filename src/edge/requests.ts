@@ -195,7 +195,7 @@ export function notifier(request: Json, client: Client, { send, cancellation }: 
 
 /** One host's requests in flight. A careless host may give several the same id, so they are kept by a serial number. */
 export class OpenRequests {
-  #open = new CallMap<{ id: Id; cancellation: Cancellation }>(8);
+  #open = new CallMap<{ id: Id; cancellation: Cancellation }>();
   #lastSerial = 0;
 
   get size(): number {

@@ -34,17 +34,19 @@ const OTHER_LOOPBACK = /(^|\.)localhost\.?$|^0\.0\.0\.0$|^\[::(ffff:7f\w\w:\w+)?
 /** Sends single requests. It follows no redirect, adds no credential and has no time limit; see `request.ts`. */
 export class HttpClient {
   #options: ClientOptions;
-  #proxies: { httpProxy: string; httpsProxy: string };
+  /** Absent if the environment names none. */
+  #proxies: { httpProxy: string; httpsProxy: string } | undefined;
   #pools: (Pool | undefined)[] = [];
   /** Fails each request that is under way. Its pool may outlive this client. */
-  #open = new CallMap<(error: Error) => void>(32);
+  #open = new CallMap<(error: Error) => void>();
   #serial = 0;
   #isClosed = false;
 
   /** Throws for a malformed proxy. */
   constructor(options: ClientOptions) {
     this.#options = options;
-    this.#proxies = proxiesOf(options.env);
+    const proxies = proxiesOf(options.env);
+    this.#proxies = proxies.httpProxy || proxies.httpsProxy ? proxies : undefined;
   }
 
   /** The connections for a request, which others may share: leave their end to `close`. Throws for bad TLS files. */
@@ -52,10 +54,10 @@ export class HttpClient {
     if (this.#isClosed) throw new GatewayError("unavailable", "it was stopped", { delivery: "unsent" });
     const { env, tls, origin } = this.#options;
     const isOwn = url.origin === origin;
-    const hasProxy = this.#proxies.httpProxy || this.#proxies.httpsProxy;
+    const proxies = this.#proxies;
     // A proxy would reach its own loopback, and would see a credential that was meant to stay on this machine.
     const isDirect =
-      !hasProxy || isLoopback(url.hostname) || OTHER_LOOPBACK.test(url.hostname) || isInNoProxyRange(env, url.hostname);
+      !proxies || isLoopback(url.hostname) || OTHER_LOOPBACK.test(url.hostname) || isInNoProxyRange(env, url.hostname);
     const isTls = url.protocol === "https:";
     // One bit for each thing that the route depends on.
     const kind = +isTls + 2 * +isOwn + 4 * +isDirect + (upgrade ? 8 : 0) + (lookup ? 16 : 0) + (isStream ? 32 : 0);
@@ -63,7 +65,7 @@ export class HttpClient {
       secureContext: isTls ? secureContext(env, isOwn ? tls : { ca: tls?.ca }) : undefined,
       lookup,
       // Many proxies allow CONNECT only to port 443, so plain HTTP is not tunnelled. An upgrade has to be.
-      proxy: isDirect ? undefined : { ...this.#proxies, noProxy: variable(env, "NO_PROXY"), proxyTunnel: !!upgrade },
+      proxy: isDirect ? undefined : { ...proxies, noProxy: variable(env, "NO_PROXY"), proxyTunnel: !!upgrade },
       proxyContext: isDirect ? undefined : secureContext(env),
       // A request looks through a pool's connections for a free one, so it should not have to pass every open stream.
       group: `${origin} ${kind}`,

@@ -125,14 +125,15 @@ const loadLibrary = (): typeof import("tough-cookie") => requireLibrary("tough-c
 
 /** Sends the cookies that earlier responses have set, after any that the request has. */
 export function withCookies(send: Send, state: HttpState): Send {
-  state.cookies ??= new Cookies();
-  const { cookies } = state;
   return (request, handler) => {
     const { url, headers } = request;
-    const kept = cookies.header(url);
+    const kept = state.cookies?.header(url);
     const cookie = kept && (headers.cookie ? `${headers.cookie}; ${kept}` : kept);
     const start: ResponseHandler["start"] = (status, received) => {
-      if (received["set-cookie"]) cookies.keep(url, received["set-cookie"]);
+      if (received["set-cookie"]) {
+        state.cookies ??= new Cookies();
+        state.cookies.keep(url, received["set-cookie"]);
+      }
       return handler.start(status, received);
     };
     return send(cookie ? withHeaders(request, { cookie }) : request, { start, error: handler.error });
@@ -147,7 +148,7 @@ export class Cookies {
 
   /** The `Cookie` header for a request. */
   header(url: URL): string | undefined {
-    return this.#jars.size === 0 ? undefined : this.#jars.get(url.origin)?.getCookieStringSync(url.href) || undefined;
+    return this.#jars.get(url.origin)?.getCookieStringSync(url.href) || undefined;
   }
 
   /** Takes a response's `Set-Cookie` headers. */

@@ -166,6 +166,8 @@ export class WaitGroup {
   }
 }
 
+const CHAINS = 128;
+
 interface Link<Value> {
   key: number;
   value: Value | undefined;
@@ -179,29 +181,42 @@ interface Link<Value> {
  */
 export class CallMap<Value> {
   size = 0;
+  // One entry needs no table. Each caller's connection has several maps, and seldom two calls at once.
+  #loneKey = 0;
+  #lone: Value | undefined;
   /** The buckets. Each has its newest link first, so that long calls do not slow the lookup of short ones. */
-  #chains: (Link<Value> | undefined)[];
-
-  constructor(chains = 128) {
-    this.#chains = new Array(chains).fill(undefined);
-  }
+  #chains: (Link<Value> | undefined)[] | undefined;
 
   get(key: number): Value | undefined {
-    let link = this.#chains[key % this.#chains.length];
+    if (key === this.#loneKey && this.#lone !== undefined) return this.#lone;
+    let link = this.#chains?.[key % CHAINS];
     while (link && link.key !== key) link = link.next;
     return link?.value;
   }
 
   /** `key` is a whole number that is not in the map. */
   add(key: number, value: Value): void {
-    const at = key % this.#chains.length;
-    this.#chains[at] = { key, value, next: this.#chains[at] };
     this.size++;
+    if (this.#lone === undefined) {
+      this.#loneKey = key;
+      this.#lone = value;
+      return;
+    }
+    const at = key % CHAINS;
+    this.#chains ??= new Array(CHAINS).fill(undefined);
+    this.#chains[at] = { key, value, next: this.#chains[at] };
   }
 
   /** Gives what it removed. */
   delete(key: number): Value | undefined {
-    const at = key % this.#chains.length;
+    const lone = this.#lone;
+    if (key === this.#loneKey && lone !== undefined) {
+      this.#lone = undefined;
+      this.size--;
+      return lone;
+    }
+    if (!this.#chains) return undefined;
+    const at = key % CHAINS;
     let before: Link<Value> | undefined;
     for (let link = this.#chains[at]; link; before = link, link = link.next) {
       if (link.key !== key) continue;
@@ -218,8 +233,8 @@ export class CallMap<Value> {
   /** By key, which is the oldest first. */
   entries(): [number, Value][] {
     if (this.size === 0) return [];
-    const found: [number, Value][] = [];
-    for (let link of this.#chains) {
+    const found: [number, Value][] = this.#lone === undefined ? [] : [[this.#loneKey, this.#lone]];
+    for (let link of this.#chains ?? []) {
       for (; link?.value !== undefined; link = link.next) found.push([link.key, link.value]);
     }
     return found.sort(([a], [b]) => a - b);

@@ -1,6 +1,10 @@
 // Shares out something scarce, such as bytes, threads or calls in flight, so that no owner can take it all.
 import { type Cancellation, Deadline } from "./async.ts";
 
+type Limit = number | (() => number);
+
+const current = (limit: Limit): number => (typeof limit === "number" ? limit : limit());
+
 /**
  * Counts what each owner holds of a capacity. The last `reserve` of it is shared fairly: there an owner gets more only
  * if it would then hold no more than is free now, so that there is room for the next owner.
@@ -13,25 +17,25 @@ import { type Cancellation, Deadline } from "./async.ts";
  * if (await threads.acquire(caller, 1, 30_000, cancellation)) await work().finally(() => threads.release(caller));
  */
 export class Limiter {
-  #capacity: () => number;
-  #reserve: () => number;
+  #capacity: Limit;
+  #reserve: Limit;
   #used = 0;
   #held = new Map<string, number>();
   /** Each tries again for an owner who waits, in the order in which they came. */
-  #waiting = new Set<() => void>();
+  #waiting: Set<() => void> | undefined;
 
   /** Give functions for values that a reload may change. With a `reserve` of 0, whoever comes first is served. */
-  constructor(capacity: number | (() => number), reserve: number | (() => number) = Infinity) {
-    this.#capacity = typeof capacity === "number" ? () => capacity : capacity;
-    this.#reserve = typeof reserve === "number" ? () => reserve : reserve;
+  constructor(capacity: Limit, reserve: Limit = Infinity) {
+    this.#capacity = capacity;
+    this.#reserve = reserve;
   }
 
   get free(): number {
-    return this.#capacity() - this.#used;
+    return current(this.#capacity) - this.#used;
   }
 
   get hasWaiters(): boolean {
-    return this.#waiting.size > 0;
+    return Boolean(this.#waiting?.size);
   }
 
   heldBy(owner: string): number {
@@ -47,7 +51,7 @@ export class Limiter {
 
   hasRoom(owner: string, weight = 1): boolean {
     const { free } = this;
-    return (free > this.#reserve() ? weight : this.heldBy(owner) + weight) <= free;
+    return (free > current(this.#reserve) ? weight : this.heldBy(owner) + weight) <= free;
   }
 
   /** Takes `weight` if there is room, and says whether there was. */
@@ -62,12 +66,13 @@ export class Limiter {
     if (this.tryAcquire(owner, weight)) return true;
     return new Promise((resolve) => {
       const settle = (hasAcquired: boolean): void => {
-        this.#waiting.delete(retry);
+        this.#waiting?.delete(retry);
         deadline.clear();
         resolve(hasAcquired);
       };
       const retry = (): void => void (this.tryAcquire(owner, weight) && settle(true));
       const deadline = new Deadline(waitMs, () => settle(false)).unref();
+      this.#waiting ??= new Set();
       this.#waiting.add(retry);
       cancellation?.onCancel(() => settle(false));
     });
@@ -84,7 +89,7 @@ export class Limiter {
 
   release(owner: string, weight = 1): void {
     this.charge(owner, -weight);
-    for (const retry of this.#waiting) retry();
+    if (this.#waiting) for (const retry of this.#waiting) retry();
   }
 }
 

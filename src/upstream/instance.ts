@@ -137,8 +137,8 @@ export class Instance implements Lease {
     this.resetAt = server.options.closedAt.get(server.name) ?? 0;
     this.#launch = launchFor(server.settings, audience.principal?.variables);
     this.#callsInFlight = new Limiter(
-      () => server.options.limits.callsInFlight,
-      () => (audience.principal ? 0 : server.fairPart(server.options.limits.callsInFlight)),
+      server.maxCalls,
+      audience.principal ? 0 : () => server.fairPart(server.maxCalls()),
     );
     this.#unfiltered = listing;
     this.filterListing();

@@ -108,8 +108,8 @@ export class Server implements Source {
   #pluginKeys: InstanceKeys | undefined;
   #substitute: LocalSource | undefined;
   #variablesKeys = new WeakMap<Principal, string>();
-  /** A call looks for its instance several times, and an id that is joined anew must also be hashed anew. */
-  #joinedKeys = new WeakMap<Principal, { part: InstanceKey; key: InstanceKey }>();
+  /** The instance that took a principal's last call. It holds until it closes, as it does when its key ends. */
+  #lastUsed = new WeakMap<Principal, Instance>();
   #saved: SavedCatalog;
   #refreshTimer: NodeJS.Timeout | undefined;
   #refreshFailedAt = -Infinity;
@@ -178,7 +178,8 @@ export class Server implements Source {
   // Serving a caller
 
   listingFor(caller: Caller): Listing | undefined {
-    return (this.#substituteFor(caller.principal) ?? this.#listedBy(caller))?.listing;
+    const { principal } = caller;
+    return (this.#stillUsedBy(principal) ?? this.#substituteFor(principal) ?? this.#listedBy(caller))?.listing;
   }
 
   hints(caller: Caller, kind: ListKind): ListHints | undefined {
@@ -225,6 +226,8 @@ export class Server implements Source {
   acquire(caller: Caller): Lease {
     if (this.shared && !this.isIsolated && !this.isPerCaller) return this.shared.acquire();
     const { principal } = caller;
+    const known = this.#stillUsedBy(principal);
+    if (known) return known.acquire();
     const server = this.name;
     if (this.#isClosed) throw new GatewayError("unavailable", "it has been stopped", { server, delivery: "unsent" });
     const substitute = this.#substituteFor(principal);
@@ -238,9 +241,17 @@ export class Server implements Source {
       throw new GatewayError("refused", why, { server });
     }
     const id = host ? `${key.id} ${host.id}` : key.id;
-    return (
-      this.#dedicated.get(id) ?? this.#create({ ...key, id, principal, host }, this.listingFor(caller))
-    ).acquire();
+    const { openTokens } = key;
+    const instance =
+      this.#dedicated.get(id) ?? this.#create({ id, openTokens, principal, host }, this.listingFor(caller));
+    if (!host) this.#lastUsed.set(principal, instance);
+    return instance.acquire();
+  }
+
+  /** Spares a call the search for its key, whose tables are seldom in the processor's cache among thousands of callers. */
+  #stillUsedBy(principal: Principal): Instance | undefined {
+    const instance = this.#lastUsed.get(principal);
+    return instance && !instance.isClosing && this.isPerCaller && !this.isIsolated ? instance : undefined;
   }
 
   /** The instance whose lists this caller sees, if there is one yet. */
@@ -257,12 +268,7 @@ export class Server implements Source {
     if (id === undefined) return undefined;
     if (!this.#pluginKeys) return { id };
     const part = this.#pluginKeys.keyOf(principal);
-    if (!part) return undefined;
-    const known = this.#joinedKeys.get(principal);
-    if (known?.part === part) return known.key;
-    const key = { ...part, id: id + part.id };
-    this.#joinedKeys.set(principal, { part, key });
-    return key;
+    return part && { ...part, id: id + part.id };
   }
 
   #variablesKey(principal: Principal): string | undefined {
@@ -294,7 +300,7 @@ export class Server implements Source {
   /** A principal's own instance, not yet started. Gives nothing if the principal has no key. */
   #createFor(principal: Principal): Instance | undefined {
     const key = this.#keyOf(principal);
-    return key && !this.#isClosed ? this.#create({ ...key, principal }) : undefined;
+    return key && !this.#isClosed ? this.#create({ principal, ...key }) : undefined;
   }
 
   #create(audience: Audience, listing?: Listing): Instance {
@@ -367,6 +373,9 @@ export class Server implements Source {
   }
 
   // What instances need of their server
+
+  /** The most calls that one instance may have in flight. */
+  readonly maxCalls = (): number => this.options.limits.callsInFlight;
 
   /** The part of a limit that is shared fairly between principals: its last quarter, where there are several. */
   fairPart(limit: number): number {

@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import type { Call, Caller, Host, Reply, Topic } from "../../call.ts";
+import type { ServerSettings } from "../../config/servers.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import type { ServerInfo } from "../../protocol/lists.ts";
@@ -38,6 +39,11 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
     this.#heartbeat = setInterval(() => this.inFlight.size === 0 && this.probe(), HEARTBEAT_MS);
   }
 
+  /** Each call reads these. `context.settings()` would copy them all, to put in this instance's `launch`. */
+  protected get settings(): Omit<ServerSettings, "launch"> {
+    return this.context.instance.server.settings;
+  }
+
   /** Completes the opening, and starts listening for list changes. */
   abstract begin(): Promise<void>;
   abstract call(call: Call, target: Target): Promise<Reply>;
@@ -59,7 +65,7 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
     this.#isProbing = true;
     const { connection } = this;
     const { heard } = connection;
-    const timeout = Math.min(Math.max(this.context.settings().timeout, 1000), MAX_PROBE_MS);
+    const timeout = Math.min(Math.max(this.settings.timeout, 1000), MAX_PROBE_MS);
     // Some servers ignore `ping`, but none ignores a list.
     for (const method of [connection.era === "modern" ? "server/discover" : "ping", "tools/list"]) {
       const failure = await connection.request(method, Json.empty, timeout).then(() => undefined, GatewayError.from);

@@ -254,7 +254,6 @@ export class Connection {
 
   #sweep = (pausedMs: number): boolean => {
     const now = performance.now();
-    const { callDuration } = this.#options.limits();
     let watched = 0;
     for (const [id, pending] of this.#pending.entries()) {
       pending.startedAt = Math.min(pending.startedAt + pausedMs, now);
@@ -262,6 +261,7 @@ export class Connection {
       const { waiter, startedAt } = pending;
       if (waiter.timeout === Infinity) continue;
       watched++;
+      const { callDuration } = this.#options.limits();
       if (waiter.isPaused?.()) pending.heardAt = now;
       if (now - pending.heardAt > waiter.timeout) {
         this.cancel(id, new GatewayError("timeout", `timed out: it was silent for ${formatDuration(waiter.timeout)}`));
