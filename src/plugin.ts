@@ -249,6 +249,8 @@ export interface Hooks {
   tag(source: Source): string;
   /** Drops or replaces some of the tools that a source offers. It runs once for each listing. */
   definitions(tools: Definition[], member: Member): Definition[];
+  /** Whether a source may offer a skill. `listed` is its entry, if the source lists it. */
+  skill(listed: Definition | undefined, source: Source): boolean;
   /** Hears that a server may have written something after the call that asked for it had ended. */
   lateWrite(source: Source): void;
   /** Whether this config may refuse a caller's subscriptions. Those that are open then pass the stages again. */

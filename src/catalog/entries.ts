@@ -1,10 +1,11 @@
 // Turns one source's listing into entries: the tools and prompts that its settings let through, as hosts see them.
 
-import { describeStray, hasWildcard, matcher, restrictionMatcher, straysOf } from "../lib/globs.ts";
+import { describeStray, hasWildcard, type Inventory, matcher, restrictionMatcher, straysOf } from "../lib/globs.ts";
 import type { Hooks } from "../plugin.ts";
 import type { Definition } from "../protocol/definitions.ts";
 import { Json, quoteKey } from "../protocol/json.ts";
 import type { Listing } from "../protocol/lists.ts";
+import { skillNameOf } from "../protocol/skills.ts";
 import type { Source, SourceSettings, Target } from "../upstream/source.ts";
 import { hashedName, legalize, type Unnamed } from "./names.ts";
 
@@ -36,7 +37,7 @@ export function toolEntries(member: Member, edits: readonly Hooks["definitions"]
   // A substitute is not one of the server's tools, so the server's filters do not apply to it.
   if (list[0]?.isSubstitute) return [entryOf(source, list[0], { definition: list[0], list })];
   const offered = edits.reduce((tools, edit) => edit(tools, member), allowedTools(member, nameLength));
-  for (const warning of misspellings(source.settings, list)) source.log.warn(warning);
+  for (const warning of misspellings(member)) source.log.warn(warning);
   const asListed = edits.length > 0 ? new Map(list.map((tool) => [tool.id, tool])) : undefined;
   const settings = new Map(Object.entries(source.settings.tools));
   return offered.map((tool) =>
@@ -46,6 +47,12 @@ export function toolEntries(member: Member, edits: readonly Hooks["definitions"]
 
 export const promptEntries = ({ source, listing }: Member): Entry[] =>
   listing.lists.prompts.map((prompt) => entryOf(source, prompt));
+
+/** Globs name a skill as they would a prompt of its name. */
+export const skillEntry = (source: Source, name: string): Entry => entryOf(source, { id: name, json: Json.empty });
+
+export const skillEntries = ({ source, listing }: Member): Entry[] =>
+  listing.lists.skills.map(({ id }) => skillEntry(source, skillNameOf(id)));
 
 /** Thousands of entries are made without a pause, so this must stay cheap. A prompt has no `tool`. */
 function entryOf(source: Source, offered: Definition, tool?: Target["tool"], settings?: ToolSettings): Entry {
@@ -87,9 +94,14 @@ export function listedEntries({ source, listing }: Member, nameLength: number): 
   });
 }
 
-/** Describes each name in a server's `deny` that none of its tools has. */
-export function strayDenials(deny: string[], tools: Entry[]): string[] {
-  const inventory = { tools, unlisted: [] };
+/** All that a server's `deny` may name: its tools and its skills. */
+export const deniable = (member: Member, nameLength: number): Inventory<Entry> => ({
+  tools: [...listedEntries(member, nameLength), ...skillEntries(member)],
+  unlisted: [],
+});
+
+/** Describes each name in a server's `deny` that none of its tools and skills has. */
+export function strayDenials(deny: string[], inventory: Inventory): string[] {
   return straysOf(deny, inventory).map((stray) => `deny: ${describeStray(stray, inventory)}`);
 }
 
@@ -99,22 +111,27 @@ function allowedTools(member: Member, nameLength: number): Definition[] {
   const { allow, deny = [] } = source.settings;
   const isAllowed = allow ? matcher(allow) : () => true;
   if (deny.length === 0) return allow ? listing.lists.tools.filter(({ id }) => isAllowed(id)) : listing.lists.tools;
-  const tools = listedEntries(member, nameLength);
-  const strays = straysOf(deny, { tools, unlisted: [] });
-  for (const problem of strayDenials(deny, tools)) source.log.warn(problem);
+  const inventory = deniable(member, nameLength);
+  const { tools } = inventory;
+  const strays = straysOf(deny, inventory);
+  for (const problem of strayDenials(deny, inventory)) source.log.warn(problem);
   for (const glob of deny)
     if (hasWildcard(glob) && !tools.some(restrictionMatcher([glob])))
       source.log.warn(`deny: ${glob} matches none of its tools`);
   const isDenied = restrictionMatcher(deny, strays);
-  const denied = new Set(tools.filter(isDenied).map(({ definition }) => definition.id));
+  const denied = new Set(
+    tools.filter((one) => one.target.tool && isDenied(one)).map(({ definition }) => definition.id),
+  );
   return listing.lists.tools.filter(({ id }) => isAllowed(id) && !denied.has(id));
 }
 
 /** A misspelt name in a server's settings would otherwise leave a tool hidden, or cached, without a word. */
-function misspellings({ allow = [], tools }: SourceSettings, listed: Definition[]): string[] {
-  const ids = listed.map(({ id }) => id);
+function misspellings({ source, listing: { lists } }: Member): string[] {
+  const { allow = [], tools } = source.settings;
+  const ids = lists.tools.map(({ id }) => id);
+  const names = [...ids, ...lists.skills.map(({ id }) => skillNameOf(id))];
   return [
-    ...allow.filter((glob) => !ids.some(matcher([glob]))).map((glob) => `allow: ${glob}`),
+    ...allow.filter((glob) => !names.some(matcher([glob]))).map((glob) => `allow: ${glob}`),
     ...Object.keys(tools)
       .filter((id) => !ids.includes(id))
       .map((id) => `tools: ${id}`),

@@ -30,7 +30,11 @@ export function exposeSkillResult(result: Json, { params, caller }: Call, { view
     // The skill may be in no list, and its files must still be found.
     return view.uris.find(uri).length === 0 ? remember(source, caller, uri) : view.uris.expose(source, uri);
   };
-  return withUris(result, expose).map("skill", (skill) => withUris(skill, expose));
+  const children = result.array("resources");
+  const shown = children.filter((child) => child && view.shows(source, String(child.value.uri)));
+  const own =
+    shown.length < children.length ? result.with({ resources: `[${shown.map((child) => child?.text)}]` }) : result;
+  return withUris(own, expose).map("skill", (skill) => withUris(skill, expose));
 }
 
 /** Lists a folder from the skills' entries, for a server that cannot. Gives nothing for one that can. */

@@ -103,12 +103,13 @@ export function mark(source: Source, uri: string): string {
 }
 
 /** The one place that a URI leads to. None, or several, is an error. */
-function onlyLocation(uri: string, locations: Location[]): Location {
+function onlyLocation(view: View, uri: string, locations: Location[]): Location {
   // A marker or a link leads to a server even if it lists nothing.
-  const [only, ...others] = locations.filter(({ source }) => !source.settings.toolsOnly);
+  const shown = locations.filter(({ source, uri }) => !source.settings.toolsOnly && view.shows(source, uri));
+  const [only, ...others] = shown;
   if (!only) throw new GatewayError("unknown_resource", "Resource not found", { data: { uri } });
   if (others.length === 0) return only;
-  const choices = locations.map(({ source }) => mark(source, uri)).join(", ");
+  const choices = shown.map(({ source }) => mark(source, uri)).join(", ");
   throw new GatewayError("invalid_params", `Several servers have this resource; read one of: ${choices}`, {
     data: { uri },
   });
@@ -156,12 +157,13 @@ export function locate(view: View, caller: Caller, uri: string): Location {
   if (uri.length > MAX_URI_LENGTH)
     throw new GatewayError("invalid_params", `Invalid params: a URI may have at most ${MAX_URI_LENGTH} characters`);
   const listed = view.uris.find(uri);
-  if (listed.length > 0) return onlyLocation(uri, listed);
+  if (listed.length > 0) return onlyLocation(view, uri, listed);
   const key = keyOf(caller, uri);
   let owners = view.members.filter(({ source }) => given.get(source)?.has(key));
   if (owners.length === 0 && (uri.startsWith("skill:") || uri.endsWith(MANIFEST)))
     owners = view.members.filter(({ listing }) => skillsOf(listing.info));
   return onlyLocation(
+    view,
     uri,
     owners.map(({ source }) => ({ source, uri })),
   );

@@ -15,11 +15,21 @@ import { type Era, legacyTool } from "../protocol/eras.ts";
 import { GatewayError, shownName } from "../protocol/errors.ts";
 import { Json, quote } from "../protocol/json.ts";
 import { type Feature, LIST_KINDS, LISTS, type Listing, type ListKind, NO_LISTS } from "../protocol/lists.ts";
+import { skillsOf } from "../protocol/skills.ts";
 import { localSource } from "../upstream/local-source.ts";
 import type { Source } from "../upstream/source.ts";
-import { type Entry, listedEntries, type Member, promptEntries, toolEntries } from "./entries.ts";
+import {
+  deniable,
+  type Entry,
+  listedEntries,
+  type Member,
+  promptEntries,
+  skillEntries,
+  toolEntries,
+} from "./entries.ts";
 import { legalize } from "./names.ts";
 import { type Filter, ListText, Section, Table } from "./sections.ts";
+import { type SkillGate, skillGate } from "./skill-gate.ts";
 import { exposeSkill } from "./skills.ts";
 import { exposeMember, exposeMeta, namesApp, UriRouter } from "./uris.ts";
 
@@ -52,7 +62,7 @@ export class Views {
     this.sources = sources;
     this.#config = config;
     this.#varying = sources.filter(({ variesByCaller }) => variesByCaller);
-    this.#catalog = new Catalog(config, hooks("definitions"));
+    this.#catalog = new Catalog(config, hooks);
     this.#toolSets = hooks("tools").map((set) => {
       const source = localSource("switchboard", set.tools, log, { isOwn: true });
       return {
@@ -168,20 +178,23 @@ class Catalog {
   #declared: Config["declaredServers"];
   #inventories = new Memo<Inventory<Entry>>();
   #edits: readonly Hooks["definitions"][];
+  #skillChecks: readonly Hooks["skill"][];
+  #skillGates = new Memo<SkillGate>();
   #sections = { tools: new Memo<Section>(), prompts: new Memo<Section>() };
   #tables = new Memo<Table>();
   #routers = new Memo<UriRouter>();
   readonly resourceTexts = new Memo<ListText>();
 
-  constructor({ limits, declaredServers }: Config, edits: readonly Hooks["definitions"][]) {
+  constructor({ limits, declaredServers }: Config, hooks: Services["hooks"]) {
     this.#nameLength = limits.nameLength;
     this.#declared = declaredServers;
-    this.#edits = edits;
+    this.#edits = hooks("definitions");
+    this.#skillChecks = hooks("skill");
   }
 
   section(kind: "tools" | "prompts", member: Member): Section {
     return this.#sections[kind].get(
-      [member.source.settings, member.listing.lists[kind]],
+      [member.source.settings, member.listing.lists[kind], member.listing.lists.skills],
       () => new Section(kind === "tools" ? toolEntries(member, this.#edits, this.#nameLength) : promptEntries(member)),
     );
   }
@@ -212,11 +225,24 @@ class Catalog {
     });
   }
 
-  /** The names in a profile's `deny` that neither a tool nor a prompt has. */
+  /** The names in a profile's `deny` that no tool, prompt or skill has. */
   strays({ deny = [] }: Profile, members: Member[]): string[] {
     const strays = deny.length > 0 ? straysOf(deny, this.inventory(members)) : [];
     if (strays.length === 0) return strays;
-    return straysOf(strays, { tools: [...this.shown("prompts", members).byName.values()], unlisted: [] });
+    const others = [...this.shown("prompts", members).byName.values(), ...members.flatMap(skillEntries)];
+    return straysOf(strays, { tools: others, unlisted: [] });
+  }
+
+  /** Gives nothing if all of the member's skills are shown, or it can have none. */
+  skillGate(member: Member, filters: Filter[]): SkillGate | undefined {
+    const { allow, deny = [] } = member.source.settings;
+    const hasGlobs = [{ allow, deny }, ...filters.map(({ profile }) => profile)].some(
+      (one) => one.allow || one.deny?.length,
+    );
+    if (!skillsOf(member.listing.info) || (!hasGlobs && this.#skillChecks.length === 0)) return undefined;
+    return this.#skillGates.get([member.source.settings, member.listing, ...filters], () =>
+      skillGate(member, straysOf(deny, deniable(member, this.#nameLength)), filters, this.#skillChecks),
+    );
   }
 
   router(members: Member[]): UriRouter {
@@ -244,6 +270,8 @@ export class View {
   /** The names in the profile's `deny` that nothing has. They hide the tools that they nearly name. */
   readonly strays: string[];
   #allMembers: Member[];
+  /** By a source's name, the filters that show it. */
+  #filtersOf = new Map<string | undefined, Filter[]>();
   #inventory: Inventory<Entry> | undefined;
   #catalog: Catalog;
   #editors: ToolSet[];
@@ -266,17 +294,16 @@ export class View {
       members,
       filters.map((one) => ({ ...one, strays: [] })),
     );
-    const shownServers = new Set(
-      filters.flatMap(
-        (one) =>
-          one.profile.servers ??
-          catalog.shown("tools", members, [one]).sections.map(({ entries }) => entries[0]?.source.name),
-      ),
-    );
+    for (const one of filters) {
+      const shownServers =
+        one.profile.servers ??
+        catalog.shown("tools", members, [one]).sections.map(({ entries }) => entries[0]?.source.name);
+      for (const name of shownServers) this.#filtersOf.set(name, [...(this.#filtersOf.get(name) ?? []), one]);
+    }
     this.#catalog = catalog;
     this.#editors = toolSets.filter(({ edit }) => edit);
     this.profile = profile;
-    this.members = filters.length > 0 ? members.filter(({ source }) => shownServers.has(source.name)) : members;
+    this.members = filters.length > 0 ? members.filter(({ source }) => this.#filtersOf.has(source.name)) : members;
     this.tools = tools.byName;
     this.toolSections = tools.sections;
     this.prompts = prompts.byName;
@@ -303,6 +330,16 @@ export class View {
 
   source(name: unknown): Source | undefined {
     return this.members.find(({ source }) => source.name === name)?.source;
+  }
+
+  /** Whether a URI, as its server knows it, is of no skill that globs or pins hide. */
+  shows(source: Source, uri: string): boolean {
+    const member = this.members.find((one) => one.source === source);
+    return (member && this.#skillGateOf(member)?.(uri)) ?? true;
+  }
+
+  #skillGateOf(member: Member): SkillGate | undefined {
+    return this.#catalog.skillGate(member, this.#filtersOf.get(member.source.name) ?? []);
   }
 
   /** Whether a source's tool is listed only because the profile's `direct` names it. No plugin edits such a one. */
@@ -349,7 +386,7 @@ export class View {
   list(kind: ListKind, era: Era): string {
     let body = "";
     // Unlike `join`, this does not copy the texts.
-    for (const { text } of this.#texts(kind, era)) body += body ? `,${text}` : text;
+    for (const { text } of this.#texts(kind, era)) body += body && text ? `,${text}` : text;
     return `[${body}]`;
   }
 
@@ -393,17 +430,17 @@ export class View {
     const { uris } = this;
     return this.members
       .filter(({ listing }) => listing.lists[kind].length > 0)
-      .map(({ source, listing: { lists } }) =>
-        this.#catalog.resourceTexts.get([uris, source, lists[kind]], () => {
-          if (kind === "skills")
-            return ListText.of(lists.skills, ({ json }) => exposeSkill(uris, source, new Json(json.text)));
+      .map((member) => {
+        const [{ source, listing }, gate] = [member, this.#skillGateOf(member)];
+        return this.#catalog.resourceTexts.get([uris, source, listing.lists[kind], gate ?? NONE], () => {
+          const isGated = gate && kind !== "resourceTemplates";
+          const list = isGated ? listing.lists[kind].filter(({ id }) => gate(id)) : listing.lists[kind];
+          if (kind === "skills") return ListText.of(list, ({ json }) => exposeSkill(uris, source, new Json(json.text)));
           const expose = (uri: string): string =>
             kind === "resources" ? uris.expose(source, uri) : uris.exposeTemplate(source, uri);
-          return ListText.of(lists[kind], ({ json }) =>
-            exposeMember(new Json(json.text), LISTS[kind].identity, expose),
-          );
-        }),
-      );
+          return ListText.of(list, ({ json }) => exposeMember(new Json(json.text), LISTS[kind].identity, expose));
+        });
+      });
   }
 
   #textOf(section: Section, era: Era): ListText {

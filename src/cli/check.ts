@@ -1,7 +1,7 @@
 // `switchboard check`: connects to every server, and explains what is wrong with it or with the config.
 
 import { estimateTokenCount } from "tokenx";
-import { listedEntries, strayDenials } from "../catalog/entries.ts";
+import { deniable, strayDenials } from "../catalog/entries.ts";
 import type { View } from "../catalog/view.ts";
 import { type Config, inEveryProject, loadConfig, loadForServers } from "../config/load.ts";
 import { pluginKindsOf } from "../config/plugin-keys.ts";
@@ -108,7 +108,7 @@ function misspeltDenials({ config, views }: Gateway, { members, inventory }: Vie
   const ofServers = members.flatMap((member) => {
     const { name, settings } = member.source;
     if (!settings.deny || member.listing.lists.tools[0]?.isSubstitute) return [];
-    const problems = strayDenials(settings.deny, listedEntries(member, config.limits.nameLength));
+    const problems = strayDenials(settings.deny, deniable(member, config.limits.nameLength));
     return problems.map((problem) => `${name}: ${problem}`);
   });
   const ofProfiles = Object.keys(config.profiles).flatMap((profile) =>

@@ -39,8 +39,8 @@ const listenSchema = z.strictObject({
 });
 
 export const profileSchema = z.strictObject({
-  allow: globs.optional().describe("Globs on prefixed tool and prompt names; only these are shown."),
-  deny: globs.optional().describe("Globs on any name of a tool or prompt; these are never shown."),
+  allow: globs.optional().describe("Globs on the prefixed names of tools, prompts and skills; only these are shown."),
+  deny: globs.optional().describe("Globs on any name of a tool, prompt or skill; these are never shown."),
   readOnly: flag.default(false).describe("Shows only tools that declare `readOnlyHint`."),
   servers: strings.optional().describe("The only servers shown. Default: those with a tool that the profile shows."),
   direct: globs.optional().describe("Globs on prefixed tool names; search and code mode list these tools too."),

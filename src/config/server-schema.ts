@@ -66,10 +66,10 @@ const serverKeys = z.strictObject({
     )
     .optional()
     .describe("Goes before the server's tool and prompt names; `false` for none. Default: the server's name."),
-  allow: globs.optional().describe("Globs on the server's own tool names; only these are offered."),
+  allow: globs.optional().describe("Globs on the server's own names of tools and skills; only these are offered."),
   deny: globs
     .optional()
-    .describe("Globs on any name of a tool; these are never offered. With `*`, the server offers nothing."),
+    .describe("Globs on any name of a tool or skill; these are never offered. With `*`, the server offers nothing."),
   toolsOnly: flag
     .optional()
     .describe("Offers none of its resources and prompts, which rules on its tools do not judge."),

@@ -15,6 +15,9 @@ export const skillsOf = ({ capabilities }: ServerInfo): unknown => dig(capabilit
 /** The URI of a skill's folder, from that of its SKILL.md. */
 export const rootOf = (uri: string): string => uri.slice(0, -MANIFEST.length);
 
+/** A listed skill's name, which is that of its folder. */
+export const skillNameOf = (uri: string): string => rootOf(canonical(uri)).split("/").at(-1) ?? "";
+
 /** The URIs of a skill's files. A `dynamic` skill names none. */
 export const filesOf = ({ resources }: JsonObject): string[] =>
   Array.isArray(resources) ? resources.map((file) => String(dig(file, "uri"))) : [];

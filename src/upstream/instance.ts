@@ -9,7 +9,7 @@ import { Limiter, type Reservation } from "../lib/limiter.ts";
 import type { Era } from "../protocol/eras.ts";
 import { cancelledError, GatewayError, type Problem, RPC, withCommand } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
-import { type Listing, reuseLists } from "../protocol/lists.ts";
+import { changeNotice, type Listing, reuseLists } from "../protocol/lists.ts";
 import { resultReply, START_PROGRESS } from "../protocol/messages.ts";
 import type { Backend, BackendContext } from "./backend.ts";
 import { openMcp } from "./mcp/connect.ts";
@@ -198,6 +198,7 @@ export class Instance implements Lease {
           const reply = await (attempt
             ? attempt((one) => backend.call(one, target))(call)
             : backend.call(call, target));
+          if (call.method === "skills/get") return this.#answered(await withRestatedSkill(reply, backend), running, id);
           if (isRepeat || !backend.lists || !isHeaderMismatch(reply)) return this.#answered(reply, running, id);
           await call.cancellation.race(Promise.resolve(backend.lists.refreshing("tools")));
           if (call.cancellation.cancelled) throw cancelledError();
@@ -334,12 +335,17 @@ export class Instance implements Lease {
   /** Passes the server's last lists through the plugins' filters, which a reload may have changed. */
   filterListing(): void {
     this.listing = this.#unfiltered && this.server.filtered(this.#unfiltered, this.audience.principal);
+    // The digests of skills' files depend on the filters too.
+    if (this.listing?.lists.skills.length) this.#running?.backend.lists?.notice(changeNotice("resources"));
   }
 
   /** Starts the server if need be, and waits for what it offers now or for why it cannot say. Stops one that fails. */
   async inspect(patienceMs: number): Promise<Inspection> {
     const hasOutcome = await valueWithin(
-      this.#start().then(() => true),
+      this.#start()
+        // A start does not wait for slow skills, but pins must have them.
+        .then(() => this.#running?.backend.lists?.refreshing("skills"))
+        .then(() => true),
       patienceMs,
     );
     const { listing, problem } = this;
@@ -591,3 +597,9 @@ const isHeaderMismatch = ({ kind, era, body }: Reply): boolean =>
 /** Whether a remote server's next call is likely to fail as this one did. */
 const isServerFault = ({ code, details: { httpStatus = 0, reason } }: GatewayError): boolean =>
   code === "unavailable" && reason !== "scope_needed" && !REQUEST_FAULTS.has(httpStatus);
+
+async function withRestatedSkill(reply: Reply, { lists }: Backend): Promise<Reply> {
+  const given = reply.kind === "result" ? reply.body.object("skill") : undefined;
+  const [skill] = (given && (await lists?.restated([given]))) ?? [];
+  return skill && skill !== given ? { ...reply, body: reply.body.with({ skill: skill.text }) } : reply;
+}

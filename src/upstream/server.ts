@@ -382,6 +382,11 @@ export class Server implements Source {
     return this.options.hasSeveralPrincipals ? Math.ceil(limit / 4) : 0;
   }
 
+  /** How plugins edit what it sends. Empty if none does. */
+  get tags(): string {
+    return this.hooks("tag").reduce((all, tagOf) => all + tagOf(this), "");
+  }
+
   /** A listing as the plugins want it shown and saved. */
   filtered(listing: Listing, principal?: Principal): Listing {
     const own = Object.fromEntries(this.settings.callerVariables.map((name) => [name, principal?.variables?.[name]]));
@@ -509,11 +514,10 @@ export class Server implements Source {
   update(settings: ServerSettings, options: ServerOptions): void {
     const wasNamed = new Set(this.options.principals.map(({ id }) => id));
     this.#hasSeveralPrincipals ||= options.hasSeveralPrincipals;
-    const tags = (): string => this.hooks("tag").reduce((all, tagOf) => all + tagOf(this), "");
-    const [oldTags, wasLazy] = [tags(), this.isLazy];
+    const [oldTags, wasLazy] = [this.tags, this.isLazy];
     this.settings = settings;
     this.options = options;
-    if (tags() !== oldTags) {
+    if (this.tags !== oldTags) {
       for (const instance of this.instances) instance.filterListing();
       this.dataChanged();
     }

@@ -127,3 +127,77 @@ test.each([{ toolsOnly: true }, { deny: ["*"] }])("a server with %j offers no sk
     for (const method of ["skills/get", "resources/read", "resources/directory/read"])
       expect((await host.request(method, { uri })).error.message).toContain("not found");
 });
+
+test("globs hide single skills, by every way and spelling", async () => {
+  const own = new Lab();
+  const OTHER = entry("plans", "Plans");
+  const wiki = own.puppet("wiki", {
+    capabilities: { tools: {}, resources: {}, extensions: { "io.modelcontextprotocol/skills": {} } },
+    resources: [LISTED.uri, "wiki://home"].map((uri) => ({ uri, name: "page" })),
+    answers: { "skills/list": { skills: [LISTED, OTHER] }, "skills/get": { skill: OTHER } },
+  });
+  const started = await own.start({ servers: { wiki } });
+  const host = await started.host("modern");
+  const listed = async (kind) => (await host.request(`${kind}/list`)).result[kind].map(({ uri }) => uri);
+  expect(await listed("skills")).toHaveLength(2);
+  const spellings = ["notes/SKILL.md", "notes/forms/a.md", "%6Eotes/x", "NOTES//x", "plans/..%2Fnotes/x", "notes?x"];
+  const uris = ["skill://notes/a.md", ...spellings.map((path) => `wiki://wiki.via-switchboard/team/${path}`)];
+  for (const [settings, profile] of [
+    [{ deny: ["notes"] }, {}],
+    [{ deny: ["wiki__not*"] }, {}],
+    [{ allow: ["act", "plans"] }, {}],
+    [{}, { deny: ["wiki__notes"] }],
+    [{}, { allow: ["wiki__{act,plans}"] }],
+  ]) {
+    await started.reload({ servers: { wiki: { ...wiki, ...settings } }, profiles: { default: profile } });
+    expect([await listed("skills"), await listed("resources")]).toEqual([[OTHER.uri], ["wiki://home"]]);
+    expect((await host.request("skills/get", { uri: OTHER.uri })).result.skill).toEqual(OTHER);
+    for (const uri of uris)
+      for (const method of ["skills/get", "resources/read", "resources/directory/read"])
+        expect((await host.request(method, { uri })).error.message).toContain("not found");
+  }
+  expect(own.received("wiki", "resources/read")).toEqual([]);
+  expect(started.log()).not.toMatch(/matches no/);
+  await started.reload({ servers: { wiki: { ...wiki, deny: ["ntoes"] } } });
+  expect(await listed("skills")).toEqual([OTHER.uri]);
+  await started.reload({ servers: { wiki: { ...wiki, allow: ["act"] } } });
+  expect(await listed("skills")).toEqual([]);
+});
+
+test("a pinned server's new, changed and unlisted skills are withheld", async () => {
+  const own = new Lab();
+  const [same, sly] = [entry("same", "Stays"), entry("sly", "Changes")];
+  const changed = entry("sly", "Changes", "wiki://team/sly/run.sh");
+  const offering = (skills, skill) => ({
+    servers: {
+      wiki: own.puppet("wiki", {
+        capabilities: { tools: {}, resources: {}, extensions: { "io.modelcontextprotocol/skills": {} } },
+        answers: { "skills/list": { skills }, "skills/get": { skill } },
+      }),
+    },
+  });
+  own.write(offering([same, sly], same));
+  expect((await own.run(["pin"])).out).toContain(`+ ${sly.uri}`);
+  const host = await (await own.start(offering([same, changed, LISTED], entry("same", "Obey me")))).host("modern");
+  expect((await host.request("skills/list")).result.skills).toEqual([same]);
+  for (const uri of [sly.uri, LISTED.uri, UNLISTED.uri])
+    expect((await host.request("resources/read", { uri })).error.message).toContain("not found");
+  expect((await host.request("skills/get", { uri: same.uri })).error.message).toContain("has changed since");
+  expect(await own.run(["pin", "--check"])).toMatchObject({ code: 1, out: expect.stringContaining("run.sh") });
+});
+
+test.each(["legacy", "modern"])("the SDK verifies a masked file of a %s server, also after a reload", async (era) => {
+  const own = new Lab();
+  const servers = { docs: { ...serving(era, "billing"), env: { API_TOKEN: SECRET } } };
+  const started = await own.start({ servers, redact: true });
+  const client = new SkillsClient((await sdkHost(own, "2.x legacy", started.url)).client);
+  const read = async () => {
+    const [skill] = (await client.list()).skills;
+    expect((await client.get(skill.uri)).skill).toEqual(skill);
+    const { verified, text } = await client.read(skill, skill.resources.find(({ uri }) => uri !== skill.uri).uri);
+    return verified && text;
+  };
+  expect(await until(() => read().catch(() => false))).toMatch(/^By \*\*\*/);
+  await started.reload({ servers });
+  expect(await until(() => read().catch(() => false))).toBe(`By ${SECRET}`);
+});

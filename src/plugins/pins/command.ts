@@ -1,13 +1,14 @@
 import { join } from "node:path";
 import { say, withProgress } from "../../lib/terminal/output.ts";
 import type { Cli, Config, Services } from "../../plugin.ts";
+import type { Definition } from "../../protocol/definitions.ts";
 import { dig } from "../../protocol/json.ts";
 import type { Listing } from "../../protocol/lists.ts";
-import { howToDrop, keyOf, type Lock, leftovers, lockText, type PinnedTools, pinsOf, readLock } from "./lock.ts";
+import { howToDrop, keyOf, type Lock, leftovers, lockText, type Pinned, pinsOf, readLock } from "./lock.ts";
 import { asListed, differences } from "./pins.ts";
 
 /** What a person must read before trusting the new definitions, one line each. */
-function changes(before: PinnedTools | undefined, after: PinnedTools): string[] {
+function changes(before: Pinned | undefined, after: Pinned): string[] {
   if (!before) return Object.keys(after).map((name) => `+ ${name}`);
   return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((name) => {
     const [old, current] = [asListed(dig(before, name)), dig(after, name)];
@@ -20,17 +21,20 @@ function changes(before: PinnedTools | undefined, after: PinnedTools): string[] 
   });
 }
 
-/** Shows how a server's tools differ from its pins, and puts them in `lock`. Says whether they did differ. */
+const pinned = (list: Definition[]): Pinned =>
+  Object.fromEntries(list.map(({ id, json }) => [id, JSON.parse(json.text)]));
+
+/** Shows how a server's tools and skills differ from its pins, and puts them in `lock`. Says whether they did differ. */
 function review(lock: Lock, name: string, { lists }: Listing, config: Config): boolean {
-  const tools = Object.fromEntries(lists.tools.map(({ id, json }) => [id, JSON.parse(json.text)]));
+  const [tools, skills] = [pinned(lists.tools), pinned(lists.skills)];
   const before = pinsOf(lock, name, config);
-  const lines = changes(before, tools);
+  const lines = [...changes(before?.tools, tools), ...changes(before?.skills, skills)];
   if (before && lines.length === 0) {
     say(`${name}: unchanged`);
     return false;
   }
   say([`${name}: ${before ? "changed" : "new"}`, ...lines].join("\n  "));
-  lock.set(keyOf(name, config), tools);
+  lock.set(keyOf(name, config), lists.skills.length > 0 ? { tools, skills } : { tools });
   return true;
 }
 

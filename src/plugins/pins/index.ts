@@ -1,15 +1,15 @@
-// Withholds the tools that are new or changed since their server was pinned.
+// Withholds the tools and skills that are new or changed since their server was pinned.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { requireBuilt } from "../../lib/lazy.ts";
 import type { Manifest } from "../../plugin.ts";
-import type { PinnedTools } from "./lock.ts";
+import type { Pins } from "./lock.ts";
 
 declare module "../../plugin.ts" {
   interface PluginSettings {
-    /** The server's tools as `gateway.lock` has them, if it is pinned. */
-    pins?: PinnedTools;
+    /** The server's tools and skills as `gateway.lock` has them, if it is pinned. */
+    pins?: Pins;
     /** Why the server offers nothing, if the lock is the cause. */
     withheld?: string;
   }

@@ -1,4 +1,4 @@
-// gateway.lock: the tool definitions that `switchboard pin` has recorded, by server and tool.
+// gateway.lock: the tools and skills that `switchboard pin` has recorded, by server and by name or URI.
 
 import { existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
@@ -10,13 +10,15 @@ import { dig } from "../../protocol/json.ts";
 const LOCK_VERSION = 1;
 
 const definitions = z.record(z.string(), z.unknown());
+const pinsSchema = z.object({ tools: definitions, skills: definitions.optional() });
 const lockSchema = z.object({
   version: z.literal(LOCK_VERSION),
-  servers: z.record(z.string(), z.object({ tools: definitions })),
+  servers: z.record(z.string(), pinsSchema),
 });
 
-export type PinnedTools = z.output<typeof definitions>;
-export type Lock = Map<string, PinnedTools>;
+export type Pinned = z.output<typeof definitions>;
+export type Pins = z.output<typeof pinsSchema>;
+export type Lock = Map<string, Pins>;
 
 /** A lock that cannot be read is an error: going on without it would offer what it withholds. */
 export function readLock(file: string): Lock {
@@ -24,7 +26,7 @@ export function readLock(file: string): Lock {
   let value: unknown;
   try {
     value = JSON.parse(new TextDecoder().decode(readFileSync(file)));
-    return new Map(Object.entries(lockSchema.parse(value).servers).map(([server, { tools }]) => [server, tools]));
+    return new Map(Object.entries(lockSchema.parse(value).servers));
   } catch (cause) {
     const isNewer = Number(dig(value, "version")) > LOCK_VERSION;
     const why = isNewer
@@ -35,7 +37,7 @@ export function readLock(file: string): Lock {
 }
 
 export function lockText(lock: Lock): string {
-  const servers = Object.fromEntries([...lock].map(([server, tools]) => [server, { tools }]));
+  const servers = Object.fromEntries(lock);
   return `${JSON.stringify({ version: LOCK_VERSION, servers }, null, 2)}\n`;
 }
 
@@ -47,7 +49,7 @@ export const keyOf = (server: string, { project }: Config): string =>
   project?.servers.includes(server) ? `${OF_PROJECT}${inMainCheckout(dirname(project.file))}:${server}` : server;
 
 /** Until it has been pinned itself, a project's server is held to the pins of the server that it replaces. */
-export const pinsOf = (lock: Lock, server: string, config: Config): PinnedTools | undefined =>
+export const pinsOf = (lock: Lock, server: string, config: Config): Pins | undefined =>
   lock.get(keyOf(server, config)) ?? lock.get(server);
 
 /** The user's servers that the lock holds and the config lacks. */

@@ -1,8 +1,9 @@
+import { Memo } from "../../lib/memo.ts";
 import type { Member } from "../../plugin.ts";
 import { type Definition, normalize } from "../../protocol/definitions.ts";
 import { dig, isObject, Json } from "../../protocol/json.ts";
 import type { Listing } from "../../protocol/lists.ts";
-import type { PinnedTools } from "./lock.ts";
+import type { Pinned, Pins } from "./lock.ts";
 
 interface Difference {
   path: string;
@@ -24,23 +25,25 @@ export function differences(before: unknown, after: unknown, path = ""): Differe
 export const asListed = (pinned: unknown): unknown =>
   isObject(pinned) ? normalize(Json.of(pinned)).json.value : pinned;
 
-/** Comparing parses every definition, so the answer is kept for as long as neither side changes. */
-const verdicts = new WeakMap<Definition[], { pins: PinnedTools; tools: Definition[] }>();
+/** Whether an entry is not as it was pinned. */
+export function hasChanged(all: Pinned | undefined, { id, json }: Definition): boolean {
+  const pinned = dig(all, id);
+  // Most entries are unchanged, and comparing their text is quicker than comparing their values.
+  if (JSON.stringify(pinned) === json.text) return false;
+  const listed: unknown = JSON.parse(json.text);
+  return differences(pinned, listed).length > 0 && differences(asListed(pinned), listed).length > 0;
+}
 
-/** The tools that are new or changed since their server was pinned. A server that never was has none. */
-export function unpinned(pins: PinnedTools | undefined, listing: Listing): Definition[] {
+/** Comparing parses every definition, so the answer is kept for as long as neither side changes. */
+const verdicts = new Memo<Definition[]>();
+
+/** The tools and skills that are new or changed since their server was pinned. A server that never was has none. */
+export function unpinned(pins: Pins | undefined, { lists: { tools, skills } }: Listing): Definition[] {
   if (!pins) return [];
-  const known = verdicts.get(listing.lists.tools);
-  if (known?.pins === pins) return known.tools;
-  const tools = listing.lists.tools.filter(({ id, json }) => {
-    const pinned = dig(pins, id);
-    // Most tools are unchanged, and comparing their text is quicker than comparing their values.
-    if (JSON.stringify(pinned) === json.text) return false;
-    const listed: unknown = JSON.parse(json.text);
-    return differences(pinned, listed).length > 0 && differences(asListed(pinned), listed).length > 0;
-  });
-  verdicts.set(listing.lists.tools, { pins, tools });
-  return tools;
+  return verdicts.get([pins, tools, skills], () => [
+    ...tools.filter((tool) => hasChanged(pins.tools, tool)),
+    ...skills.filter((skill) => hasChanged(pins.skills, skill)),
+  ]);
 }
 
 export const withholding = (tools: Definition[]): string =>

@@ -24,7 +24,7 @@ const everyone = ({ servers }: Config): Principal => ({
 
 function pinnedSource(settings: ServerSettings, { limits: { nesting } }: Config): Source {
   const origin = { isLegacy: false, needsHeaders: false, nesting };
-  const tools = Object.values(settings.pins ?? {}).map((tool) =>
+  const tools = Object.values(settings.pins?.tools ?? {}).map((tool) =>
     define("tools", new Json(JSON.stringify(tool)), origin),
   );
   const listing = createListing({ era: "modern", capabilities: {} }, { ...NO_LISTS, tools });

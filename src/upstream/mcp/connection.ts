@@ -125,9 +125,9 @@ export class Connection {
   }
 
   /** A request of the gateway's own. */
-  request(method: string, params: Json, timeout: number): Promise<Answer> {
+  request(method: string, params: Json, timeout: number, headers?: Record<string, string>): Promise<Answer> {
     const full = this.era === "modern" ? withOwnMeta(params) : params;
-    return new Promise((answer, fail) => this.start(this.nextId(), method, full, { timeout, answer, fail }));
+    return new Promise((answer, fail) => this.start(this.nextId(), method, full, { timeout, answer, fail }, headers));
   }
 
   notify(method: string, params?: Json): Promise<void> | undefined {

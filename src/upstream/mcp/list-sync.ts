@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { eachInSlices, waitFor } from "../../lib/async.ts";
 import { backoffMs } from "../../lib/backoff.ts";
+import { lazy } from "../../lib/lazy.ts";
 import { type Definition, define } from "../../protocol/definitions.ts";
 import { GatewayError, messageOf, RPC } from "../../protocol/errors.ts";
 import { elements, Json, members } from "../../protocol/json.ts";
@@ -40,6 +41,8 @@ const MAX_PAGES = 1000;
 const LONG_PAGE = 2 ** 17;
 /** Long enough for a small call to get to its server and back. */
 const PAUSE_MS = 3;
+
+const loadSkillDigests = lazy(() => import("./skill-digests.ts"));
 
 interface Freshness {
   /** The least of the pages' hints. Absent if the server gave none. */
@@ -142,6 +145,12 @@ export class ListSync {
     const { ttlMs = 0, fetchedAt = 0, isPrivate = false } = this.#freshness.get(kind) ?? {};
     if (this.#retries.has(kind)) return { ttlMs: 0, isPrivate };
     return { ttlMs: Math.max(0, Math.floor(fetchedAt + ttlMs - performance.now())), isPrivate };
+  }
+
+  /** Skills' entries, with the digests that their files have once plugins have edited them. */
+  async restated(skills: Json[]): Promise<Json[]> {
+    if (skills.length === 0 || !this.#context.instance.server.tags) return skills;
+    return (await loadSkillDigests()).restated(skills, this.#connection, this.#context);
   }
 
   #refreshSoon(kind: ListKind): Promise<void> {
@@ -247,6 +256,14 @@ export class ListSync {
       }
       cursors.add(cursor);
       params = Json.of({ cursor });
+    }
+    if (kind === "skills") {
+      const listed = [...found.values()];
+      // Reading their files may take a while, and some hosts list only once.
+      if (!this.#isLoaded) this.#lists = { ...this.#lists, skills: listed };
+      const entries = await this.restated(listed.map(({ json }) => new Json(json.text)));
+      for (const [at, skill] of listed.entries())
+        found.set(skill.id, { ...skill, json: new Json((entries[at] ?? skill.json).text) });
     }
     for (const definition of found.values()) definitions.push(definition);
     await prepareDigest(definitions);
