@@ -49,10 +49,12 @@ export const isVerbatim = (path: Path): boolean => MANIFESTS.some((plugin) => pl
 
 /**
  * A key with nothing after it, as when all its lines are commented out, counts as absent. Where absence could allow
- * more, it stays, and the schema refuses it.
+ * more, it stays, and the schema refuses it. A tool's fixed argument may be `null`.
  */
 const mayBeEmpty = (parent: Path, key: string): boolean =>
-  key !== "allow" && key !== "projects" && (parent.length < 2 || parent[0] === "servers");
+  key !== "allow" &&
+  key !== "projects" &&
+  (parent.length < 2 || (parent[0] === "servers" && parent[4] !== "arguments"));
 
 function whyUnset(name: string, outcome: Outcome | undefined): { message: string; reason: Reason } {
   if (outcome && "problem" in outcome)
