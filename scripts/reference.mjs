@@ -1,7 +1,8 @@
-// Generates gateway.schema.json and docs/reference/config-keys.md from the zod schema. `npm run reference` writes them.
+// Generates gateway.schema.json and the manual's lists of config keys and commands. `npm run reference` writes them.
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
+import { program } from "../dist/src/cli/commands.js";
 import { OAUTH_KEYS, SERVER_KEYS } from "../dist/src/config/pasted/spellings.js";
 import { configSchema } from "../dist/src/config/schema.js";
 
@@ -76,7 +77,9 @@ function typeOf(node) {
   if (node.anyOf) return [...(node.shorthand === "duration" ? ["duration"] : []), ...node.anyOf.map(typeOf)].join(", ");
   if (node.enum || "const" in node) return (node.enum ?? [node.const]).map((value) => `\`${value}\``).join(", ");
   if (node.pattern) return /ms\|/.test(node.pattern) ? "duration" : /Bb/.test(node.pattern) ? "size" : "rate";
-  return node.format === "uri" ? "URL" : ({ array: "list", object: "map", string: "text" }[node.type] ?? node.type);
+  return node.format === "uri"
+    ? "URL"
+    : ({ array: "list", object: "map", string: "text" }[node.type] ?? node.type ?? "any");
 }
 
 /** One table for each map of known keys. A shape that stands in two places is shown once. */
@@ -110,13 +113,47 @@ function synonyms() {
   return [...head, ...rows(SERVER_KEYS, ""), ...rows(OAUTH_KEYS, "oauth.")].join("\n");
 }
 
-const INTRODUCTION = `# Config reference
+const INTRODUCTION = `# Config keys
 
 Every key of \`gateway.yaml\`, generated from the schema by \`npm run reference\`. [The config file](configuration.md) explains its form and its variables.
 
 A duration is \`500ms\`, \`30s\`, \`10m\`, \`1h\` or \`7d\`. A size is \`512KB\` or \`32MB\`, in powers of 1,024. A rate is \`10/s\`, \`100/min\`, \`1000/h\` or \`5000/d\`. A tool's \`cache\` has the same keys as a server's.`;
 
+/** Help is plain text, in which Markdown would take `<name>` for a tag and `${…}` for a formula. */
+const escaped = (help) => help.replace(/\$\{[^}]*\}|<[^>]*>/g, "`$&`");
+
+/** One item for each argument and option. */
+function optionsOf(command) {
+  const help = command.createHelp();
+  const items = [
+    ...command.registeredArguments.map((one) => [one.name(), help.argumentDescription(one)]),
+    ...command.options.filter(({ hidden }) => !hidden).map((one) => [one.flags, help.optionDescription(one)]),
+  ].map(([name, meaning]) => `- \`${name}\`: ${escaped(meaning)}`);
+  return items.length > 0 ? [items.join("\n")] : [];
+}
+
+function commandSections(command, path = command.name()) {
+  if (command.commands.length > 0)
+    return command.commands.flatMap((one) => commandSections(one, `${path} ${one.name()}`));
+  const usage = `${path} ${command.usage().replace("[options]", "").trim()}`.trim();
+  return [`### \`${path}\``, `\`${usage}\`: ${escaped(command.description())}.`, ...optionsOf(command)];
+}
+
+function commandsPage() {
+  const shown = program
+    .createHelp()
+    .visibleCommands(program)
+    .filter((one) => one.name() !== "help");
+  const groups = [...new Set(shown.map((one) => one.helpGroup()))].flatMap((group) => [
+    `## ${group.replace(/:$/, "")}`,
+    ...shown.filter((one) => one.helpGroup() === group).flatMap((one) => commandSections(one)),
+  ]);
+  const introduction = `Every command, generated from the command line's declarations by \`npm run reference\`. \`switchboard help COMMAND\` prints the same. [Checking and calling](terminal.md) has the details of \`check\`, \`tools\` and \`call\`.`;
+  return ["# Commands", introduction, "Each command also takes these:", ...optionsOf(program), ...groups].join("\n\n");
+}
+
 export const generated = {
+  "docs/reference/commands.md": `${commandsPage()}\n`,
   "gateway.schema.json": `${JSON.stringify(editorSchema(), null, 2)}\n`,
   "docs/reference/config-keys.md": `${[INTRODUCTION, ...sections(strict, "", new Set()), synonyms()].join("\n\n")}\n`,
 };

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, posix } from "node:path";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/server/validators/ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
@@ -44,7 +44,7 @@ test("the editors' schema takes `true` for a section with its defaults", () => {
   expect(validate(config).errorMessage).toBeUndefined();
 });
 
-test.each(Object.keys(generated))("%s is what `npm run reference` makes of the schema", (file) => {
+test.each(Object.keys(generated))("%s is what `npm run reference` makes of the source", (file) => {
   expect(read(file)).toBe(generated[file]);
 });
 
@@ -65,7 +65,13 @@ test("every link between the pages leads to a file and a heading", () => {
   expect(broken).toEqual([]);
 });
 
-test("the README leads to every page", () => {
-  const readme = read("README.md");
-  expect(pages.filter((page) => page !== "README.md" && !readme.includes(`](${page})`))).toEqual([]);
+test("the index leads to every page", () => {
+  const index = read("docs/README.md");
+  const others = pages.filter((page) => !page.endsWith("README.md"));
+  expect(others.filter((page) => !index.includes(`](${posix.relative("docs", page)})`))).toEqual([]);
+});
+
+test("the manual has under 14,000 words outside its reference", () => {
+  const outside = pages.filter((page) => /^(README|docs\/(?!reference\/))/.test(page));
+  expect(outside.flatMap((page) => read(page).match(/\S+/g)).length).toBeLessThan(14_000);
 });

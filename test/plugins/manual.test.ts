@@ -9,7 +9,7 @@ const NAMES = ["trip", "budget", "alert"];
 const example = (name) => fromRoot(`docs/examples/plugins/${name}.ts`);
 
 test("the manual shows the examples as they are, and they compile against the published types", async () => {
-  const page = readFileSync(fromRoot("docs/reference/plugins.md"), "utf8");
+  const page = readFileSync(fromRoot("docs/how-to/write-a-plugin.md"), "utf8");
   for (const name of NAMES) expect(page).toContain(readFileSync(example(name), "utf8"));
   const options = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", ...NAMES.map(example)];
   const tsc = new Lab().spawn(process.execPath, [fromRoot("node_modules/typescript/bin/tsc"), ...options]);

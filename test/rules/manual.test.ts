@@ -11,9 +11,9 @@ import { filesystem } from "../peers/reference-servers.ts";
 
 const lab = new Lab(false);
 const at = (path) => join(lab.folder, path);
-const page = readFileSync(fromRoot("docs/reference/rules.md"), "utf8").replaceAll("/home/me", lab.folder);
+const page = readFileSync(fromRoot("docs/how-to/copy-a-rule.md"), "utf8").replaceAll("/home/me", lab.folder);
 const rules = Object.fromEntries(
-  [...page.matchAll(/^### ([^\n]*)\n.*?```yaml\n(.*?)```/gms)].map(([, title, text]) => [title, parse(text).rules]),
+  [...page.matchAll(/^## ([^\n]*)\n.*?```yaml\n(.*?)```/gms)].map(([, title, text]) => [title, parse(text).rules]),
 );
 const { "Ask before anything destructive": asking, ...denying } = rules;
 const [asked, answers] = [[], []];
