@@ -159,6 +159,25 @@ export function callTests() {
     expect(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)).toBe(true);
   });
 
+  test("no tab's name is broken, and no filter's menu is cut off", async () => {
+    const lines = await page.locator("#tabs a").evaluateAll((tabs) =>
+      tabs.map((tab) => {
+        const text = new Range();
+        text.selectNodeContents(tab);
+        return text.getClientRects().length;
+      }),
+    );
+    expect(lines).toEqual([1, 1, 1, 1]);
+    const spare = await page.locator("#filters select").evaluateAll((menus) =>
+      menus.map((menu) => {
+        const given = menu.offsetWidth;
+        menu.style.width = "max-content";
+        return given - menu.offsetWidth;
+      }),
+    );
+    expect(Math.min(...spare)).toBeGreaterThanOrEqual(0);
+  });
+
   test("a double click restarts a server once", async () => {
     await page.locator(`${server("a")} > summary`).click();
     await page.locator(server("a")).getByText("Restart", { exact: true }).dblclick({ delay: 100 });
