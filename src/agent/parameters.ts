@@ -1,4 +1,4 @@
-import { atPointer, isObject, type JsonObject } from "../protocol/json.ts";
+import { atPointer, isObject, type JsonObject, listOf } from "../protocol/json.ts";
 
 const TYPES: unknown[] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 const COMBINERS = ["allOf", "anyOf", "oneOf"];
@@ -78,5 +78,3 @@ function repair(schema: unknown, root: JsonObject, depth: number): JsonObject {
 /** Follows a reference within the schema. No API fetches any other kind. */
 const resolve = (reference: unknown, root: JsonObject): unknown =>
   typeof reference === "string" && /^#(\/|$)/.test(reference) ? atPointer(root, reference) : undefined;
-
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import type OpenAI from "openai";
 import type { ChatCompletionChunk, ChatCompletionMessageFunctionToolCall } from "openai/resources/chat/completions";
 import { Stream } from "openai/streaming";
-import { isObject, type JsonObject } from "../protocol/json.ts";
+import { isObject, type JsonObject, tryParse } from "../protocol/json.ts";
 
 export type ToolCall = ChatCompletionMessageFunctionToolCall;
 
@@ -86,10 +86,6 @@ function addPiece(partials: PartialCall[], piece: ChatCompletionChunk.Choice.Del
 
 /** The object that the text holds, if it holds one. */
 export function parseObject(text: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value = tryParse(text);
+  return isObject(value) ? value : undefined;
 }

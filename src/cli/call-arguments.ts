@@ -2,20 +2,11 @@
 
 import { itemSchemas, memberSchemas, type Shape, shapeOf } from "../pipeline/meant-arguments.ts";
 import type { Definition } from "../protocol/definitions.ts";
-import { dig, isObject, oneLine, quote } from "../protocol/json.ts";
+import { dig, isObject, oneLine, quote, tryParse } from "../protocol/json.ts";
 
 type Pair = [name: string, value: string];
 
 const USAGE = `the arguments must be a JSON object or name=value words, such as city=Mumbai or "city=New York"`;
-
-/** Nothing if the text is no JSON. */
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 function hasType(value: unknown, { types }: Shape): boolean {
   if (Number.isInteger(value) && types.has("integer")) return true;
@@ -25,7 +16,7 @@ function hasType(value: unknown, { types }: Shape): boolean {
 /** The JSON for the texts that were given under one name. A number keeps its digits, however many. */
 function typedValue(texts: string[], shape: Shape, root: unknown, name: string): string {
   const [text = ""] = texts;
-  const [value, { types }] = [parsed(text), shape];
+  const [value, { types }] = [tryParse(text), shape];
   const isUntyped = shape.isOpen || types.size === 0;
   if (texts.length === 1) {
     if (types.has("string") && !(Array.isArray(value) && types.has("array"))) return quote(text);
@@ -70,7 +61,7 @@ function containerOf(pairs: Pair[], shape: Shape, root: unknown, above: string):
 /** Checks the words' form at once. The function that it gives makes JSON of them, by the types in a tool's schema. */
 export function readArguments(words: string[]): (tool: Definition | undefined) => string {
   const [first = ""] = words;
-  if (words.length === 1 && isObject(parsed(first))) return () => oneLine(first);
+  if (words.length === 1 && isObject(tryParse(first))) return () => oneLine(first);
   const pairs = words.map((word): Pair => {
     const [, name, value = ""] = /^([^\s={][^=]*)=(.*)$/s.exec(word) ?? [];
     // The word is not repeated, as it may be a secret.

@@ -1,7 +1,7 @@
 // `pin` and `check` have no caller, so the servers that need one are reached with what can stand in for it.
 
 import { claimVariables, withoutUnverified } from "../lib/claims.ts";
-import { isObject, type JsonObject } from "../protocol/json.ts";
+import { isObject, type JsonObject, tryParse } from "../protocol/json.ts";
 import type { Config } from "./load.ts";
 import { namedPrincipals } from "./principals.ts";
 import { launchFor, type ServerSettings } from "./servers.ts";
@@ -9,12 +9,8 @@ import { launchFor, type ServerSettings } from "./servers.ts";
 function parseClaims(text: string): JsonObject {
   if (/^[^\s={]+=/.test(text))
     return Object.fromEntries(text.split(/\s+(?=[^\s=]+=)/).map((pair) => pair.split(/=(.*)/s, 2)));
-  try {
-    const claims: unknown = JSON.parse(text);
-    if (isObject(claims)) return withoutUnverified(claims);
-  } catch {
-    // Reported below, with an example.
-  }
+  const claims = tryParse(text);
+  if (isObject(claims)) return withoutUnverified(claims);
   throw new Error(`--claims must be a JSON object or name=value words, such as "email=ann@example.com sub=7"`);
 }
 

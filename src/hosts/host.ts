@@ -9,7 +9,7 @@ import type { Env } from "../config/variables.ts";
 import { YamlFile } from "../config/yaml-file.ts";
 import { isFolder } from "../lib/paths.ts";
 import { isFile } from "../lib/programs.ts";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { dig, entriesOf, isObject, type JsonObject } from "../protocol/json.ts";
 import type { Approval } from "./approvals.ts";
 import { jsonc } from "./edit/jsonc.ts";
 import { readText } from "./edit/text-file.ts";
@@ -183,8 +183,6 @@ export const layers = (files: string[], { file, root }: HostEntry): unknown[] =>
 export const listOf = (value: unknown): unknown[] => (value === undefined || value === null ? [] : [value].flat());
 
 export const textsOf = (value: unknown): string[] => listOf(value).filter((item) => typeof item === "string");
-
-export const entriesOf = (value: unknown): [string, unknown][] => (isObject(value) ? Object.entries(value) : []);
 
 export const objectAt = (value: unknown, key: string): JsonObject => Object.fromEntries(entriesOf(dig(value, key)));
 

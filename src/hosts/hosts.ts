@@ -6,7 +6,7 @@ import type { Env } from "../config/variables.ts";
 import { SERVER_SECTIONS } from "../config/yaml-file.ts";
 import { leadsInside } from "../lib/paths.ts";
 import { workTreeOf } from "../lib/repository.ts";
-import { dig, isObject } from "../protocol/json.ts";
+import { dig, entriesOf, isObject } from "../protocol/json.ts";
 import { claudeCode } from "./apps/claude-code.ts";
 import { claudeDesktop } from "./apps/claude-desktop.ts";
 import { cline } from "./apps/cline.ts";
@@ -19,7 +19,7 @@ import { openCode } from "./apps/opencode.ts";
 import { vsCode } from "./apps/vscode.ts";
 import { windsurf } from "./apps/windsurf.ts";
 import { zed } from "./apps/zed.ts";
-import { entriesOf, type HostApp, type HostEntry, homeFolder } from "./host.ts";
+import { type HostApp, type HostEntry, homeFolder } from "./host.ts";
 
 /** In the order in which `import` reads them. If two have a server of the same name, the first keeps the name. */
 const HOSTS = [

@@ -8,9 +8,9 @@ import { isLoopback } from "../http/loopback.ts";
 import { realPath } from "../lib/paths.ts";
 import { PACKAGE_ROOT, PRODUCT } from "../lib/product.ts";
 import { isForOneShell, nodeProgram } from "../lib/programs.ts";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { dig, entriesOf, isObject, type JsonObject } from "../protocol/json.ts";
 import type { HostEditor } from "./edit/host-editor.ts";
-import { entriesOf, type HostEntry, objectAt, type Texts, textsOf } from "./host.ts";
+import { type HostEntry, objectAt, type Texts, textsOf } from "./host.ts";
 import { type HostConfig, scopeOf } from "./hosts.ts";
 import { restrictionsIn } from "./policy.ts";
 

@@ -20,21 +20,12 @@ import { isLoopback } from "../http/loopback.ts";
 import { formatDuration } from "../lib/format.ts";
 import { allowedByBoth } from "../lib/globs.ts";
 import { messageOf } from "../protocol/errors.ts";
-import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { dig, entriesOf, isObject, type JsonObject } from "../protocol/json.ts";
 import { variableNames } from "./apps/codex.ts";
 import { inputVariable, readSandbox } from "./apps/vscode.ts";
 import { readText } from "./edit/text-file.ts";
 import { escapeReferences, upperSnake, WORKSPACE } from "./edit/variables.ts";
-import {
-  entriesOf,
-  expandHome,
-  firstReason,
-  type HostEntry,
-  homeFolder,
-  mapValues,
-  type Texts,
-  withoutEmpty,
-} from "./host.ts";
+import { expandHome, firstReason, type HostEntry, homeFolder, mapValues, type Texts, withoutEmpty } from "./host.ts";
 import { type Ask, isApproved, type Restrictions, restrictionsOf } from "./policy.ts";
 
 /** A server as a command writes it into the config. */

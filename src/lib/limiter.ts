@@ -42,13 +42,6 @@ export class Limiter {
     return this.#held.get(owner) ?? 0;
   }
 
-  /** The owner who holds the most. Evict from this one to make room, so that no owner can push out the others. */
-  largestOwner(): string | undefined {
-    let [largest, most]: [string | undefined, number] = [undefined, 0];
-    for (const [owner, held] of this.#held) if (held > most) [largest, most] = [owner, held];
-    return largest;
-  }
-
   hasRoom(owner: string, weight = 1): boolean {
     const { free } = this;
     return (free > current(this.#reserve) ? weight : this.heldBy(owner) + weight) <= free;

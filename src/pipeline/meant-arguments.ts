@@ -14,6 +14,7 @@ import {
   nestsDeeperThan,
   oneLine,
   quoteKey,
+  tryParse,
 } from "../protocol/json.ts";
 
 /** No model writes more, and the memory for parsing it was not reserved. */
@@ -67,15 +68,6 @@ export function memberSchemas({ parts }: Shape, key: string): unknown[] {
 export const itemSchemas = ({ parts }: Shape): unknown[] =>
   parts.flatMap(({ items, prefixItems }) => (prefixItems || Array.isArray(items) ? true : (items ?? [])));
 
-function isValidJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 /**
  * Gives `args` with two things mended. An object or array that came as JSON text is parsed, where the schema takes that
  * and no string. An argument that is listed under a plainer name, with its own as the `title`, gets the listed one.
@@ -91,7 +83,9 @@ export function meantArguments(args: Json, tool: Definition, nesting: number): J
     const isExpected = (types.has(type) && !isOpen) || (isJsonArgument && (isOpen || types.size === 0));
     if (!type || !isExpected || text.length > room) return json;
     room -= text.length;
-    return !nestsDeeperThan(text, nesting - depth) && isValidJson(text) ? oneLine(text.toWellFormed()) : json;
+    return !nestsDeeperThan(text, nesting - depth) && tryParse(text) !== undefined
+      ? oneLine(text.toWellFormed())
+      : json;
   }
 
   function mended(given: string, schemas: unknown[], depth: number, isJsonArgument = false): string {

@@ -9,6 +9,18 @@ export type JsonObject = Record<string, unknown>;
 export const isObject = (value: unknown): value is JsonObject =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
+export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+export const entriesOf = (value: unknown): [string, unknown][] => (isObject(value) ? Object.entries(value) : []);
+
+/** Gives nothing if the text is not JSON. The parser's own error is dropped, as it would quote the text. */
+export function tryParse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 /** The value at a path of keys, if every step is an object. */
 export function dig(value: unknown, ...path: string[]): unknown {
   let found = value;

@@ -18,7 +18,7 @@ const isSchema = (value: unknown): boolean => isObject(value) || typeof value ==
 const isText = (value: unknown): value is string => typeof value === "string";
 const typesOf = ({ type }: JsonObject): unknown[] => (Array.isArray(type) ? type : type === undefined ? [] : [type]);
 
-function isPattern(value: unknown): boolean {
+export function isPattern(value: unknown): boolean {
   try {
     return isText(value) && Boolean(new RegExp(value, "u"));
   } catch {

@@ -59,7 +59,7 @@ test("an owner that has used up its share cuts off its own idle readers, and not
 test("only a limiter's reserve is held back from an owner who has much", () => {
   const limiter = new Limiter(8, 1);
   const fill = (owner) => Array.from({ length: 10 }).filter(() => limiter.tryAcquire(owner)).length;
-  expect([fill("a"), fill("b"), fill("c"), limiter.largestOwner()]).toEqual([7, 1, 0, "a"]);
+  expect([fill("a"), fill("b"), fill("c")]).toEqual([7, 1, 0]);
 });
 
 test("a wait that is cancelled takes nothing, even when room comes", async () => {

@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import type { HttpLaunch, ServerSettings } from "../../config/servers.ts";
 import type { Definition } from "../../protocol/definitions.ts";
 import type { Problem, Reason } from "../../protocol/errors.ts";
-import { isObject, type JsonObject } from "../../protocol/json.ts";
+import { isObject, type JsonObject, listOf } from "../../protocol/json.ts";
 import { isSoundKeyword } from "../../protocol/schema-flaws.ts";
 import { allSchemas } from "../../protocol/schema-keywords.ts";
 
@@ -118,7 +118,7 @@ const MAX_NAMES = 5;
 const NOT_STANDARD = /^(id|nullable|pattern|patternProperties|\$async|format[A-Z]\w+)$/;
 
 const namesOf = ({ properties }: JsonObject): string[] => (isObject(properties) ? Object.keys(properties) : []);
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+
 const isInvalid = (schema: JsonObject): boolean =>
   Object.keys(schema).some((keyword) => !NOT_STANDARD.test(keyword) && !isSoundKeyword(keyword, schema));
 

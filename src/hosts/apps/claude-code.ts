@@ -4,11 +4,10 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { type Env, expand } from "../../config/variables.ts";
 import { leadsInside } from "../../lib/paths.ts";
-import { dig } from "../../protocol/json.ts";
+import { dig, entriesOf } from "../../protocol/json.ts";
 import type { Approval } from "../approvals.ts";
 import {
   agentsIn,
-  entriesOf,
   gather,
   type HostApp,
   type HostEntry,
@@ -19,8 +18,15 @@ import {
   systemFolder,
   textsOf,
 } from "../host.ts";
-import type { Policy, ToolRule } from "../policy.ts";
-import { afterPrefix, coversAnyServer, lostHook, matchesAny, plainName } from "../policy.ts";
+import {
+  afterPrefix,
+  coversAnyServer,
+  lostHook,
+  matchesAny,
+  type Policy,
+  plainName,
+  type ToolRule,
+} from "../policy.ts";
 
 /** How long Claude Code lets a call be silent. */
 const IDLE_MS = { process: 30 * 60_000, remote: 5 * 60_000 };

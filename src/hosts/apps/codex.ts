@@ -3,9 +3,9 @@
 import { join } from "node:path";
 import type { Env } from "../../config/variables.ts";
 import { leadsInside } from "../../lib/paths.ts";
-import { dig } from "../../protocol/json.ts";
+import { dig, entriesOf } from "../../protocol/json.ts";
 import type { Approval } from "../approvals.ts";
-import { entriesOf, gather, type HostApp, type HostEntry, homeFolder, listOf, settingsIn, textsOf } from "../host.ts";
+import { gather, type HostApp, type HostEntry, homeFolder, listOf, settingsIn, textsOf } from "../host.ts";
 import { lostHook, type Policy, type ToolRule } from "../policy.ts";
 
 const DEFAULT_TIMEOUT_MS = 5 * 60_000;

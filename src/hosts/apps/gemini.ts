@@ -3,13 +3,13 @@
 import { dirname, join } from "node:path";
 import type { Env } from "../../config/variables.ts";
 import { leadsInside, resolvePath } from "../../lib/paths.ts";
-import { dig } from "../../protocol/json.ts";
+import { dig, entriesOf } from "../../protocol/json.ts";
 import type { Approval } from "../approvals.ts";
-import type { HostApp, HostEntry } from "../host.ts";
 import {
-  entriesOf,
   firstReason,
   gather,
+  type HostApp,
+  type HostEntry,
   homeFolder,
   layers,
   listOf,

@@ -3,19 +3,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Env } from "../../config/variables.ts";
-import { dig, isObject } from "../../protocol/json.ts";
+import { dig, entriesOf, isObject } from "../../protocol/json.ts";
 import type { Approval } from "../approvals.ts";
-import {
-  agentsIn,
-  dotConfig,
-  entriesOf,
-  gather,
-  type HostApp,
-  type HostEntry,
-  layers,
-  objectAt,
-  settingsIn,
-} from "../host.ts";
+import { agentsIn, dotConfig, gather, type HostApp, type HostEntry, layers, objectAt, settingsIn } from "../host.ts";
 import { afterPrefix, coversAnyServer, matchesAny, type Policy, plainName, type ToolRule } from "../policy.ts";
 
 /** OpenCode reads all of these, and a later one wins. */

@@ -2,9 +2,9 @@
 
 import { join } from "node:path";
 import type { Env } from "../../config/variables.ts";
-import { dig } from "../../protocol/json.ts";
+import { dig, entriesOf } from "../../protocol/json.ts";
 import type { Approval } from "../approvals.ts";
-import { entriesOf, gather, type HostApp, type HostEntry, layers, listOf, roamingConfig } from "../host.ts";
+import { gather, type HostApp, type HostEntry, layers, listOf, roamingConfig } from "../host.ts";
 import type { Policy, ToolRule } from "../policy.ts";
 
 const ACTIONS: Record<string, ToolRule["action"]> = { deny: "deny", confirm: "ask" };

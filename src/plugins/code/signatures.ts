@@ -1,7 +1,7 @@
 // What `search_tools` says in code mode: tools as TypeScript signatures. The lower a tool ranks, the less is said of it.
 
 import type { Entry, Services, View } from "../../plugin.ts";
-import { atPointer, dig, isObject, type JsonObject, quote } from "../../protocol/json.ts";
+import { atPointer, dig, isObject, type JsonObject, listOf, quote } from "../../protocol/json.ts";
 import { searchTools } from "../search/search.ts";
 
 /** How much of a schema is written out. */
@@ -102,7 +102,6 @@ function clip(prose: unknown, most: number): string {
   return `${wholeWords.toWellFormed()}…`;
 }
 
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 /** Puts a union or an intersection in parentheses, unless it lies inside one pair of braces. */
 const grouped = (type: string): string => (/[|&]/.test(type) && !/^\{[^{}]*\}$/.test(type) ? `(${type})` : type);
 const union = (types: string[]): string => [...new Set(types)].join(" | ");

@@ -1,7 +1,7 @@
 // Makes a large result fit in `maxResult`: its text is kept, and the host gets a preview.
 
 import { isTooHeavy } from "../../protocol/bounds.ts";
-import { canonical, dig, elements, Json, nestsDeeperThan, oneLine, quote } from "../../protocol/json.ts";
+import { canonical, dig, elements, Json, nestsDeeperThan, oneLine, quote, tryParse } from "../../protocol/json.ts";
 import { blocksOf, isRemark, remarkBlock, saidIn, textBlock, textOf } from "../../protocol/results.ts";
 import { outline } from "./outline.ts";
 import { RESULT_META, textBetween } from "./read.ts";
@@ -41,13 +41,7 @@ const structuredIn = (result: Json): string | undefined =>
   result.value.structuredContent === undefined ? undefined : result.members.get("structuredContent");
 
 /** The object or array that the text holds, if it is one and there is memory to parse it. */
-function parsed(text: string): unknown {
-  try {
-    return /^\s*[[{]/.test(text) && !isTooHeavy(text) ? JSON.parse(text) : undefined;
-  } catch {
-    return undefined;
-  }
-}
+const parsed = (text: string): unknown => (/^\s*[[{]/.test(text) && !isTooHeavy(text) ? tryParse(text) : undefined);
 
 const isSameJson = (a: string, b: string): boolean =>
   ![a, b].some((json) => nestsDeeperThan(json, MAX_COMPARED_DEPTH)) && canonical(a) === canonical(b);

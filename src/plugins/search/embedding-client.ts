@@ -5,7 +5,7 @@ import { configuredHeaders, exchange, statusFailure } from "../../http/request.t
 import { deadlineSignal } from "../../lib/async.ts";
 import type { Env } from "../../plugin.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { quote } from "../../protocol/json.ts";
+import { quote, tryParse } from "../../protocol/json.ts";
 import type { EmbeddingSettings } from "./index.ts";
 
 const OPENAI = "https://api.openai.com/v1";
@@ -77,12 +77,7 @@ const mayBeTooLarge = (status: number, said: string): boolean =>
   [400, 413, 422].includes(status) || (status === 500 && /too (large|long)|context length/i.test(said));
 
 function vectorsIn(text: string, count: number): Float32Array[] {
-  let data: z.output<typeof ANSWER>["data"] = [];
-  try {
-    ({ data } = ANSWER.parse(JSON.parse(text)));
-  } catch {
-    // The error below says what was expected, which a parser's would not.
-  }
+  const data = ANSWER.safeParse(tryParse(text)).data?.data ?? [];
   if (data.length !== count) throw new Error("its answer does not hold an embedding for each text");
   return data.sort((a, b) => (a.index ?? 0) - (b.index ?? 0)).map(({ embedding }) => normalized(embedding));
 }

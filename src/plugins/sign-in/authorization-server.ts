@@ -6,10 +6,17 @@ import { isPublicAddress } from "../../http/public-address.ts";
 import { METADATA_PATH, publicUrl, type Routes } from "../../http/public-url.ts";
 import type { Principal } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
-import type { JsonObject } from "../../protocol/json.ts";
+import { type JsonObject, tryParse } from "../../protocol/json.ts";
 import { mayUseProfile } from "../../protocol/messages.ts";
-import type { OAuthClient } from "./clients.ts";
-import { AUTH_METHODS, clientFinder, type FindClient, GRANT_TYPES, isDocumentUrl, register } from "./clients.ts";
+import {
+  AUTH_METHODS,
+  clientFinder,
+  type FindClient,
+  GRANT_TYPES,
+  isDocumentUrl,
+  type OAuthClient,
+  register,
+} from "./clients.ts";
 import { handOver } from "./hand-over.ts";
 import {
   checkPostedKey,
@@ -113,12 +120,9 @@ function resourceMetadata(issuer: string, path: string): JsonObject | undefined 
 }
 
 async function readJson(c: PageContext): Promise<unknown> {
-  const text = await readBody(c);
-  try {
-    return JSON.parse(text);
-  } catch {
-    throw new OAuthError("invalid_client_metadata", "The request is not JSON.");
-  }
+  const body = tryParse(await readBody(c));
+  if (body === undefined) throw new OAuthError("invalid_client_metadata", "The request is not JSON.");
+  return body;
 }
 
 /** RFC 6749, 5.2 */

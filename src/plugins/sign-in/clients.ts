@@ -7,7 +7,7 @@ import { z } from "zod";
 import { createFetch } from "../../http/fetch.ts";
 import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { dig, type JsonObject } from "../../protocol/json.ts";
+import { dig, type JsonObject, tryParse } from "../../protocol/json.ts";
 import type { Keyring } from "./keyring.ts";
 import { isUsableRedirect, OAuthError, type Params } from "./protocol.ts";
 import type { SignInState } from "./state.ts";
@@ -137,12 +137,8 @@ function secondsToKeep(cacheControl: string): number {
 }
 
 function parseDocument(id: string, text: string): OAuthClient {
-  let document: unknown;
-  try {
-    document = JSON.parse(text);
-  } catch {
-    throw unusable("is not JSON");
-  }
+  const document = tryParse(text);
+  if (document === undefined) throw unusable("is not JSON");
   if (dig(document, "client_id") !== id) throw unusable("has another client_id than its own address");
   if (!dig(document, "client_name")) throw unusable("has no client_name");
   if (dig(document, "client_secret") !== undefined) throw unusable("is public, and must hold no client_secret");

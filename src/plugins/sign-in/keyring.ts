@@ -9,6 +9,7 @@ import { stateFolder } from "../../lib/paths.ts";
 import type { Config, Principal } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import { tryParse } from "../../protocol/json.ts";
 
 /** A JWT's `typ`. Each kind has keys of its own, so none passes for another. */
 type Kind = "at+jwt" | "refresh" | "code" | "client" | "dashboard";
@@ -124,10 +125,7 @@ function savedSigningKey(stateFolder: string): string {
   } catch (cause) {
     throw new Error(`cannot keep a signing key in ${file}; set secret instead: ${messageOf(cause)}`, { cause });
   }
-  try {
-    return keySchema.parse(JSON.parse(text)).key;
-  } catch {
-    // The parser's own message would quote the key.
-    throw new Error(`${file} is damaged or of a newer Switchboard; if you delete it, everyone must sign in again`);
-  }
+  const key = keySchema.safeParse(tryParse(text)).data?.key;
+  if (key !== undefined) return key;
+  throw new Error(`${file} is damaged or of a newer Switchboard; if you delete it, everyone must sign in again`);
 }

@@ -1,7 +1,7 @@
 // Reads the parts of one operation: its parameters, its request body and its responses.
 
 import { ARGUMENT_NAME } from "../../../protocol/definitions.ts";
-import { dig, isObject, type JsonObject } from "../../../protocol/json.ts";
+import { dig, entriesOf, isObject, type JsonObject, listOf } from "../../../protocol/json.ts";
 import {
   type Body,
   BYTES,
@@ -18,7 +18,7 @@ import {
   type Place,
   type Serialization,
 } from "../api.ts";
-import { entriesOf, listOf, membersOf, partsOf, type References, textOf } from "./references.ts";
+import { membersOf, partsOf, type References, textOf } from "./references.ts";
 import { type Argument, defaultOf, encodingOf, isBinary, typeOf } from "./schemas.ts";
 
 const PLACES: Place[] = ["path", "query", "header", "cookie"];

@@ -1,9 +1,9 @@
 // Turns a document into tools.
 import { messageOf } from "../../../protocol/errors.ts";
-import { dig, isObject, type JsonObject, nestsDeeperThan } from "../../../protocol/json.ts";
+import { dig, entriesOf, isObject, type JsonObject, listOf, nestsDeeperThan } from "../../../protocol/json.ts";
 import { type Api, baseType, type Configured, FORM, isRead, MULTIPART, type Tool } from "../api.ts";
 import { mergeParameters, Responses, readParameters, readRequestBody } from "./operation.ts";
-import { entriesOf, listOf, References, textOf } from "./references.ts";
+import { References, textOf } from "./references.ts";
 import { inputSchema, Schemas } from "./schemas.ts";
 
 export interface ApiSettings {

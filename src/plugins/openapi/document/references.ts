@@ -8,7 +8,7 @@ import { oddSpaceIn } from "../../../lib/odd-spaces.ts";
 import { isInside } from "../../../lib/paths.ts";
 import { decodeUtf8 } from "../../../lib/utf8.ts";
 import { messageOf } from "../../../protocol/errors.ts";
-import { atPointer, isObject, type JsonObject } from "../../../protocol/json.ts";
+import { atPointer, entriesOf, isObject, type JsonObject, listOf } from "../../../protocol/json.ts";
 import { MAX_DOCUMENT_BYTES } from "../api.ts";
 
 const MAX_HOPS = 64;
@@ -151,10 +151,6 @@ function resolveIds(root: unknown, location: URL): Map<string, JsonObject> {
   }
   return ids;
 }
-
-// Documents are read leniently: a value of the wrong type counts as an empty one.
-export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
-export const entriesOf = (value: unknown): [string, unknown][] => (isObject(value) ? Object.entries(value) : []);
 export const textOf = (value: unknown): string => (typeof value === "string" ? value.trim() : "");
 
 /** A schema and all that it is made of through these keywords, each once. */

@@ -1,7 +1,8 @@
 // Translates a document's schemas into JSON Schema for a tool's input.
-import { isObject, type JsonObject } from "../../../protocol/json.ts";
+import { entriesOf, isObject, type JsonObject, listOf } from "../../../protocol/json.ts";
+import { isPattern } from "../../../protocol/schema-flaws.ts";
 import type { Encoding } from "../api.ts";
-import { entriesOf, listOf, membersOf, partsOf, type References } from "./references.ts";
+import { membersOf, partsOf, type References } from "./references.ts";
 
 /** A translated schema, in which a `Link` stands for each `$ref`. */
 interface Translated {
@@ -107,14 +108,6 @@ const isBound = (value: unknown): value is number => typeof value === "number" &
 const isCount = (value: unknown): boolean => Number.isSafeInteger(value) && Number(value) >= 0;
 const isPositiveCount = (value: unknown): boolean => isCount(value) && value !== 0;
 const isFilled = (value: unknown): boolean => typeof value === "string" && value !== "";
-
-export function isPattern(value: unknown): boolean {
-  try {
-    return typeof value === "string" && Boolean(new RegExp(value, "u"));
-  } catch {
-    return false;
-  }
-}
 
 const KEPT = new Map<string, (value: unknown) => boolean>(
   Object.entries({
