@@ -79,16 +79,33 @@ test("with hostEra: legacy, a host of both eras gets log messages and list chang
   expect(await (await started.host("modern")).names()).toContain("a__new");
 });
 
-test("a server's refusal to give input_required in a session names the setting, and is not sent again", async () => {
+test.each([
+  { code: -32600, message: "InputRequiredResult needs a newer protocol version" },
+  {
+    code: -32021,
+    message: "The client did not declare tasks",
+    data: { requiredCapabilities: { extensions: { "io.modelcontextprotocol/tasks": {} } } },
+  },
+])("the refusal $message in a session names the setting, and its call is not sent again", async (error) => {
   const lab = new Lab();
-  const error = { code: -32600, message: "InputRequiredResult needs a newer protocol version" };
   const site = await startSite(
     lab,
     ({ method, id, send }) => method === "tools/call" && send(200, { jsonrpc: "2.0", id, error }, JSON_TYPE),
   );
   const { call } = await reach(lab, { url: site.url });
-  expect(await call()).toMatch(/^InputRequiredResult needs a newer .*"era: modern"/);
+  expect(await call()).toMatch(new RegExp(`^${error.message} .*"era: modern"`));
   expect(site.of("tools/call")).toHaveLength(1);
+});
+
+test("`check` names the setting for a server that declares skills in a session, and refuses to list them", async () => {
+  const lab = new Lab();
+  const capabilities = { tools: {}, extensions: { "io.modelcontextprotocol/skills": {} } };
+  const answers = { "skills/list": '"error":{"code":-32601,"message":"Not at this version"}' };
+  lab.write({ servers: { a: lab.puppet("a", { capabilities, answers }) } });
+  expect(await lab.run(["check"])).toMatchObject({
+    code: 0,
+    out: expect.stringMatching(/a: it has skills.*"era: modern"/),
+  });
 });
 
 test("an HTTP server that one server/discover would break for every client never gets one", async () => {

@@ -3,7 +3,7 @@ import { lazy } from "../../lib/lazy.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { heapFor, TINY_BYTES } from "../../lib/memory.ts";
 import { NO_ROOM, REQUEST_COPIES, weigh } from "../../protocol/bounds.ts";
-import { severity } from "../../protocol/eras.ts";
+import { severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
 import { dig, Json, quote } from "../../protocol/json.ts";
 import type { Answer, Notification, Request } from "../../protocol/messages.ts";
@@ -142,10 +142,14 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
   };
 }
 
-/** Some SDKs refuse a tool's `input_required` in a session. Its call has run by then, so it is not sent again. */
+/**
+ * In a session, some SDKs refuse a tool that gives `input_required` or needs the tasks extension. They blame the host,
+ * whatever it has declared. The call may have run by then, so it is not sent again.
+ */
 function withEraAdvice(error: Json): Json {
-  const { message } = error.value;
-  if (typeof message !== "string" || !message.includes("InputRequiredResult")) return error;
+  const { message, data } = error.value;
+  const needsTasks = dig(data, "requiredCapabilities", "extensions", TASKS_EXTENSION);
+  if (typeof message !== "string" || !(needsTasks || message.includes("InputRequiredResult"))) return error;
   return error.with({
     message: quote(`${message} (To use this tool, give its server "era: modern" in the gateway's config.)`),
   });

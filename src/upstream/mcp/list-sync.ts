@@ -236,6 +236,9 @@ export class ListSync {
       const { outcome, text, count, code, message, cursor, ttlMs, cacheScope } = await connection
         .request(method, params, waitMs)
         .then((answer) => pageOf(answer, kind));
+      // FastMCP declares the extension in a session too, but serves it only in the modern era.
+      if (kind === "skills" && isLegacy && code === RPC.methodNotFound)
+        this.#warn(`it has skills, but refuses ${method} in a session; to get them, give it "era: modern"`);
       // An empty cursor is a valid one, but some servers mean by it that there is none, and refuse it.
       if (outcome === "error" && (code === RPC.methodNotFound || params.value.cursor === "")) break;
       if (outcome === "error") throw new GatewayError("unavailable", `it refused ${method}: ${String(message)}`);
