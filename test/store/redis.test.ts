@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { accept } from "../fixtures/both-eras.ts";
+import { connectHost } from "../fixtures/channel-host.ts";
 import { freePort, startRedis } from "../fixtures/cluster.ts";
 import { ERAS, fromRoot, Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
@@ -248,7 +249,7 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
     expect((await look(await lab.start())).memory).toBe("after the snapshot");
   });
 
-  test("offer no legacy tasks, and run a tool that requires one as a plain call", async () => {
+  test("offer legacy tasks only to a session that cannot move, and run a tool that requires one for any host", async () => {
     const lab = new Lab();
     const redis = await startRedis(lab, REDIS);
     const jobs = { command: process.execPath, args: [fromRoot("test/fixtures/task-server.mjs")] };
@@ -259,6 +260,17 @@ describe.skipIf(!REDIS)("replicas on one Redis", () => {
       expect(host.hello?.result.capabilities.tasks).toBeUndefined();
       const { result } = await host.call("jobs__work", { text: "Who?", asks: true });
       expect(result.content).toEqual([{ type: "text", text: "Who?" }]);
+    }
+    for (const transport of ["stdio", "sse"]) {
+      const host = await connectHost(replica, { era: "legacy", transport });
+      const { result } = await host.request("tools/call", {
+        name: "jobs__work",
+        arguments: { text: "kept" },
+        task: {},
+      });
+      expect((await host.request("tasks/result", result.task)).result?.content, transport).toMatchObject([
+        { text: "kept" },
+      ]);
     }
   });
 

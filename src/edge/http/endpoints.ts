@@ -145,7 +145,7 @@ export class Endpoints {
   }
 
   async #initialize(responder: Responder, caller: Caller, request: Request): Promise<void> {
-    const session = this.#sessions.create(caller);
+    const session = this.#sessions.create(caller, "http");
     const reply = await session.serve(request, () => false);
     if (reply?.kind === "result") {
       session.followLists();
@@ -180,7 +180,7 @@ export class Endpoints {
     const { config, isStopping } = this.#gateway;
     const path = publicPrefix(config, responder.request) + pathname;
     if (isStopping) throw shuttingDown();
-    const session = this.#sessions.create(caller);
+    const session = this.#sessions.create(caller, "sse");
     responder.owner = memoryOwner(caller.principal, session.id);
     // Results travel on this stream too.
     responder.maxUnreadBytes = config.limits.resultSize;

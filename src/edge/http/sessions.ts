@@ -50,11 +50,11 @@ export class Sessions {
     this.#gateway = gateway;
   }
 
-  create({ host, ...caller }: Caller, id: string = randomUUID()): LegacySession {
+  create({ host, ...caller }: Caller, transport: "http" | "sse", id: string = randomUUID()): LegacySession {
     const { principal } = caller;
     if (!this.#limiter.hasRoom(principal.id)) this.#makeRoom(principal.id);
     this.#limiter.charge(principal.id, 1);
-    const session = new LegacySession(this.#gateway, id, caller);
+    const session = new LegacySession(this.#gateway, id, caller, transport === "http" && this.#shared !== undefined);
     this.#slots.set(id, { session, usedAt: performance.now() });
     session.closed.onCancel(() => this.#drop(session));
     return session;
@@ -115,7 +115,7 @@ export class Sessions {
     const record = decodeValue<SessionRecord | "ended">(text);
     if (record === "ended" && slot) this.#drop(slot.session);
     if (typeof record === "object" && isOwner(caller, record.principal, record.profile)) {
-      const session = slot?.session ?? this.create(caller, id);
+      const session = slot?.session ?? this.create(caller, "http", id);
       try {
         session.reserveDeclared(text);
       } catch (error) {

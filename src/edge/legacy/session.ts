@@ -85,6 +85,8 @@ export class LegacySession implements Host {
   /** Until a host sets a level it gets every message, as it would from an SDK server. */
   client: Client = { era: "legacy", capabilities: {}, logLevel: "debug" };
   #gateway: Gateway;
+  /** Whether another replica may get its requests. That never happens on stdio or `/sse`. */
+  #canMove: boolean;
   #subscriber: Subscriber;
   #requests = new OpenRequests();
   #stream: Outlet | undefined;
@@ -95,8 +97,9 @@ export class LegacySession implements Host {
   /** The memory for what the host declared, if that is large. */
   #declared: Reservation | undefined;
 
-  constructor(gateway: Gateway, id: string, caller: Caller) {
+  constructor(gateway: Gateway, id: string, caller: Caller, canMove = false) {
     this.id = id;
+    this.#canMove = canMove;
     this.session = digest(id).slice(0, 12);
     this.#gateway = gateway;
     this.#subscriber = new Subscriber(gateway, { ...caller, host: caller.host ?? this }, "legacy", (method, params) =>
@@ -120,7 +123,7 @@ export class LegacySession implements Host {
 
   /** A task lives in this process, where another replica could not find it. Without tasks, a host makes plain calls. */
   get #offersTasks(): boolean {
-    return this.version === TASKS_VERSION && !this.#gateway.store.replicas;
+    return this.version === TASKS_VERSION && !this.#canMove;
   }
 
   get takesBatches(): boolean {
@@ -195,7 +198,7 @@ export class LegacySession implements Host {
     if (message.kind !== "notification") return false;
     if (message.method === "notifications/cancelled") {
       // With no other replica to run it, an unknown call has simply ended.
-      return this.#requests.cancel(message.params.members.get("requestId")) || !this.#gateway.store.replicas;
+      return this.#requests.cancel(message.params.members.get("requestId")) || !this.#canMove;
     }
     if (message.method === "notifications/roots/list_changed") {
       for (const upstream of this.#gateway.servers) upstream.rootsChanged(this);
