@@ -52,8 +52,7 @@ export const isVerbatim = (path: Path): boolean => MANIFESTS.some((plugin) => pl
  * more, it stays, and the schema refuses it. A tool's fixed argument may be `null`.
  */
 const mayBeEmpty = (parent: Path, key: string): boolean =>
-  key !== "allow" &&
-  key !== "projects" &&
+  !["allow", "projects", "sandbox"].includes(key) &&
   (parent.length < 2 || (parent[0] === "servers" && parent[4] !== "arguments"));
 
 function whyUnset(name: string, outcome: Outcome | undefined): { message: string; reason: Reason } {

@@ -257,6 +257,7 @@ describe("a mistake", () => {
 
   test.each([
     ["    allow:\n      # - read_*", "servers.a.allow: is empty"],
+    ["    sandbox:\n      # network: true", "servers.a.sandbox: expected true, or"],
     ['    allow: ["${NO:-}"]', "servers.a.allow.0"],
     ["    deny: [a]\n    disabledTools: [b]", "disabledTools"],
     ["    deny: [a]\n    deny: [b]", "deny is given twice"],
