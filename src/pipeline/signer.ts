@@ -1,8 +1,12 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import type { Caller } from "../call.ts";
+import { countValues, tryParse } from "../protocol/json.ts";
 
 /** Checking a longer payload holds up other calls. So its length is signed too, which shows a forged one at once. */
 const LONG_PAYLOAD = 8 * 2 ** 20;
+
+/** A payload was weighed as one string, so no memory is reserved for its values. Ours have a few dozen. */
+const MAX_VALUES = 10_000;
 
 /** No payload has a dot, so this cannot be taken for one. */
 const lengthOf = (payload: string): string => `.${payload.length}`;
@@ -35,12 +39,10 @@ export class Signer {
       return given.length === right.length && timingSafeEqual(given, right);
     };
     if (signatures.length !== parts.length || !parts.every(isSigned)) return undefined;
-    try {
-      return JSON.parse(Buffer.from(payload, "base64url").toString());
-    } catch {
-      // With an empty key anyone can sign, so even a signed payload may not be JSON.
-      return undefined;
-    }
+    const text = Buffer.from(payload, "base64url").toString();
+    // With an empty key anyone can sign, so even a signed payload may be too heavy to parse, or not be JSON.
+    if (this.#secret() === "" && countValues(text, MAX_VALUES) > MAX_VALUES) return undefined;
+    return tryParse(text) as Content | undefined; // The signature vouches for the type.
   }
 
   #sign(purpose: string, { principal, host }: Caller, payload: string): string {

@@ -322,10 +322,10 @@ export function nestsDeeperThan(text: string, limit: number): boolean {
   return false;
 }
 
-/** About how many keys and values the text parses into. Safe on text that is not valid JSON. */
-export function countValues(text: string): number {
+/** About how many keys and values the text parses into. It stops past `limit`, and is safe on any text. */
+export function countValues(text: string, limit = text.length): number {
   let count = 1;
-  for (let at = 0; at < text.length; ) {
+  for (let at = 0; at < text.length && count <= limit; ) {
     const code = text.charCodeAt(at);
     if (code === COMMA || code === COLON || opens(code)) count++;
     at = code === QUOTE ? endOfString(text, at) : at + 1;

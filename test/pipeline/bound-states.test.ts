@@ -1,6 +1,8 @@
 // Only a modern host holds a `requestState`.
 import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
+import { Signer } from "../../src/pipeline/signer.ts";
+import { ANONYMOUS } from "../../src/protocol/messages.ts";
 import { accept, bothEras, form } from "../fixtures/both-eras.ts";
 import { connectHost } from "../fixtures/channel-host.ts";
 import { ERAS, Lab } from "../fixtures/lab.ts";
@@ -60,4 +62,10 @@ test("an anonymous host's state from a modern server outlives a restart, and sta
   const retry = (args) => host.request("tools/call", { ...direct("a__act", args), ...answers });
   expect((await retry({ steps, path: "other" })).error?.code).toBe(-32602);
   expect(report(await retry({ steps })).answers).toEqual([accept(form())]);
+});
+
+test("a state that anyone can sign may be long, but may not hold very many values", () => {
+  const [signer, caller] = [new Signer(() => ""), { principal: ANONYMOUS }];
+  const opens = (content) => signer.open("call", caller, signer.seal("call", caller, content)) !== undefined;
+  expect([opens({ inner: "{},".repeat(20_000) }), opens(Array(20_000).fill({}))]).toEqual([true, false]);
 });
