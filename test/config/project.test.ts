@@ -106,7 +106,7 @@ test("a project's server is held to the user's pins until it is pinned, which le
   lab.put("gateway.lock", JSON.stringify({ version: 1, servers: { db: { tools: { old: { name: "old" } } } } }));
   const pinned = () => {
     const { servers } = loadBoth("servers:\n  db: { command: x }\n", "servers:\n  db: { builtin: weather }\n", lab);
-    return Object.keys(servers[0].pins);
+    return Object.keys(servers[0].pins.tools);
   };
   expect(pinned()).toEqual(["old"]);
   const args = ["--workspace", lab.path("shop"), "pin", "db", "--config", lab.path("own.yaml")];

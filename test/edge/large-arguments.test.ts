@@ -2,6 +2,9 @@ import { describe, expect, test } from "vitest";
 import { connectHost } from "../fixtures/channel-host.ts";
 import { ERAS, Lab } from "../fixtures/lab.ts";
 import { report } from "../fixtures/wire-host.ts";
+import { bodyOf, documentOf, site } from "../openapi/site.ts";
+import { plugin, YES } from "../plugins/setup.ts";
+import { ran, textOf } from "../rules/setup.ts";
 
 const long = 'é😀\u2028 "x"\n'.repeat(10_000);
 
@@ -52,4 +55,29 @@ test("a request with a long string beside its arguments keeps both, and a bad st
 
   const broken = await host.call("a__act", { text: long }, { edit: (text) => text.replace("\\n", "\\x") });
   expect(broken.error.code).toBe(-32700);
+});
+
+test("redaction, plugins, approvers, the cache and REST APIs read a large argument to its end", async () => {
+  const lab = new Lab();
+  const api = await site(lab);
+  const post = { operationId: "save", requestBody: bodyOf("application/json", { type: "object" }) };
+  const openapi = lab.write(documentOf({ "/notes": { post } }), "api.json");
+  const gateway = await lab.start({
+    servers: { a: { ...lab.puppet("a"), cache: "5m" }, api: { openapi, url: api.origin } },
+    plugins: [
+      plugin(lab, "p", "gateway.use((call, next) => next({ ...call.arguments, end: call.arguments.text?.at(-1) }));"),
+    ],
+    rules: [{ tools: ["a__act"], action: "ask" }],
+    redact: true,
+  });
+  const asked = [];
+  const host = await gateway.host("modern", { answer: (question) => asked.push(JSON.stringify(question)) && YES });
+
+  expect(textOf(await host.call("a__look", { text: `${long}***SWITCHBOARD-MASKED***` }))).toContain("not called");
+  for (const end of "ABA") await host.call("a__look", { text: long + end });
+  await host.call("a__act", { text: `${long}the END` });
+  expect(ran(lab).map(({ end, text }) => [end, text.startsWith(long)])).toEqual([..."ABD"].map((end) => [end, true]));
+  expect(asked.map((question) => question.includes("the END"))).toEqual([true]);
+  await host.call("api__save", { body: { text: long } });
+  expect(JSON.parse(api.seen[0].body).text === long).toBe(true);
 });

@@ -186,6 +186,19 @@ test("a pinned server's new, changed and unlisted skills are withheld", async ()
   expect(await own.run(["pin", "--check"])).toMatchObject({ code: 1, out: expect.stringContaining("run.sh") });
 });
 
+test("a lock that records no skills still pins its server's tools, and withholds the skills", async () => {
+  const own = new Lab();
+  const tools = ["old", "new"].map((name) => ({ name, inputSchema: { type: "object" } }));
+  own.write({ version: 1, servers: { wiki: { tools: { old: tools[0] } } } }, "gateway.lock");
+  const wiki = own.puppet("wiki", {
+    tools,
+    capabilities: { tools: {}, resources: {}, extensions: { "io.modelcontextprotocol/skills": {} } },
+    answers: { "skills/list": { skills: [LISTED] } },
+  });
+  const host = await (await own.start({ servers: { wiki } })).host("modern");
+  expect([await host.names(), (await host.request("skills/list")).result.skills]).toEqual([["wiki__old"], []]);
+});
+
 test.each(["legacy", "modern"])("the SDK verifies a masked file of a %s server, also after a reload", async (era) => {
   const own = new Lab();
   const servers = { docs: { ...serving(era, "billing"), env: { API_TOKEN: SECRET } } };

@@ -91,6 +91,16 @@ rules:
     ]);
   });
 
+  test("a fixed argument that is null or empty wins, and keeps the nulls inside it", async () => {
+    const lab = new Lab();
+    const nested = { a: null, b: { c: null }, list: [null, { d: null }] };
+    const fixed = { none: null, nested, text: "", map: {}, list: [], off: false, zero: 0 };
+    const servers = { a: { ...lab.puppet("a"), tools: { act: { arguments: fixed } } } };
+    const host = await (await lab.start({ servers })).host("modern");
+    await host.call("a__act", Object.fromEntries(Object.keys(fixed).map((name) => [name, "the model's"])));
+    expect(ran(lab)).toEqual([fixed]);
+  });
+
   test("a misspelt fixed argument denies its tool's calls", async () => {
     const lab = new Lab();
     const tools = [{ name: "act", inputSchema: { type: "object", properties: { owner: {} } } }];
