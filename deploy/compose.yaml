@@ -1,4 +1,4 @@
-# nginx, two replicas and Redis. docs/reference/replicas.md says how to run it.
+# nginx, two replicas and Redis. docs/how-to/run-replicas.md says how to run it.
 name: switchboard
 
 x-replica: &replica

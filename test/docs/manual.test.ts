@@ -65,6 +65,10 @@ test("every link between the pages leads to a file and a heading", () => {
   expect(broken).toEqual([]);
 });
 
+test("the Caddyfile in the manual is the one that the tests run", () => {
+  expect(read("docs/how-to/serve-over-https.md")).toContain(read("deploy/Caddyfile").replace(/^#.*\n/gm, ""));
+});
+
 test("the index leads to every page", () => {
   const index = read("docs/README.md");
   const others = pages.filter((page) => !page.endsWith("README.md"));
