@@ -127,6 +127,8 @@ export function remoteConfig(
   const parse = (settings: object): Config =>
     parseConfig(JSON.stringify(settings), BUNDLED_CONFIG, environment, folder, { isBridge: true });
   const { env } = parse({ servers: {} });
+  if (env.SWITCHBOARD_KEY?.trim().includes("\n"))
+    throw new Error("SWITCHBOARD_KEY holds a line break; copy the key again");
   const headers = env.SWITCHBOARD_KEY ? { Authorization: "Bearer ${SWITCHBOARD_KEY}" } : {};
   // The running gateway has the timeouts and limits that count.
   const gateway = { url: endpoint.href, transport: "http", headers, era, prefix: false, roots: "host", timeout: "1d" };

@@ -95,6 +95,13 @@ test("a bridge takes no key from the .env of the project that it is started in",
   expect(child.err).not.toContain(KEY);
 });
 
+test("a key with a line break is refused by its variable's name", async () => {
+  const args = ["tools", "--url", "http://127.0.0.1:1"];
+  const { err } = await new Lab().run(args, { SWITCHBOARD_KEY: `${KEY}\n${KEY}` });
+  expect(err).toContain("SWITCHBOARD_KEY holds a line break");
+  expect(err).not.toContain(KEY);
+});
+
 test("the host's era is read from its whole first message, which stays to be served", async () => {
   const input = new PassThrough();
   const config = bridgeConfig("http://gateway.invalid", undefined, input);
