@@ -7,7 +7,7 @@ import { Lab } from "../fixtures/lab.ts";
 
 function source(name, descriptions) {
   const tools = Object.entries(descriptions).map(([id, description]) => ({ id, json: Json.of({ description }) }));
-  const listing = { lists: { tools, prompts: [] } };
+  const listing = { lists: { tools, prompts: [], skills: [] } };
   return { name, settings: { prefix: name, tools: {} }, listingFor: () => listing };
 }
 

@@ -3,22 +3,28 @@ import { describe, expect, test } from "vitest";
 import { changeNotice, LIST_KINDS, LISTS } from "../../src/protocol/lists.ts";
 import { ERAS, fromRoot, Lab, until } from "../fixtures/lab.ts";
 
+const SKILL = "skill://new/SKILL.md";
 const ENTRIES = {
   tools: { name: "new", inputSchema: { type: "object" } },
   prompts: { name: "new" },
   resources: { name: "new", uri: "doc://new" },
   resourceTemplates: { name: "new", uriTemplate: "doc://new/{id}" },
+  skills: {
+    uri: SKILL,
+    frontmatter: { name: "new", description: "New" },
+    resources: [{ uri: SKILL, digest: `sha256:${"0".repeat(64)}`, size: 1 }],
+  },
 };
 const OTHERS = LIST_KINDS.filter((kind) => kind !== "tools");
 const mishapsOf = (kinds, mishaps) => Object.fromEntries(kinds.map((kind) => [LISTS[kind].method, mishaps]));
 const grow = (to) => [{ add: { to, entry: ENTRIES[to] } }, { announce: changeNotice(LISTS[to].feature) }];
 const hasNew = async (host, kind) =>
-  (await host.request(LISTS[kind].method)).result[kind].some(({ name }) => name.endsWith("new"));
+  (await host.request(LISTS[kind].method)).result[kind].some((one) => (one.frontmatter ?? one).name.endsWith("new"));
 
 describe.each(ERAS)("a %s server's list", (era) => {
   test("whose refresh fails and then times out is asked for again, and hosts hear of the change", async () => {
     const lab = new Lab();
-    const started = await lab.start({ servers: { a: { ...lab.puppet("a", { era }), timeout: "500ms" } } });
+    const started = await lab.start({ servers: { a: { ...lab.puppet("a", { era, skills: [] }), timeout: "500ms" } } });
     const host = await started.host("legacy");
     await host.listen();
     const steps = [{ mishaps: mishapsOf(LIST_KINDS, ["error", "silence"]) }, ...LIST_KINDS.flatMap(grow)];
