@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { report } from "../../fixtures/wire-host.ts";
-import { button, config, gateway, host, page, press, refreshed, textOf, view } from "./setup.ts";
+import { announced, button, config, gateway, host, page, press, refreshed, textOf, view } from "./setup.ts";
 
 const setHidden = (value) =>
   page.evaluate((value) => {
@@ -69,7 +69,7 @@ export function approvalTests() {
   test("an approval that no host waits for says so, and stands", async () => {
     await refreshed("#approvals").toContain("The host has stopped waiting, and must call again.");
     await press("Approve");
-    await textOf("#toast").toContain("It runs when the host calls again.");
+    await announced().toContain("It runs when the host calls again.");
     await refreshed("#approvals").toMatch(/Withdraw.*Approved by dashboard for one call.*must call again/s);
     expect(await page.title()).toBe("Switchboard");
   });

@@ -1,6 +1,20 @@
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { Lab } from "../../fixtures/lab.ts";
-import { config, gateway, host, idle, lab, lastCall, page, press, refreshed, server, textOf, view } from "./setup.ts";
+import {
+  config,
+  gateway,
+  host,
+  idle,
+  isInView,
+  lab,
+  lastCall,
+  page,
+  press,
+  refreshed,
+  server,
+  textOf,
+  view,
+} from "./setup.ts";
 
 const filter = (name) => page.getByLabel(`Filter by ${name}`);
 const subjects = () => expect.poll(() => page.locator("#calls > .call > summary .subject").allInnerTexts());
@@ -15,9 +29,15 @@ async function runAgain(words) {
   await press("Run again…");
 }
 
-/** The value of a `datetime-local` input, so many minutes from now. */
-const inMinutes = (minutes) =>
-  new Date(Date.now() + (minutes - new Date().getTimezoneOffset()) * 60_000).toISOString().slice(0, 16);
+/** The local day and time of a moment, as inputs take them. */
+const dayAndTime = (time) =>
+  new Date(time - new Date(time).getTimezoneOffset() * 60_000).toISOString().slice(0, 16).split("T");
+
+async function setBoundary(side, minutesFromNow) {
+  const [day, time] = dayAndTime(Date.now() + minutesFromNow * 60_000);
+  await page.getByLabel(`${side} day`).fill(day);
+  await page.getByLabel(`${side} time`).fill(time);
+}
 
 export function callTests() {
   beforeEach(async () => {
@@ -26,7 +46,7 @@ export function callTests() {
     await textOf("#connection").toBe("Live");
   });
 
-  test("131 calls in a gateway's first half minute are 262 a minute", async () => {
+  test("131 calls in a gateway's first half minute are 262 a minute, and one click lists them all", async () => {
     const [own, startedAt] = [new Lab(), Date.now()];
     onTestFinished(() => void vi.useRealTimers());
     vi.setSystemTime(startedAt);
@@ -36,6 +56,40 @@ export function callTests() {
     vi.setSystemTime(startedAt + 30_000);
     await page.goto(`${young.origin}/#token=${young.adminToken}`);
     await textOf(".chart.rate").toMatch(/\s262\s+131 calls/);
+    await subjects().toHaveLength(50);
+    await press("Show older calls");
+    await subjects().toHaveLength(131);
+  });
+
+  test("a day alone finds all of that day's calls, and a time alone is today's", async () => {
+    const own = new Lab();
+    const at = (daysAgo, hours, minutes) => {
+      const date = new Date();
+      date.setDate(date.getDate() - daysAgo);
+      return date.setHours(hours, minutes, 30);
+    };
+    const times = [at(5, 23, 59), at(4, 0, 0), at(4, 23, 59), at(3, 0, 0), Date.now()];
+    onTestFinished(() => void vi.useRealTimers());
+    vi.setSystemTime(times[0]);
+    const old = await own.start({ servers: { a: own.puppet("a", { tools: ["t0", "t1", "t2", "t3", "t4"] }) } });
+    for (const [n, time] of times.entries()) {
+      vi.setSystemTime(time);
+      await (await old.host("modern")).call(`a__t${n}`);
+    }
+    vi.useRealTimers();
+    await page.goto(`${old.origin}/#token=${old.adminToken}`);
+    for (const side of ["From", "To"]) await page.getByLabel(`${side} day`).fill(dayAndTime(times[1])[0]);
+    await subjects().toEqual(["a__t2", "a__t1"]);
+    for (const side of ["From", "To"]) await page.getByLabel(`${side} day`).fill("");
+    await page.getByLabel("From time").fill("00:00");
+    await subjects().toEqual(["a__t4"]);
+  });
+
+  test("a half-typed day says that it does not count yet", async () => {
+    await page.getByLabel("From day").focus();
+    await page.keyboard.type("1");
+    await filter("text").focus();
+    await page.getByText("counts once it is complete").waitFor();
   });
 
   test("a denied call shows the deciding rule and the labels that its host had seen", async () => {
@@ -56,6 +110,10 @@ export function callTests() {
     await textOf("#calls .notice").toContain("no disk\n    at save");
     await page.getByRole("link", { name: "team__fails" }).click();
     await textOf("#linked").toMatch(/team__fails.*Inner calls.*a__act/s);
+    const copy = page.locator("#linked").getByText("Copy").last();
+    await expect.poll(() => copy.click().then(() => isInView("#toast"))).toBe(true);
+    await page.locator("#linked").evaluate((dialog) => dialog.scrollTo(0, dialog.scrollHeight));
+    expect(await isInView("#linked-close")).toBe(true);
     await press("Back");
     await page.locator("#linked").waitFor({ state: "hidden" });
     expect(await filter("outcome").inputValue()).toBe("error");
@@ -146,20 +204,20 @@ export function callTests() {
     await filter("server").fill("");
     await filter("text").fill("TROMSØ");
     await subjects().toEqual(["gone__act"]);
-    await page.getByLabel("From").fill(inMinutes(2));
+    await setBoundary("From", 2);
     await subjects().toEqual([]);
     await press("Clear them");
     await filter("duration").selectOption("1000");
     await filter("outcome").selectOption("timeout");
-    await page.getByLabel("From").fill(inMinutes(-30));
-    await page.getByLabel("To", { exact: true }).fill(inMinutes(-20));
+    await setBoundary("From", -30);
+    await setBoundary("To", -20);
     await page.locator("#no-matches").waitFor();
-    await page.getByLabel("To", { exact: true }).fill(inMinutes(0));
+    await setBoundary("To", 0);
     await subjects().toEqual(["mute__act"]);
     expect(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)).toBe(true);
   });
 
-  test("no tab's name is broken, and no filter's menu is cut off", async () => {
+  test("no tab's name is broken, and no filter's menu, day or time is cut off", async () => {
     const lines = await page.locator("#tabs a").evaluateAll((tabs) =>
       tabs.map((tab) => {
         const text = new Range();
@@ -168,7 +226,7 @@ export function callTests() {
       }),
     );
     expect(lines).toEqual([1, 1, 1, 1]);
-    const spare = await page.locator("#filters select").evaluateAll((menus) =>
+    const spare = await page.locator("#filters :is(select, [type=date], [type=time])").evaluateAll((menus) =>
       menus.map((menu) => {
         const given = menu.offsetWidth;
         menu.style.width = "max-content";

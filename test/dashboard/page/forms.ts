@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import {
+  announced,
   button,
   choose,
   focused,
@@ -47,7 +48,7 @@ export function formTests() {
     expect(await box.inputValue()).toContain('"id": 9007199254740993');
     await box.fill('{"guest":"Bo","unlisted":1}');
     await press("Edit as form");
-    await textOf("#toast").toContain("stay as JSON");
+    await announced().toContain("stay as JSON");
     await box.fill('{"id":18446744073709551615,"guest":"Bo"}');
     await press("Edit as form");
     expect(await page.getByLabel("id integer").inputValue()).toBe("18446744073709551615");

@@ -1,6 +1,20 @@
 import { expect, test } from "vitest";
 import { report } from "../../fixtures/wire-host.ts";
-import { button, gateway, host, lab, lastCall, page, press, refreshed, server, textOf, view, WIDE } from "./setup.ts";
+import {
+  announced,
+  button,
+  gateway,
+  host,
+  lab,
+  lastCall,
+  page,
+  press,
+  refreshed,
+  server,
+  textOf,
+  view,
+  WIDE,
+} from "./setup.ts";
 
 const filter = (name) => page.getByLabel(`Filter by ${name}`);
 const subjects = () => expect.poll(() => page.locator("#calls > .call > summary .subject").allInnerTexts());
@@ -32,7 +46,7 @@ export function overviewTests() {
   test("a server's cache can be cleared, and the server restarted", async () => {
     await page.locator(".server summary").first().click();
     await press("Clear cache");
-    await textOf("#toast").toBe("Cleared the cache of a");
+    await announced().toBe("Cleared the cache of a");
     expect(report(await host.call("a__look")).run).toBe(3);
     await press("Restart");
     await refreshed(".server").toMatch(/Ready.*1 restart\b/s);

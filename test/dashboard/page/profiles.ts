@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { config, darkPage, gateway, listed, page, press, refreshed, textOf, view, WIDE } from "./setup.ts";
+import { announced, config, darkPage, gateway, listed, page, press, refreshed, textOf, view, WIDE } from "./setup.ts";
 
 const chooseProfile = (name) => page.locator("#tool-profile").selectOption(name);
 
@@ -52,7 +52,7 @@ export function profileTests() {
     await view("Connect");
     await page.locator("#connect-profile").selectOption("viewer");
     await press("Copy the snippet for VS Code");
-    await textOf("#toast").toContain("Copied");
+    await announced().toContain("Copied");
     const copied = JSON.parse(await page.evaluate(() => navigator.clipboard.readText()));
     expect(copied).toEqual({ servers: { switchboard: { type: "http", url: `${gateway.url}/viewer` } } });
   });

@@ -1,7 +1,20 @@
 import { expect, test } from "vitest";
 import { until } from "../../fixtures/lab.ts";
 import { HTML } from "./servers.ts";
-import { callWith, choose, downloads, focused, host, lastCall, page, press, refreshed, textOf, view } from "./setup.ts";
+import {
+  announced,
+  callWith,
+  choose,
+  downloads,
+  focused,
+  host,
+  lastCall,
+  page,
+  press,
+  refreshed,
+  textOf,
+  view,
+} from "./setup.ts";
 
 const TALL = btoa('<svg xmlns="http://www.w3.org/2000/svg" width="300" height="3000"/>');
 
@@ -60,7 +73,7 @@ export function resultTests() {
     );
     expect(sizes.every(([length, visibility]) => length <= 10_000 && visibility === "auto")).toBe(true);
     await page.locator(".reply").getByText("Copy").click();
-    await textOf("#toast").toBe("Copied the text");
+    await announced().toBe("Copied the text");
     await page.locator(".reply").getByText("Download").click();
     const saved = await until(() => downloads().find((text) => text.endsWith("}")));
     expect(JSON.parse(saved).pad).toHaveLength(3_000_000);

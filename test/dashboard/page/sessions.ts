@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { fromRoot, until } from "../../fixtures/lab.ts";
 import { canSandbox } from "../../fixtures/programs.ts";
 import { modernMeta } from "../../fixtures/wire-host.ts";
-import { lab, page, refreshed, server, textOf, view } from "./setup.ts";
+import { isInView, lab, page, refreshed, server, textOf, view } from "./setup.ts";
 
 /** Starts a gateway as a host would, and calls one tool. */
 async function session(project, host, name, config = lab.configFile) {
@@ -30,12 +30,23 @@ export function sessionTests() {
     await textOf('#sessions tr:has-text("index")').toMatch(/in 3 gateways\s+3\s+\d+ MB\s+1\s+\d+/);
     await page.locator('.projects .card:has-text("shop") summary').click();
     await textOf('.projects .card:has-text("shop")').toMatch(/<b>claude-code<\/b>.*Last call/s);
+    const lines = await page
+      .locator("#sessions > .card small")
+      .evaluateAll((notes) =>
+        notes.map((note) => Math.round(note.offsetHeight / Number.parseFloat(getComputedStyle(note).lineHeight))),
+      );
+    expect(lines).toEqual([1, 1]);
+    const cells = page.locator("#sessions td:visible");
+    expect(await cells.evaluateAll((all) => all.every((cell) => cell.scrollWidth <= cell.clientWidth))).toBe(true);
     expect(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)).toBe(true);
   });
 
-  test("a session links to its calls", async () => {
-    await page.locator('.projects .card:has-text("shop") a').click();
+  test("a session links to its calls, and brings them into view", async () => {
+    // From the page's top, as a view keeps the scroll of the one before it.
+    await page.evaluate(() => scrollTo(0, 0));
+    await page.locator('.projects .card:has-text("shop") a').evaluate((link) => link.click());
     await expect.poll(() => page.locator("#calls .subject").allInnerTexts()).toEqual(["index__look"]);
+    expect(await isInView("#calls .subject")).toBe(true);
   });
 
   test("a gateway on stdio offers no URL, but the command that connects each host", async () => {

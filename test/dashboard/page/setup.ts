@@ -88,6 +88,7 @@ export function openPage({ viewport = WIDE, isDark = false, changes = () => ({})
       permissions: isFirefox ? [] : ["clipboard-read", "clipboard-write"],
     });
     page.setDefaultTimeout(20_000);
+    await page.addInitScript(keepAnnouncement);
     page.on("pageerror", ({ message }) => complaints.push(message));
     page.on(
       "console",
@@ -100,6 +101,8 @@ export function openPage({ viewport = WIDE, isDark = false, changes = () => ({})
     host = await gateway.host("modern");
     await host.call("a__act", { before: "the page" });
     await signIn();
+    const look = await page.evaluate(() => [innerWidth, matchMedia("(prefers-color-scheme: dark)").matches]);
+    expect(look).toEqual([viewport.width, isDark]);
   }, 90_000);
   // No script fails, the policy blocks nothing, and nothing is fetched from elsewhere.
   afterEach(() => expect(complaints.splice(0).filter((text) => !text.includes(SCREENSHOT_STYLE))).toEqual([]));
@@ -110,6 +113,17 @@ export function openPage({ viewport = WIDE, isDark = false, changes = () => ({})
   });
   afterAll(() => lab.close());
 }
+
+/** Runs in the page. A toast goes after a few seconds, which on a busy machine may be before a test looks. */
+function keepAnnouncement() {
+  addEventListener("DOMContentLoaded", () => {
+    const toast = document.getElementById("toast");
+    const keep = () => toast.textContent && Object.assign(window, { announcement: toast.textContent });
+    if (toast) new MutationObserver(keep).observe(toast, { childList: true });
+  });
+}
+
+export const announced = () => expect.poll(() => page.evaluate(() => window.announcement ?? ""));
 
 const signIn = () => page.goto(`${gateway.origin}/#token=${gateway.adminToken}`);
 

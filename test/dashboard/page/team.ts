@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Lab } from "../../fixtures/lab.ts";
 import { flakyRemote } from "./servers.ts";
-import { page, press, refreshed, server, textOf } from "./setup.ts";
+import { announced, page, press, refreshed, server, textOf } from "./setup.ts";
 
 const KEY = "key-of-boss";
 
@@ -68,7 +68,7 @@ export function teamTests() {
   test("a server with no instance says that there is nothing to restart", async () => {
     await page.locator(`${server("own")} > summary`).click();
     await press("Start");
-    await textOf("#toast").toBe("Nothing to restart: own starts when a caller needs it");
+    await announced().toBe("Nothing to restart: own starts when a caller needs it");
     await textOf(server("own")).toMatch(/On demand.*0 restarts/s);
   });
 

@@ -176,6 +176,8 @@ let linkedId: string | null = null;
 export function showLinkedCall(id: string | null): void {
   if (id === linkedId) return;
   linkedId = id;
+  // A modal dialog covers all that is outside it.
+  (id === null ? document.body : dialog).append(byId("toast", HTMLElement));
   if (id === null) {
     dialog.close();
     return;

@@ -20,15 +20,20 @@ const older = byId("older", HTMLButtonElement);
 const pause = byId("pause", HTMLButtonElement);
 const problem = byId("calls-problem", HTMLElement);
 
+/** The first or last moment of a local day, or of one minute in it. A time without a day is today's. */
+function boundary(side: "first" | "last", day = "", time = ""): string {
+  if (!day && !time) return "";
+  const date = day ? new Date(`${day}T00:00`) : new Date();
+  const [hours, minutes] = (time || (side === "first" ? "00:00" : "23:59")).split(":");
+  return String(Math.max(date.setHours(Number(hours), Number(minutes), 0, side === "first" ? 0 : 59_999), 1));
+}
+
 /** The filters that are set, as the API takes them. */
 function filterQuery(): Record<string, string> {
   const given = [...new FormData(filters)].map(([name, value]) => [name, String(value).trim()] as const);
-  // A time is local, and names a whole minute.
-  const forApi = (name: string, text: string): string =>
-    name === "since" || name === "until"
-      ? String(Math.max(Date.parse(text) + (name === "until" ? 59_999 : 0), 1))
-      : text;
-  return Object.fromEntries(given.filter(([, text]) => text).map(([name, text]) => [name, forApi(name, text)]));
+  const { fromDay, fromTime, toDay, toTime, ...others } = Object.fromEntries(given);
+  const all = { ...others, since: boundary("first", fromDay, fromTime), until: boundary("last", toDay, toTime) };
+  return Object.fromEntries(Object.entries(all).filter(([, text]) => text));
 }
 
 /** What is shown for the present filters. */

@@ -58,6 +58,8 @@ function showCallsOf({ session, principal }: Activity): void {
   const field = filters.elements.namedItem(session ? "text" : "caller");
   if (field instanceof HTMLInputElement) field.value = session ?? principal;
   filters.dispatchEvent(new Event("input"));
+  // On a narrow screen the calls are below the charts and servers.
+  addEventListener("hashchange", () => filters.parentElement?.scrollIntoView(), { once: true });
 }
 
 function activityTable(all: Activity[]): HTMLElement {
