@@ -59,7 +59,9 @@ if [ $# = 0 ]; then
   npm pack --ignore-scripts --pack-destination "$scratch" "$repo" >/dev/null
   npm install --ignore-scripts --global --prefix "$scratch/global" --cache "$scratch/cache" "$scratch"/mcp-switchboard-*.tgz >/dev/null
   # Unpacking a server's thousands of files takes minutes under Wine, so npx finds it in the folder above.
-  npm install --ignore-scripts --no-bin-links --prefix "$scratch" @modelcontextprotocol/server-memory >/dev/null
+  server=@modelcontextprotocol/server-memory
+  locked=$(cd "$repo" && node -p "require('./package-lock.json').packages['node_modules/$server'].version")
+  npm install --ignore-scripts --no-bin-links --prefix "$scratch" "$server@$locked" >/dev/null
   set -- --test --test-reporter spec --test-concurrency 2 'test/windows/*.spec.mjs'
 fi
 

@@ -22,18 +22,19 @@ const TOOLCHAINS = [
   ["bwrap --version", "0.4", "bubblewrap"],
   ["git --version", "2.30", "git"],
   ["python3 --version", "3.11", "python=3.12"],
-  ["uv --version", "0.8", "uv"],
-  ["go version", "1.25", "go-nocgo"],
+  ["uv --version", "0.8", "uv=0.12"],
+  ["go version", "1.25", "go-nocgo=1.26"],
   ["cc --version", "4.0", "c-compiler"],
-  ["cargo --version", "1.88", "rust"],
-  ["mvn --version", "3.6", "maven"],
+  ["cargo --version", "1.88", "rust=1.96"],
+  ["mvn --version", "3.6", "maven=3.9"],
   ["javac --version", "17.0", "openjdk=21"],
 ];
 
 const run = (command, args, options) => promisify(execFile)(command, args, { maxBuffer: 2 ** 26, ...options });
 
 async function provide([probe, least, name]) {
-  const prefix = join(CACHE, "toolchains", name);
+  // Some programs take a path that holds `=` for a setting.
+  const prefix = join(CACHE, "toolchains", name.replace("=", "-"));
   const [program, flag] = probe.split(" ");
   if (!existsSync(join(prefix, "bin", program))) {
     const { stdout = "" } = await run(program, [flag]).catch(() => ({}));
