@@ -94,6 +94,7 @@ export function formTests() {
     await press("Call tool");
     await textOf(".reply").toMatch(/^Result/);
     expect(lastCall("many").text).toContain('{"id":9007199254740993}');
+    await idle();
     await page.getByText("Input schema").click();
     await textOf("#tool .folded[open]").toContain("9007199254740993");
   });

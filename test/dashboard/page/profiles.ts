@@ -64,7 +64,6 @@ export function profileTests() {
     await page.setViewportSize({ width: 340, height: 700 });
     for (const name of ["Overview", "Tools", "Connect"]) {
       await view(name);
-      await page.locator(`[data-view=${name.toLowerCase()}]`).waitFor();
       expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(340);
     }
     await page.setViewportSize(WIDE);

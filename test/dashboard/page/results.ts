@@ -8,6 +8,7 @@ import {
   downloads,
   focused,
   host,
+  idle,
   lastCall,
   page,
   press,
@@ -29,6 +30,7 @@ export function resultTests() {
     await press("Call tool");
     await textOf(".reply pre").toBe(HTML);
     expect(lastCall().params.name).toBe(HTML);
+    await idle();
     await page.getByText("Input schema").click();
     await textOf(".prose").toBe(`marked up ${HTML}`);
     await textOf(".field code").toBe(HTML);
@@ -72,6 +74,7 @@ export function resultTests() {
       [...children].map((piece) => [piece.textContent.length, getComputedStyle(piece).contentVisibility]),
     );
     expect(sizes.every(([length, visibility]) => length <= 10_000 && visibility === "auto")).toBe(true);
+    await idle();
     await page.locator(".reply").getByText("Copy").click();
     await announced().toBe("Copied the text");
     await page.locator(".reply").getByText("Download").click();

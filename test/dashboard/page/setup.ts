@@ -106,6 +106,7 @@ export function openPage({ viewport = WIDE, isDark = false, changes = () => ({})
   }, 90_000);
   // No script fails, the policy blocks nothing, and nothing is fetched from elsewhere.
   afterEach(() => expect(complaints.splice(0).filter((text) => !text.includes(SCREENSHOT_STYLE))).toEqual([]));
+  afterEach(scrolled);
   afterEach(async ({ task }) => {
     const name = `${isFirefox ? "firefox" : "chromium"}-${viewport.width}-${task.name.replace(/\W+/g, "-").slice(0, 40)}`;
     if (process.env.TEST_SCREENSHOTS)
@@ -142,11 +143,20 @@ export const refreshed = (selector) =>
 
 export const button = (name) => page.getByRole("button", { name, exact: true });
 export const press = (name) => button(name).first().click();
-export const view = (name) => page.locator("#tabs").getByText(name).click();
 export const focused = () => page.evaluate(() => document.activeElement.textContent);
 export const lastCall = (server = "a") => lab.received(server, "tools/call").at(-1);
 export const server = (name) => `.server:has(strong:text-is("${name}"))`;
 export const listed = (name) => page.locator(`#tool-list button:has(code:text-is("${name}"))`);
+
+/** Half a second after a quick call the page scrolls to its reply, and a click at that moment would miss. */
+const scrolled = () =>
+  expect.poll(() => page.locator("#tool:not(:has(progress)) [type=submit][aria-disabled]").count()).toBe(0);
+
+export async function view(name) {
+  await scrolled();
+  await page.locator("#tabs").getByText(name).click();
+  await page.locator(`[data-view=${name.toLowerCase()}]`).waitFor();
+}
 
 export async function choose(words) {
   if (!page.url().endsWith("#tools")) await view("Tools");
