@@ -236,6 +236,16 @@ export function callTests() {
     expect(Math.min(...spare)).toBeGreaterThanOrEqual(0);
   });
 
+  test("a server's buttons stay put while its output grows", async () => {
+    await page.locator(`${server("a")} > summary`).click();
+    const offset = () =>
+      page.locator(server("a")).evaluate((row) => row.querySelector("button").offsetTop - row.offsetTop);
+    const before = await offset();
+    await host.call("a__act", { steps: [{ stderr: "one\ntwo\nthree\n" }] });
+    await refreshed(`${server("a")} .output`).toContain("three");
+    expect(await offset()).toBe(before);
+  });
+
   test("a double click restarts a server once", async () => {
     await page.locator(`${server("a")} > summary`).click();
     await page.locator(server("a")).getByText("Restart", { exact: true }).dblclick({ delay: 100 });

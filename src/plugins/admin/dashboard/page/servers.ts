@@ -61,7 +61,8 @@ class ServerRow {
     this.#restart = action("", () => restart(name).then(({ did }) => done[did]));
     const clear = action("Clear cache", () => clearCache(name).then(() => `Cleared the cache of ${name}`));
     const actions = h("div", "actions", this.#restart, clear);
-    this.#controls = h("div", "stack", this.#outputFold, actions);
+    // The output comes late and grows, which would move buttons below it from under the pointer.
+    this.#controls = h("div", "stack", actions, this.#outputFold);
     this.#outputFold.open = true;
     this.#outputFold.addEventListener("toggle", () => this.#loadOutput());
     const body = h("div", "stack", this.#problem, this.#controls);
