@@ -119,19 +119,22 @@ export function deadlineSignal(ms: number): AbortSignal {
   return controller.signal;
 }
 
-/** Learns how long the process was paused since its last run, and says whether it wants to run again. */
-type Sweep = (pausedMs: number) => boolean;
+/**
+ * Learns the time and how long the process was paused since its last run, and says whether it wants to run again.
+ * It must not read the clock itself, as that time could hold a pause that it has not been told of.
+ */
+type Sweep = (now: number, pausedMs: number) => boolean;
 
 const SWEEP_MS = 50;
 const sweeps: Sweep[] = [];
 
 /** Runs `sweep` every 50 ms. One timer serves all, which is cheaper than one for each call or connection. */
-export function keepSweeping(sweep: Sweep): void {
+export function keepSweeping(sweep: Sweep, since = performance.now()): void {
   if (sweeps.push(sweep) > 1) return;
-  const dueAt = performance.now() + SWEEP_MS;
   const run = (): void => {
-    const late = performance.now() - dueAt;
-    for (const due of sweeps.splice(0)) if (due(late > LATE_MS ? late : 0)) keepSweeping(due);
+    const now = performance.now();
+    const late = now - since - SWEEP_MS;
+    for (const due of sweeps.splice(0)) if (due(now, late > LATE_MS ? late : 0)) keepSweeping(due, now);
   };
   setTimeout(() => setImmediate(run), SWEEP_MS);
 }

@@ -25,11 +25,11 @@ test("answers that came while the gateway was paused beat their timeouts, which 
   const late = { ...lab.puppet("late", { startAfter: "paused" }), startTimeout: "4s", era: "legacy" };
   lab.write({ servers: { ...servers, late }, limits });
   await until(() => lab.pids("late").length);
-  const call = host.call("a__act", { steps: [{ wait: "paused" }, { pad: 2_000_000 }] });
   const asking = host.call("asking__act", { steps: [{ ask }] });
   const modern = await gateway.host("modern", { answer: () => answered });
   const parked = modern.call("parking__act", { steps: [{ ask }] });
   await until(() => modern.heard.length);
+  const call = host.call("a__act", { steps: [{ wait: "paused" }, { pad: 2_000_000 }] });
   await until(() => lab.received("a", "tools/call").length && host.heardOf("elicitation/create").length);
 
   gateway.kill("SIGSTOP");

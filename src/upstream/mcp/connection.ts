@@ -252,8 +252,7 @@ export class Connection {
     if (stuck > 0) this.#receive(text.slice(stuck), via);
   }
 
-  #sweep = (pausedMs: number): boolean => {
-    const now = performance.now();
+  #sweep = (now: number, pausedMs: number): boolean => {
     let watched = 0;
     for (const [id, pending] of this.#pending.entries()) {
       pending.startedAt = Math.min(pending.startedAt + pausedMs, now);
