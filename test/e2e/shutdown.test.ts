@@ -123,7 +123,8 @@ test.skipIf(!ps)("the real filesystem and memory servers, under npx, survive kil
   ];
   expect(victims.map(({ parent }) => parent === gateway.pid)).toEqual([false, true]);
   for (const { pid } of victims) process.kill(pid, "SIGKILL");
-  await until(() => !first.some(({ pid }) => isAlive(pid)));
+  // The watchdog lives on if one server is back before the other has gone.
+  await until(() => !first.some(({ pid, args }) => isAlive(pid) && !args.includes("watchdog")));
   await bothWork();
 
   const second = family(gateway.pid);
