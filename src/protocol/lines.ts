@@ -61,7 +61,7 @@ export function splitLines(
   };
 }
 
-/** Writes lines to an outbox. While its reader keeps up, those of one turn of the event loop share one system call. */
+/** Writes lines to an outbox. While its reader keeps up, those that are ready together share one system call. */
 export class LineWriter {
   #outbox: Outbox;
   #batch = "";
@@ -78,7 +78,8 @@ export class LineWriter {
         ? this.#outbox.offerParts([line, "\n"])
         : this.#outbox.offer(surround("", line, "\n"), id);
     }
-    if (this.#batch === "") setImmediate(this.flush);
+    // From a promise's callback, this runs after all the other callbacks, and saves a turn of the event loop.
+    if (this.#batch === "") process.nextTick(this.flush);
     this.#batch += `${line}\n`;
     if (this.#batch.length > SMALL_BYTES) this.flush();
     return true;
