@@ -15,6 +15,8 @@ const AUDIT_FORMAT_VERSION = 1;
 const MAX_PAYLOAD = 16 * 1024;
 /** Lines wait this long for others, so that a busy gateway makes few writes. */
 const FLUSH_MS = 50;
+/** More than this is written at once. Lines that waited longer would outlast collections, and fill the old generation. */
+const FLUSH_CHARACTERS = 2 ** 15;
 const RETRY_MS = 1000;
 /** While a file cannot be written, this much waits in memory: about 50,000 calls. */
 const MAX_WAITING_CHARACTERS = 8 * 2 ** 20;
@@ -98,7 +100,7 @@ export class HistoryWriter {
 
   record: CallListener = (record, ending) => {
     const end = this.#settings.payloads ? `"${this.#payloads(ending)}}\n` : '"}\n';
-    this.lines.add(`${this.#format(record)},"id":"${record.id}${end}`, this.#batchSize);
+    this.lines.add(`${this.#format(record)},"id":"${record.id}${end}`);
   };
 
   close(): void {
@@ -229,11 +231,11 @@ class LineBuffer {
     this.#write = write;
   }
 
-  /** Takes a line with its line break. Writes at once if `flushAt` characters are waiting. */
-  add(line: string, flushAt = Infinity): void {
+  /** Takes a line with its line break. */
+  add(line: string): void {
     if (this.#isFailing && this.#lines.length > MAX_WAITING_CHARACTERS) this.#dropped++;
     else this.#lines += line;
-    if (this.#lines.length >= flushAt && !this.#isFailing) this.flush();
+    if (this.#lines.length >= FLUSH_CHARACTERS && !this.#isFailing) this.flush();
     else this.#timer ??= setTimeout(() => this.flush(), FLUSH_MS);
   }
 
