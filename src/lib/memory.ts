@@ -53,7 +53,7 @@ let collectGarbage: ((options: { type: "minor" }) => void) | undefined;
  * V8 frees dead buffers only once 32 MB of them have piled up. Collecting the young generation sooner takes a fraction
  * of a millisecond, and saves more than that, as the next message reuses memory instead of faulting in new pages.
  */
-function sweepAfter(bytes: number): void {
+export function sweepAfter(bytes: number): void {
   unswept += bytes;
   if (unswept < SWEEP_BYTES) return;
   unswept = 0;

@@ -5,7 +5,7 @@ import type { Call, CallListener, CallOutcome, Context, Handler, InnerCall, Repl
 import type { Gateway } from "../gateway.ts";
 import { Cancellation } from "../lib/async.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { isObject } from "../protocol/json.ts";
+import { isObject, serialText } from "../protocol/json.ts";
 import type { CallRecord } from "../protocol/reports.ts";
 import { maskStart } from "../secrets/mask.ts";
 
@@ -46,7 +46,7 @@ export class RequestContext implements Context {
   }
 
   get id(): string {
-    return ID_PREFIX + this.#serial;
+    return ID_PREFIX + serialText(this.#serial);
   }
 
   get isInner(): boolean {

@@ -9,6 +9,7 @@ import { exposeUri } from "../catalog/uris.ts";
 import type { Gateway } from "../gateway.ts";
 import { CallMap } from "../lib/async.ts";
 import { lazy } from "../lib/lazy.ts";
+import { sweepAfter } from "../lib/memory.ts";
 import type { PluginHost } from "../plugin-host.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { Json, quote } from "../protocol/json.ts";
@@ -147,6 +148,8 @@ async function list(gateway: Gateway, { params, caller, client: { era } }: Call,
     if (view === prepared) break;
   }
   const entries = `"${kind}":${view.list(kind, era)}`;
+  // This comes before the text is joined for sending, which would otherwise outlast the collection.
+  sweepAfter(entries.length);
   if (era === "legacy") return { kind: "result", body: new Json(`{${entries}}`), era };
   const hints = gateway.views.sources.flatMap((source) => source.hints(caller, kind) ?? []);
   const ttlMs = Math.min(...hints.map((one) => one.ttlMs));

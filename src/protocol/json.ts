@@ -38,6 +38,12 @@ export const quoteKey = (text: string): string => `"${escaped(text)}"`;
 
 export const quote = (value: unknown): string => JSON.stringify(value);
 
+/**
+ * Writes a number that is new with each call. A template would put it in V8's cache of 16,000 numbers' texts, where it
+ * lasts long enough to reach the old generation, and makes the young one grow.
+ */
+export const serialText = (serial: number): string => JSON.stringify(serial);
+
 /** JSON as a string, or as valid UTF-8 that has not been decoded. Streams take either. */
 export type JsonData = string | Buffer;
 

@@ -119,7 +119,7 @@ export function parseMessage(source: string): Message | Message[] {
   return elements(text).map((element, at) => classify(element, value[at]));
 }
 
-export const requestData = (id: Id | number, method: string, params: Json): JsonData =>
+export const requestData = (id: Id, method: string, params: Json): JsonData =>
   params.between(`{"jsonrpc":"2.0","id":${id},"method":"${escaped(method)}","params":`, "}");
 
 export const notificationText = (method: string, params?: Json): string =>

@@ -4,7 +4,7 @@ import { PRODUCT } from "../../lib/product.ts";
 import { TOO_HEAVY } from "../../protocol/bounds.ts";
 import { APPS_EXTENSION, type Era, META, MODERN_VERSION, RELATED_TASK, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
-import { escaped, isObject, Json, type JsonData, quoteKey } from "../../protocol/json.ts";
+import { escaped, isObject, Json, type JsonData, quoteKey, serialText } from "../../protocol/json.ts";
 import { parseLargeResult } from "../../protocol/large-result.ts";
 import type { Answer, Id, Invalid, Message } from "../../protocol/messages.ts";
 import {
@@ -121,7 +121,7 @@ export class Connection {
       this.#isSwept = true;
       keepSweeping(this.#sweep);
     }
-    this.transport.send({ text: requestData(id, method, params), era: this.era, id, method, headers });
+    this.transport.send({ text: requestData(serialText(id), method, params), era: this.era, id, method, headers });
   }
 
   /** A request of the gateway's own. */

@@ -5,7 +5,7 @@ import { heapFor, TINY_BYTES } from "../../lib/memory.ts";
 import { NO_ROOM, REQUEST_COPIES, weigh } from "../../protocol/bounds.ts";
 import { severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
-import { dig, Json, quote } from "../../protocol/json.ts";
+import { dig, Json, quote, serialText } from "../../protocol/json.ts";
 import type { Answer, Notification, Request } from "../../protocol/messages.ts";
 import { invalidState, questionReply } from "../../protocol/questions.ts";
 import { withRemark } from "../../protocol/results.ts";
@@ -59,7 +59,7 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
     const levelSet = this.#lowerLogLevel(call.client.logLevel);
     const id = this.connection.nextId();
     // Progress is always asked for, since it restarts the timeout.
-    const params = serverParams(call.params, target, `"progressToken":${id}`, NOT_FOR_LEGACY);
+    const params = serverParams(call.params, target, `"progressToken":${serialText(id)}`, NOT_FOR_LEGACY);
     const sent = new LegacyCall(id, call, this.settings.timeout, this.#ended);
     const send = (): void => {
       if (sent.hasOutcome) return;

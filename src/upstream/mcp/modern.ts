@@ -5,7 +5,7 @@ import { PRODUCT } from "../../lib/product.ts";
 import { META, MODERN_VERSION } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
 import { encodeHeader, paramHeaders } from "../../protocol/headers.ts";
-import { dig, Json, type JsonObject, quote } from "../../protocol/json.ts";
+import { dig, Json, type JsonObject, quote, serialText } from "../../protocol/json.ts";
 import { FEATURES } from "../../protocol/lists.ts";
 import type { Answer, Notification, Request } from "../../protocol/messages.ts";
 import { errorAnswer, isQuestion, nameOf } from "../../protocol/messages.ts";
@@ -93,7 +93,7 @@ export class ModernBackend extends McpBackend {
     const { connection } = this;
     const id = connection.nextId();
     // Progress is always asked for, since it restarts the timeout.
-    const params = serverParams(call.params, target, `"progressToken":${id},${declarations(call.client)}`);
+    const params = serverParams(call.params, target, `"progressToken":${serialText(id)},${declarations(call.client)}`);
     const headers = connection.transport.streamPerRequest ? mirroredHeaders(call, target) : undefined;
     return new Promise((resolve, reject) => {
       this.inFlight.add(id, { call });
