@@ -136,7 +136,8 @@ export function keepSweeping(sweep: Sweep, since = performance.now()): void {
     const late = now - since - SWEEP_MS;
     for (const due of sweeps.splice(0)) if (due(now, late > LATE_MS ? late : 0)) keepSweeping(due, now);
   };
-  setTimeout(() => setImmediate(run), SWEEP_MS);
+  // What is swept has a pipe or a socket that keeps the process alive.
+  setTimeout(() => setImmediate(run), SWEEP_MS).unref();
 }
 
 /** Counts what is under way, so that a shutdown can wait until none is left. */
