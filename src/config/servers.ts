@@ -179,7 +179,7 @@ export const documentFile = ({ launch }: ServerSettings): string[] =>
 
 /** How to start or reach a server for the caller who has these variables. */
 export function launchFor({ launch, templates }: ServerSettings, variables: Env = {}): Launch {
-  if (launch.kind !== "process" && !("url" in launch)) return launch;
+  if (Object.keys(templates).length === 0 || (launch.kind !== "process" && !("url" in launch))) return launch;
   const values = { ...(launch.kind === "process" ? launch.env : launch.headers) };
   for (const [key, template] of Object.entries(templates)) {
     const text = fillTemplate(template, (name) => {

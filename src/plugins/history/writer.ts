@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import type { Log } from "../../lib/log.ts";
 import type { CallListener, CallRecord, Ending, Services } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { quote } from "../../protocol/json.ts";
+import { escaped, quote } from "../../protocol/json.ts";
 import { failureReply } from "../../protocol/messages.ts";
 import { maskJson, maskStart, recordMasker } from "../../secrets/mask.ts";
 import type { HistorySettings } from "./index.ts";
@@ -74,8 +74,8 @@ export class HistoryWriter {
   #settings: HistorySettings;
   #services: Services;
   #format = lineFormat(FORMAT_VERSION, (record) => {
-    const { parent, continues, host, reason, session, project, profile, rule, seen, rejectedBy, waitedMs } = record;
-    return { parent, continues, host, reason, session, project, profile, rule, seen, rejectedBy, waitedMs };
+    const { parent, continues, host, reason, project, profile, rule, seen, rejectedBy, waitedMs } = record;
+    return { parent, continues, host, reason, project, profile, rule, seen, rejectedBy, waitedMs };
   });
   #limits: ReturnType<typeof segmentLimits>;
   /** The most to write at once. One huge segment would be over `size`, and be deleted whole. */
@@ -100,7 +100,7 @@ export class HistoryWriter {
 
   record: CallListener = (record, ending) => {
     const end = this.#settings.payloads ? `"${this.#payloads(ending)}}\n` : '"}\n';
-    this.lines.add(`${this.#format(record)},"id":"${record.id}${end}`);
+    this.lines.add(`${this.#format(record)}${member("session", record.session)},"id":"${record.id}${end}`);
   };
 
   close(): void {
@@ -172,8 +172,6 @@ const isAlike = (a: CallRecord, b: CallRecord): boolean =>
   a.name === b.name &&
   a.server === b.server &&
   a.method === b.method &&
-  a.principal === b.principal &&
-  a.callerName === b.callerName &&
   a.host === b.host &&
   a.outcome === b.outcome &&
   a.reason === b.reason &&
@@ -182,7 +180,6 @@ const isAlike = (a: CallRecord, b: CallRecord): boolean =>
   a.rejectedBy === b.rejectedBy &&
   a.rule === b.rule &&
   a.profile === b.profile &&
-  a.session === b.session &&
   a.project === b.project &&
   (a.seen === b.seen || String(a.seen) === String(b.seen)) &&
   a.waitedMs === b.waitedMs &&
@@ -194,19 +191,24 @@ const membersOf = (object: object): string => quote(object).slice(1, -1);
 /** `join` makes one flat string. V8 would walk the parts of a concatenation again for each line that contains it. */
 const flat = (...parts: string[]): string => parts.join("");
 
+const member = (key: string, text: string | undefined): string =>
+  text === undefined ? "" : `,"${key}":"${escaped(text)}"`;
+
 /**
  * Gives a function that writes a call's line, all but its closing brace. `more` chooses members beyond the common ones.
- * This runs for every call, so it reuses the text of the last line where the time or the other fields are the same.
+ * This runs for every call, so it reuses the text of the last line where the time, the caller or the rest is the same.
  */
 function lineFormat(version: number, more?: (record: CallRecord) => object): (record: CallRecord) => string {
   let last: CallRecord | undefined;
   let [start, beforeMs, afterMs] = ["", "", ""];
   return (record) => {
-    if (record.time !== last?.time) start = flat("{", membersOf({ v: version, time: record.time }));
+    const { time, principal, callerName } = record;
+    if (time !== last?.time || principal !== last.principal || callerName !== last.callerName)
+      start = `{"v":${version},"time":"${time}"${member("principal", principal)}${member("callerName", callerName)}`;
     if (!last || !isAlike(record, last)) {
-      const { principal, callerName, method, server, name, outcome, cache, approvedBy } = record;
-      const rest = membersOf({ callerName, cache, approvedBy, ...more?.(record) });
-      beforeMs = flat(",", membersOf({ principal, method, server, name, outcome }), ',"ms":');
+      const { method, server, name, outcome, cache, approvedBy } = record;
+      const rest = membersOf({ cache, approvedBy, ...more?.(record) });
+      beforeMs = flat(",", membersOf({ method, server, name, outcome }), ',"ms":');
       afterMs = rest && flat(",", rest);
     }
     last = record;

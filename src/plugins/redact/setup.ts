@@ -11,7 +11,7 @@ export const setup: Setup = (gateway, config) => {
   // A plugin's tools have no settings of their own.
   const settingOf = ({ settings, isOwn }: Source): boolean | undefined => !isOwn && (settings.redact ?? config.redact);
   const isMasked = (source: Source): boolean => settingOf(source) ?? config.auth !== undefined;
-  const maskerFor = (source: Source, own: Env = {}): Masker =>
+  const maskerFor = (source: Source, own: Env | (string | undefined)[] = []): Masker =>
     resultMasker(
       secrets,
       settingOf(source) === true,
@@ -22,8 +22,7 @@ export const setup: Setup = (gateway, config) => {
     const { source } = context.route;
     const { variables } = caller.principal;
     // Callers who share a server's instance have the same values for the variables that it uses.
-    const shared =
-      variables && Object.fromEntries(source.settings.callerVariables?.map((name) => [name, variables[name]]) ?? []);
+    const shared = source.settings.callerVariables?.map((name) => variables?.[name]);
     const body = maskMessage(maskerFor(source, shared), reply.body);
     if (body === reply.body) return reply;
     const own = variables ? maskMessage(maskerFor(source, variables), reply.body) : body;

@@ -191,7 +191,8 @@ export function accessTokenCheck(state: SignInState): Hooks["token"] {
   return (token, credential, request) => {
     if (!request || !token.startsWith(HEADER)) return undefined;
     const issuer = publicUrl(state.services.config, request);
-    const known = verified.get(credential);
+    // Tokens expire in about the order in which they came, so a use need not move one to the front.
+    const known = verified.peek(credential);
     // The end of its grant makes a principal run out.
     const isGood =
       known?.issuer === issuer && (known.principal.expiresAt ?? 0) > Date.now() && !known.watched?.isDropped;

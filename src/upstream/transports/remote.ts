@@ -18,6 +18,7 @@ import {
   type Send,
   statusFailure,
 } from "../../http/request.ts";
+import { Memo } from "../../lib/memo.ts";
 import { SMALL_BYTES } from "../../lib/memory.ts";
 import { replyBounds } from "../../protocol/bounds.ts";
 import { GatewayError } from "../../protocol/errors.ts";
@@ -41,6 +42,17 @@ export const mayWrite = (method = ""): boolean =>
 const mayRepeat = (request: ServerRequest, status: number): boolean =>
   !request.mayWrite || (status !== 302 && status !== 303);
 
+function addressOf(launch: RemoteLaunch): { url: URL; headers: Record<string, string> } {
+  // A WebSocket's upgrade is an HTTP request.
+  const url = new URL(launch.url.replace(/^ws/i, "http"));
+  const headers = configuredHeaders(url, launch.headers);
+  url.username = url.password = "";
+  return { url, headers };
+}
+
+/** Callers share these. With thousands of callers, whatever is one's own has left the CPU's cache by their next call. */
+const addresses = new Memo<ReturnType<typeof addressOf>>();
+
 /** Requests to one server, with its configured headers, its cookies, its OAuth token, its redirects and its pauses. */
 export class RemoteClient {
   url: URL;
@@ -54,10 +66,7 @@ export class RemoteClient {
 
   constructor(launch: RemoteLaunch, options: TransportOptions) {
     const { env, httpState = {} } = options;
-    // A WebSocket's upgrade is an HTTP request.
-    this.url = new URL(launch.url.replace(/^ws/i, "http"));
-    this.#headers = configuredHeaders(this.url, launch.headers);
-    this.url.username = this.url.password = "";
+    ({ url: this.url, headers: this.#headers } = addresses.get([launch], () => addressOf(launch)));
     httpState.retryAfter ??= new RetryAfter();
     this.pause = httpState.retryAfter;
     const owner = randomUUID();
