@@ -203,8 +203,8 @@ function lineFormat(version: number, more?: (record: CallRecord) => object): (re
   let [start, beforeMs, afterMs] = ["", "", ""];
   return (record) => {
     const { time, principal, callerName } = record;
-    if (time !== last?.time || principal !== last.principal || callerName !== last.callerName)
-      start = `{"v":${version},"time":"${time}"${member("principal", principal)}${member("callerName", callerName)}`;
+    if (time !== last?.time || principal !== last.principal)
+      start = `{"v":${version},"time":"${time}"${member("principal", principal)}`;
     if (!last || !isAlike(record, last)) {
       const { method, server, name, outcome, cache, approvedBy } = record;
       const rest = membersOf({ cache, approvedBy, ...more?.(record) });
@@ -212,7 +212,7 @@ function lineFormat(version: number, more?: (record: CallRecord) => object): (re
       afterMs = rest && flat(",", rest);
     }
     last = record;
-    return start + beforeMs + Math.round(record.ms) + afterMs;
+    return start + beforeMs + Math.round(record.ms) + member("callerName", callerName) + afterMs;
   };
 }
 
