@@ -150,7 +150,10 @@ test.skipIf(process.platform === "win32")(
     const page = pageOf("company").replace(/\b744[78]\b/g, (port) => ports[port]);
     let gateway: ReturnType<Desk["begin"]> | undefined;
 
-    async function type(line, prose) {
+    async function type(line, { prose, shown }) {
+      // A reader is slower than the audit log, whose lines wait a moment for others.
+      if (line === "cat audit.log")
+        await until(() => linesOf(read(join(desk.folder, "audit.log"))).length >= linesOf(shown).length);
       if (line.startsWith("node ")) {
         const moved = `--port ${ports[7448]} --gateway http://127.0.0.1:${ports[7447]}`;
         const company = desk.begin(`${line.replace("docs/", fromRoot("docs/"))} ${moved}`);
@@ -184,7 +187,7 @@ test.skipIf(process.platform === "win32")(
         await unhurried(() => desk.save(step, desk.folder), step.prose.includes("`gateway.yaml`"));
       else
         for (const line of commandsOf(step))
-          printed += await unhurried(() => type(line, step.prose), / pin |gateway\.yaml$/.test(line));
+          printed += await unhurried(() => type(line, step), / pin |gateway\.yaml$/.test(line));
       if (step.shown) expectShown(printed, step.shown);
       // Billing gets each caller's own header, so `check` must not advise sharing one connection.
       expect(printed).not.toContain("note  billing");
