@@ -3,5 +3,5 @@ process.on("SIGUSR2", () => {
   globalThis.gc();
   globalThis.gc();
   const { heapUsed, external } = process.memoryUsage();
-  console.log(`held ${heapUsed + external}`);
+  process.stdout.write(`held ${heapUsed + external}\n`);
 });
