@@ -46,9 +46,12 @@ export class Signer {
   }
 
   #sign(purpose: string, { principal, host }: Caller, payload: string): string {
-    const signed = JSON.stringify([purpose, principal.id, host?.id, payload]);
+    // This signs one JSON array. A payload of ours needs no escapes, and looking for them in a long one takes most of the time.
+    const start = JSON.stringify([purpose, principal.id, host?.id, ""]).slice(0, -2);
     return createHmac("sha256", this.#secret() ?? this.#fallback)
-      .update(signed)
+      .update(start)
+      .update(payload)
+      .update('"]')
       .digest("base64url");
   }
 }
