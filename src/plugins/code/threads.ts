@@ -3,12 +3,12 @@
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { Worker } from "node:worker_threads";
+import type { Worker } from "node:worker_threads";
 import { type Cancellation, Deadline } from "../../lib/async.ts";
 import { formatDuration, formatSize } from "../../lib/format.ts";
 import { lazy } from "../../lib/lazy.ts";
 import { Limiter } from "../../lib/limiter.ts";
-import { programFile } from "../../lib/product.ts";
+import { startThread } from "../../lib/workers.ts";
 import type { Limits, Services } from "../../plugin.ts";
 import { MAX_MESSAGE_BYTES, TOO_HEAVY } from "../../protocol/bounds.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
@@ -32,8 +32,6 @@ const IDLE_MS = 60_000;
 const MAX_IDLE = 2;
 /** How long a script waits for a thread. Most hosts wait longer for a call. */
 const THREAD_WAIT_MS = 30_000;
-
-const WORKER_FILE = programFile("code-worker");
 const WATCH_MS = 50;
 
 const loadEngine = lazy(async () =>
@@ -91,7 +89,7 @@ export class ThreadPool {
 
   #keep(thread: Thread): void {
     thread.markIdle();
-    if (thread.isReusable && (this.#idle.length < MAX_IDLE || this.#limiter.hasWaiters)) {
+    if (thread.isReusable && this.#idle.length < MAX_IDLE) {
       const expire = (): void => {
         this.#idle = this.#idle.filter((one) => one.thread !== thread);
         thread.end();
@@ -137,8 +135,7 @@ export class Thread {
 
   constructor(engine: object) {
     const workerData: WorkerData = { engine, backlog: this.#backlog, maxTextBytes: MAX_MESSAGE_BYTES };
-    // The thread needs none of the gateway's variables or flags, and nothing that it prints may reach a stdio host.
-    const worker = new Worker(WORKER_FILE, { workerData, env: {}, execArgv: [], stdout: true });
+    const worker = startThread("code-worker", workerData);
     this.#worker = worker;
     this.#clock = new CpuClock(worker);
     this.#started = once(worker, "message");

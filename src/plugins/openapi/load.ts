@@ -1,9 +1,7 @@
 // Gets a document from its file or URL, and has it read in another process, so that no call waits meanwhile.
-// A worker thread would not do: V8's flags hold for a whole process, and a thread that runs out of memory can end it.
+// A thread would not do: the reader sets V8's flags, which hold for a whole process, and it may run out of memory.
 
-import { type ChildProcess, fork } from "node:child_process";
 import { createHash } from "node:crypto";
-import { once } from "node:events";
 import { stat } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { LRUCache } from "lru-cache";
@@ -12,7 +10,7 @@ import { Cancellation } from "../../lib/async.ts";
 import { hedged } from "../../lib/backoff.ts";
 import { formatSize } from "../../lib/format.ts";
 import { Limiter } from "../../lib/limiter.ts";
-import { programFile } from "../../lib/product.ts";
+import { JobPool, OutOfMemory, startProcess } from "../../lib/workers.ts";
 import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { type Api, MAX_DOCUMENT_BYTES } from "./api.ts";
 import type { ApiClient, ApiResponse } from "./client.ts";
@@ -28,6 +26,13 @@ const ACCEPT = "application/json, application/yaml, */*;q=0.5";
 const nameOf = (document: URL): string =>
   document.protocol === "file:" ? fileURLToPath(document) : document.origin + document.pathname;
 
+function cancelledBy(signal: AbortSignal): Cancellation {
+  signal.throwIfAborted();
+  const cancellation = new Cancellation();
+  signal.addEventListener("abort", () => cancellation.cancel());
+  return cancellation;
+}
+
 async function checkFile(document: URL): Promise<void> {
   const missing = new GatewayError("unavailable", "there is no such file", { reason: "file_unreadable" });
   const stats = await stat(document).catch((error) => Promise.reject(error.code === "ENOENT" ? missing : error));
@@ -38,14 +43,12 @@ async function checkFile(document: URL): Promise<void> {
 async function download(url: URL, hasUrl: boolean, client: ApiClient, signal: AbortSignal): Promise<ApiResponse> {
   const bounds = { maxBytes: MAX_DOCUMENT_BYTES, tooLarge: () => new GatewayError("limit", TOO_LARGE) };
   const request = { method: "GET", url, headers: configuredHeaders(url, { accept: ACCEPT }) };
-  const cancellation = new Cancellation();
-  signal.addEventListener("abort", () => cancellation.cancel());
   const get = (isAnonymous: boolean): Promise<ApiResponse> =>
     hedged((attempt) => {
       const controller = new AbortController();
       attempt.onCancel(() => controller.abort(signal.reason));
       return client.send({ ...request, isAnonymous }, bounds, controller.signal, url.origin);
-    }, cancellation);
+    }, cancelledBy(signal));
   // Without `url`, only the document can show that its origin is the API's. So credentials go only if it is refused.
   let response = await get(!hasUrl);
   if (!hasUrl && [401, 403, 404].includes(response.status)) response = await get(false);
@@ -74,14 +77,12 @@ export async function loadApi(
   }
 }
 
-const READER = programFile("openapi-reader");
 /** Nearly all that a reader makes lives until it ends, so a large young generation saves copying it again and again. */
 const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=128", "--max-semi-space-size=128"];
 /** Each holds a whole document, so they are few. With two, one slow document holds up no other. */
-const readers = new Limiter(2, 0);
-
-/** Readers that have answered, in case another document waits. */
-const idle = new Set<ChildProcess>();
+const turns = new Limiter(2, 0);
+/** A reader stays only for a document that is already waiting. */
+const readers = new JobPool<DocumentSource, ReaderAnswer>(() => startProcess("openapi-reader", HEAP_FLAGS), 0);
 
 /** Each caller may have a backend of their own. Those share one reading of a document, for as long as one holds it. */
 const lastRead = new LRUCache<string, { api: WeakRef<Api>; stamps: string }>({ max: 256 });
@@ -98,24 +99,10 @@ async function stampsOf(
   return all.map((one) => `${one?.ino} ${one?.size} ${one?.ctimeMs}`).join();
 }
 
-function takeReader(): ChildProcess {
-  const [reader] = idle;
-  if (reader && idle.delete(reader)) return reader;
-  // The reader needs neither preloaded modules nor certificates, and both would slow its start.
-  const env = { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined };
-  // An error after its read was given up must not end the gateway.
-  return fork(READER, { execArgv: HEAP_FLAGS, env, serialization: "advanced", stdio: "ignore" }).on("error", () => {});
-}
-
-/** Reads a document in another process, so that no call waits meanwhile. It waits while all the readers are busy. */
+/** Waits while all the readers are busy. */
 async function readInChild(source: DocumentSource, signal: AbortSignal): Promise<Api> {
-  signal.throwIfAborted();
-  const aborted = new Cancellation();
-  signal.addEventListener("abort", () => aborted.cancel());
-  if (!(await readers.acquire(source.location, 1, Infinity, aborted))) throw signal.reason;
-  const answered = new AbortController();
-  const until = { signal: AbortSignal.any([signal, answered.signal]) };
-  let reader: ChildProcess | undefined;
+  const cancellation = cancelledBy(signal);
+  if (!(await turns.acquire(source.location, 1, Infinity, cancellation))) throw signal.reason;
   try {
     const { bytes, ...settings } = source;
     const key = createHash("sha256")
@@ -125,25 +112,15 @@ async function readInChild(source: DocumentSource, signal: AbortSignal): Promise
     const [known, startedAt] = [lastRead.get(key), Date.now()];
     const api = known?.api.deref();
     if (api && known?.stamps === (await stampsOf(source, api, startedAt))) return api;
-    reader = takeReader();
-    const ended = once(reader, "exit", until).then(([code, cause]) => {
-      throw new Error(cause === "SIGABRT" ? "it needs more than 1GB of memory" : `its reader ended (${cause ?? code})`);
-    });
-    // A reader that could not start, or has ended, says so by an event.
-    if (reader.connected) reader.send(source, () => {});
-    const [answer]: ReaderAnswer[] = await Promise.race([once(reader, "message", until), ended]);
-    if (!answer || "failure" in answer) throw new Error(answer?.failure);
+    const answer = await readers.run(source, cancellation);
+    if ("failure" in answer) throw new Error(answer.failure);
     const stamps = await stampsOf(source, answer.api, startedAt);
     if (stamps !== undefined) lastRead.set(key, { api: new WeakRef(answer.api), stamps });
-    idle.add(reader);
     return answer.api;
   } catch (error) {
-    reader?.kill("SIGKILL");
-    throw signal.aborted ? signal.reason : error;
+    signal.throwIfAborted();
+    throw error instanceof OutOfMemory ? new Error("it needs more than 1GB of memory") : error;
   } finally {
-    answered.abort();
-    readers.release(source.location);
-    // A read that waited has taken the reader by then.
-    setImmediate(() => reader && idle.delete(reader) && reader.kill("SIGKILL"));
+    turns.release(source.location);
   }
 }

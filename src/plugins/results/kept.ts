@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { Limiter } from "../../lib/limiter.ts";
 import type { Caller, Services } from "../../plugin.ts";
 import type { Blobs } from "../../store/store.ts";
@@ -37,30 +36,24 @@ export class KeptResults {
     this.#shared = services.store.replicas?.blobs("kept");
   }
 
-  /** Gives the result's id, or nothing if room can be made only at the cost of others' fair shares. */
-  add(caller: Caller, bytes: Buffer): string | undefined {
+  /** Keeps a result, for the other replicas too. Says false if room can be made only at the cost of others' fair shares. */
+  async add(caller: Caller, id: string, bytes: Buffer): Promise<boolean> {
     const owner = caller.principal.id;
     const weight = Math.max(bytes.length, Math.floor(this.#maxBytes() * MIN_SHARE));
     const evicted = this.#toEvict(owner, weight);
-    if (!evicted) return undefined;
+    if (!evicted) return false;
     for (const kept of evicted) {
       this.#remove(kept);
       this.#shared?.delete(keyOf(kept.owner, kept.id));
     }
-    const id = randomBytes(12).toString("hex");
     const note = this.#services.hooks("provenance")[0]?.of(caller);
     const expiry = setTimeout(() => this.#remove(kept), KEEP_MS).unref();
     const kept: Kept = { owner, id, bytes, note, weight, expiry };
     this.#results.set(owner, (this.#results.get(owner) ?? new Map()).set(id, kept));
     this.#room.charge(owner, weight);
-    return id;
-  }
-
-  /** Lets the other replicas read a result. */
-  async share(owner: string, id: string): Promise<void> {
-    const kept = this.#results.get(owner)?.get(id);
-    if (kept?.note) await this.#shared?.set(noteKeyOf(owner, id), Buffer.from(kept.note), KEEP_MS, owner);
-    if (kept) await this.#shared?.set(keyOf(owner, id), kept.bytes, KEEP_MS, owner);
+    if (note) await this.#shared?.set(noteKeyOf(owner, id), Buffer.from(note), KEEP_MS, owner);
+    await this.#shared?.set(keyOf(owner, id), bytes, KEEP_MS, owner);
+    return true;
   }
 
   /** The reader may be another of the principal's hosts, so it is told where the result came from. */

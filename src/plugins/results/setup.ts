@@ -1,10 +1,19 @@
-import type { Call, Context, Entry, LocalTool, Reply, Setup } from "../../plugin.ts";
+// Shortens the results that are over a profile's `maxResult`, and lists `read_result` for the rest of them.
+
+import { randomBytes } from "node:crypto";
+import type { Call, Context, Entry, LocalTool, Profile, Reply, Setup } from "../../plugin.ts";
+import { Json } from "../../protocol/json.ts";
 import { isComplete } from "../../protocol/messages.ts";
 import { scriptsOf } from "../code/scripts.ts";
 import { KeptResults } from "./kept.ts";
-import { maxResultOf } from "./max-result.ts";
 import { READ_RESULT, readResult } from "./read.ts";
 import { ShorteningThread } from "./thread.ts";
+
+const DEFAULT_MAX_RESULT = 20 * 2 ** 10;
+
+/** The most bytes of a result that a profile's hosts get, if there is a limit. */
+const maxResultOf = (profile: Profile | undefined): number | undefined =>
+  profile?.maxResult ?? (profile && profile.mode !== "list" ? DEFAULT_MAX_RESULT : undefined);
 
 /** A model needs the definitions that it searched for whole, and `limit` already bounds them. */
 const isSearch = (entry: Entry | undefined): boolean => entry?.source.isOwn === true && entry.name === "search_tools";
@@ -25,12 +34,13 @@ export const setup: Setup = (gateway) => {
   async function fit({ method, caller }: Call, reply: Reply, limit: number): Promise<Reply> {
     // A UTF-16 unit takes at most three bytes in UTF-8, so a short reply needs no measuring.
     if (reply.body.size * 3 <= limit || !isComplete(reply)) return reply;
-    const owner = caller.principal.id;
-    let id: string | undefined;
-    const keep = async (bytes: Buffer): Promise<string | undefined> => (id = kept.add(caller, bytes));
-    const body = await thread.shorten(owner, reply.body, method === "tasks/get", limit, keep);
-    if (id) await kept.share(owner, id);
-    return body === reply.body ? reply : { ...reply, body };
+    const shorten = (id?: string) =>
+      thread.shorten(caller.principal.id, reply.body, { isTask: method === "tasks/get", limit, id });
+    const id = randomBytes(12).toString("hex");
+    let short = await shorten(id);
+    // Only now is its size known. If it cannot be kept, the host must not be given the id.
+    if (short?.toKeep && !(await kept.add(caller, id, Buffer.from(short.toKeep.buffer)))) short = await shorten();
+    return short ? { ...reply, body: new Json(short.text) } : reply;
   }
 
   gateway.hook("call", (next) => (call) => {

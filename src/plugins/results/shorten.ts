@@ -126,32 +126,43 @@ function unembedded(result: Json): Json {
   return withBlocks(result, blocks);
 }
 
-/** Takes what does not fit, and gives its id if there is room for it. The bytes may be gone afterwards. */
-export type Keep = (bytes: Buffer) => Promise<string | undefined>;
-
-/** Gives a reply's body, which is a result or a task that holds one, with that result within `limit` bytes. */
-export async function shortenBody(body: Json, isTask: boolean, limit: number, keep: Keep): Promise<Json> {
-  const result = isTask ? body.object("result") : body;
-  const short = result && (await shorten(result, limit, keep));
-  if (!short || short === result) return body;
-  return isTask ? body.with({ result: short.text }) : short;
+export interface Fit {
+  /** Set if the body is a task that holds the result. */
+  isTask: boolean;
+  /** The most bytes that the result may have. */
+  limit: number;
+  /** The id under which the whole text is to be kept. Without one, the host is told that there is no room for it. */
+  id: string | undefined;
 }
 
-async function shorten(result: Json, limit: number, keep: Keep): Promise<Json> {
+export interface Shortened {
+  /** The new body, as JSON text. */
+  text: string;
+  /** What the body says is kept under the `id`. */
+  toKeep?: Uint8Array;
+}
+
+/** Gives nothing if the reply's body fits as it is. */
+export function shortenBody(body: Json, fit: Fit): Shortened | undefined {
+  const result = fit.isTask ? body.object("result") : body;
+  const short = result && shorten(result, fit);
+  return short && fit.isTask ? { ...short, text: body.with({ result: short.text }).text } : short;
+}
+
+function shorten(result: Json, fit: Fit): Shortened | undefined {
+  const { limit, id } = fit;
   const embeddedSize = blocksOf(result).reduce((sum: number, block) => sum + bytesOf(embeddedText(block)), 0);
   const dataSize = bytesOf(saidIn(result)) + bytesOf(structuredIn(result)) + embeddedSize;
   const remarks = blocksOf(result).flatMap((block) => remarkIn(block) || []);
   const remarksSize = remarks.reduce((sum, remark) => sum + bytesOf(remark) + 1, 0);
-  if (dataSize + remarksSize <= limit) return result;
+  if (dataSize + remarksSize <= limit) return undefined;
   // Remarks, such as a script's log, are cut before the data is.
-  if (dataSize <= limit) return withBlocks(result, cutRemarks(blocksWithJson(result), limit - dataSize));
+  if (dataSize <= limit) return { text: withBlocks(result, cutRemarks(blocksWithJson(result), limit - dataSize)).text };
   // Embedded texts are kept with the rest, unless they are small enough to stay in the result.
-  if (embeddedSize > limit / 4) return shorten(unembedded(result), limit, keep);
+  if (embeddedSize > limit / 4) return shorten(unembedded(result), fit);
 
   const content = contentOf(result);
-  // `Buffer.from` would put a small result in Node's shared pool, and keep all of that slab alive for an hour.
   const size = bytesOf(content.text);
-  const id = await keep(Buffer.alloc(size, content.text));
   const notice = id
     ? `This result has ${size} bytes, too many to show. It is kept for an hour: call read_result with id "${id}" and a query, find or offset.\n`
     : `This result has ${size} bytes, too many to show or to keep (limits.keptSize). Ask the tool for less.\n`;
@@ -160,8 +171,10 @@ async function shorten(result: Json, limit: number, keep: Keep): Promise<Json> {
   const text = notice + preview(content, Math.min(room, MAX_PREVIEW));
   const meta = result.object("_meta") ?? Json.empty;
   const blocks = cutRemarks(replaceText(blocksWithJson(result), text), remarksRoom);
-  return withBlocks(result, blocks).with({
+  const short = withBlocks(result, blocks).with({
     structuredContent: undefined,
     _meta: meta.with({ [RESULT_META]: quote({ id, size }) }).text,
   });
+  // `Buffer.from` would put a small result in Node's shared pool, and keep all of that slab alive for an hour.
+  return { text: short.text, toKeep: id ? Buffer.alloc(size, content.text) : undefined };
 }
