@@ -12,9 +12,14 @@ const MAX_RECENT = 16;
 
 const unicodeEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
-/** A secret as programs print it: plain, in a URL or form, and in the JSON of JavaScript, Go, Python and PHP. */
+const inJson = (text: string): string => JSON.stringify(text).slice(1, -1);
+
+/**
+ * A secret as programs print it: plain, in a URL or form, and in the JSON of JavaScript, Go, Python and PHP. Each is
+ * also given as it stands in a message, so that a message can be searched without being decoded.
+ */
 function spellingsOf(secret: string): string[] {
-  const json = JSON.stringify(secret).slice(1, -1);
+  const json = inJson(secret);
   const form = new URLSearchParams({ "": secret }).toString().slice(1);
   return [
     secret,
@@ -26,7 +31,7 @@ function spellingsOf(secret: string): string[] {
     json.replace(/[&<>]/g, unicodeEscape),
     json.replace(/[\u0080-\uffff]/g, unicodeEscape),
     json.replaceAll("/", "\\/"),
-  ];
+  ].flatMap((spelling) => (spelling.includes("\\") ? [spelling, inJson(spelling)] : spelling));
 }
 
 /** The secrets that ordinary text could hold, each with the names that it has in the config. */
@@ -57,6 +62,8 @@ function isFragment(text: string, start: number, end: number): boolean {
   const own = text.slice(start, end);
   return [previous + own, own + (text[end] ?? "")].some((run) => run !== own && /^(\p{Lu}?\p{Ll}+|\d+)$/u.test(run));
 }
+
+export type Span = [start: number, end: number];
 
 interface Index {
   spellings: StringSet;
@@ -126,9 +133,9 @@ export class Secrets {
     });
   }
 
-  /** Whether a secret stands anywhere in the text, in a spelling that is known. */
-  isIn(text: string): boolean {
-    return this.#index.spellings.replaceIn(text, "") !== text;
+  /** Where a secret stands in the text, in a spelling that is known. Those less than `gap` apart are given as one. */
+  findIn(text: string, gap: number): Span[] {
+    return this.#index.spellings.findIn(text, gap);
   }
 
   /** If so, UTF-8 can be searched without being decoded. */
@@ -204,24 +211,34 @@ export class StringSet {
     return true;
   }
 
-  /** Replaces each string that is found. Those that overlap are replaced as one, so that no part of either is left. */
-  replaceIn(text: string, replacement: string, accepts?: (start: number, end: number) => boolean): string {
+  /** Where the strings stand, in order. Those that overlap, or are less than `gap` apart, are given as one. */
+  findIn(text: string, gap: number, accepts?: (start: number, end: number) => boolean): Span[] {
     const filter = this.#offsets;
     const stride = this.#stride;
-    let replaced = "";
-    let done = 0;
+    const found: Span[] = [];
+    let last: Span | undefined;
     for (let at = 0; at <= text.length - GRAM; at += stride) {
       const offsets = filter[hashAt(text, at)];
       if (!offsets) continue;
       for (let offset = Math.min(stride - 1, at); offset >= 0; offset--) {
         const start = at - offset;
         const end = offsets & (1 << offset) ? this.#endOfLongest(text, start, accepts) : 0;
-        if (end <= done) continue;
-        if (start >= done) replaced += text.slice(done, start) + replacement;
-        done = end;
+        if (end === 0) continue;
+        if (last && start < last[1] + gap) last[1] = Math.max(last[1], end);
+        else {
+          last = [start, end];
+          found.push(last);
+        }
       }
     }
-    return done === 0 ? text : replaced + text.slice(done);
+    return found;
+  }
+
+  replaceIn(text: string, replacement: string, accepts?: (start: number, end: number) => boolean): string {
+    const found = this.findIn(text, 0, accepts);
+    if (found.length === 0) return text;
+    const before = found.map(([start], at) => text.slice(found[at - 1]?.[1] ?? 0, start));
+    return before.join(replacement) + replacement + text.slice(found.at(-1)?.[1]);
   }
 
   /** Gives 0 if no string starts there. */

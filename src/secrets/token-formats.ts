@@ -1,4 +1,4 @@
-import { MASK } from "./secrets.ts";
+import { MASK, type Span } from "./secrets.ts";
 
 export const KEY_HEADER = /-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----/;
 /** A header, all up to the next dashes, and the footer if they begin one. */
@@ -38,8 +38,8 @@ const FORMATS = [
   /hooks\.slack\.com\/services\/[\w/]{20,}/,
   // AWS and Google
   /A[KS]IA[A-Z2-7]{16}\b/,
-  // Not deep in base64, where these four letters turn up by chance
-  /AIza(?<![A-Za-z0-9+/]{44})[\w-]{35}/,
+  // Not deep in base64, where these four letters turn up by chance. The letter of an escape such as `\n` is no base64
+  /AIza(?<!(?<!\\)[A-Za-z0-9+/]{44})[\w-]{35}/,
   /ya29\.[\w-]{30,}/,
   // Anthropic, OpenAI and Hugging Face. After a vowel, `sk` ends a word, as in `task-` and a commit's hash
   /sk-(?<![aeiou]sk-)(?:ant|proj|svcacct|admin)-[\w-]{20,}/,
@@ -61,9 +61,12 @@ const PREFIXES =
 export const maskTokens = (text: string, replacement = MASK): string =>
   PREFIXES.test(text) ? replaceKeys(text, replacement).replace(TOKENS, replacement) : text;
 
-/** Whether JSON may hold a token in one of its strings. */
-export const mayHoldToken = (json: string): boolean =>
-  PREFIXES.test(json) && (json.search(TOKENS) >= 0 || KEY_HEADER.test(json));
+/** Where JSON may hold a token. Only decoding shows where a private key ends, so with one that is all of the text. */
+export function findTokens(json: string): Span[] {
+  if (!PREFIXES.test(json)) return [];
+  if (KEY_HEADER.test(json)) return [[0, json.length]];
+  return Array.from(json.matchAll(TOKENS), ({ 0: token, index }) => [index, index + token.length]);
+}
 
 /** The commonest tokens, by their start alone. A value that a user typed can bear more false alarms than a result. */
 const KNOWN_TOKEN =

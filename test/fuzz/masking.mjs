@@ -1,7 +1,8 @@
 // Masking hides each secret however JSON spells it, and changes nothing but strings.
 import { deepStrictEqual as equal, ok } from "node:assert";
 import { Json } from "../../dist/src/protocol/json.js";
-import { maskJson, maskMessage, maskStart, maskText, recordMasker, resultMasker } from "../../dist/src/secrets/mask.js";
+import { maskJson, maskMessage, recordMasker, resultMasker } from "../../dist/src/secrets/mask.js";
+import { maskStart, maskText } from "../../dist/src/secrets/mask-text.js";
 import { secretsInArguments, secretsInText, secretsInValue } from "../../dist/src/secrets/patterns.js";
 import { Secrets, StringSet } from "../../dist/src/secrets/secrets.js";
 import { AWKWARD } from "./random.mjs";

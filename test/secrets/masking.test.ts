@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { build, Json } from "../../src/protocol/json.ts";
+import { skeletonOf } from "../../src/protocol/skeleton.ts";
 import { maskMessage, resultMasker } from "../../src/secrets/mask.ts";
 import { Secrets } from "../../src/secrets/secrets.ts";
 import { SEEDED } from "../fixtures/json-texts.ts";
@@ -31,4 +32,30 @@ test("masking never changes a message's structure, whichever part of its text is
     expect(structure(masked.text)).toEqual(structure(text));
   });
   fc.assert(holds, { ...SEEDED, numRuns: 1000 });
+});
+
+const SECRETS = ["Zq81xT0kLm4Pw", 'x7Q"K9\\z2/Lp', "new-one-7Qz7k2", "é😀Qz7k2Lx9"];
+const spelt = SECRETS.flatMap((secret) => [secret, JSON.stringify(secret), JSON.stringify(secret).replace("/", "\\/")]);
+const tokens = [`ghp_${"a1B2c3".repeat(200)}`, `\n${"Q".repeat(39)}AIza${"b".repeat(35)}`, `task-${"1f".repeat(20)}`];
+const near = ["\n", "\\", '"', " ", ",", "ew-one-7Qz7k2", "postgres", "DB_PASS", "=", "\\u0041"];
+const filler = fc
+  .tuple(fc.constantFrom("a", "a b", '","', "\n", "\\", "😀", "中 "), fc.nat(1500))
+  .map(([unit, count]) => unit.repeat(count));
+const longText = fc.string({ unit: fc.oneof(filler, fc.constantFrom(...spelt, ...tokens, ...near)), size: "medium" });
+
+test("a long string is masked around its finds just as it would be whole, as text and as bytes", () => {
+  const holds = fc.property(longText, longText, fc.integer({ min: 3, max: 4 }), (text, name, count) => {
+    const secrets = new Secrets();
+    secrets.add([...SECRETS.slice(0, count), "postgres"], new Map([["postgres", ["DB_PASS"]]]));
+    const masker = resultMasker(secrets, true);
+    const given = JSON.stringify({ DB_PASS: text, list: [{ [`${name}.`]: 1 }, name] });
+    const skeleton = skeletonOf(Buffer.from(given));
+    for (const message of [new Json(given), new Json(skeleton?.text ?? given, undefined, skeleton?.long)]) {
+      expect(JSON.parse(Buffer.from(maskMessage(masker, message).text).toString())).toEqual({
+        DB_PASS: masker.mask(text, "DB_PASS"),
+        list: [{ [masker.mask(`${name}.`)]: 1 }, masker.mask(name)],
+      });
+    }
+  });
+  fc.assert(holds, { ...SEEDED, numRuns: 50 });
 });
