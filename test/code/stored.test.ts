@@ -84,6 +84,30 @@ test("a call that joined a cached script does not fail with the script that bega
   expect(answerOf(await joined)).toBe("done");
 });
 
+test("a joined script that waited for the names of tools runs after the script that began it has ended", async () => {
+  const own = new Lab();
+  const names = { uses: "late__act", code: "return Object.keys(tools)" };
+  const started = await own.start({
+    servers: {
+      a: own.puppet("a"),
+      late: own.puppet("late", { startAfter: "late" }),
+      team: { scripts: { names }, tools: { names: { cache: "1h" } } },
+    },
+    profiles: { default: { mode: "code" } },
+  });
+  const caller = await started.host("modern");
+  const waiting = async () => (await started.running()).filter(({ name }) => name === "team__names").length;
+  const code = `tools.team__names(); await ${calling("a__act", { steps: [{ wait: "outer" }] })}; new ArrayBuffer(1e9)`;
+  const outer = caller.call("run_code", { code });
+  await until(async () => (await waiting()) === 1);
+  const joined = caller.call("run_code", { code: "return tools.team__names()" });
+  await until(async () => (await waiting()) === 2);
+  own.open("outer");
+  expect(failureOf(await outer)).toMatch(/scriptMemory/);
+  own.open("late");
+  expect(answerOf(await joined)).toBe('["late__act"]');
+});
+
 test("a write to a server that a read-only script uses ends the script's cached result", async () => {
   const before = answerOf(await host.call("team__clock"));
   await coder.call("run_code", { code: "await tools.a__act()" });

@@ -68,8 +68,6 @@ export class Scripts {
     if (program.code.length > MAX_CODE)
       throw new GatewayError("refused", "The script is longer than 1MB. Let it fetch its data with tools.");
     const calledFrom = call.context.parent && this.#runs.get(call.context.parent);
-    // An inner script shares the outer one's thread, and with it the limits, unless that has ended meanwhile.
-    const outer = calledFrom?.hasEnded ? undefined : calledFrom;
     const depth = (calledFrom?.depth ?? 0) + (profile ? 1 : 0);
     if (depth > MAX_STORED_DEPTH)
       throw new GatewayError("limit", `stored scripts nest more than ${MAX_STORED_DEPTH} deep`);
@@ -77,6 +75,9 @@ export class Scripts {
     if (MAY_LIST_TOOLS.test(program.code)) program.toolNames = await this.#toolNames(caller);
     if (call.cancellation.cancelled) throw cancelledError();
 
+    // An inner script shares the outer one's thread, and with it the limits, unless that has ended meanwhile.
+    // Nothing may be awaited from here until it runs, as the thread of an ended script is closed or lent anew.
+    const outer = calledFrom?.hasEnded ? undefined : calledFrom;
     const owner = call.caller.principal.id;
     const thread = outer?.thread ?? (await this.#threads.acquire(owner, call.cancellation));
     const conversation = new Conversation(call);
