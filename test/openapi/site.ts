@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
+import { parseDocument } from "../../src/plugins/openapi/document/parse.ts";
 import { readApi } from "../../src/plugins/openapi/document/read-api.ts";
-import { parseDocument } from "../../src/plugins/openapi/document/references.ts";
 
 export const STRING = { type: "string" };
 export const NOTHING_CONFIGURED = { header: [], query: [], cookie: [] };

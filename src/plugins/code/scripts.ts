@@ -16,7 +16,7 @@ const MAX_CODE = 2 ** 20;
 const MAX_ERROR = 4000;
 /** Finds `tools` where it is not just indexed. Only such a script is sent the names, which may be thousands. */
 const MAY_LIST_TOOLS = /\btools\b(?!\s*[.[])/;
-/** The gateway gives these before anything is sent. */
+/** The codes of the errors that the gateway throws before it has sent a call. */
 const REFUSALS = ["denied", "refused", "invalid_params", "overloaded", "outdated"];
 
 interface Script extends Program {
@@ -161,7 +161,6 @@ function execute(program: Program, run: Run): Promise<Reply> {
 
 type Settled = Partial<CallMade> & { text: string };
 
-/** Never throws. */
 async function readKept({ name: id }: ScriptCall, run: Run): Promise<Settled> {
   const bytes = await run.keptResult(id).catch(() => undefined);
   if (bytes && !run.hasEnded) return { state: "ok", text: bytes.toString() };

@@ -81,13 +81,7 @@ export async function searchReply(services: Services, view: View, query: string,
     .join("\n\n");
 }
 
-const SCALAR_TYPES = new Map<unknown, string>([
-  ["string", "string"],
-  ["number", "number"],
-  ["integer", "number"],
-  ["boolean", "boolean"],
-  ["null", "null"],
-]);
+const SCALAR_TYPES = new Set<unknown>(["string", "number", "boolean", "null"]);
 
 const isIdentifier = (name: string): boolean => /^[A-Za-z_$][\w$]*$/.test(name);
 
@@ -165,7 +159,8 @@ export function typeOf(root: unknown, detail: Detail): string {
 
   function ofType(type: unknown, schema: JsonObject, depth: number): string {
     if (type === "object") return object(schema, depth);
-    if (type !== "array") return SCALAR_TYPES.get(type) ?? "unknown";
+    if (type === "integer") return "number";
+    if (type !== "array") return SCALAR_TYPES.has(type) ? String(type) : "unknown";
     const tuple = listOf(schema.prefixItems ?? schema.items);
     if (tuple.length > 0) return `[${tuple.map((item) => write(item, depth)).join(", ")}]`;
     return `${grouped(write(schema.items, depth))}[]`;

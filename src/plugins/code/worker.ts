@@ -3,7 +3,9 @@
 // The time limit is enforced from outside, in threads.ts, because nothing in here can interrupt a slow built-in.
 import { parentPort, workerData } from "node:worker_threads";
 import { JSValueHandle, QuickJS, type Snapshot } from "quickjs-wasi";
+import { isTooLargeQuoted } from "../../lib/quoted-size.ts";
 import type { Limits } from "../../plugin.ts";
+import { textBytes } from "../../protocol/bounds.ts";
 import { tokens } from "../../protocol/json.ts";
 import type { InputCheck } from "./input.ts";
 import type { FromWorker, Media, Outcome, Program, Settlement, ToWorker, WorkerData, WorkerLimit } from "./messages.ts";
@@ -91,24 +93,13 @@ JSValueHandle.prototype.toString = function (this: JSValueHandle): string {
   return copyOut(this, MAX_FAILURE);
 };
 
-/** The length of a text between JSON's quotes, where a control character takes six. */
-function quotedLength(text: string): number {
-  let { length } = text;
-  for (let at = 0; at < text.length; at++) {
-    const code = text.charCodeAt(at);
-    if (code === 0x22 || code === 0x5c || code === 0x0a) length++;
-    else if (code < 0x20) length += 5;
-  }
-  return length;
-}
-
 /** An answer or a call's arguments. It is weighed before it is copied, and again before the gateway gets it. */
 function copyWithin(value: JSValueHandle, limit: "requestSize" | "resultSize"): string {
   if (value.length > limits[limit]) stop(limit);
   if (value.length > maxTextBytes) stop("heap");
   const text = copyOut(value, value.length);
-  const length = limit === "resultSize" ? quotedLength(text) : text.length;
-  if (length * (/[\u0100-\uffff]/.test(text) ? 2 : 1) > maxTextBytes) stop("heap");
+  // An answer is quoted in a text block. Arguments are JSON already.
+  if (limit === "resultSize" ? isTooLargeQuoted(text, maxTextBytes) : textBytes(text) > maxTextBytes) stop("heap");
   return text;
 }
 
@@ -231,15 +222,8 @@ async function start(script: number, { code, args = "{}", input, result, toolNam
     return vm.newNumber(media.push({ type, mimeType, data }));
   });
   const listTools = vm.newFunction("listTools", () => vm.hostToHandle(toolNames));
-  const api: JSValueHandle = vm.callFunction(
-    vm.evalBytecode(prelude),
-    vm.undefined,
-    request,
-    log,
-    finish,
-    attach,
-    listTools,
-  );
+  const waysOut = [request, log, finish, attach, listTools];
+  const api: JSValueHandle = vm.callFunction(vm.evalBytecode(prelude), vm.undefined, ...waysOut);
   clips.set(vm, api.getProp("clip"));
   let startSize = vm.getLinearMemorySize();
 

@@ -64,12 +64,13 @@ const MAX_NAMES_LENGTH = 2 ** 20;
 /** Percent-encoding makes three characters of a byte, and joining the pairs copies those. */
 const FORM_COPIES = 6;
 
-export const isArray = (json: string): boolean => json.startsWith("[");
-export const isMap = (json: string): boolean => json.startsWith("{");
-export const isString = (json: string): boolean => json.startsWith('"');
+const isArray = (json: string): boolean => json.startsWith("[");
+const isMap = (json: string): boolean => json.startsWith("{");
+const hasItems = (json: string): boolean => isArray(json) || isMap(json);
+const isString = (json: string): boolean => json.startsWith('"');
 
 /** A string's own text, and anything else as JSON. */
-export const plain = (json: string): string => (isString(json) ? JSON.parse(json) : json);
+const plain = (json: string): string => (isString(json) ? JSON.parse(json) : json);
 
 const percentEncode: Encode = (text) => encodeURIComponent(text.toWellFormed());
 
@@ -174,12 +175,8 @@ export function buildRequest(operation: Operation, args: Arguments, server: URL,
   for (const [one, json] of sentIn("header")) headers[one.name.toLowerCase()] = headerValue(budget, one, json);
   const cookie = pairsIn("cookie", "; ");
   if (cookie) headers.cookie = cookie;
-  return {
-    method,
-    url,
-    headers,
-    payload: body && has("body") ? writeBody(budget, body, given.get("body") ?? "") : undefined,
-  };
+  const payload = body && has("body") ? writeBody(budget, body, given.get("body") ?? "") : undefined;
+  return { method, url, headers, payload };
 }
 
 /** `URL` reads `%2e` as a dot, and some servers drop what follows a `;` before they look for dots. */
@@ -234,12 +231,12 @@ const encodeCookie: Encode = (text) => text.replace(/[^!-~]+|[",;\\]/g, percentE
 
 /** The pieces of a value that is not exploded: an array's elements, or an object's keys and values in turn. */
 function pieces(budget: Budget, json: string): string[] {
-  if (!isArray(json) && !isMap(json)) return [plain(json)];
+  if (!hasItems(json)) return [plain(json)];
   return budget.itemsOf(json).flatMap(([key, item]) => (isArray(json) ? [plain(item)] : [key, plain(item)]));
 }
 
 function bracketed(budget: Budget, name: string, json: string, depth = 0): Pair[] {
-  if (!isArray(json) && !isMap(json)) return [[name, plain(json)]];
+  if (!hasItems(json)) return [[name, plain(json)]];
   if (depth === MAX_BRACKETS) throw new ArgumentError(`A form or query nests at most ${MAX_BRACKETS} deep`);
   const items = budget.itemsOf(json);
   // Forms have no other way to say that a list is now empty.
@@ -262,7 +259,7 @@ function toPairs(
     return pairs.map(([key, value]) => [key, encode(value)]);
   };
   if (style === "json") return encoded([[name, json]]);
-  if (style === "deepObject" || (!isArray(json) && !isMap(json))) return encoded(bracketed(budget, name, json));
+  if (style === "deepObject" || !hasItems(json)) return encoded(bracketed(budget, name, json));
   if (!explode) {
     const delimiter = DELIMITERS[style];
     const all = pieces(budget, json).map(encode);
@@ -271,7 +268,7 @@ function toPairs(
   // OpenAPI leaves deeper values undefined. Brackets are what most servers read.
   const explodeItem = ([key, item]: Pair): Pair[] => {
     if (isMap(json)) return isArray(item) ? explodeList(key, item) : bracketed(budget, key, item);
-    return bracketed(budget, isMap(item) || isArray(item) ? `${name}[${key}]` : name, item);
+    return bracketed(budget, hasItems(item) ? `${name}[${key}]` : name, item);
   };
   const explodeList = (key: string, list: string): Pair[] => pieces(budget, list).map((piece) => [key, piece]);
   return encoded(budget.itemsOf(json).flatMap(explodeItem));
@@ -296,14 +293,20 @@ function toText(budget: Budget, name: string, json: string, { style, explode }: 
 }
 
 /** An upload is always given as base64. It is sent as raw bytes, unless the API wants an `encoding`. */
-function uploadBytes(text: string, argument: string, encoding: Encoding | undefined): Buffer {
-  const packed = text.replace(/[\r\n]+/g, "");
+function fileIn(
+  json: string,
+  argument: string,
+  { fileTypes, encoding }: Field,
+): Omit<Part, "name"> & { content: Buffer } {
+  const { base64, filename, mediaType } = readUpload(stringIn(json, argument), fileTypes);
+  const packed = base64.replace(/[\r\n]+/g, "");
   // `Buffer.from` alone would skip what is not base64, and so upload a path or a URL as garbage.
   if (packed.length % 4 !== 0 || !/^[\w+/-]*={0,2}$/.test(packed))
     throw new ArgumentError(`${argument} must be the content in base64, not a path or a URL`);
   const bytes = Buffer.from(packed, "base64");
   // Node leaves the padding off base64url, and RFC 4648 has it.
-  return encoding ? Buffer.from(bytes.toString(encoding).padEnd(packed.length, "=")) : bytes;
+  const content = encoding ? Buffer.from(bytes.toString(encoding).padEnd(packed.length, "=")) : bytes;
+  return { content, filename, mediaType, encoding };
 }
 
 function stringIn(json: string, argument: string): string {
@@ -323,12 +326,8 @@ function formPairs(budget: Budget, name: string, json: string, { serialization, 
   return toPairs(budget, name, json, serialization ?? { style: usualStyle, explode: true });
 }
 
-function toParts(
-  budget: Budget,
-  name: string,
-  json: string,
-  { serialization, mediaType, fileTypes, isFile, encoding }: Field = {},
-): Part[] {
+function toParts(budget: Budget, name: string, json: string, field: Field = {}): Part[] {
+  const { serialization, mediaType, isFile } = field;
   if (serialization && !isFile) {
     return toPairs(budget, name, json, serialization, (text) => text).map(([key, content]) => ({ name: key, content }));
   }
@@ -336,18 +335,11 @@ function toParts(
   return (isList ? budget.itemsOf(json).map(([, item]) => item) : [json]).map((item) => {
     budget.addName(name);
     if (!isFile) {
-      const usualType = isMap(item) || isArray(item) ? "application/json" : undefined;
+      const usualType = hasItems(item) ? "application/json" : undefined;
       return { name, content: plain(item), mediaType: mediaType ?? usualType };
     }
-    const upload = readUpload(stringIn(item, `body.${name}`), fileTypes);
-    const content = uploadBytes(upload.base64, `body.${name}`, encoding);
-    return {
-      name,
-      filename: upload.filename ?? name,
-      content,
-      encoding,
-      mediaType: upload.mediaType ?? mediaType ?? BYTES,
-    };
+    const file = fileIn(item, `body.${name}`, field);
+    return { ...file, name, filename: file.filename ?? name, mediaType: file.mediaType ?? mediaType ?? BYTES };
   });
 }
 
@@ -374,7 +366,7 @@ function isJsonPatch(json: string): boolean {
 
 /** The argument `body`, given as JSON text, as the operation takes it. */
 function writeBody(budget: Budget, body: Body, json: string): Payload {
-  const { kind, mediaType, fields, fileTypes, encoding } = body;
+  const { kind, mediaType, fields } = body;
   switch (kind) {
     case "json":
       // Valid JSON text of the right type was parsed before the call was judged. Any other would be encoded twice.
@@ -384,8 +376,8 @@ function writeBody(budget: Budget, body: Body, json: string): Payload {
     case "text":
       return { mediaType, bytes: Buffer.from(stringIn(json, "body")) };
     case "binary": {
-      const upload = readUpload(stringIn(json, "body"), fileTypes);
-      return { mediaType: upload.mediaType ?? mediaType, bytes: uploadBytes(upload.base64, "body", encoding) };
+      const file = fileIn(json, "body", body);
+      return { mediaType: file.mediaType ?? mediaType, bytes: file.content };
     }
     case "form": {
       if (Buffer.byteLength(json) * FORM_COPIES > MAX_WEIGHT) throw new ArgumentError(`body ${TOO_HEAVY}`);

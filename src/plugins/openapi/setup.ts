@@ -1,9 +1,7 @@
 // A REST API as a server: its document's operations are its tools.
 
-import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import { type Stats, unwatchFile, watchFile } from "node:fs";
-import { STATUS_CODES } from "node:http";
 import { setTimeout as nextTurn } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { statusFailure } from "../../http/request.ts";
@@ -12,18 +10,19 @@ import { formatDuration } from "../../lib/format.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { heapFor, TINY_BYTES } from "../../lib/memory.ts";
 import type { Backend, BackendContext, Call, Reply, Setup, Target } from "../../plugin.ts";
-import { MAX_MESSAGE_BYTES, NO_ROOM, replyBounds, TOO_HEAVY, textBytes } from "../../protocol/bounds.ts";
+import { NO_ROOM, replyBounds } from "../../protocol/bounds.ts";
 import type { Definition } from "../../protocol/definitions.ts";
 import { cancelledError, GatewayError, messageOf } from "../../protocol/errors.ts";
-import { escaped, Json, members, quote } from "../../protocol/json.ts";
+import { Json, members } from "../../protocol/json.ts";
 import { createListing, listWeight, NO_LISTS, reserveList } from "../../protocol/lists.ts";
 import { resultReply } from "../../protocol/messages.ts";
-import { remarkBlock, resultOf, textBlock } from "../../protocol/results.ts";
-import { type Api, BYTES, baseType, isRead, isText, type Operation, type Tool } from "./api.ts";
-import { ApiClient, type ApiResponse, type FixedQuery } from "./client.ts";
+import { resultOf, textBlock } from "../../protocol/results.ts";
+import { type Api, isRead, type Operation, type Tool } from "./api.ts";
+import { ApiClient, type ApiResponse } from "./client.ts";
 import type { ApiLaunch } from "./index.ts";
 import { loadApi } from "./load.ts";
 import { type ApiRequest, ArgumentError, buildRequest } from "./request.ts";
+import { toResult } from "./result.ts";
 
 const POLL_MS = 250;
 const MAX_REPORTED = 100;
@@ -61,8 +60,9 @@ class ApiBackend implements Backend {
   #launch: ApiLaunch;
   #context: BackendContext;
   #client: ApiClient;
+  /** `read` is held so that other callers' backends can share it, as load.ts keeps it only weakly. */
   #api: { read: Api; operations: Map<string, Operation>; servers: Servers } | undefined;
-  /** Its loads and calls. */
+  /** The loads and calls that `close` must end. */
   #inFlight = new Set<AbortController>();
   #watched = new Set<string>();
   #loads = 0;
@@ -208,86 +208,3 @@ const defineTool = ({ name, definition, returns, operation }: Tool): Definition 
   returns,
   jsonArgument: operation.body?.kind === "json" ? "body" : undefined,
 });
-
-/** Shown for a response to HEAD, which has no body. */
-const HEAD_HEADERS = ["content-type", "content-length", "last-modified", "etag"];
-const PAGES = ["next", "prev", "previous", "first", "last"];
-/** The most that one byte grows by as JSON, which writes a control character as `\u0000`. */
-const ESCAPED_BYTES = 6;
-const ESCAPED_SIZES = Uint8Array.from({ length: 256 }, (_, code) => escaped(String.fromCharCode(code)).length);
-
-const tooHeavy = (): GatewayError => new GatewayError("limit", `its reply ${TOO_HEAVY}`);
-
-/** Asked before the text is escaped, which could itself take all the memory. */
-function isTooLargeAsJson(body: Buffer): boolean {
-  if (body.length * ESCAPED_BYTES <= MAX_MESSAGE_BYTES) return false;
-  let size = 0;
-  for (let at = 0; at < body.length; at++) size += ESCAPED_SIZES[body[at] ?? 0] ?? 1;
-  return size > MAX_MESSAGE_BYTES;
-}
-
-/** The body, if it is text. Bytes that its charset cannot hold are not text, and would be lost as such. */
-function decodeText(body: Buffer, contentType: string): string | undefined {
-  const [, charset] = /;\s*charset="?([\w-]+)/i.exec(contentType) ?? [];
-  const isBinary = /^(image|audio|video|font)\/|\/(octet-stream|pdf)$/.test(baseType(contentType));
-  if (!isText(contentType) && (isBinary || !isUtf8(body) || body.includes(0))) return undefined;
-  if (isTooLargeAsJson(body)) throw tooHeavy();
-  let text: string;
-  try {
-    text = new TextDecoder(charset, { fatal: true }).decode(body);
-  } catch {
-    return undefined;
-  }
-  if (text.length * 2 > MAX_MESSAGE_BYTES && textBytes(text) > MAX_MESSAGE_BYTES) throw tooHeavy();
-  return text;
-}
-
-function binaryBlock({ body, url }: ApiResponse, contentType: string): string {
-  if ((body.length * 4) / 3 > MAX_MESSAGE_BYTES) throw tooHeavy();
-  const [mimeType, data] = [baseType(contentType) || BYTES, body.toString("base64")];
-  if (mimeType.startsWith("image/")) return quote({ type: "image", data, mimeType });
-  return quote({ type: "resource", resource: { uri: url.origin + url.pathname, mimeType, blob: data } });
-}
-
-/** The links to other pages in a `Link` header. Each relation counts once, as each link may repeat the request's URL. */
-function pageLinks(header: string): { relation: string; address: string }[] {
-  const links = [...header.matchAll(/<([^<>]*)>([^<]*)/g)].flatMap(([, address = "", parameters = ""]) => {
-    const [, quoted, bare = ""] = /;\s*rel\s*=\s*(?:"([^"]*)"|(\w+))/i.exec(parameters) ?? [];
-    const relations = (quoted ?? bare).toLowerCase().split(" ");
-    return relations.filter((relation) => PAGES.includes(relation)).map((relation) => ({ relation, address }));
-  });
-  return [...new Map(links.map((link) => [link.relation, link])).values()];
-}
-
-/** What the headers say that a model can act on. */
-function headerRemarks({ headers, url }: ApiResponse, query: FixedQuery): string[] {
-  const line = (label: string, address: string): string[] =>
-    URL.canParse(address, url.href) ? [`${label}: ${query.show(new URL(address, url))}`] : [];
-  const pages = pageLinks(String(headers.link ?? "")).flatMap(({ relation, address }) => line(relation, address));
-  return [
-    ...(pages.length > 0 ? ["Other pages (call again with their parameters):", ...pages] : []),
-    ...(headers.location ? line("Location", headers.location) : []),
-    ...(headers["retry-after"] ? [`Retry-After: ${headers["retry-after"]}`] : []),
-  ];
-}
-
-/** Makes an HTTP response into a tool's result. */
-function toResult(method: string, response: ApiResponse, query: FixedQuery): Json {
-  const { status, headers, body } = response;
-  const contentType = headers["content-type"] ?? "";
-  const statusLine = `HTTP ${status} ${STATUS_CODES[status] ?? ""}`.trim();
-  const text = body.length === 0 ? "" : decodeText(body, contentType);
-  const blocks = text === undefined ? [binaryBlock(response, contentType)] : [];
-  const notes = [...headerRemarks(response, query), ...(response.remark ? [response.remark] : [])];
-  // A write does not follow a 307 or 308, and these mean that it was not carried out.
-  const isError = status >= 400 || status === 307 || status === 308;
-  if (isError) blocks.unshift(textBlock(text ? `${statusLine}\n${query.mask(text)}` : statusLine));
-  else if (text) blocks.push(textBlock(status >= 300 ? query.mask(text) : text));
-  if (!isError && (text === "" || status >= 300)) {
-    const said = method === "HEAD" ? HEAD_HEADERS.filter((name) => headers[name]) : [];
-    notes.unshift(statusLine, ...said.map((name) => `${name}: ${headers[name]}`));
-  }
-  const result = resultOf(notes.length > 0 ? [...blocks, remarkBlock(notes.join("\n"))] : blocks, isError);
-  if (result.text.length * 2 > MAX_MESSAGE_BYTES && textBytes(result.text) > MAX_MESSAGE_BYTES) throw tooHeavy();
-  return result;
-}

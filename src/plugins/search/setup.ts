@@ -73,12 +73,12 @@ const CALL_READ_ONLY_TOOL = {
 const refusal = (why: string): GatewayError => new GatewayError("refused", why);
 
 /** The three tools of a profile in search mode. A reload replaces `views`, so it is read for each call. */
-function searchModeTools(gateway: Services): LocalTool[] {
+function searchModeTools(services: Services): LocalTool[] {
   async function search({ caller }: Call, input: Json): Promise<Reply> {
     const { query, limit } = searchInput(input, DEFAULT_RESULTS);
-    await gateway.views.settled(caller);
-    const view = gateway.views.for(caller);
-    const found = (await searchTools(gateway, view, query, limit)).map((entry) => view.describe(entry, false).text);
+    await services.views.settled(caller);
+    const view = services.views.for(caller);
+    const found = (await searchTools(services, view, query, limit)).map((entry) => view.describe(entry, false).text);
     const tools = `{"tools":[${found.join(",")}]}`;
     const text = found.length > 0 ? tools : `${tools}\nNo tool matches. Try other words, or a server's name.`;
     return resultReply(new Json(`{"content":[{"type":"text","text":${quote(text)}}],"structuredContent":${tools}}`));
@@ -91,10 +91,10 @@ function searchModeTools(gateway: Services): LocalTool[] {
     const stray = Object.keys(others).find((key) => others[key] !== null);
     if (stray !== undefined)
       throw refusal(`Not called: ${shownName(stray)} is unknown here. All that the tool takes goes inside arguments.`);
-    const isListed = (): boolean => gateway.views.for(call.caller).tools.has(name);
+    const isListed = (): boolean => services.views.for(call.caller).tools.has(name);
     // Its server may still be starting.
-    if (!isListed()) await gateway.views.settled(call.caller);
-    if (!isListed()) throw gateway.views.for(call.caller).unknownTool(name, true, "; find one with search_tools");
+    if (!isListed()) await services.views.settled(call.caller);
+    if (!isListed()) throw services.views.for(call.caller).unknownTool(name, true, "; find one with search_tools");
     const params = call.params.with({ name: quote(name), arguments: input.object("arguments")?.text ?? "{}" });
     const readOnlyAdvice = onlyReads ? "run it with call_tool" : undefined;
     return call.context.delegate({ ...call, params, readOnlyAdvice });

@@ -4,7 +4,7 @@ import type { Tracer } from "@opentelemetry/api";
 import { ExportResultCode, parseKeyPairsIntoRecord } from "@opentelemetry/core";
 import { defaultResource, resourceFromAttributes } from "@opentelemetry/resources";
 import * as sdk from "@opentelemetry/sdk-trace-base";
-import { waitFor } from "../../lib/async.ts";
+import { valueWithin } from "../../lib/async.ts";
 import type { Log } from "../../lib/log.ts";
 import { PRODUCT } from "../../lib/product.ts";
 import type { Env } from "../../plugin.ts";
@@ -26,10 +26,9 @@ export function openExporter(settings: TelemetrySettings, env: Env, log: Log): E
     (error) => void log.error(`cannot send traces: ${messageOf(error)}`),
   );
   async function close(): Promise<void> {
-    let isSettled = false;
-    const flushed = Promise.allSettled([provider.then((one) => one?.shutdown())]).then(() => (isSettled = true));
-    await waitFor(flushed, FLUSH_MS);
-    if (!isSettled) log.warn("the last traces are dropped, as their receiver did not take them in time");
+    const flushed = Promise.allSettled([provider.then((one) => one?.shutdown())]);
+    if (!(await valueWithin(flushed, FLUSH_MS)))
+      log.warn("the last traces are dropped, as their receiver did not take them in time");
   }
   return { tracer: provider.then((one) => one?.getTracer(PRODUCT.name, PRODUCT.version)), close };
 }

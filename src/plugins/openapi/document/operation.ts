@@ -96,10 +96,8 @@ export function readParameters(
 ): { parameter: Parameter; argument: Argument }[] {
   const sources = [...pathParameters(path, declared), ...declared.filter((one) => one.in !== "path")];
   const offered = sources.flatMap((source) => {
-    const [name, place] = [
-      String(source.name),
-      source.in === "querystring" ? "query" : PLACES.find((one) => one === source.in),
-    ];
+    const name = String(source.name);
+    const place = source.in === "querystring" ? "query" : PLACES.find((one) => one === source.in);
     if (!place) throw new Error(`parameter ${name}: \`in\` must be one of ${PLACES.join(", ")}`);
     return isOffered(name, place, configured) ? [{ source, name, place }] : [];
   });

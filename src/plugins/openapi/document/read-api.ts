@@ -1,10 +1,11 @@
 // Turns a document into tools.
 import { messageOf } from "../../../protocol/errors.ts";
 import { dig, entriesOf, isObject, type JsonObject, listOf, nestsDeeperThan } from "../../../protocol/json.ts";
-import { type Api, baseType, type Configured, FORM, isRead, MULTIPART, type Tool } from "../api.ts";
+import { type Api, type Configured, isRead, type Tool } from "../api.ts";
 import { mergeParameters, Responses, readParameters, readRequestBody } from "./operation.ts";
 import { References, textOf } from "./references.ts";
 import { inputSchema, Schemas } from "./schemas.ts";
+import { swaggerServer, upgradeOperation, upgradeSecurityScheme } from "./swagger.ts";
 
 export interface ApiSettings {
   /** The URL that the document came from, which may be a file's. */
@@ -93,6 +94,15 @@ function toolReader(
   };
 }
 
+function endpointsOf(path: string, item: JsonObject): Endpoint[] {
+  const usual = Object.keys(item).filter((key) => METHODS.test(key));
+  const operations = [
+    ...usual.map((key) => [key.toUpperCase(), item[key]] as const),
+    ...entriesOf(item.additionalOperations),
+  ];
+  return operations.map(([method, operation]) => ({ method, path, item, operation }));
+}
+
 const ownName = ({ operation }: Endpoint): string => String(dig(operation, "operationId") ?? "").trim();
 
 /** An `operationId` names the first operation that has it. The others are named by method and path. */
@@ -139,22 +149,7 @@ export function readApi(document: unknown, { location, configured, nesting }: Ap
   };
 
   const paths = entriesOf(document.paths).filter(([path]) => !path.startsWith("x-"));
-  const endpoints = paths.flatMap(([path, given]) =>
-    attempt(path, () => {
-      const item = references.follow(given);
-      const operations = Object.entries(item).filter(([key]) => METHODS.test(key));
-      const further = entriesOf(item.additionalOperations).map(([method, operation]) => ({
-        method,
-        path,
-        item,
-        operation,
-      }));
-      return [
-        ...operations.map(([method, operation]) => ({ method: method.toUpperCase(), path, item, operation })),
-        ...further,
-      ];
-    }),
-  );
+  const endpoints = paths.flatMap(([path, item]) => attempt(path, () => endpointsOf(path, references.follow(item))));
   let characters = 0;
   const tools = [...nameEndpoints(endpoints)].flatMap(([name, endpoint]) => {
     if (characters > MAX_CHARACTERS) throw new Error(`its tools take more than ${MAX_CHARACTERS / MB}MB together`);
@@ -169,76 +164,4 @@ export function readApi(document: unknown, { location, configured, nesting }: Ap
   const server = document.swagger ? swaggerServer(document, new URL(location)) : firstServer(document.servers);
   const schemes = securitySchemes(document, references);
   return { server: server ?? "/", tools, skipped, securitySchemes: schemes, files: [...references.files] };
-}
-
-// Restates Swagger 2.0 in the words of OpenAPI 3, one operation at a time, so that a bad one costs only itself.
-
-const DELIMITED: Record<string, string> = { ssv: "spaceDelimited", tsv: "tabDelimited", pipes: "pipeDelimited" };
-const FLOWS: Record<string, string> = { application: "clientCredentials", accessCode: "authorizationCode" };
-
-/** A parameter holds its schema's keywords itself. */
-const schemaOf = ({ required: _, schema, ...keywords }: JsonObject): unknown => schema ?? keywords;
-
-function serializationOf({ type, collectionFormat, in: place }: JsonObject): JsonObject {
-  if (type !== "array") return {};
-  const plain = place === "query" || place === "formData" ? "form" : "simple";
-  return { style: DELIMITED[textOf(collectionFormat)] ?? plain, explode: collectionFormat === "multi" };
-}
-
-const contentOf = (types: string[], media: JsonObject): JsonObject =>
-  Object.fromEntries((types.length > 0 ? types : ["application/json"]).map((type) => [type, media]));
-
-function formOf(fields: JsonObject[], consumes: string[]): JsonObject {
-  const types = consumes.map(baseType);
-  const isMultipart =
-    fields.some(({ type }) => type === "file") || (types.includes(MULTIPART) && !types.includes(FORM));
-  const byName = (read: (field: JsonObject) => unknown): JsonObject =>
-    Object.fromEntries(fields.map((field) => [field.name, read(field)]));
-  const required = fields.filter((field) => field.required === true).map(({ name }) => name);
-  const media = {
-    schema: { type: "object", properties: byName(schemaOf), required },
-    encoding: byName(serializationOf),
-  };
-  return { required: required.length > 0, content: contentOf([isMultipart ? MULTIPART : FORM], media) };
-}
-
-/** Takes an operation whose `parameters` are followed and merged with its path's. */
-function upgradeOperation(
-  operation: JsonObject,
-  parameters: JsonObject[],
-  document: JsonObject,
-  references: References,
-): JsonObject {
-  const types = (key: string): string[] => listOf(operation[key] ?? document[key]).map(String);
-  const body = parameters.find((parameter) => parameter.in === "body");
-  const fields = parameters.filter((parameter) => parameter.in === "formData");
-  const form = fields.length > 0 ? formOf(fields, types("consumes")) : undefined;
-  const upgradeResponse = (response: unknown): JsonObject => ({
-    // A getter, so that a broken `$ref` throws inside `Responses.read`, where it does not cost the operation.
-    get content() {
-      return contentOf(types("produces").length > 0 ? types("produces") : ["*/*"], references.follow(response));
-    },
-  });
-  return {
-    ...operation,
-    parameters: parameters
-      .filter((parameter) => parameter.in !== "body" && parameter.in !== "formData")
-      .map((parameter) => ({ ...parameter, ...serializationOf(parameter), schema: schemaOf(parameter) })),
-    requestBody: body ? { ...body, content: contentOf(types("consumes"), { schema: body.schema }) } : form,
-    responses: Object.fromEntries(entriesOf(operation.responses).map(([code, one]) => [code, upgradeResponse(one)])),
-  };
-}
-
-/** Of several schemes, it prefers the one that fetched the document from the same host, and then https. */
-function swaggerServer({ host, basePath, schemes }: JsonObject, location: URL): string {
-  const path = textOf(basePath).replace(/^\/*/, "/");
-  if (!textOf(host)) return path;
-  const offered = listOf(schemes);
-  const preferred = [...(location.host === host ? [location.protocol.slice(0, -1)] : []), "https", "http"];
-  return `${preferred.find((scheme) => offered.includes(scheme)) ?? preferred[0]}://${textOf(host)}${path}`;
-}
-
-function upgradeSecurityScheme(scheme: JsonObject): JsonObject {
-  if (scheme.type === "basic") return { type: "http", scheme: "basic" };
-  return scheme.type === "oauth2" ? { ...scheme, flows: { [FLOWS[textOf(scheme.flow)] ?? "other"]: scheme } } : scheme;
 }

@@ -3,8 +3,8 @@ import { readFileSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import { messageOf } from "../../../protocol/errors.ts";
 import type { Api } from "../api.ts";
+import { parseDocument } from "./parse.ts";
 import { type ApiSettings, readApi } from "./read-api.ts";
-import { parseDocument } from "./references.ts";
 
 export interface DocumentSource extends ApiSettings {
   /** A local document is read here instead. */

@@ -1,6 +1,7 @@
 // Translates a document's schemas into JSON Schema for a tool's input.
 import { entriesOf, isObject, type JsonObject, listOf } from "../../../protocol/json.ts";
 import { isPattern } from "../../../protocol/schema-flaws.ts";
+import { HOLDS_LIST } from "../../../protocol/schema-keywords.ts";
 import type { Encoding } from "../api.ts";
 import { membersOf, partsOf, type References } from "./references.ts";
 
@@ -11,7 +12,7 @@ interface Translated {
 }
 
 /** Stands for a `$ref`. Each tool decides for itself whether to write the target in place or under `$defs`. */
-export class Link {
+class Link {
   readonly target: unknown;
   readonly name: string;
   /** The keywords that stand beside it. */
@@ -26,9 +27,8 @@ export class Link {
 
 const MAX_DEPTH = 64;
 const ONE_SCHEMA = ["items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"];
-const MANY_SCHEMAS = ["allOf", "anyOf", "oneOf", "prefixItems"];
 
-const STRUCTURE = new Set([...ONE_SCHEMA, ...MANY_SCHEMAS, "properties", "required", "patternProperties", "$ref"]);
+const STRUCTURE = new Set([...ONE_SCHEMA, ...HOLDS_LIST, "properties", "required", "patternProperties", "$ref"]);
 
 export class Schemas {
   #references: References;
@@ -75,7 +75,7 @@ export class Schemas {
     const patterns = entriesOf(source.patternProperties).filter(([pattern]) => isPattern(pattern));
     if (patterns.length > 0) schema.patternProperties = Object.fromEntries(patterns.map(([k, one]) => [k, inner(one)]));
     for (const key of ONE_SCHEMA) if (isObject(source[key]) || source[key] === false) schema[key] = inner(source[key]);
-    for (const key of MANY_SCHEMAS) {
+    for (const key of HOLDS_LIST) {
       const parts = listOf(source[key]).map((part) => inner(part, key === "prefixItems" ? [] : readOnly));
       // With a discriminator the choices may overlap, and `oneOf` would refuse a value that fits two.
       if (parts.length > 0) schema[key === "oneOf" && source.discriminator && !source.anyOf ? "anyOf" : key] = parts;
@@ -167,9 +167,8 @@ function typed(value: unknown, type: unknown): unknown {
   if (type === "string") return typeof value === "number" || typeof value === "boolean" ? String(value) : value;
   if (typeof value !== "string") return value;
   if (type === "boolean") return value === "true" || value === "false" ? value === "true" : value;
-  return (type === "number" || type === "integer") && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value)
-    ? Number(value)
-    : value;
+  const isNumeric = type === "number" || type === "integer";
+  return isNumeric && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value) ? Number(value) : value;
 }
 
 /** The default of a schema that has these parts. */
@@ -189,12 +188,8 @@ function plainKeywords(schema: JsonObject): JsonObject {
   const type = typeOf(schema);
   const kept: JsonObject = type ? { type } : {};
   for (const key in schema) {
-    const value =
-      key === "default"
-        ? typed(schema[key], schema.type)
-        : NUMERIC.test(key)
-          ? typed(schema[key], "number")
-          : schema[key];
+    const ownType = NUMERIC.test(key) ? "number" : undefined;
+    const value = typed(schema[key], key === "default" ? schema.type : ownType);
     if (KEPT.get(key)?.(value)) kept[key] = value;
   }
   if (Array.isArray(kept.enum)) {
