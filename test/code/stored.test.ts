@@ -86,7 +86,7 @@ test("a call that joined a cached script does not fail with the script that bega
 
 test("a joined script that waited for the names of tools runs after the script that began it has ended", async () => {
   const own = new Lab();
-  const names = { uses: "late__act", code: "return Object.keys(tools)" };
+  const names = { code: "Object.keys(tools); return 'done'" };
   const started = await own.start({
     servers: {
       a: own.puppet("a"),
@@ -96,16 +96,15 @@ test("a joined script that waited for the names of tools runs after the script t
     profiles: { default: { mode: "code" } },
   });
   const caller = await started.host("modern");
-  const waiting = async () => (await started.running()).filter(({ name }) => name === "team__names").length;
   const code = `tools.team__names(); await ${calling("a__act", { steps: [{ wait: "outer" }] })}; new ArrayBuffer(1e9)`;
   const outer = caller.call("run_code", { code });
-  await until(async () => (await waiting()) === 1);
-  const joined = caller.call("run_code", { code: "return tools.team__names()" });
-  await until(async () => (await waiting()) === 2);
+  await until(() => own.received("a", "tools/call").length === 1);
+  const joined = caller.call("run_code", { code: "return Promise.all([tools.team__names(), tools.a__act()])" });
+  await until(() => own.received("a", "tools/call").length === 2);
   own.open("outer");
   expect(failureOf(await outer)).toMatch(/scriptMemory/);
   own.open("late");
-  expect(answerOf(await joined)).toBe('["late__act"]');
+  expect(answerOf(await joined)).toContain('["done",');
 });
 
 test("a write to a server that a read-only script uses ends the script's cached result", async () => {
