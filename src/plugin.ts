@@ -35,8 +35,9 @@ import type { CallRecord, LoginReport, ReloadStatus, ServerReport } from "./prot
 import type { Secrets } from "./secrets/secrets.ts";
 import type { Store } from "./store/store.ts";
 import type { OpenBackend } from "./upstream/backend.ts";
+import type { InstanceKeys } from "./upstream/caller-keys.ts";
 import type { LocalTool } from "./upstream/local-source.ts";
-import type { InstanceKeys, Server } from "./upstream/server.ts";
+import type { Server } from "./upstream/server.ts";
 import type { Source } from "./upstream/source.ts";
 import type { PluginGateway } from "./user-plugin.ts";
 
@@ -44,7 +45,6 @@ export type {
   Call,
   Caller,
   CallListener,
-  Client,
   Context,
   Ending,
   Handler,
@@ -68,9 +68,10 @@ export type { Mistake, Path, YamlFile } from "./config/yaml-file.ts";
 export type { ApprovalRequest, Decision } from "./pipeline/approval.ts";
 export type { CallRecord } from "./protocol/reports.ts";
 export type { Backend, BackendContext, OpenBackend } from "./upstream/backend.ts";
+export type { InstanceKey, InstanceKeys } from "./upstream/caller-keys.ts";
 export type { Instance } from "./upstream/instance.ts";
 export type { LocalTool } from "./upstream/local-source.ts";
-export type { InstanceKey, InstanceKeys, Server } from "./upstream/server.ts";
+export type { Server } from "./upstream/server.ts";
 export type { Source, Target } from "./upstream/source.ts";
 
 export interface Manifest {

@@ -8,7 +8,7 @@ function reportOf(server: Server, views: Services["views"]): ServerReport {
   const { name, state, restarts, ranked, settings } = server;
   const { kind } = settings.launch;
   const listing = ranked[0]?.listing;
-  const problem = ranked.find((instance) => instance.problem)?.problem;
+  const problem = ranked.find(({ health }) => health.problem)?.health.problem;
   const refusedHosts = [...new Set(ranked.flatMap((instance) => instance.refusedHosts ?? []))];
   return {
     name,

@@ -6,7 +6,6 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { documentFile, type ServerSettings } from "../config/servers.ts";
 import { eachInSlices } from "../lib/async.ts";
-import type { Log } from "../lib/log.ts";
 import { isFolder } from "../lib/paths.ts";
 import { findProgram, isFile } from "../lib/programs.ts";
 import { define } from "../protocol/definitions.ts";
@@ -15,6 +14,7 @@ import { messageOf } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import { createListing, LIST_KINDS, type Listing, type Lists, listWeight, reserveList } from "../protocol/lists.ts";
 import { jsonFile, lockFile, type Release } from "../store/files.ts";
+import type { Server } from "./server.ts";
 
 const RETRY_MS = 2000;
 const WRITE_DELAY_MS = 250;
@@ -76,44 +76,42 @@ export function dropCatalogs(stateFolder: string, configFile: string, server: st
 
 /** One server's catalog in one project. The time of its file is when the server last confirmed it. */
 export class SavedCatalog {
-  #allFiles: () => string[];
-  #file: string;
+  #server: Server;
+  /** Those that the server was started with. */
   #settings: ServerSettings;
-  #path: string | undefined;
-  #log: Log;
+  #stem: string;
+  #file: string;
   /** The server's files as they were for the listing that was last read, or at its last start. */
   #stamps: Stamps | undefined;
   /** The file that the listing in use is in, and its time then. It may be another project's. */
   #source: { file: string; at: number } | undefined;
   /** The digest of the listing that needs no saving. */
   #digest: string | undefined;
+  /** What the server has listed since its last start. */
   #latest: Listing | undefined;
   #timer: NodeJS.Timeout | undefined;
   #hasWarned = false;
 
-  /** `path` is the `PATH` that the server inherits. */
-  constructor(stateFolder: string, configFile: string, settings: ServerSettings, path: string | undefined, log: Log) {
-    const { name, project } = settings;
-    const stem = stemOf(stateFolder, configFile, name);
-    this.#allFiles = () => filesOf(stem);
-    this.#file = `${stem}${project ? `-${digest(project).slice(0, 16)}` : ""}.json`;
+  constructor(server: Server) {
+    const { name, settings, options } = server;
+    this.#server = server;
     this.#settings = settings;
-    this.#path = path;
-    this.#log = log;
+    this.#stem = stemOf(options.stateFolder, options.configFile, name);
+    this.#file = `${this.#stem}${settings.project ? `-${digest(settings.project).slice(0, 16)}` : ""}.json`;
   }
 
   /**
    * Gives nothing for a file that is missing, damaged, or from other settings or files: the server is then asked again.
    * It may give another project's tools, and then `isBorrowed` is set.
    */
-  read(nesting: number): Listing | undefined {
-    return [...this.#readStepwise(nesting)].at(-1);
+  read(): Listing | undefined {
+    return [...this.#readStepwise()].at(-1);
   }
 
   /** The same, for when other servers' calls are being served meanwhile. */
-  async readInSlices(nesting: number): Promise<Listing | undefined> {
+  async readInSlices(): Promise<Listing | undefined> {
     let last: Listing | undefined;
-    await eachInSlices(this.#readStepwise(nesting), (step) => (last = step));
+    await eachInSlices(this.#readStepwise(), (step) => (last = step));
     return last;
   }
 
@@ -156,17 +154,17 @@ export class SavedCatalog {
    * A lazy server depends on the file, so it is saved at once, and after a failure again until that works.
    * Any other server starts anyway: its first list must not wait for the disk, and a read-only disk does no harm.
    */
-  write(listing: Listing, isLazy: boolean): void {
-    if (!this.#settings.catalogKey) return;
+  write(listing = this.#latest): void {
+    if (!listing || !this.#settings.catalogKey) return;
     this.#latest = listing;
-    if (!isLazy) {
+    if (!this.#server.isLazy) {
       this.#timer ??= setTimeout(() => this.flush(), WRITE_DELAY_MS).unref();
       return;
     }
     const failure = this.flush();
-    if (failure && !this.#hasWarned) this.#log.warn(`cannot save its catalog, and will try again: ${failure}`);
+    if (failure && !this.#hasWarned) this.#server.log.warn(`cannot save its catalog, and will try again: ${failure}`);
     this.#hasWarned = failure !== undefined;
-    if (failure) this.#timer = setTimeout(() => this.write(this.#latest ?? listing, true), RETRY_MS).unref();
+    if (failure) this.#timer = setTimeout(() => this.write(), RETRY_MS).unref();
   }
 
   /**
@@ -200,10 +198,11 @@ export class SavedCatalog {
       // A network disk has a clock of its own.
       utimesSync(this.#file, Date.now() / 1000, Date.now() / 1000);
       [this.#digest, this.#source] = [this.#latest.digest, { file: this.#file, at: changedAt(this.#file) }];
-      if (this.#settings.project) for (const old of this.#allFiles().slice(PROJECTS.kept)) rmSync(old, { force: true });
+      if (this.#settings.project)
+        for (const old of filesOf(this.#stem).slice(PROJECTS.kept)) rmSync(old, { force: true });
       return undefined;
     } catch (error) {
-      this.#log.debug(`cannot save its catalog: ${messageOf(error)}`);
+      this.#server.log.debug(`cannot save its catalog: ${messageOf(error)}`);
       return messageOf(error);
     }
   }
@@ -212,7 +211,7 @@ export class SavedCatalog {
   #currentStamps(): Stamps {
     const { launch } = this.#settings;
     if (launch.kind !== "process") return stampsOf(documentFile(this.#settings));
-    const program = findProgram(launch.command, launch.env.PATH ?? this.#path, launch.cwd) ?? [];
+    const program = findProgram(launch.command, launch.env.PATH ?? this.#server.env.PATH, launch.cwd) ?? [];
     const named = launch.args.map((argument) => resolve(launch.cwd, argument.replace(/^--?[\w-]+=/, "")));
     return stampsOf([program, named].flat());
   }
@@ -236,7 +235,7 @@ export class SavedCatalog {
     if (own) return fits(own, this.#file) ? { saved: own, file: this.#file } : undefined;
     if (!this.#settings.project) return undefined;
     const others: { saved: Saved; file: string }[] = [];
-    for (const file of this.#allFiles().slice(0, PROJECTS.compared)) {
+    for (const file of filesOf(this.#stem).slice(0, PROJECTS.compared)) {
       const saved = this.#open(file);
       if (!saved || !isDeepStrictEqual(saved.stamps ?? {}, stampsOf(Object.keys(saved.stamps ?? {})))) continue;
       const twin = fits(saved, file) && others.find((other) => isDeepStrictEqual(other.saved, saved));
@@ -250,12 +249,13 @@ export class SavedCatalog {
   }
 
   /** Pauses after each entry, and ends with the listing if the file is sound. */
-  *#readStepwise(nesting: number): Iterable<Listing | undefined> {
+  *#readStepwise(): Iterable<Listing | undefined> {
     try {
       const stamps = this.#currentStamps();
       const found = this.#find(stamps);
       if (!found) return;
       const { saved } = found;
+      const { nesting } = this.#server.options.limits;
       const origin = { isLegacy: saved.greeting.era === "legacy", needsHeaders: false, nesting };
       const lists: Lists = { tools: [], prompts: [], resources: [], resourceTemplates: [], skills: [] };
       for (const kind of LIST_KINDS) {

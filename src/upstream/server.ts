@@ -1,26 +1,26 @@
 // A configured server. It decides which of its instances serves a caller.
 
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Caller, Host, Principal } from "../call.ts";
 import type { Limits } from "../config/schema.ts";
 import type { ServerSettings } from "../config/servers.ts";
-import type { TokenSource } from "../http/bearer.ts";
 import { type Cancellation, WaitGroup, waitFor } from "../lib/async.ts";
-import { Limiter, Reservation } from "../lib/limiter.ts";
+import { lazy } from "../lib/lazy.ts";
 import type { Log } from "../lib/log.ts";
-import { connections, MORE_HEAP } from "../lib/memory.ts";
 import type { Services } from "../plugin.ts";
-import { digest } from "../protocol/digest.ts";
 import type { Era } from "../protocol/eras.ts";
-import { GatewayError, type Problem } from "../protocol/errors.ts";
+import { GatewayError } from "../protocol/errors.ts";
 import type { Json } from "../protocol/json.ts";
 import type { Listing, ListKind } from "../protocol/lists.ts";
 import type { Secrets } from "../secrets/secrets.ts";
+import { CallerKeys } from "./caller-keys.ts";
+import { CatalogRefresh } from "./catalog-refresh.ts";
 import { type Audience, type Inspection, Instance, STATES, type State } from "./instance.ts";
-import { type LocalSource, type LocalTool, localSource } from "./local-source.ts";
+import { roomOf } from "./room.ts";
 import { SavedCatalog } from "./saved-catalog.ts";
 import type { Lease, ListHints, Source } from "./source.ts";
+
+const loadInspection = lazy(() => import("./inspection.ts"));
 
 /** What one config gives its servers. A server that a reload keeps gets the new config's. */
 export interface ServerOptions {
@@ -48,37 +48,6 @@ export interface ServerOptions {
   dataChanged(source: Source): void;
 }
 
-/** Picks a caller's instance. A new `id` means a new instance, with its own session, cookies and cached results. */
-export interface InstanceKey {
-  id: string;
-  /** Gives the bearer tokens that this instance sends. */
-  openTokens?(): TokenSource;
-}
-
-/** How a plugin gives each caller of one server an instance of its own. */
-export interface InstanceKeys {
-  /** Gives nothing if the principal has no key, or if that is not known yet. */
-  keyOf(principal: Principal): InstanceKey | undefined;
-  /** Finds out the key of a principal that has none so far. Never rejects. */
-  learn(principal: Principal): Promise<void>;
-  /** Whether the principal is known to have no key. */
-  lacksKey(principal: Principal): boolean;
-  /** The one tool that such a principal sees in place of the server's, and the error for anything else that it asks. */
-  substitute: { tool: LocalTool; refusal: string };
-  /** Says why none of these principals has a key. */
-  problem(principals: Principal[]): Problem;
-  close(): void;
-}
-
-/** At the limit of instances, one that has been unused for this long is stopped to make room. */
-const EVICTABLE_MS = 60_000;
-/** The heap that an idle connection to a remote server takes, with its instance and its sockets. */
-const CONNECTION_BYTES = 65_536;
-/** Callers who find no room are logged at most this often. */
-const NO_ROOM_LOG_MS = 10_000;
-/** How soon to look again at a catalog that another gateway is refreshing, and at one whose refresh has failed. */
-const REFRESH_AGAIN_MS = { waiting: 500, failed: 600_000 };
-
 /** One configured server, and its instances: one that all share, or a dedicated one for each caller or host. */
 export class Server implements Source {
   readonly isOwn = false;
@@ -90,31 +59,21 @@ export class Server implements Source {
    * caller needs its own even for that, for its variables or by a plugin's keys.
    */
   readonly shared: Instance | undefined;
+  readonly keys: CallerKeys;
+  readonly saved: SavedCatalog;
+  /** Takes room for a principal's process or connection, or says why there is none. May stop a long unused one. */
+  readonly admit = roomOf(this);
   // A reload that needs no restart replaces these two.
   settings: ServerSettings;
   options: ServerOptions;
-  /** Set while its saved catalog is being refreshed. */
-  refreshing: Promise<void> | undefined;
 
   /** By the caller's key, which under `isolation: client` is followed by a space and the host's id. */
   #dedicated = new Map<string, Instance>();
-  #processes = new Limiter(
-    () => this.options.limits.instances,
-    () => this.fairPart(this.options.limits.instances),
-  );
-  #noRoomLoggedAt = -Infinity;
   /** Stays set when a reload leaves only one principal, who would otherwise lose their session. */
   #hasSeveralPrincipals: boolean;
-  #pluginKeys: InstanceKeys | undefined;
-  #substitute: LocalSource | undefined;
-  #variablesKeys = new WeakMap<Principal, string>();
   /** The instance that took a principal's last call. It holds until it closes, as it does when its key ends. */
   #lastUsed = new WeakMap<Principal, Instance>();
-  #saved: SavedCatalog;
-  #refreshTimer: NodeJS.Timeout | undefined;
-  #refreshFailedAt = -Infinity;
-  /** What the server last listed under these settings, unlike a listing that was taken over in a reload. */
-  #listed: Listing | undefined;
+  #refresh: CatalogRefresh | undefined;
   /** The restarts of instances that have gone, so that the count never falls. */
   #pastRestarts = 0;
   #closing = new WaitGroup();
@@ -128,24 +87,26 @@ export class Server implements Source {
     this.options = options;
     this.#hasSeveralPrincipals = options.hasSeveralPrincipals;
     this.log = options.log.child({ server: settings.name });
-    this.#saved = new SavedCatalog(options.stateFolder, options.configFile, settings, env.PATH, this.log);
-    const keysChanged = (ended: string | undefined): void => {
-      if (ended) this.remove(({ audience }) => audience.id.includes(ended));
-      this.options.listsChanged();
-    };
-    for (const keysFor of options.hooks("instanceKeys")) this.#pluginKeys ??= keysFor(this, keysChanged);
-    if (settings.callerVariables.length > 0 || this.#pluginKeys) return;
-    const saved = this.isLazy ? this.#saved.read(options.limits.nesting) : undefined;
+    this.saved = new SavedCatalog(this);
+    this.keys = new CallerKeys(this);
+    if (settings.callerVariables.length > 0 || this.keys.plugin) return;
+    const saved = this.isLazy ? this.saved.read() : undefined;
     this.shared = new Instance(this, { id: "", host: options.onlyHost }, saved ?? previous);
+    this.#refresh = new CatalogRefresh(this.shared);
     if (this.isLazy && options.laziness === "unlisted") return;
-    if (!saved || this.#saved.isBorrowed) this.shared.launch();
-    this.#keepFresh();
+    if (!saved || this.saved.isBorrowed) this.shared.launch();
+    this.#refresh.check();
+  }
+
+  /** Whether it is reached at a URL, as a REST API is too. */
+  get isRemote(): boolean {
+    return "url" in this.settings.launch;
   }
 
   /** A server that is neither a process nor remote costs nothing to start. */
   get isLazy(): boolean {
     const { start, launch } = this.settings;
-    return start ? start === "lazy" : !!this.options.laziness && (launch.kind === "process" || "url" in launch);
+    return start ? start === "lazy" : !!this.options.laziness && (launch.kind === "process" || this.isRemote);
   }
 
   get hooks(): Services["hooks"] {
@@ -163,7 +124,7 @@ export class Server implements Source {
 
   /** Whether each principal gets an instance of its own. */
   get isPerCaller(): boolean {
-    return !this.shared || this.#isCopied(this.#hasSeveralPrincipals, this.shared.era);
+    return !this.shared || this.#isCopied(this.#hasSeveralPrincipals, this.shared.listing?.info.era);
   }
 
   #isCopied(hasSeveralPrincipals: boolean, era: Era | undefined): boolean {
@@ -179,28 +140,28 @@ export class Server implements Source {
 
   listingFor(caller: Caller): Listing | undefined {
     const { principal } = caller;
-    return (this.#stillUsedBy(principal) ?? this.#substituteFor(principal) ?? this.#listedBy(caller))?.listing;
+    return (this.#stillUsedBy(principal) ?? this.keys.substituteFor(principal) ?? this.#listedBy(caller))?.listing;
   }
 
   hints(caller: Caller, kind: ListKind): ListHints | undefined {
-    if (this.#substituteFor(caller.principal)) return { ttlMs: 0, isPrivate: true };
+    if (this.keys.substituteFor(caller.principal)) return { ttlMs: 0, isPrivate: true };
     const instance = this.#listedBy(caller);
     return instance && (instance.backend?.lists?.hints(kind) ?? { ttlMs: 0, isPrivate: false });
   }
 
   settle(caller: Caller, wanted?: string): Promise<void> | undefined {
     const settleInstance = (): Promise<void> | undefined => {
-      const instance = this.#listedBy(caller) ?? this.#createFor(caller.principal);
+      const instance = this.listerFor(caller);
       if (!instance || this.#isClosed) return instance?.settle();
       const { state, listing, hasRun } = instance;
       const isUnconfirmed = this.isLazy && (state === "starting" || !hasRun);
       if (wanted && isUnconfirmed && this.#mayLack(listing, wanted))
         return waitFor(instance.launch(), this.settings.startTimeout);
       if (state === "stopped" && !listing && (this.variesByCaller || !hasRun)) instance.launch();
-      else if (state === "stopped") this.#keepFresh();
+      else if (state === "stopped") this.#refresh?.check();
       return instance.settle();
     };
-    return this.#learnKey(caller.principal)?.then(settleInstance) ?? settleInstance();
+    return this.keys.learn(caller.principal)?.then(settleInstance) ?? settleInstance();
   }
 
   /** Whether a name may be of a tool or prompt that the server has gained since its catalog was saved. */
@@ -224,15 +185,15 @@ export class Server implements Source {
   }
 
   acquire(caller: Caller): Lease {
-    if (this.shared && !this.isIsolated && !this.isPerCaller) return this.shared.acquire();
+    if (this.shared && !this.isIsolated && !this.isPerCaller) return this.shared.lease.acquire();
     const { principal } = caller;
     const known = this.#stillUsedBy(principal);
-    if (known) return known.acquire();
+    if (known) return known.lease.acquire();
     const server = this.name;
     if (this.#isClosed) throw new GatewayError("unavailable", "it has been stopped", { server, delivery: "unsent" });
-    const substitute = this.#substituteFor(principal);
+    const substitute = this.keys.substituteFor(principal);
     if (substitute) return substitute.acquire(caller);
-    const key = this.#keyOf(principal);
+    const key = this.keys.of(principal);
     if (!key) throw new GatewayError("refused", "this caller lacks a variable or login that it needs", { server });
     const host = this.isIsolated ? caller.host : undefined;
     if (this.isIsolated && !host) {
@@ -245,7 +206,7 @@ export class Server implements Source {
     const instance =
       this.#dedicated.get(id) ?? this.#create({ id, openTokens, principal, host }, this.listingFor(caller));
     if (!host) this.#lastUsed.set(principal, instance);
-    return instance.acquire();
+    return instance.lease.acquire();
   }
 
   /** Spares a call the search for its key, whose tables are seldom in the processor's cache among thousands of callers. */
@@ -257,51 +218,20 @@ export class Server implements Source {
   /** The instance whose lists this caller sees, if there is one yet. */
   #listedBy({ principal, host }: Caller): Instance | undefined {
     if (!this.isIsolated && !this.isPerCaller) return this.shared;
-    const id = this.#keyOf(principal)?.id;
+    const id = this.keys.of(principal)?.id;
     if (id === undefined) return undefined;
     return (host && this.#dedicated.get(`${id} ${host.id}`)) ?? this.#dedicated.get(id) ?? this.shared;
   }
 
-  /** Gives nothing if the principal lacks one of the server's variables, or a plugin's key. */
-  #keyOf(principal: Principal): InstanceKey | undefined {
-    const id = this.#variablesKey(principal);
-    if (id === undefined) return undefined;
-    if (!this.#pluginKeys) return { id };
-    const part = this.#pluginKeys.keyOf(principal);
-    return part && { ...part, id: id + part.id };
-  }
-
-  #variablesKey(principal: Principal): string | undefined {
-    if (!this.isPerCaller) return "";
-    const known = this.#variablesKeys.get(principal);
-    if (known) return known;
-    const values = this.settings.callerVariables.map((name) => principal.variables?.[name]);
-    if (!values.every((value) => typeof value === "string" && value !== "")) return undefined;
-    const key = digest(JSON.stringify([principal.id, values]));
-    this.#variablesKeys.set(principal, key);
-    return key;
-  }
-
-  #learnKey(principal: Principal): Promise<void> | undefined {
-    return this.#pluginKeys?.keyOf(principal) ? undefined : this.#pluginKeys?.learn(principal);
-  }
-
-  /** A principal that also lacks a variable sees nothing of the server. */
-  #substituteFor(principal: Principal): LocalSource | undefined {
-    const keys = this.#pluginKeys;
-    if (!keys?.lacksKey(principal) || !this.#variablesKey(principal)) return undefined;
-    const { tool, refusal } = keys.substitute;
-    this.#substitute ??= localSource(this.name, [tool], this.log, { substituteRefusal: refusal });
-    return this.#substitute;
+  /** The same, or else a new one of the caller's own, not yet started. Gives nothing if the caller has no key. */
+  listerFor(caller: Caller): Instance | undefined {
+    const known = this.#listedBy(caller);
+    if (known || this.#isClosed) return known;
+    const key = this.keys.of(caller.principal);
+    return key && this.#create({ principal: caller.principal, ...key });
   }
 
   // Dedicated instances
-
-  /** A principal's own instance, not yet started. Gives nothing if the principal has no key. */
-  #createFor(principal: Principal): Instance | undefined {
-    const key = this.#keyOf(principal);
-    return key && !this.#isClosed ? this.#create({ principal, ...key }) : undefined;
-  }
 
   #create(audience: Audience, listing?: Listing): Instance {
     const instance = new Instance(this, audience, listing);
@@ -309,56 +239,17 @@ export class Server implements Source {
     return instance;
   }
 
-  /** Takes room for a principal's process or connection, or says why there is none. May stop a long unused one. */
-  admit({ id }: Principal): Reservation | GatewayError {
-    const isProcess = this.settings.launch.kind === "process";
-    const [room, weight] = isProcess ? [this.#processes, 1] : [connections, CONNECTION_BYTES];
-    const reservation = new Reservation(room, id);
-    const isFull = room.free < weight;
-    // A principal that has its share may replace only its own instances.
-    if (room.hasRoom(id, weight) || this.#evict(isFull ? undefined : id)) {
-      reservation.overdraw(weight);
-      return reservation;
-    }
-    const limit = `limits.instances (${this.options.limits.instances})`;
-    const why = isProcess
-      ? `${isFull ? `it already runs ${limit} times` : `this caller has its share of ${limit}`}; try again later`
-      : `another connection to it finds no room in the gateway's memory; try again later, or ${MORE_HEAP}`;
-    if (performance.now() - this.#noRoomLoggedAt > NO_ROOM_LOG_MS) {
-      this.#noRoomLoggedAt = performance.now();
-      this.log.warn({ caller: id }, `a caller was turned away: ${why}`);
-    }
-    return new GatewayError("limit", why, { server: this.name });
-  }
-
-  /** Stops the longest unused instance, of one owner or of any. Says whether there was one. */
-  #evict(owner: string | undefined): boolean {
-    const neededAt = ({ usedAt, launchedAt }: Instance): number => Math.max(usedAt, launchedAt);
-    const [oldest] = [...this.#dedicated.values()]
-      .filter((one) => one.state !== "stopped" && !one.isBusy && (!owner || one.audience.principal?.id === owner))
-      .sort((a, b) => neededAt(a) - neededAt(b));
-    if (!oldest || performance.now() - neededAt(oldest) < EVICTABLE_MS) return false;
-    oldest.stop();
-    this.discard(oldest);
-    return true;
-  }
-
   /** Forgets a stopped instance, unless it holds its caller's only lists: listing again would evict another. */
   discard(instance: Instance): void {
     const { audience, listing } = instance;
     if (this.#dedicated.get(audience.id) !== instance || !(audience.host || this.shared)) return;
-    this.#dedicated.delete(audience.id);
     this.#closeInstance(instance);
     if (this.shared && listing?.digest !== this.shared.listing?.digest) this.options.listsChanged();
   }
 
   /** Closes the dedicated instances that match, once their leases are released. */
   remove(matches: (instance: Instance) => boolean): void {
-    for (const [id, instance] of this.#dedicated) {
-      if (!matches(instance)) continue;
-      this.#dedicated.delete(id);
-      this.#closeInstance(instance);
-    }
+    for (const instance of this.#dedicated.values()) if (matches(instance)) this.#closeInstance(instance);
   }
 
   /** Ends the instances of a host that has gone. */
@@ -372,10 +263,13 @@ export class Server implements Source {
     for (const { audience, backend } of this.instances) if (audience.host?.id === host.id) backend?.rootsChanged?.();
   }
 
-  // What instances need of their server
+  // What instances need of their server. They all share these three functions, as there may be thousands of them.
 
+  readonly limits = (): Limits => this.options.limits;
   /** The most calls that one instance may have in flight. */
   readonly maxCalls = (): number => this.options.limits.callsInFlight;
+  /** Drops the server's cached results. */
+  readonly dataChanged = (): void => this.options.dataChanged(this);
 
   /** The part of a limit that is shared fairly between principals: its last quarter, where there are several. */
   fairPart(limit: number): number {
@@ -412,52 +306,9 @@ export class Server implements Source {
     };
   }
 
-  /** Drops the server's cached results. */
-  dataChanged(): void {
-    this.options.dataChanged(this);
-  }
-
-  async readSaved(): Promise<Listing | undefined> {
-    return this.options.waitsForLiveLists ? undefined : this.#saved.readInSlices(this.options.limits.nesting);
-  }
-
-  save(listing: Listing | undefined, isAfterCall = false): void {
-    if (listing && isAfterCall) return void this.#saved.doubt(listing);
-    this.#listed = listing;
-    if (listing) this.#saved.write(listing, this.isLazy);
-  }
-
-  noteStart(since?: number): void {
-    this.#listed = undefined;
-    this.#saved.noteStart(since);
-  }
-
-  /** Refreshes a stopped lazy server's lists in the background if they are out of date, or else sets the time for that. */
-  #keepFresh(): void {
-    const { shared } = this;
-    if (!shared || !this.isLazy || this.options.laziness === "unlisted" || this.refreshing || this.#isClosed) return;
-    const afterFailure = this.#refreshFailedAt + REFRESH_AGAIN_MS.failed - performance.now();
-    const leftMs =
-      shared.state === "stopped" ? Math.max(this.#saved.freshForMs, afterFailure) : REFRESH_AGAIN_MS.failed;
-    clearTimeout(this.#refreshTimer);
-    if (leftMs > 0) this.#refreshTimer = setTimeout(() => this.#keepFresh(), leftMs).unref();
-    else
-      this.refreshing = this.#refresh(shared).finally(() => {
-        this.refreshing = undefined;
-        if (this.#saved.freshForMs === 0) this.#refreshFailedAt = performance.now();
-        this.#keepFresh();
-      });
-  }
-
-  /** Only one gateway starts the server. The others take what that one saves. */
-  async #refresh(shared: Instance): Promise<void> {
-    const isWanted = (): boolean => shared.state === "stopped" && !this.#isClosed;
-    let release = await this.#saved.claim();
-    for (; !release && isWanted(); release = await this.#saved.claim()) await sleep(REFRESH_AGAIN_MS.waiting);
-    const saved = isWanted() ? this.#saved.read(this.options.limits.nesting) : undefined;
-    if (saved && !this.#saved.isBorrowed && this.#saved.freshForMs > 0) shared.show(saved);
-    else if (isWanted()) await shared.launch();
-    await release?.();
+  /** Notes that another process has run the server `since` an earlier time. */
+  noteStart(since: number): void {
+    this.saved.noteStart(since);
   }
 
   // Reports, reloads and the end
@@ -475,34 +326,22 @@ export class Server implements Source {
     return this.instances.reduce((sum, { restarts }) => sum + restarts, this.#pastRestarts);
   }
 
+  /** Set while its saved catalog is being refreshed. */
+  get refreshing(): Promise<void> | undefined {
+    return this.#refresh?.pending;
+  }
+
   /** What its instances have printed lately. */
   output(): string[] {
     return this.instances.flatMap(({ output }) => output.recent);
   }
 
-  /** Connects, lazy or not, as the first of these principals that can use the server. */
   async inspect(principals: Principal[], patienceMs: number): Promise<Inspection> {
-    if (this.#pluginKeys) await Promise.all(principals.map((one) => this.#learnKey(one)));
-    const principal = principals.find((one) => this.#keyOf(one));
-    const instance = principal && (this.#listedBy({ principal }) ?? this.#createFor(principal));
-    if (instance) return instance.inspect(patienceMs);
-    const withVariables = principals.filter((one) => this.#variablesKey(one));
-    if (this.#pluginKeys && withVariables.length > 0) return { problem: this.#pluginKeys.problem(withVariables) };
-    const { callerVariables } = this.settings;
-    const claims = callerVariables.flatMap((name) => /^claims\.(.*)/.exec(name)?.[1] ?? []);
-    const example = claims.map((name) => `${name}=VALUE`).join(" ");
-    const advice = example && `; name a person with --claims "${example}"`;
-    const message = `no caller has the variables ${callerVariables.join(", ")}${advice}`;
-    // The reason brings advice about `variables`, which cannot give a claim.
-    return { problem: { message, reason: claims.length < callerVariables.length ? "no_caller_variables" : undefined } };
+    return (await loadInspection()).inspect(this, principals, patienceMs);
   }
 
-  /** Whether the server also speaks the modern era, which this finds out on a process or connection of its own. */
   async speaksModern(patienceMs: number): Promise<boolean> {
-    const trial = new Instance(this, { id: "trial", isEraTrial: true }, undefined);
-    const { listing } = await trial.inspect(patienceMs);
-    await trial.close();
-    return listing !== undefined;
+    return (await loadInspection()).speaksModern(this, patienceMs);
   }
 
   /** Whether a config lets in callers who must not meet the session that the only caller has had so far. */
@@ -523,7 +362,7 @@ export class Server implements Source {
     }
     // Whoever reloads may just have mended what a failing server lacked.
     if ((wasLazy && !this.isLazy) || this.shared?.state === "failed") this.shared?.launch();
-    this.save(this.#listed);
+    this.saved.write();
     for (const instance of this.instances) instance.checkIdle();
     // An instance ends with its key, or with the variables that it got. No config names most people who have a JWT.
     const named = new Map(options.principals.map((principal) => [principal.id, principal]));
@@ -532,7 +371,7 @@ export class Server implements Source {
       if (!principal) return true;
       const claims = Object.entries(old.variables ?? {}).filter(([name]) => old.claims && name.startsWith("claims."));
       const variables = { ...principal.variables, ...Object.fromEntries(claims) };
-      return this.#keyOf(old.claims ? { ...old, variables } : principal)?.id !== id.split(" ")[0];
+      return this.keys.of(old.claims ? { ...old, variables } : principal)?.id !== id.split(" ")[0];
     });
   }
 
@@ -545,15 +384,16 @@ export class Server implements Source {
   /** Stops every instance once its leases are released. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    clearTimeout(this.#refreshTimer);
-    this.#pluginKeys?.close();
+    this.#refresh?.stop();
+    this.keys.plugin?.close();
     this.remove(() => true);
     if (this.shared) this.#closeInstance(this.shared);
     await this.#closing.idle();
-    this.#saved.flush();
+    this.saved.flush();
   }
 
   #closeInstance(instance: Instance): void {
+    if (instance !== this.shared) this.#dedicated.delete(instance.audience.id);
     this.#pastRestarts += instance.restarts;
     // A caller's instance that only met the cache never ran, and outdates nothing.
     if (instance === this.shared || instance.hasRun) this.options.closedAt.set(this.name, Date.now());

@@ -1,11 +1,11 @@
 import { basename } from "node:path";
 import type { Call, Caller, Host, Reply, Topic } from "../../call.ts";
-import type { ServerSettings } from "../../config/servers.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { Json } from "../../protocol/json.ts";
 import type { ServerInfo } from "../../protocol/lists.ts";
 import type { Notification, Request } from "../../protocol/messages.ts";
 import type { Backend, BackendContext } from "../backend.ts";
+import type { Server } from "../server.ts";
 import type { Target } from "../source.ts";
 import type { Connection } from "./connection.ts";
 import { InFlight, type SentCall } from "./in-flight.ts";
@@ -19,6 +19,8 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
   readonly connection: Connection;
   readonly info: ServerInfo;
   readonly context: BackendContext;
+  /** Calls read their settings here, as `context.settings()` may copy them all. */
+  readonly server: Server;
   readonly lists: ListSync;
   readonly inFlight = new InFlight<Sent>();
   /** The one host that it serves, if there is one. */
@@ -31,17 +33,13 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
     this.connection = connection;
     this.info = info;
     this.context = context;
+    this.server = server;
     this.lists = new ListSync(connection, info, context);
     this.host = audience.host && server.reach(audience.host);
     connection.listener = this;
     // Each HTTP request finds out for itself whether the server answers; a shared stream can hang unnoticed.
     if (connection.transport.streamPerRequest) return;
     this.#heartbeat = setInterval(() => this.inFlight.size === 0 && this.probe(), HEARTBEAT_MS);
-  }
-
-  /** Each call reads these. `context.settings()` would copy them all, to put in this instance's `launch`. */
-  protected get settings(): Omit<ServerSettings, "launch"> {
-    return this.context.instance.server.settings;
   }
 
   /** Completes the opening, and starts listening for list changes. */
@@ -65,7 +63,7 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
     this.#isProbing = true;
     const { connection } = this;
     const { heard } = connection;
-    const timeout = Math.min(Math.max(this.settings.timeout, 1000), MAX_PROBE_MS);
+    const timeout = Math.min(Math.max(this.server.settings.timeout, 1000), MAX_PROBE_MS);
     // Some servers ignore `ping`, but none ignores a list.
     for (const method of [connection.era === "modern" ? "server/discover" : "ping", "tools/list"]) {
       const failure = await connection.request(method, Json.empty, timeout).then(() => undefined, GatewayError.from);
@@ -82,9 +80,8 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
   }
 
   protected wroteLate(): void {
-    const { server } = this.context.instance;
     this.context.dataChanged();
-    for (const hear of server.options.hooks("lateWrite")) hear(server);
+    for (const hear of this.server.hooks("lateWrite")) hear(this.server);
   }
 
   /** Notifications may have been lost, so the server may have changed unheard. */
@@ -116,7 +113,7 @@ export abstract class McpBackend<Sent extends SentCall = SentCall> implements Ba
   #trailingReader(via: number | undefined): Host | undefined {
     const isSeparate = via === undefined && this.connection.transport.streamPerRequest;
     const host = isSeparate ? this.inFlight.trailingReader() : undefined;
-    return host && this.context.instance.server.reach(host);
+    return host && this.server.reach(host);
   }
 }
 

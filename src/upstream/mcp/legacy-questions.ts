@@ -142,7 +142,7 @@ export class LegacyQuestions {
   noteElicitation(elicitationId: unknown, host: Host | undefined): void {
     if (typeof elicitationId !== "string" || !host?.notify) return;
     this.#elicited ??= new LRUCache({ max: 256 });
-    this.#elicited.set(elicitationId, this.#backend.context.instance.server.reach(host));
+    this.#elicited.set(elicitationId, this.#backend.server.reach(host));
   }
 
   elicitationCompleted(method: string, params: Json): void {

@@ -60,7 +60,7 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
     const id = this.connection.nextId();
     // Progress is always asked for, since it restarts the timeout.
     const params = serverParams(call.params, target, `"progressToken":${serialText(id)}`, NOT_FOR_LEGACY);
-    const sent = new LegacyCall(id, call, this.settings.timeout, this.#ended);
+    const sent = new LegacyCall(id, call, this.server.settings.timeout, this.#ended);
     const send = (): void => {
       if (sent.hasOutcome) return;
       if (isTask) this.#tasks?.start(sent, params);
@@ -127,7 +127,7 @@ export class LegacyBackend extends McpBackend<LegacyCall> {
   }
 
   #requestFor({ id: uri }: Topic, method: string): Promise<Answer> {
-    return this.inFlight.trackOwn(this.connection.request(method, Json.of({ uri }), this.settings.timeout));
+    return this.inFlight.trackOwn(this.connection.request(method, Json.of({ uri }), this.server.settings.timeout));
   }
 
   #ended = (sent: LegacyCall, outcome: Answer | GatewayError): void => {

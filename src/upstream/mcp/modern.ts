@@ -44,7 +44,7 @@ export class ModernBackend extends McpBackend {
         new GatewayError("refused", `${unquoted}: ${refusal.body.value.message}`, { unquoted, hasBegun: true }),
       );
     }
-    const { roots } = this.settings;
+    const { roots } = this.server.settings;
     if (!Array.isArray(roots)) return this.#send(call, target);
     return callWithRoots(call, roots, (round) => this.#send(round, target));
   }
@@ -109,7 +109,7 @@ export class ModernBackend extends McpBackend {
         reject(error);
       };
       const progress = (update: Json): void => call.notify("notifications/progress", update);
-      const { timeout } = this.settings;
+      const { timeout } = this.server.settings;
       connection.start(id, call.method, params, { timeout, answer, fail, progress }, headers);
       call.cancellation.onCancel(() => connection.cancel(id, cancelledError()));
     });
