@@ -27,6 +27,7 @@ const CHUNKS = {
   state: "src/cli/state-cli.ts",
   config: "src/config/load.ts",
   gateway: "src/gateway.ts",
+  http: "src/http/client.ts",
 };
 
 const LAZY_CALL = /\brequire(Built|Library)(?:<[^>]+>)?\(\s*"([^"]+)",?\s*\)/g;
@@ -51,12 +52,38 @@ function lazyRequires() {
   };
 }
 
-/** zod's namespace holds its messages in some fifty languages, of which only English is ever used. */
-const englishOnly = {
-  name: "english-only",
-  load: {
-    filter: { id: /zod[\\/]v4[\\/]locales[\\/]index\.js$/ },
-    handler: () => 'export { default as en } from "./en.js";',
+/** Libraries test with `instanceof`, and take members, so an empty class stands in for an import. */
+const withoutImports = (...names) => names.map((name) => [`require('${name}')`, "class {}"]);
+
+/** Replacements in libraries' files, which take out what each launch would pay for and the gateway never uses. */
+const TRIMS = {
+  // No subcommand is a program of its own.
+  "commander/lib/command.js": withoutImports("node:child_process"),
+  // The log goes to a function of ours, which also masks it.
+  "pino/pino.js": withoutImports("./lib/transport", "./lib/multistream"),
+  "pino/lib/tools.js": withoutImports("./transport", "sonic-boom", "on-exit-leak-free", "worker_threads"),
+  "pino/lib/redaction.js": withoutImports("@pinojs/redact"),
+  // No request allows HTTP/2, or has a `FormData` as its body.
+  "undici/lib/dispatcher/client.js": withoutImports("./client-h2.js"),
+  "undici/lib/dispatcher/client-h1.js": withoutImports("../web/fetch/body.js"),
+  // Manifests are given zod's namespace as a value, so the bundler would keep all of it, with some fifty languages.
+  "zod/v4/classic/external.js": [
+    [/^export (\* as core|\* as locales|\{ fromJSONSchema) .*/gm, ""],
+    [/\b(compile|withParser|ZodCompile\w+),/g, ""],
+  ],
+  // Most schemas check one value in a process's life, and generating code for them takes longer than that.
+  "zod/v4/core/schemas.js": [["!core.globalConfig.jitless", "false"]],
+};
+
+const trimLibraries = {
+  name: "trim-libraries",
+  transform: {
+    filter: { id: /node_modules/ },
+    handler: (code, id) =>
+      TRIMS[id.replaceAll("\\", "/").split("/node_modules/").at(-1)]?.reduce((text, [from, to]) => {
+        if (text.replace(from, to) === text) throw new Error(`${id} no longer has ${from}; see TRIMS`);
+        return text.replace(from, to);
+      }, code),
   },
 };
 
@@ -76,7 +103,8 @@ const chunkOf = new Map();
 
 function chunkName(id, graph) {
   const add = (module, chunk) => {
-    if (chunkOf.has(module)) return;
+    // All of zod hangs together by its index files, though `state` uses little of it.
+    if (chunkOf.has(module) || (chunk === "state" && /zod.v4.core.(.*json-schema|memoizer)/.test(module))) return;
     chunkOf.set(module, chunk);
     for (const imported of graph.getModuleInfo(module)?.importedIds ?? []) add(imported, chunk);
   };
@@ -107,7 +135,7 @@ async function bundle(dir, launched, { input, codeSplitting } = {}) {
     // jsonc-parser's `main` hides its imports from a bundler.
     resolve: { mainFields: ["module", "main"] },
     preserveEntrySignatures: "allow-extension",
-    plugins: [lazyRequires(), englishOnly],
+    plugins: [lazyRequires(), trimLibraries],
     checks: { ineffectiveDynamicImport: false },
     output: {
       dir,

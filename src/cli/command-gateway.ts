@@ -4,6 +4,7 @@
 import { constants } from "node:os";
 import { dirname, resolve } from "node:path";
 import type { Caller } from "../call.ts";
+import { withEnvFile } from "../config/env-file.ts";
 import { type Config, loadConfig, parseConfig } from "../config/load.ts";
 import { namedPrincipals } from "../config/principals.ts";
 import type { ServerSettings } from "../config/servers.ts";
@@ -124,16 +125,15 @@ export function remoteConfig(
   if (endpoint.pathname === "/") endpoint.pathname = "/mcp";
   if (profile !== undefined)
     endpoint.pathname = `${endpoint.pathname.replace(/\/$/, "")}/${encodeURIComponent(profile)}`;
-  const parse = (settings: object): Config =>
-    parseConfig(JSON.stringify(settings), BUNDLED_CONFIG, environment, folder, { isBridge: true });
-  const { env } = parse({ servers: {} });
+  const env = withEnvFile(environment, folder);
   if (env.SWITCHBOARD_KEY?.trim().includes("\n"))
     throw new Error("SWITCHBOARD_KEY holds a line break; copy the key again");
   const headers = env.SWITCHBOARD_KEY ? { Authorization: "Bearer ${SWITCHBOARD_KEY}" } : {};
   // The running gateway has the timeouts and limits that count.
   const gateway = { url: endpoint.href, transport: "http", headers, era, prefix: false, roots: "host", timeout: "1d" };
+  const text = JSON.stringify({ servers: { gateway }, limits: RELAY_LIMITS });
   // The running gateway also records each call.
-  return Object.assign(parse({ servers: { gateway }, limits: RELAY_LIMITS }), { history: false });
+  return Object.assign(parseConfig(text, BUNDLED_CONFIG, environment, folder, { isBridge: true }), { history: false });
 }
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;

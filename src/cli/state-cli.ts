@@ -2,8 +2,8 @@
 
 import { configEnv, withEnvFile } from "../config/env-file.ts";
 import { defaultConfig, UntrustedError } from "../config/trust.ts";
-import { duration } from "../config/units.ts";
 import type { Env } from "../config/variables.ts";
+import { DURATION, parseQuantity } from "../lib/format.ts";
 import { stateFolder } from "../lib/paths.ts";
 import { remark } from "../lib/terminal/output.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -34,7 +34,7 @@ export const stateCli = {
   },
 
   /** The milliseconds in a duration such as `30m`, if it is one. */
-  parseDuration: (text: string): number | undefined => duration.safeParse(text).data,
+  parseDuration: (text: string): number | undefined => (DURATION.test(text) ? parseQuantity(text) : undefined),
 };
 
 export type StateCli = typeof stateCli;

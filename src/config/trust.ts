@@ -3,7 +3,7 @@
 
 import { existsSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod/mini";
 import { BUNDLED_CONFIG, isFolder, realPath, stateFolder, USER_CONFIG } from "../lib/paths.ts";
 import { inMainCheckout } from "../lib/repository.ts";
 import { digest } from "../protocol/digest.ts";
@@ -12,7 +12,7 @@ import { jsonFile } from "../store/files.ts";
 const trustSchema = z.object({
   folder: z.string(),
   /** For a file whose servers are trusted one by one: a digest of each entry as it was then, by its file and name. */
-  servers: z.record(z.string(), z.string()).default({}),
+  servers: z._default(z.record(z.string(), z.string()), {}),
 });
 
 export type Trust = z.output<typeof trustSchema>;

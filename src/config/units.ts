@@ -1,32 +1,23 @@
 // The kinds of value that many keys share.
 // A `shorthand` names a form that is rewritten before its schema runs, so that scripts/reference.mjs can allow it.
 import { z } from "zod";
+import { DURATION, parseQuantity, SIZE } from "../lib/format.ts";
 
-const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-const BYTES: Record<string, number> = { b: 1, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 };
 const WINDOWS: Record<string, number> = { s: 1000, min: 60_000, h: 3_600_000, d: 86_400_000 };
 /** Node's timers fire at once beyond this. */
 const MAX_TIMER = 2 ** 31 - 1;
 
-function quantity(pattern: RegExp, units: Record<string, number>, error: string): z.ZodType<number, string> {
-  return z
-    .string({ error })
-    .regex(pattern, { error })
-    .transform((text) => Math.round(Number.parseFloat(text) * (units[text.replace(/[\d. ]/g, "").toLowerCase()] ?? 0)));
-}
+const quantity = (pattern: RegExp, error: string): z.ZodType<number, string> =>
+  z.string({ error }).regex(pattern, { error }).transform(parseQuantity);
 
 /** In milliseconds. */
-export const duration = quantity(
-  /^\d+(\.\d+)? ?(ms|s|m|h|d)$/,
-  MILLISECONDS,
-  "expected a duration such as 500ms, 30s, 10m or 1h",
-);
+export const duration = quantity(DURATION, "expected a duration such as 500ms, 30s, 10m or 1h");
 
 /** A duration that a timer waits for. */
 export const delay = duration.refine((ms) => ms > 0 && ms <= MAX_TIMER, "expected between 1ms and 24d");
 
 /** In bytes. */
-export const size = quantity(/^\d+(\.\d+)? ?[KkMmGg]?[Bb]$/, BYTES, "expected a size such as 512KB or 32MB");
+export const size = quantity(SIZE, "expected a size such as 512KB or 32MB");
 
 export const rate = z
   .string({ error: "expected a rate such as 100/min" })

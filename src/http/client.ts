@@ -3,7 +3,6 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
 import type { Transform } from "node:stream";
-import zlib from "node:zlib";
 import ipaddr from "ipaddr.js";
 import type { Dispatcher } from "undici";
 import { CallMap } from "../lib/async.ts";
@@ -204,6 +203,8 @@ const unreadable = (why: string): GatewayError =>
   new GatewayError("unavailable", `its compressed answer cannot be read: ${why}`, { reason: "bad_encoding" });
 
 function decoderFor(coding: string, [firstByte = 0]: Buffer): Transform {
+  // Few servers compress, and Node has this module in memory, so that loading it cannot fail.
+  const zlib = process.getBuiltinModule("node:zlib");
   if (coding === "gzip") return zlib.createGunzip();
   if (coding === "br") return zlib.createBrotliDecompress();
   // Some servers leave out the zlib wrapper that `deflate` calls for.

@@ -1,4 +1,16 @@
-// Durations and sizes as the config writes them, for messages.
+// Durations and sizes as the config writes them.
+
+export const DURATION = /^\d+(\.\d+)? ?(ms|s|m|h|d)$/;
+export const SIZE = /^\d+(\.\d+)? ?[KkMmGg]?[Bb]$/;
+
+const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const BYTES: Record<string, number> = { b: 1, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 };
+
+/** The milliseconds in a text that matches `DURATION`, or the bytes in one that matches `SIZE`. */
+export function parseQuantity(text: string): number {
+  const unit = text.replace(/[\d. ]/g, "").toLowerCase();
+  return Math.round(Number.parseFloat(text) * (MILLISECONDS[unit] ?? BYTES[unit] ?? 0));
+}
 
 export const formatDuration = (ms: number): string =>
   ms % 60_000 === 0 ? `${ms / 60_000}m` : ms % 1000 === 0 ? `${ms / 1000}s` : `${ms}ms`;

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node
 import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { z } from "zod";
+import * as z from "zod/mini";
 import { eachInSlices } from "../lib/async.ts";
 import { lazy } from "../lib/lazy.ts";
 import { digest } from "../protocol/digest.ts";
@@ -106,7 +106,7 @@ export interface JsonFile<Value> {
 }
 
 /** A format of files that hold one JSON object. The `version` member is added and checked here, not by the schema. */
-export function jsonFile<Value extends object>(schema: z.ZodType<Value>, version: number): JsonFile<Value> {
+export function jsonFile<Value extends object>(schema: z.core.$ZodType<Value>, version: number): JsonFile<Value> {
   return {
     read(file) {
       let saved: unknown;
@@ -116,7 +116,7 @@ export function jsonFile<Value extends object>(schema: z.ZodType<Value>, version
         if (!(error instanceof SyntaxError) && dig(error, "code") !== "ENOENT") throw error;
       }
       if (Number(dig(saved, "version")) > version) throw new Error(`${file} was written by a newer Switchboard`);
-      return schema.safeParse(saved).data;
+      return z.safeParse(schema, saved).data;
     },
     write: (file, value, { flush, indent }) =>
       replaceFile(file, `${JSON.stringify({ version, ...value }, null, indent)}\n`, { flush }),

@@ -3,7 +3,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { stateFolder } from "../../lib/paths.ts";
-import { openBrowser } from "../../lib/terminal/browser.ts";
 import { remark, say, singleLine } from "../../lib/terminal/output.ts";
 import { serverLines } from "../../lib/terminal/server-lines.ts";
 import type { StateCli } from "../../plugin.ts";
@@ -50,6 +49,8 @@ export async function dashboard(cli: StateCli, options: Options): Promise<number
   const pages = await askEach(gateways, (gateway) => ask<{ link: string }>(gateway, "POST", "/dashboard"));
   for (const [gateway, { link }] of pages) say(pages.length > 1 ? `${link}  ${nameOf(gateway)}` : link);
   const newest = pages.at(-1)?.[1];
+  // It loads `node:child_process`, which the other commands do without.
+  const { openBrowser } = await import("../../lib/terminal/browser.ts");
   if (newest && options.browser) openBrowser(new URL(newest.link), process.env);
   return newest ? 0 : 1;
 }

@@ -2,6 +2,7 @@
 
 import { once } from "node:events";
 import { request } from "node:http";
+import { connect } from "node:net";
 import { json } from "node:stream/consumers";
 import { dig } from "../../protocol/json.ts";
 import type { RunningGateway } from "./running-gateways.ts";
@@ -16,7 +17,8 @@ export async function ask<Answer>(
   timeout = ANSWER_MS,
 ): Promise<Answer> {
   const headers = { authorization: `Bearer ${token}` };
-  const sent = request({ socketPath: socket, method, path, headers, agent: false, timeout });
+  // An agent would first test whether the host is an IPv6 address, and compiling that pattern takes 4 ms.
+  const sent = request({ createConnection: () => connect({ path: socket, timeout }), method, path, headers, timeout });
   sent.on("timeout", () => sent.destroy(new Error(`no answer within ${timeout / 1000} s`)));
   const [response] = await once(sent.end(), "response");
   const answer = await json(response);

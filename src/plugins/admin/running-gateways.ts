@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { connect } from "node:net";
 import { basename, dirname, join } from "node:path";
-import { z } from "zod";
+import * as z from "zod/mini";
 import { isOwnProcess } from "../../lib/programs.ts";
 import type { Services } from "../../plugin.ts";
 
@@ -17,7 +17,7 @@ const recordSchema = z.object({
   startedAt: z.number(),
   config: z.string(),
   /** Its MCP endpoint, under `serve`. */
-  url: z.string().optional(),
+  url: z.optional(z.string()),
   socket: z.string(),
   /** Windows lets other users connect to a named pipe, but not read this file. */
   token: z.string(),

@@ -3,7 +3,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod/mini";
 import { isFolder, stateFolder } from "../../lib/paths.ts";
 import type { Services } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
@@ -18,7 +18,7 @@ const GATEWAY_ID = randomBytes(6).toString("hex");
 const outputSchema = z.object({
   config: z.string(),
   server: z.string(),
-  project: z.string().optional(),
+  project: z.optional(z.string()),
   savedAt: z.number(),
   lines: z.array(z.string()),
 });
