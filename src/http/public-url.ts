@@ -1,5 +1,5 @@
 // The gateway's address as hosts know it, which a reverse proxy makes differ from the one that it listens on.
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingMessage } from "node:http";
 import type { Config } from "../plugin.ts";
 
 type Listening = Pick<Config, "listen">;
@@ -31,5 +31,3 @@ export function publicUrl(config: Listening, request: Asking): string {
   const own = `${first(protocol) === "https" ? "https" : "http"}://${host}`;
   return (URL.canParse(own) ? new URL(own).origin : "http://localhost") + publicPrefix(config, request);
 }
-
-export type Routes = (request: IncomingMessage, response: ServerResponse) => Promise<void>;

@@ -4,7 +4,7 @@ import { createServer } from "node:https";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Authenticator } from "../../src/auth/authenticator.ts";
 import { isPublicAddress } from "../../src/http/public-address.ts";
-import { signInRoutes } from "../../src/plugins/sign-in/authorization-server.ts";
+import { signInRoutes } from "../../src/plugins/sign-in/routes.ts";
 import { SignInState } from "../../src/plugins/sign-in/state.ts";
 import { memoryStore } from "../../src/store/memory.ts";
 import { listen } from "../fixtures/identity-provider.ts";
@@ -53,7 +53,7 @@ describe.skipIf(!openssl)("a client whose id is a URL", () => {
       store: memoryStore(),
       views: { knows: () => true },
     };
-    const routes = signInRoutes(new SignInState(core), () => true);
+    const routes = signInRoutes(new SignInState(core, () => true), core.config);
     ({ origin: trusting } = await listen(lab, routes));
   });
   afterAll(() => lab.close());

@@ -112,7 +112,7 @@ export function readLink(
   state: SignInState,
   query: URLSearchParams,
 ): { holder: Principal; server: string; scope?: string } {
-  const [sso, person] = [ssoOf(state.services.config), query.get("person")];
+  const [sso, person] = [state.sso, query.get("person")];
   const holder =
     sso && person
       ? { id: subjectId(sso, Buffer.from(person, "hex").toString()), credential: "" }

@@ -9,7 +9,7 @@ import { digest } from "../../protocol/digest.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { dig, type JsonObject, tryParse } from "../../protocol/json.ts";
 import type { Keyring } from "./keyring.ts";
-import { isUsableRedirect, OAuthError, type Params } from "./protocol.ts";
+import { type AppRequest, isUsableRedirect, OAuthError, type Params, paramsOf } from "./protocol.ts";
 import type { SignInState } from "./state.ts";
 
 export interface OAuthClient {
@@ -57,7 +57,9 @@ const secretOf = (keyring: Keyring, id: string): string =>
   Buffer.from(keyring.derive("client secret", id)).toString("base64url");
 
 /** Registers a client, and gives the response of RFC 7591. */
-export async function register(keyring: Keyring, issuer: string, metadata: unknown): Promise<JsonObject> {
+export async function register({ keyring }: SignInState, { issuer, body }: AppRequest): Promise<JsonObject> {
+  const metadata = tryParse(body);
+  if (metadata === undefined) throw new OAuthError("invalid_client_metadata", "The request is not JSON.");
   const { method, ...client } = clientOf(metadata);
   if (!AUTH_METHODS.includes(method))
     throw new OAuthError(
@@ -90,13 +92,10 @@ async function registeredClient(keyring: Keyring, issuer: string, id: string): P
   );
 }
 
-/** Gives the id of the client that makes a token request, once it has shown its secret if it has one. */
-export async function authenticateClient(
-  keyring: Keyring,
-  issuer: string,
-  form: Params,
-  authorization = "",
-): Promise<string> {
+/** Reads a request to the token or revocation endpoint, once its client has shown its secret if it has one. */
+export async function authenticateClient(keyring: Keyring, request: AppRequest): Promise<{ id: string; form: Params }> {
+  const { issuer, body, authorization = "" } = request;
+  const form = paramsOf(new URLSearchParams(body));
   const basic = /^Basic +(\S+)$/i.exec(authorization)?.[1];
   // Our ids and secrets hold nothing that form encoding must change, but some clients escape even a dot.
   const pair = basic ? Buffer.from(basic, "base64").toString().split(":") : [];
@@ -105,11 +104,11 @@ export async function authenticateClient(
   );
   if (id === undefined) throw new OAuthError("invalid_client", "client_id is missing.");
   if (id !== (form.client_id ?? id)) throw new OAuthError("invalid_client", "The request names two clients.");
-  if (isDocumentUrl(id)) return id;
+  if (isDocumentUrl(id)) return { id, form };
   const { hasSecret } = await registeredClient(keyring, issuer, id);
   if (hasSecret && digest(secret ?? "") !== digest(secretOf(keyring, id)))
     throw new OAuthError("invalid_client", "The client's secret is missing or wrong.");
-  return id;
+  return { id, form };
 }
 
 // Any stranger can name a document, so its fetch has tight limits.

@@ -15,9 +15,8 @@ const HEADER = tokenStart("dashboard");
 /** The dashboard checks a token without its request, so the address that the browser used cannot count. */
 const issuerOf = ({ services }: SignInState): string => services.config.listen.publicUrl ?? "";
 
-/** Gives the token that the page keeps. Throws unless the config lets the person in. */
-export async function dashboardToken(state: SignInState, identity: Identity): Promise<string> {
-  const { id } = state.people.principalOf(identity.claims);
+/** Gives the token that the page keeps. */
+export async function dashboardToken(state: SignInState, { id }: Principal, identity: Identity): Promise<string> {
   const grant = randomUUID();
   await state.people.save(grant, identity);
   state.services.log.info({ caller: id }, "signed in to the dashboard");
@@ -42,11 +41,5 @@ export function dashboardTokenCheck(state: SignInState): Hooks["dashboardSignIn"
     return { ...people.principalOf(person.claims, grant), expiresAt: Date.now() + PERSON_SECONDS * 1000 };
   }
 
-  return (token) => {
-    if (!token.startsWith(HEADER)) return undefined;
-    return verify(token).catch((error) => {
-      const { status, message } = state.publicError(error);
-      throw new GatewayError(status === 503 ? "not_accepting" : "unauthorized", message);
-    });
-  };
+  return (token) => (token.startsWith(HEADER) ? verify(token).catch((error) => state.refuseToken(error)) : undefined);
 }

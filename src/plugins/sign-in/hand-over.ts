@@ -3,13 +3,13 @@
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { html } from "hono/html";
 import { EncryptJWT, jwtDecrypt } from "jose";
-import { publicUrl } from "../../http/public-url.ts";
 import { dig } from "../../protocol/json.ts";
-import { cookieFor, errorPage, type PageContext, refused } from "./pages.ts";
+import type { Consent } from "./consent.ts";
+import { errorPage } from "./pages.ts";
 import { OAuthError, withQuery } from "./protocol.ts";
 import type { Checks, Identity } from "./provider.ts";
 import type { SignInState } from "./state.ts";
-import type { Consent } from "./tokens.ts";
+import { cookieFor, refused, type Visit } from "./visits.ts";
 
 const HAND_OVER_SECONDS = 600;
 /** A browser drops a cookie of over 4 KB, so a long one is sent in parts. */
@@ -23,8 +23,8 @@ export type Errand =
   | { kind: "login" /** The query of the link. */; link: string };
 
 /** Sends the browser to the provider. */
-export async function handOver(state: SignInState, c: PageContext, errand: Errand): Promise<Response> {
-  const gatewayUrl = publicUrl(state.services.config, c.env.incoming);
+export async function handOver(state: SignInState, c: Visit, errand: Errand): Promise<Response> {
+  const gatewayUrl = c.var.issuer;
   const { url, checks } = await state.people.ask((provider) => provider.begin(`${gatewayUrl}/oauth/sso`));
   const sealed = await new EncryptJWT({ errand, checks })
     .setProtectedHeader({ alg: "dir", enc: "A256GCM" })
@@ -43,10 +43,10 @@ export async function handOver(state: SignInState, c: PageContext, errand: Erran
 /** Takes the provider's answer, only in the browser that was sent there, and lets `finish` do the errand. */
 export async function takeBack(
   state: SignInState,
-  c: PageContext,
+  c: Visit,
   finish: (errand: Errand, identity: Identity) => Promise<Response>,
 ): Promise<Response> {
-  const gatewayUrl = publicUrl(state.services.config, c.env.incoming);
+  const gatewayUrl = c.var.issuer;
   const answer = new URL(`${gatewayUrl}/oauth/sso${new URL(c.req.url).search}`);
   const [name, options] = cookieFor(gatewayUrl, "sso", answer.searchParams.get("state") ?? "");
   const parts = PARTS.map((at) => `${name}-${at}`).filter((part) => getCookie(c, part));

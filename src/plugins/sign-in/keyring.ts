@@ -26,7 +26,7 @@ interface Signing {
   seconds?: number;
 }
 
-interface Verified<Claims> {
+export interface Verified<Claims> {
   claims: Claims & JWTPayload;
   holder: Principal | undefined;
 }

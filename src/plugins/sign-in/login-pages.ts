@@ -3,7 +3,6 @@
 import { randomUUID } from "node:crypto";
 import { getCookie, setCookie } from "hono/cookie";
 import { html } from "hono/html";
-import type { Routes } from "../../http/public-url.ts";
 import type { Principal } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { JsonObject } from "../../protocol/json.ts";
@@ -25,35 +24,18 @@ import { type Account, accountAt, LINK_MS, loginsTopic, readLink } from "./calle
 import { announceChange } from "./changes.ts";
 import { handOver } from "./hand-over.ts";
 import { keyName } from "./keyring.ts";
-import {
-  checkPostedKey,
-  cookieFor,
-  createApp,
-  keyForm,
-  listenerOf,
-  type PageContext,
-  page,
-  problemNote,
-  providerForm,
-  readForm,
-} from "./pages.ts";
+import { keyForm, page, problemNote, providerForm } from "./pages.ts";
 import { OAuthError } from "./protocol.ts";
-import { isPerson, type SsoSettings, ssoOf } from "./settings.ts";
+import { isPerson, type SsoSettings } from "./settings.ts";
 import type { SignInState } from "./state.ts";
 import { Vault } from "./vault.ts";
-
-export function loginRoutes(state: SignInState): Routes {
-  const app = createApp(state);
-  app.on(["GET", "POST"], "/oauth/login", (c) => start(state, c));
-  app.get("/oauth/callback", (c) => finish(state, c));
-  return listenerOf(app);
-}
+import { checkPostedKey, cookieFor, readForm, type Visit } from "./visits.ts";
 
 /** GET shows the form. POST takes the key, or has the person sign in, and sends the browser on to the provider. */
-async function start(state: SignInState, c: PageContext): Promise<Response> {
+export async function start(state: SignInState, c: Visit): Promise<Response> {
   const link = new URL(c.req.url).searchParams;
   const { holder, server: name, scope } = readLink(state, link);
-  const sso = isPerson(holder) && ssoOf(state.services.config);
+  const sso = isPerson(holder) && state.sso;
   if (sso) {
     if (c.req.method !== "POST") return personPage(sso, name, scope);
     await readForm(c, state.url);
@@ -71,19 +53,14 @@ async function start(state: SignInState, c: PageContext): Promise<Response> {
 }
 
 /** Goes on with a person's link, once someone has signed in. */
-export function continueAs(
-  state: SignInState,
-  c: PageContext,
-  link: URLSearchParams,
-  person: Principal,
-): Promise<Response> {
-  const { holder, server, scope } = readLink(state, link);
+export function continueAs(state: SignInState, c: Visit, link: string, person: Principal): Promise<Response> {
+  const { holder, server, scope } = readLink(state, new URLSearchParams(link));
   if (holder.id !== person.id)
     throw new OAuthError("access_denied", "This link was made for someone else. Ask your own assistant for one.", 403);
   return sendToProvider(state, c, accountFor(state, server, person), scope);
 }
 
-async function sendToProvider(state: SignInState, c: PageContext, account: Account, scope?: string): Promise<Response> {
+async function sendToProvider(state: SignInState, c: Visit, account: Account, scope?: string): Promise<Response> {
   const { server, vault, holder } = account;
   const begun = await reportingFailure(account, async () => {
     const offer = await offerFor(account, scope);
@@ -105,7 +82,7 @@ async function sendToProvider(state: SignInState, c: PageContext, account: Accou
 }
 
 /** Takes the provider's answer once, and only in the browser that began the login. A reload shows the same page. */
-async function finish(state: SignInState, c: PageContext): Promise<Response> {
+export async function finish(state: SignInState, c: Visit): Promise<Response> {
   const answer = new URL(c.req.url).searchParams;
   const oauthState = answer.get("state") ?? "";
   const proof = getCookie(c, cookieFor(state.url, "login", oauthState)[0]) ?? "";

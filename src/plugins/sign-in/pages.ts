@@ -1,63 +1,9 @@
-// The pages that a person sees, and the form where they type their key. `html` escapes every value, and no page runs a script.
+// The pages that a person sees. `html` escapes every value, and no page runs a script.
 
 import { hash } from "node:crypto";
-import type { IncomingMessage } from "node:http";
-import { getRequestListener, type HttpBindings } from "@hono/node-server";
-import { Hono, type Context as HonoContext } from "hono";
 import { html, raw } from "hono/html";
-import type { CookieOptions } from "hono/utils/cookie";
-import { isPublicAddress } from "../../http/public-address.ts";
-import type { Routes } from "../../http/public-url.ts";
-import { Collector } from "../../lib/memory.ts";
-import type { Principal } from "../../plugin.ts";
-import { GatewayError } from "../../protocol/errors.ts";
-import { hasEnded } from "../../protocol/messages.ts";
-import { OAuthError } from "./protocol.ts";
+import type { OAuthError } from "./protocol.ts";
 import type { SsoSettings } from "./settings.ts";
-import type { SignInState } from "./state.ts";
-
-export type App = Hono<{ Bindings: HttpBindings }>;
-export type PageContext = HonoContext<{ Bindings: HttpBindings }>;
-
-const MAX_BODY_BYTES = 16_384;
-
-/** An app whose answers are never cached, and whose failures are shown as pages. */
-export function createApp(state: SignInState): App {
-  const app: App = new Hono();
-  app.use(async ({ env: { outgoing } }, next) => {
-    outgoing.setHeader("cache-control", "no-store");
-    outgoing.setHeader("x-content-type-options", "nosniff");
-    // With `no-referrer`, a browser posts the form with `Origin: null`.
-    outgoing.setHeader("referrer-policy", "same-origin");
-    await next();
-  });
-  // A browser navigates to these pages, so no script of another origin needs to read them (RFC 9700, 2.6).
-  app.use(async ({ env: { outgoing }, req }, next) => {
-    if (/\/(authorize|login|callback|sso|dashboard)$/.test(req.path))
-      outgoing.removeHeader("access-control-allow-origin");
-    await next();
-  });
-  app.onError((error) => errorPage(state.publicError(error)));
-  app.notFound((c) => c.json(new OAuthError("invalid_request", "There is no such address.").fields, 404));
-  return app;
-}
-
-/** A program that embeds the gateway must keep its own `Request` and `Response`. */
-export const listenerOf = (app: App): Routes => getRequestListener(app.fetch, { overrideGlobalObjects: false });
-
-/** hono's `bodyLimit` is of no use here: for a body in chunks, it needs the global `Request` replaced. */
-export function readBody({ env: { incoming } }: PageContext): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const body = new Collector();
-    incoming.on("data", (chunk: Buffer) => {
-      if (body.size <= MAX_BODY_BYTES) body.add(chunk);
-      if (body.size > MAX_BODY_BYTES)
-        reject(new OAuthError("invalid_request", `The request is larger than ${MAX_BODY_BYTES / 1024} KB.`, 413));
-    });
-    incoming.on("end", () => resolve(body.take().toString()));
-    incoming.on("error", () => reject(new OAuthError("invalid_request", "The request was cut short.")));
-  });
-}
 
 type Markup = ReturnType<typeof html>;
 
@@ -148,67 +94,3 @@ export const providerForm = ({ issuer }: SsoSettings, pageId?: string): Markup =
 ${pageField(pageId)}
 <button>Continue with ${new URL(issuer).host}</button>
 </form>`;
-
-/** Each visit to a provider has its own cookie, so that two can go on side by side. `Lax` lets it follow the redirect. */
-export function cookieFor(
-  gatewayUrl: string,
-  purpose: string,
-  oauthState: string,
-): [name: string, options: CookieOptions] {
-  const secure = gatewayUrl.startsWith("https:");
-  const name = `${secure ? "__Host-" : ""}switchboard-${purpose}-${oauthState.replace(/\W/g, "").slice(0, 8)}`;
-  return [name, { secure, httpOnly: true, sameSite: "Lax", path: "/" }];
-}
-
-/** The edge lets in any page on loopback and any of `allowedOrigins`, but only the gateway's own may post a key. */
-function isFromOwnPage({ headers }: IncomingMessage, gatewayUrl: string): boolean {
-  const { origin, host, "sec-fetch-site": fetchSite = "same-origin" } = headers;
-  const own = [undefined, new URL(gatewayUrl).origin, `http://${host}`, `https://${host}`];
-  return fetchSite === "same-origin" && own.includes(origin);
-}
-
-/** Behind a proxy at a private address, the sender is the last in `X-Forwarded-For`. Anyone can write the earlier ones. */
-function senderOf({ services }: SignInState, { socket: { remoteAddress = "" }, headers }: IncomingMessage): string {
-  const isProxied = services.config.listen.publicUrl && !isPublicAddress(remoteAddress);
-  const forwarded = /(?:^|[, ])([\da-f.:]{3,45})$/i.exec(String(headers["x-forwarded-for"] ?? ""))?.[1];
-  // A copy, as a slice would keep the whole header alive.
-  return isProxied && forwarded ? structuredClone(forwarded) : remoteAddress;
-}
-
-/** Tells the audit log of a failed sign-in, and gives the error back. */
-export function refused({ services }: SignInState, c: PageContext, error: OAuthError): OAuthError {
-  services.auth.noteFailure(new GatewayError("forbidden", error.message), c.env.incoming);
-  return error;
-}
-
-/** Gives the fields that were posted. Throws if another site's page has sent them. */
-export async function readForm(c: PageContext, gatewayUrl: string): Promise<URLSearchParams> {
-  if (!isFromOwnPage(c.env.incoming, gatewayUrl))
-    throw new OAuthError("access_denied", "The form was sent from another site's page.", 403);
-  return new URLSearchParams(await readBody(c));
-}
-
-/** Gives the holder of the key that was posted. Throws if it has none, or another than `expected`. */
-export async function checkPostedKey(
-  state: SignInState,
-  c: PageContext,
-  form: URLSearchParams,
-  expected?: Principal,
-): Promise<Principal> {
-  const { incoming, outgoing } = c.env;
-  const key = form.get("key") ?? "";
-  const sender = senderOf(state, incoming);
-  if (!(await state.throttle.admit(sender))) {
-    outgoing.setHeader("retry-after", "5");
-    throw new OAuthError("temporarily_unavailable", "Too many wrong keys were tried. Wait a few seconds.", 429);
-  }
-  const holder = state.keyring.holderOf(key);
-  if (!holder || (expected && holder.id !== expected.id)) {
-    state.log.warn("key", `a wrong key was typed at ${c.req.path}, from ${sender}`);
-    const why = expected ? "That is not the key that this link was made for." : "That is not a key of this gateway.";
-    throw refused(state, c, new OAuthError("access_denied", why, 403));
-  }
-  state.throttle.refund(sender);
-  if (hasEnded(holder)) throw refused(state, c, new OAuthError("access_denied", "That key has expired.", 403));
-  return holder;
-}

@@ -10,7 +10,7 @@ import { principalOf } from "../jwt/person.ts";
 import { MAX_CACHED, REFRESH_SECONDS } from "./grants.ts";
 import { OAuthError } from "./protocol.ts";
 import type { Identity, Provider } from "./provider.ts";
-import { type SsoSettings, ssoOf } from "./settings.ts";
+import type { SsoSettings } from "./settings.ts";
 import type { SignInState } from "./state.ts";
 import { Vault } from "./vault.ts";
 
@@ -75,7 +75,7 @@ export class People {
   }
 
   async read(grant: string): Promise<Person | undefined> {
-    if (!ssoOf(this.#state.services.config)) return undefined;
+    if (!this.#state.sso) return undefined;
     const { content } = await this.#vault(grant).read();
     if (content) this.#lastRead.set(grant, content.claims);
     return content;
@@ -123,11 +123,11 @@ export class People {
 
   async forget(grant: string): Promise<void> {
     this.#lastRead.delete(grant);
-    if (ssoOf(this.#state.services.config)) await this.#vault(grant).put(undefined);
+    if (this.#state.sso) await this.#vault(grant).put(undefined);
   }
 
   #settings(): SsoSettings {
-    const settings = ssoOf(this.#state.services.config);
+    const settings = this.#state.sso;
     if (!settings) throw new OAuthError("invalid_request", "This gateway has no identity provider.");
     return settings;
   }

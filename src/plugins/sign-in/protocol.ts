@@ -21,6 +21,14 @@ export class OAuthError extends Error {
   }
 }
 
+/** What an app has posted to one of the gateway's endpoints. */
+export interface AppRequest {
+  /** The gateway's public URL. */
+  issuer: string;
+  body: string;
+  authorization: string | undefined;
+}
+
 export type Params = Partial<Record<string, string>>;
 
 /**
@@ -47,13 +55,13 @@ export function required(params: Params, name: string): string {
 /** Stricter than `isLoopback`: it matches the text of the URI, so that no other spelling of an address passes. */
 const LOOPBACK = /^(https?:\/\/(?:localhost|127\.0\.0\.1|\[::1\]))(?::\d{1,5})?(?=$|[/?])/i;
 
-export const isLoopbackUri = (uri: string): boolean => LOOPBACK.test(uri);
-
 /** The schemes that a browser handles itself, or that wrap another address. Any other opens an app (RFC 8252, 7.1). */
 const BROWSER_SCHEME =
   /^(https?|wss?|ftps?|javascript|vbscript|data|file|filesystem|blob|about|view-source|jar|intent):/i;
 
-export const hasAppScheme = (uri: string): boolean => /^[a-z][a-z\d+.-]*:/i.test(uri) && !BROWSER_SCHEME.test(uri);
+const hasAppScheme = (uri: string): boolean => /^[a-z][a-z\d+.-]*:/i.test(uri) && !BROWSER_SCHEME.test(uri);
+
+export const leadsToThisDevice = (uri: string): boolean => LOOPBACK.test(uri) || hasAppScheme(uri);
 
 /** Where a redirect URI leads, for a person. An app chooses the host after its scheme freely, so that is never shown alone. */
 export function destinationOf(uri: string): string {
@@ -64,7 +72,7 @@ export function destinationOf(uri: string): string {
 /** A redirect URI is https, loopback or an app's own, has no fragment, and is in characters that every parser reads alike. */
 export function isUsableRedirect(uri: string): boolean {
   if (!/^[!-~]+$/.test(uri) || /[#\\]/.test(uri) || !URL.canParse(uri)) return false;
-  return isLoopbackUri(uri) || hasAppScheme(uri) || /^https:\/\/[^/?@]+($|[/?])/i.test(uri);
+  return leadsToThisDevice(uri) || /^https:\/\/[^/?@]+($|[/?])/i.test(uri);
 }
 
 /** The match is exact but for a loopback port, which a native program learns only when it runs (RFC 8252). */

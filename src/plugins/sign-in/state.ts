@@ -1,19 +1,22 @@
 // What signing in to the gateway and logging in to a server share. It outlasts reloads, and acts by the running config.
 
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
+import { isPublicAddress } from "../../http/public-address.ts";
 import { ThrottledLog } from "../../lib/log.ts";
 import { stateFolder } from "../../lib/paths.ts";
 import type { Services } from "../../plugin.ts";
-import { messageOf } from "../../protocol/errors.ts";
+import { GatewayError, messageOf } from "../../protocol/errors.ts";
 import { fileKv } from "../../store/files.ts";
 import { type Kv, RECORDS } from "../../store/store.ts";
 import type { CallerLogins } from "./caller-logins.ts";
+import { clientFinder, type FindClient } from "./clients.ts";
 import { Grants } from "./grants.ts";
 import { Keyring } from "./keyring.ts";
 import { People } from "./people.ts";
 import { OAuthError } from "./protocol.ts";
+import { type SsoSettings, ssoOf } from "./settings.ts";
+import { Throttle } from "./visits.ts";
 
 export class SignInState {
   readonly services: Services;
@@ -22,6 +25,7 @@ export class SignInState {
   readonly throttle = new Throttle();
   /** For whatever a stranger can cause. */
   readonly log: ThrottledLog<"key" | "document" | "failure" | "provider" | "person" | "refresh" | "groups">;
+  readonly findClient: FindClient;
   readonly grants: Grants;
   readonly people = new People(this);
   /** By grant, so that a form which is sent twice gives one code. */
@@ -30,11 +34,13 @@ export class SignInState {
   readonly logins = new Set<CallerLogins>();
   #keyring: Keyring | undefined;
 
-  constructor(services: Services) {
+  /** `allowAddress` says from which IP addresses the metadata documents of clients may be fetched. */
+  constructor(services: Services, allowAddress = isPublicAddress) {
     const { config, store, log } = services;
     this.services = services;
     this.log = new ThrottledLog(log);
     this.records = store.replicas ? store.kv(RECORDS) : fileKv(join(stateFolder(config.env), "records"));
+    this.findClient = clientFinder(this, allowAddress);
     this.grants = new Grants(this.records, store);
   }
 
@@ -45,6 +51,11 @@ export class SignInState {
   /** The gateway's address in links, which are made without a request to read it from. */
   get url(): string {
     return this.services.config.listen.publicUrl ?? this.services.origin;
+  }
+
+  /** The identity provider of the running config, if people sign in at one. */
+  get sso(): SsoSettings | undefined {
+    return ssoOf(this.services.config);
   }
 
   /** The keys of the running config. */
@@ -60,31 +71,10 @@ export class SignInState {
     this.log.warn("failure", `signing in failed: ${messageOf(error)}`);
     return new OAuthError("temporarily_unavailable", "The gateway cannot do this now; its log says why.", 503);
   }
-}
 
-const INTERVAL_MS = 1000;
-const FREE_ATTEMPTS = 5;
-const MAX_WAIT_MS = 3000;
-const MAX_SENDERS = 10_000;
-
-/** Lets each sender try a few wrong keys at once, and then one a second. Nobody is locked out for longer than that. */
-class Throttle {
-  /** Each attempt costs a second. This is when each sender will have paid for its attempts. */
-  #paidAt = new LRUCache<string, number>({ max: MAX_SENDERS });
-
-  /** Waits for the sender's turn, before the key is looked at. Says false if too many wait already. */
-  async admit(sender: string): Promise<boolean> {
-    const now = performance.now();
-    const paidAt = Math.max(this.#paidAt.get(sender) ?? 0, now) + INTERVAL_MS;
-    const wait = paidAt - now - FREE_ATTEMPTS * INTERVAL_MS;
-    if (wait > MAX_WAIT_MS) return false;
-    this.#paidAt.set(sender, paidAt);
-    if (wait > 0) await sleep(wait);
-    return true;
-  }
-
-  /** A right key costs nothing. */
-  refund(sender: string): void {
-    this.#paidAt.set(sender, (this.#paidAt.get(sender) ?? 0) - INTERVAL_MS);
+  /** The same for a bearer token. An outage stays a 503, as after a 401 a host would throw its good token away. */
+  refuseToken(error: unknown): never {
+    const { status, message } = this.publicError(error);
+    throw new GatewayError(status === 503 ? "not_accepting" : "unauthorized", message);
   }
 }

@@ -10,23 +10,13 @@ import type { JsonObject } from "../../protocol/json.ts";
 import { hasEnded, mayUseProfile } from "../../protocol/messages.ts";
 import { authenticateClient } from "./clients.ts";
 import { type Grant, MAX_CACHED, REFRESH_SECONDS, spend, type Watched } from "./grants.ts";
-import { tokenStart } from "./keyring.ts";
-import { type PageContext, readBody } from "./pages.ts";
+import { tokenStart, type Verified } from "./keyring.ts";
 import { claimsDigest, PERSON_SECONDS, type Person } from "./people.ts";
-import { OAuthError, type Params, paramsOf, profileOf, required, resourceOf } from "./protocol.ts";
+import { type AppRequest, OAuthError, type Params, profileOf, required, resourceOf } from "./protocol.ts";
 import type { SignInState } from "./state.ts";
 
-export const CODE_SECONDS = 60;
 const ACCESS_SECONDS = 3600;
-
-/** What a person is asked to allow. It is plain data, as it goes to the provider and back in a cookie. */
-export interface Consent extends Pick<Code, "client" | "challenge" | "profile"> {
-  appName: string;
-  redirect: string;
-  appState?: string;
-  /** New each time that the page is shown. */
-  page: string;
-}
+const ACCESS_START = tokenStart("at+jwt");
 
 export interface Code extends Grant {
   challenge: string;
@@ -36,20 +26,16 @@ export interface Code extends Grant {
 
 const invalidGrant = (why: string): OAuthError => new OAuthError("invalid_grant", why);
 
-async function verifyGrant(
-  state: SignInState,
-  form: Params,
-  issuer: string,
-): Promise<{ claims: Grant; holder: Principal | undefined }> {
+async function verifyGrant({ keyring }: SignInState, form: Params, issuer: string): Promise<Verified<Grant>> {
   const type = required(form, "grant_type");
   if (type === "refresh_token") {
-    const { claims, holder } = (await state.keyring.verify<Grant>("refresh", required(form, type), issuer)) ?? {};
-    if (claims) return { claims, holder };
+    const verified = await keyring.verify<Grant>("refresh", required(form, type), issuer);
+    if (verified) return verified;
     throw invalidGrant("The refresh token is not valid, has expired, or stood for a key that is gone.");
   }
   if (type !== "authorization_code")
     throw new OAuthError("unsupported_grant_type", "grant_type must be authorization_code or refresh_token.");
-  const { claims, holder } = (await state.keyring.verify<Code>("code", required(form, "code"), issuer)) ?? {};
+  const { claims, holder } = (await keyring.verify<Code>("code", required(form, "code"), issuer)) ?? {};
   if (!claims) throw invalidGrant("The code is not valid, or has expired.");
   const { code_verifier: verifier = "", redirect_uri: redirect } = form;
   if (!/^[\w.~-]{43,128}$/.test(verifier) || hash("sha256", verifier, "base64url") !== claims.challenge)
@@ -84,10 +70,10 @@ async function personOf(
 }
 
 /** The token endpoint. All that can fail comes before the token is spent, so that the app can send it again. */
-export async function issueTokens(state: SignInState, c: PageContext, issuer: string): Promise<JsonObject> {
-  const form = paramsOf(new URLSearchParams(await readBody(c)));
+export async function issueTokens(state: SignInState, request: AppRequest): Promise<JsonObject> {
   const { keyring } = state;
-  const clientId = await authenticateClient(keyring, issuer, form, c.req.header("authorization"));
+  const { issuer } = request;
+  const { id: clientId, form } = await authenticateClient(keyring, request);
   const { claims, holder } = await verifyGrant(state, form, issuer);
   const { grant, client, branch, turn = 0 } = claims;
   if (client !== digest(clientId)) throw invalidGrant("It was issued to another client.");
@@ -132,12 +118,11 @@ export async function issueTokens(state: SignInState, c: PageContext, issuer: st
 }
 
 /** RFC 7009. Either of a sign-in's tokens ends all of it. A token that is not valid is no error. */
-export async function revokeTokens(state: SignInState, c: PageContext, issuer: string): Promise<JsonObject> {
-  const form = paramsOf(new URLSearchParams(await readBody(c)));
-  const clientId = await authenticateClient(state.keyring, issuer, form, c.req.header("authorization"));
+export async function revokeTokens(state: SignInState, request: AppRequest): Promise<JsonObject> {
+  const { id: clientId, form } = await authenticateClient(state.keyring, request);
   const token = required(form, "token");
-  const kind = token.startsWith(HEADER) ? "at+jwt" : "refresh";
-  const { claims } = (await state.keyring.verify<Partial<Grant>>(kind, token, issuer)) ?? {};
+  const kind = token.startsWith(ACCESS_START) ? "at+jwt" : "refresh";
+  const { claims } = (await state.keyring.verify<Partial<Grant>>(kind, token, request.issuer)) ?? {};
   if (!claims?.grant) return {};
   if ((claims.client ?? claims.client_id) !== digest(clientId)) throw invalidGrant("It was issued to another client.");
   await endSignIn(state, claims.grant);
@@ -152,8 +137,6 @@ interface AccessClaims {
   /** The digest of a person's claims. */
   person?: string;
 }
-
-const HEADER = tokenStart("at+jwt");
 
 /** Checks the access tokens that the gateway has issued. Each config gets its own check, and so its own cache. */
 export function accessTokenCheck(state: SignInState): Hooks["token"] {
@@ -176,11 +159,7 @@ export function accessTokenCheck(state: SignInState): Hooks["token"] {
   }
 
   async function verifyOrRefuse(token: string, credential: string, issuer: string): Promise<Principal> {
-    const principal = await verify(token, credential, issuer).catch((error) => {
-      const { status, message } = state.publicError(error);
-      // After a 401 a host would throw its good token away.
-      throw new GatewayError(status === 503 ? "not_accepting" : "unauthorized", message);
-    });
+    const principal = await verify(token, credential, issuer).catch((error) => state.refuseToken(error));
     if (principal) return principal;
     throw new GatewayError(
       "unauthorized",
@@ -189,7 +168,7 @@ export function accessTokenCheck(state: SignInState): Hooks["token"] {
   }
 
   return (token, credential, request) => {
-    if (!request || !token.startsWith(HEADER)) return undefined;
+    if (!request || !token.startsWith(ACCESS_START)) return undefined;
     const issuer = publicUrl(state.services.config, request);
     // Tokens expire in about the order in which they came, so a use need not move one to the front.
     const known = verified.peek(credential);

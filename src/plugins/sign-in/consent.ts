@@ -1,40 +1,16 @@
-// The gateway as an authorisation server: its metadata, its endpoints, and the page where a person lets an app in.
+// The authorisation endpoint: the page where a person lets an app in, and the code that the app then gets.
 
 import { randomUUID } from "node:crypto";
 import { html } from "hono/html";
-import { isPublicAddress } from "../../http/public-address.ts";
-import { METADATA_PATH, publicUrl, type Routes } from "../../http/public-url.ts";
 import type { Principal } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
-import { type JsonObject, tryParse } from "../../protocol/json.ts";
 import { mayUseProfile } from "../../protocol/messages.ts";
-import {
-  AUTH_METHODS,
-  clientFinder,
-  type FindClient,
-  GRANT_TYPES,
-  isDocumentUrl,
-  type OAuthClient,
-  register,
-} from "./clients.ts";
+import { isDocumentUrl, type OAuthClient } from "./clients.ts";
 import { handOver } from "./hand-over.ts";
-import {
-  checkPostedKey,
-  createApp,
-  errorPage,
-  keyForm,
-  listenerOf,
-  type PageContext,
-  page,
-  problemNote,
-  providerForm,
-  readBody,
-  readForm,
-} from "./pages.ts";
+import { errorPage, keyForm, page, problemNote, providerForm } from "./pages.ts";
 import {
   destinationOf,
-  hasAppScheme,
-  isLoopbackUri,
+  leadsToThisDevice,
   matchesRedirect,
   OAuthError,
   type Params,
@@ -43,92 +19,19 @@ import {
   withQuery,
 } from "./protocol.ts";
 import type { Identity } from "./provider.ts";
-import { ssoOf } from "./settings.ts";
 import type { SignInState } from "./state.ts";
-import { CODE_SECONDS, type Code, type Consent, issueTokens, revokeTokens } from "./tokens.ts";
+import type { Code } from "./tokens.ts";
+import { checkPostedKey, readForm, type Visit } from "./visits.ts";
 
-/** `allowAddress` says from which IP addresses the metadata documents of clients may be fetched. */
-export function signInRoutes(state: SignInState, allowAddress = isPublicAddress): Routes {
-  const findClient = clientFinder(state, allowAddress);
-  const issuerOf = (c: PageContext): string => publicUrl(state.services.config, c.env.incoming);
-  /** An endpoint that apps call, whose errors are JSON and not pages. */
-  const jsonEndpoint =
-    (status: 200 | 201, answer: (c: PageContext, issuer: string) => Promise<JsonObject>) =>
-    (c: PageContext): Promise<Response> =>
-      answer(c, issuerOf(c)).then(
-        (body) => Response.json(body, { status }),
-        (error) => errorResponse(state.publicError(error)),
-      );
+const CODE_SECONDS = 60;
 
-  const app = createApp(state);
-  app.get("/.well-known/oauth-authorization-server/*", (c) => Response.json(serverMetadata(issuerOf(c))));
-  app.get(`${METADATA_PATH}/*`, (c) => {
-    const metadata = resourceMetadata(issuerOf(c), new URL(c.req.url).pathname.slice(METADATA_PATH.length));
-    return metadata ? Response.json(metadata) : c.notFound();
-  });
-  // A host that finds no metadata tries the root.
-  const paths = (name: string): string[] => [`/oauth/${name}`, `/${name}`];
-  app.on(["GET", "POST"], paths("authorize"), (c) => authorize(state, findClient, c, issuerOf(c)));
-  app.on(
-    "POST",
-    paths("register"),
-    jsonEndpoint(201, async (c, issuer) => register(state.keyring, issuer, await readJson(c))),
-  );
-  app.on(
-    "POST",
-    paths("token"),
-    jsonEndpoint(200, (c, issuer) => issueTokens(state, c, issuer)),
-  );
-  app.post(
-    "/oauth/revoke",
-    jsonEndpoint(200, (c, issuer) => revokeTokens(state, c, issuer)),
-  );
-  return listenerOf(app);
-}
-
-/** RFC 8414 */
-const serverMetadata = (issuer: string): JsonObject => ({
-  issuer,
-  authorization_endpoint: `${issuer}/oauth/authorize`,
-  token_endpoint: `${issuer}/oauth/token`,
-  registration_endpoint: `${issuer}/oauth/register`,
-  revocation_endpoint: `${issuer}/oauth/revoke`,
-  revocation_endpoint_auth_methods_supported: AUTH_METHODS,
-  response_types_supported: ["code"],
-  response_modes_supported: ["query"],
-  grant_types_supported: GRANT_TYPES,
-  token_endpoint_auth_methods_supported: AUTH_METHODS,
-  code_challenge_methods_supported: ["S256"],
-  scopes_supported: ["offline_access"],
-  client_id_metadata_document_supported: true,
-  authorization_response_iss_parameter_supported: true,
-});
-
-/** RFC 9728. `path` is what follows the well-known name, with or without the sub-path that the gateway is under. */
-function resourceMetadata(issuer: string, path: string): JsonObject | undefined {
-  const { origin } = new URL(issuer);
-  const endpoint = [(origin + path).slice(issuer.length), path || "/mcp"].find((one) =>
-    /^\/(mcp|sse)(\/[^/]+)?\/?$/.test(one),
-  );
-  if (!endpoint) return undefined;
-  return {
-    resource: issuer + endpoint,
-    authorization_servers: [issuer],
-    bearer_methods_supported: ["header"],
-    resource_name: "Switchboard",
-  };
-}
-
-async function readJson(c: PageContext): Promise<unknown> {
-  const body = tryParse(await readBody(c));
-  if (body === undefined) throw new OAuthError("invalid_client_metadata", "The request is not JSON.");
-  return body;
-}
-
-/** RFC 6749, 5.2 */
-function errorResponse({ code, fields, status }: OAuthError): Response {
-  if (code !== "invalid_client") return Response.json(fields, { status });
-  return Response.json(fields, { status: 401, headers: { "www-authenticate": 'Basic realm="switchboard"' } });
+/** What a person is asked to allow. It is plain data, as it goes to the provider and back in a cookie. */
+export interface Consent extends Pick<Code, "client" | "challenge" | "profile"> {
+  appName: string;
+  redirect: string;
+  appState?: string;
+  /** New each time that the page is shown. */
+  page: string;
 }
 
 /** The app behind a request, once it is known and the redirect URI is found to be its own. */
@@ -143,7 +46,7 @@ interface Requester {
 /** What the app asks for. Scopes are not read, as a key's profile says what a token may do. */
 type Terms = Pick<Code, "challenge" | "profile">;
 
-async function identify(findClient: FindClient, query: Params, issuer: string): Promise<Requester> {
+async function identify({ findClient }: SignInState, query: Params, issuer: string): Promise<Requester> {
   const { client_id: clientId } = query;
   if (!clientId)
     throw new OAuthError("invalid_request", "This page must be opened by the app that you are connecting.");
@@ -172,12 +75,11 @@ function consentPage(
 ): Promise<Response> {
   const { clientId, client, redirect, answerUrl } = requester;
   const source = isDocumentUrl(clientId) ? `App, as described by ${new URL(clientId).host}` : "App, as it calls itself";
-  const warning =
-    isLoopbackUri(redirect) || hasAppScheme(redirect)
-      ? "That is a program on this device, and any program can claim this name. Go on only if you have just started this yourself."
-      : "Go on only if you have just started this yourself, at that address.";
+  const warning = leadsToThisDevice(redirect)
+    ? "That is a program on this device, and any program can claim this name. Go on only if you have just started this yourself."
+    : "Go on only if you have just started this yourself, at that address.";
   const declined = new OAuthError("access_denied", "The user did not sign in.");
-  const sso = ssoOf(state.services.config);
+  const { sso } = state;
   const pageId = randomUUID();
   const content = html`${problemNote(problem)}
 <dl>
@@ -198,13 +100,13 @@ ${sso && state.keyring.isEmpty ? "" : keyForm("Allow", pageId)}
 /** Sends the browser back to the app with a code. `identity` is given if `owner` is a person, and not a key. */
 export async function allow(
   state: SignInState,
-  c: PageContext,
+  c: Visit,
   consent: Consent,
   owner: Principal,
   identity?: Identity,
 ): Promise<Response> {
   const { client, challenge, profile, redirect } = consent;
-  const issuer = publicUrl(state.services.config, c.env.incoming);
+  const { issuer } = c.var;
   // This is checked only after signing in, so that a stranger cannot learn which profiles there are.
   if (!state.services.views.knows(profile)) throw new OAuthError("invalid_target", "This gateway has no such profile.");
   if (!mayUseProfile(owner, profile))
@@ -229,14 +131,10 @@ export async function allow(
 }
 
 /** GET shows the form and POST takes it. Both read the request from the URL, so nothing is stored in between. */
-async function authorize(
-  state: SignInState,
-  findClient: FindClient,
-  c: PageContext,
-  issuer: string,
-): Promise<Response> {
+export async function authorize(state: SignInState, c: Visit): Promise<Response> {
+  const { issuer } = c.var;
   const query = paramsOf(new URL(c.req.url).searchParams);
-  const requester = await identify(findClient, query, issuer);
+  const requester = await identify(state, query, issuer);
   let terms: Terms;
   try {
     terms = termsOf(query, issuer);
@@ -252,7 +150,7 @@ async function authorize(
     const { clientId, client, redirect } = requester;
     const app = { client: digest(clientId), appName: client.name, redirect, appState: query.state };
     const consent = { ...terms, ...app, page: form.get("page") || randomUUID() };
-    if (!form.get("key") && ssoOf(state.services.config)) return await handOver(state, c, { kind: "app", consent });
+    if (!form.get("key") && state.sso) return await handOver(state, c, { kind: "app", consent });
     return await allow(state, c, consent, await checkPostedKey(state, c, form));
   } catch (error) {
     return consentPage(state, requester, terms, state.publicError(error));
