@@ -76,6 +76,9 @@ test("a link takes only its caller's key, for ten minutes, and ends only in the 
   for (const cookie of ["", others.cookie, swapped]) expect((await own.finish(undefined, { cookie })).status).toBe(400);
   others.back.searchParams.set("iss", "https://other.example");
   expect(await (await others.finish()).text()).toContain("another issuer");
+  const doubled = await followLink(await linkFor("bob"), "bob");
+  doubled.back.search = `iss=https://other.example&${doubled.back.searchParams}`;
+  expect(await (await doubled.finish()).text()).toContain("several issuers");
   const slashed = await followLink(await linkFor("bob"), "bob");
   slashed.back.searchParams.set("iss", `${provider.issuer}/`);
   expect(await (await slashed.finish()).text()).toContain(`names the issuer ${provider.issuer}/, and not`);
@@ -96,6 +99,8 @@ test("an outage at the provider is a 503, after which a reload finishes the logi
   const { provider, linkFor } = await setUp();
   const { finish } = await followLink(await linkFor("ann"), "ann");
   provider.beforeToken = (response) => response.writeHead(503).end();
+  expect((await finish()).status).toBe(503);
+  provider.beforeToken = (response) => response.writeHead(400).end('{"error":"temporarily_unavailable"}');
   expect((await finish()).status).toBe(503);
   provider.beforeToken = undefined;
   expect((await finish()).status).toBe(200);

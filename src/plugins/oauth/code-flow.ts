@@ -4,23 +4,16 @@ import { randomUUID } from "node:crypto";
 import { startAuthorization } from "@modelcontextprotocol/client";
 import { messageOf } from "../../protocol/errors.ts";
 import { documentFor } from "./client-document.ts";
-import { isOutage, isSameIssuer, type Offer, type Provider, SET_PROVIDER } from "./discovery.ts";
+import { isSameIssuer, type Offer, type Provider, SET_PROVIDER } from "./discovery.ts";
 import { readLogin } from "./saved-login.ts";
 import { checkAddress, commandFor, fetchFor, isRefused, type OAuthServer } from "./server.ts";
-import { hideSecrets, type Login, loginSchema, requestTokens, TokenError } from "./tokens.ts";
+import { hideSecrets, isOutage, type Login, loginSchema, requestTokens, TokenError } from "./tokens.ts";
 
 /** What must be kept while the user is at the provider. It is plain data, so another replica can finish. */
 export interface Pending {
   login: Login & { provider: Provider };
   codeVerifier: string;
   redirectUri: string;
-}
-
-export interface Attempt {
-  /** Where the user signs in. */
-  url: URL;
-  state: string;
-  pending: Pending;
 }
 
 /** The user, or the provider's policy, has said no. */
@@ -83,7 +76,13 @@ async function clientFor(server: OAuthServer, offer: Offer, redirect: string): P
 }
 
 /** Throws if the answer may be another provider's. Not even its error may then be shown (RFC 9207). */
-function checkIssuer({ oauth }: OAuthServer, provider: Provider, iss: string | undefined): void {
+function checkSource({ oauth, caller }: OAuthServer, pending: Pending, answer: URLSearchParams): void {
+  const { provider } = pending.login;
+  // Callers' logins at several servers share a callback, whose query may name the server.
+  if (caller && answer.get("server") !== new URL(pending.redirectUri).searchParams.get("server"))
+    throw new Error("the answer came to another redirect URI than its provider was given");
+  const [iss, ...others] = new Set(answer.getAll("iss"));
+  if (others.length > 0) throw new Error("the answer names several issuers");
   if (iss === undefined) {
     if (!provider.authorization_response_iss_parameter_supported) return;
     throw new Error(`the answer names no issuer, and must name ${provider.issuer}`);
@@ -96,10 +95,19 @@ function checkIssuer({ oauth }: OAuthServer, provider: Provider, iss: string | u
   }
   if (!isSameIssuer(iss, provider.issuer))
     throw new Error(`the answer names another issuer, and must name ${provider.issuer}`);
+  // For callers even the last slash must match, as RFC 9207 asks, unless the issuer was guessed from `tokenUrl`.
+  if (caller && (oauth.issuer || !oauth.tokenUrl) && iss !== provider.issuer)
+    throw new Error(
+      `the answer names the issuer ${iss}, and not ${provider.issuer}; if that is right, ${SET_PROVIDER}`,
+    );
 }
 
-/** Starts the authorisation code flow. */
-export async function beginLogin(server: OAuthServer, offer: Offer, redirectUri: string): Promise<Attempt> {
+/** Starts the authorisation code flow. The user signs in at `url`. */
+export async function beginLogin(
+  server: OAuthServer,
+  offer: Offer,
+  redirectUri: string,
+): Promise<{ url: URL; state: string; pending: Pending }> {
   const { provider, resource, scope, addedScope } = offer;
   const { issuer, authorization_endpoint: page, token_endpoint: tokenUrl } = provider;
   if (!page) throw new Error(`${issuer} names no page to sign in at; set oauth.authorizationUrl`);
@@ -126,9 +134,9 @@ export async function beginLogin(server: OAuthServer, offer: Offer, redirectUri:
 export async function finishLogin(server: OAuthServer, pending: Pending, answer: URLSearchParams): Promise<Login> {
   const { login, codeVerifier, redirectUri } = pending;
   const { issuer } = login.provider;
-  const { iss, code, error = "it sent no code", error_description: why } = Object.fromEntries(answer);
+  const { code, error = "it sent no code", error_description: why } = Object.fromEntries(answer);
   hideSecrets(server, login);
-  checkIssuer(server, login.provider, iss);
+  checkSource(server, pending, answer);
   if (!code) {
     const refusal = `${issuer} refused the login: ${why ? `${error} (${why})` : error}`;
     throw /^access_denied$|_required$/.test(error) ? new LoginRefused(refusal) : new Error(refusal);

@@ -68,7 +68,7 @@ export function logout(cli: Cli, name: string, options: { config?: string }): Pr
     const login = await removeLogin(server);
     say(login ? `Logged out of ${name}.` : `There is no login for ${name}.`);
     if (!login?.tokens) return;
-    const failure = await revoke(server, login, login.tokens).then(
+    const failure = await revoke(server, login).then(
       (isRevoked) => (isRevoked ? undefined : "it offers no way to"),
       (error) => server.secrets.mask(messageOf(error)),
     );

@@ -11,7 +11,7 @@ import { dig } from "../../protocol/json.ts";
 import { replaceFile } from "../../store/files.ts";
 import { readLogin, savedChallenge, stateFile } from "./saved-login.ts";
 import { challengeOf, fetchFor, type OAuthServer, probe, probeInSession } from "./server.ts";
-import { joinScopes, type Login, TokenError } from "./tokens.ts";
+import { joinScopes, type Login, Outage } from "./tokens.ts";
 
 // A member that is null or malformed counts as absent.
 const address = z.url().optional().catch(undefined);
@@ -55,15 +55,6 @@ const withoutLastSlash = (url: string): string => url.replace(/\/$/, "");
 
 /** Servers and providers often disagree on an issuer's last slash. */
 export const isSameIssuer = (one: string, other: string): boolean => withoutLastSlash(one) === withoutLastSlash(other);
-
-class Outage extends Error {}
-
-/** Whether a step of a login failed for a reason that may pass, and that no setting would mend. */
-export function isOutage(error: unknown): boolean {
-  if (error instanceof TokenError) return error.status === 429 || error.status >= 500;
-  // A TypeError is the network's failure.
-  return error instanceof Outage || error instanceof TypeError || (error instanceof Error && isOutage(error.cause));
-}
 
 /**
  * The first of these addresses that holds such a document. A site may answer every path that it does not know with its

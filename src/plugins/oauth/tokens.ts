@@ -86,6 +86,18 @@ export class TokenError extends Error {
   }
 }
 
+export class Outage extends Error {}
+
+/** Whether a step of a login failed for a reason that may pass, and that no setting would mend. */
+export function isOutage(error: unknown): boolean {
+  if (error instanceof TokenError) {
+    const { status, code = "" } = error;
+    return !FINAL.test(code) && (TEMPORARY.test(code) || status >= 500 || status === 408 || status === 429);
+  }
+  // A TypeError is the network's failure.
+  return error instanceof Outage || error instanceof TypeError || (error instanceof Error && isOutage(error.cause));
+}
+
 /** The pause that a provider has asked of each instance. */
 const pauses = new WeakMap<HttpState, RetryAfter>();
 
@@ -132,19 +144,17 @@ export async function requestTokens(server: OAuthServer, login: Login, grant: Fo
 }
 
 /** RFC 7009. Says whether the provider has an endpoint for it, and throws if that refuses. */
-export async function revoke(server: OAuthServer, login: Login, { access, refresh }: Tokens): Promise<boolean> {
+export async function revoke(server: OAuthServer, login: Login): Promise<boolean> {
   const url = login.provider.revocation_endpoint;
-  if (!url) return false;
+  if (!url || !login.tokens) return false;
+  hideSecrets(server, login);
+  const { access, refresh } = login.tokens;
   // Revoking a refresh token also ends the access tokens that came of it.
   const form = { token: refresh ?? access, token_type_hint: refresh ? "refresh_token" : "access_token" };
   const response = await post(server, login, url, form);
   if (!response.ok) throw new TokenError(response.status, await response.json().catch(() => undefined));
   return true;
 }
-
-/** Anything but an outage counts as a dead login: providers report one with codes of their own, a page or 200. */
-const isOutage = ({ status, code = "" }: TokenError): boolean =>
-  !FINAL.test(code) && (TEMPORARY.test(code) || status >= 500 || status === 408 || status === 429);
 
 /** The scopes that were granted, which may be fewer than were asked for. Providers seldom name `offline_access`. */
 function scopeToRepeat({ oauth }: OAuthServer, { scope = oauth.scope, tokens }: Login): string | undefined {
@@ -172,6 +182,7 @@ export async function refresh(server: OAuthServer, login: Login, refreshToken: s
     if (refusal?.code === "invalid_client" && login.client.client_id === server.oauth.clientId)
       throw new Error(`${issuer} refuses its client; check oauth.clientSecret, or else run ${commandFor(server)}`);
     if (FINAL.test(refusal?.code ?? "")) return undefined;
+    // Anything but an outage counts as a dead login: providers report one with codes of their own, a page or 200.
     if (refusal && !isOutage(refusal))
       throw loginNeeded(`its login is no longer valid, as ${issuer} answered ${said}; run ${commandFor(server)}`);
     // Some providers crash on a token that they do not know.

@@ -7,21 +7,11 @@ import type { Principal } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { JsonObject } from "../../protocol/json.ts";
 import { beginLogin, finishLogin, LoginRefused, type Pending } from "../oauth/code-flow.ts";
-import {
-  checkFirstIssuer,
-  discover,
-  findChallenge,
-  isOutage,
-  isSameIssuer,
-  type Offer,
-  type Provider,
-  SET_PROVIDER,
-} from "../oauth/discovery.ts";
+import { checkFirstIssuer, discover, findChallenge, type Offer, type Provider } from "../oauth/discovery.ts";
 import type { OAuthServer } from "../oauth/server.ts";
 import { isPerCaller } from "../oauth/settings.ts";
-import { joinScopes } from "../oauth/tokens.ts";
-import { type Account, accountAt, LINK_MS, loginsTopic, readLink } from "./caller-logins.ts";
-import { announceChange } from "./changes.ts";
+import { isOutage, joinScopes } from "../oauth/tokens.ts";
+import { type Account, accountAt, announceLogin, LINK_MS, readLink } from "./accounts.ts";
 import { handOver } from "./hand-over.ts";
 import { keyName } from "./keyring.ts";
 import { keyForm, page, problemNote, providerForm } from "./pages.ts";
@@ -121,17 +111,9 @@ async function saveLogin(
 ): Promise<void> {
   const holder = attempt.claims ? state.people.principalOf(attempt.claims) : state.keyring.named(attempt.key);
   const account = accountFor(state, attempt.server, holder);
-  const { server, vault } = account;
-  if (vault.name !== attempt.vault) throw isOver();
-  const login = await reportingFailure(account, async () => {
-    checkAnswerSource(server, pending, answer);
-    return finishLogin(server, pending, answer);
-  });
-  await vault.put(login);
-  await announceChange(state.services.store, loginsTopic(server.name), vault.name);
-  server.log?.info({ caller: server.caller }, "logged in");
-  // The person is told only once their next list has the server's tools.
-  await Promise.all([...state.logins].map((logins) => logins.catchUp()));
+  if (account.vault.name !== attempt.vault) throw isOver();
+  await account.vault.put(await reportingFailure(account, () => finishLogin(account.server, pending, answer)));
+  await announceLogin(state, account, "logged in");
 }
 
 function accountFor(state: SignInState, name: string, holder: Principal | undefined): Account {
@@ -212,10 +194,10 @@ interface Attempt {
 const vaultOf = (state: SignInState, oauthState: string, proof: string): Vault<Attempt> =>
   new Vault(state.records, state.keyring, ["attempt", oauthState, proof], LINK_MS);
 
-// In the mix-up attack (RFC 9700, 4.4), a hostile provider passes the browser on to an honest one, and is sent that one's
-// code. So an answer must show which provider it comes from, by `iss` or by the callback that it arrives at.
-
-/** The redirect URI. It names the server where nothing else would tell its provider from another's. */
+/**
+ * The redirect URI. In the mix-up attack (RFC 9700, 4.4), a hostile provider passes the browser on to an honest one,
+ * and is sent that one's code. So the URI names the server where no `iss` would tell its provider from another's.
+ */
 function callbackFor(state: SignInState, server: OAuthServer, provider: Provider): string {
   const { clientId, redirectUri } = server.oauth;
   const common = `${state.url}/oauth/callback`;
@@ -230,18 +212,4 @@ function callbackFor(state: SignInState, server: OAuthServer, provider: Provider
       `its provider could be mistaken for another server's, as it promises no iss; register ${own} there, and put that in oauth.redirectUri`,
     );
   return common;
-}
-
-/** Throws if the answer may be another provider's. `finishLogin` makes the other checks of `iss`. */
-function checkAnswerSource(server: OAuthServer, pending: Pending, answer: URLSearchParams): void {
-  if (answer.get("server") !== new URL(pending.redirectUri).searchParams.get("server"))
-    throw new Error("the answer came to another redirect URI than its provider was given");
-  const { issuer: configured, tokenUrl } = server.oauth;
-  const { issuer } = pending.login.provider;
-  const iss = answer.get("iss");
-  // With only `tokenUrl` in the config, the issuer is a guess.
-  if (iss === null || (tokenUrl && !configured)) return;
-  // `finishLogin` lets a last slash differ, and RFC 9207 does not.
-  if (iss !== issuer && isSameIssuer(iss, issuer))
-    throw new Error(`the answer names the issuer ${iss}, and not ${issuer}; if that is right, ${SET_PROVIDER}`);
 }
