@@ -265,7 +265,10 @@ export function endOfTurn(): Promise<void> {
   return ending;
 }
 
-const SLICE_MS = 4;
+/** A call on a new connection takes some ten turns of the event loop, and waits for one slice in each. */
+const MIN_SLICE_MS = 1;
+/** A slice lasts as long as the other work before it did, up to this, so that a long job still ends under load. */
+const MAX_SLICE_MS = 4;
 /** A job's first few items are done at once, so that a small job does not wait behind a long one. */
 const FEW = 8;
 
@@ -277,7 +280,8 @@ let lastInLine: Promise<void> = Promise.resolve();
 export function nextSlice(): Promise<void> {
   lastInLine = lastInLine.then(async () => {
     await nextTurn();
-    sliceEndsAt = performance.now() + SLICE_MS;
+    const now = performance.now();
+    sliceEndsAt = now + Math.min(Math.max(now - sliceEndsAt, MIN_SLICE_MS), MAX_SLICE_MS);
   });
   return lastInLine;
 }

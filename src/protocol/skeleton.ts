@@ -7,19 +7,8 @@ import { randomUUID } from "node:crypto";
 import { SMALL_BYTES } from "../lib/memory.ts";
 
 const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
 const SPACE = 0x20;
 const COLON = 0x3a;
-const LETTER_U = 0x75;
-
-function tableOf(characters: string): Uint8Array {
-  const table = new Uint8Array(256);
-  for (const byte of Buffer.from(characters)) table[byte] = 1;
-  return table;
-}
-
-const IS_ESCAPE = tableOf('"\\/bfnrt');
-const IS_HEX = tableOf("0123456789abcdefABCDEF");
 
 /** Cutting out a shorter string would cost more than it saves. */
 const LONG_STRING = 4096;
@@ -28,40 +17,55 @@ const LONG_STRING = 4096;
 const MARK = `${randomUUID()}#`;
 const MARKED = new RegExp(`${MARK}(\\d+)`);
 
-/** Sets the top bit of each of a word's four bytes that is zero, and no other bit. */
-const zeroBytes = (word: number): number => ~(((word & 0x7f7f7f7f) + 0x7f7f7f7f) | 0 | word | 0x7f7f7f7f);
+// A string is checked by a state machine. Each state is a bit position, and a table's entry packs the next state for
+// every state, so that a step is one shift. Unlike a branch on each escape, that takes the same time for any text.
+const [TEXT, ESCAPE, HEX_1, HEX_2, HEX_3, HEX_4, STOP] = [0, 4, 8, 12, 16, 20, 24];
+const STATES = [TEXT, ESCAPE, HEX_1, HEX_2, HEX_3, HEX_4, STOP];
+const STATE_MASK = 28;
 
-/**
- * Passes over a string's bytes four at a time, while they hold no control character, and each backslash and quote is
- * part of a `\"`. It gives the place from which to go on byte by byte.
- */
-function skipPlain(view: DataView, from: number): number {
-  const last = view.byteLength - 4;
-  let at = from;
-  /** Set in its first byte if the word before ended with a backslash. */
-  let carried = 0;
-  for (; at <= last; at += 4) {
-    const word = view.getInt32(at, true);
-    const backslashes = zeroBytes(word ^ 0x5c5c5c5c);
-    if (zeroBytes(word & 0xe0e0e0e0) !== 0 || zeroBytes(word ^ 0x22222222) !== ((backslashes << 8) | carried)) break;
-    carried = backslashes >>> 24;
+/** Both the closing quote and a fault lead to `STOP`, which no byte leaves. */
+function nextState(state: number, character: string): number {
+  if (state === STOP || character < " ") return STOP;
+  if (state === TEXT) return character === '"' ? STOP : character === "\\" ? ESCAPE : TEXT;
+  if (state === ESCAPE) return character === "u" ? HEX_1 : '"\\/bfnrt'.includes(character) ? TEXT : STOP;
+  return /[\da-f]/i.test(character) ? (state === HEX_4 ? TEXT : state + 4) : STOP;
+}
+
+const pack = (next: (state: number) => number): number =>
+  STATES.reduce((entry, state) => entry | (next(state) << state), 0);
+
+const step = (entry: number | undefined, state: number): number => ((entry ?? 0) >> state) & STATE_MASK;
+
+/** The entries for each byte, and for each two in little-endian order. They are filled for the first large message. */
+const BYTES = new Int32Array(256);
+const PAIRS = new Int32Array(256 * 256);
+
+function fillTables(): void {
+  for (const byte of BYTES.keys()) BYTES[byte] = pack((state) => nextState(state, String.fromCharCode(byte)));
+  // Most bytes act alike, so few rows differ.
+  for (const second of new Set(BYTES)) {
+    const row = BYTES.map((first) => pack((state) => step(second, step(first, state))));
+    for (const [byte, entry] of BYTES.entries()) if (entry === second) PAIRS.set(row, byte * 256);
   }
-  return carried === 0 ? at : at - 1;
 }
 
 /** Where the string that opens at `start` has its closing quote, or -1 if it is not a valid JSON string. */
-function closingQuote(bytes: Buffer, view: DataView, start: number): number {
-  for (let at = start + 1; at < bytes.length; ) {
-    at = skipPlain(view, at);
-    let byte = bytes[at] ?? 0;
-    while (byte >= SPACE && byte !== QUOTE && byte !== BACKSLASH) byte = bytes[++at] ?? 0;
-    if (byte === QUOTE) return at;
-    if (byte !== BACKSLASH) return -1;
-    const letter = bytes[at + 1] ?? 0;
-    at += 2;
-    if (letter === LETTER_U) {
-      for (const end = at + 4; at < end; at++) if (!IS_HEX[bytes[at] ?? 0]) return -1;
-    } else if (!IS_ESCAPE[letter]) return -1;
+function closingQuote(view: DataView, start: number): number {
+  const end = view.byteLength;
+  let at = start + 1;
+  let state = TEXT;
+  for (; at + 8 <= end; at += 8) {
+    const low = view.getInt32(at, true);
+    const high = view.getInt32(at + 4, true);
+    const halfway = step(PAIRS[low >>> 16], step(PAIRS[low & 0xffff], state));
+    const next = step(PAIRS[high >>> 16], step(PAIRS[high & 0xffff], halfway));
+    if (next === STOP) break;
+    state = next;
+  }
+  for (; at < end; at++) {
+    if (state === TEXT && view.getUint8(at) === QUOTE) return at;
+    state = step(BYTES[view.getUint8(at)], state);
+    if (state === STOP) break;
   }
   return -1;
 }
@@ -139,6 +143,7 @@ function isKey(bytes: Buffer, closingAt: number): boolean {
  */
 export function skeletonOf(bytes: Buffer): { text: string; long: LongStrings } | undefined {
   if (!isUtf8(bytes)) return undefined;
+  if (BYTES[0] === 0) fillTables();
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const long = new LongStrings();
   let [text, copied, cutOut] = ["", 0, 0];
@@ -146,7 +151,7 @@ export function skeletonOf(bytes: Buffer): { text: string; long: LongStrings } |
     // Many results have their data twice, as one string and as `structuredContent`.
     if (at > SMALL_BYTES + 3 * cutOut) return undefined;
     if (bytes[at] !== QUOTE) continue;
-    const end = closingQuote(bytes, view, at);
+    const end = closingQuote(view, at);
     if (end < 0) return undefined;
     if (end - at > LONG_STRING && !isKey(bytes, end)) {
       text += bytes.toString("utf8", copied, at + 1) + MARK + long.strings.length;
