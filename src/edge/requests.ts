@@ -7,6 +7,7 @@ import { CallMap, Cancellation } from "../lib/async.ts";
 import { formatSize } from "../lib/format.ts";
 import { Reservation } from "../lib/limiter.ts";
 import { buffers, heapFor, MAX_WEIGHT, SMALL_BYTES, TINY_BYTES } from "../lib/memory.ts";
+import { joined, type Sendable } from "../lib/outbox.ts";
 import { PRODUCT } from "../lib/product.ts";
 import {
   MAX_MESSAGE_BYTES,
@@ -154,7 +155,7 @@ export function admit(data: JsonData, owner: string, { nesting }: Limits): Admit
 }
 
 /** Sends a message to a host, and says whether that was possible. */
-export type Outlet = (message: JsonData) => boolean;
+export type Outlet = (message: Sendable) => boolean;
 
 /** What a transport gives one request. */
 export interface Exchange {
@@ -165,8 +166,8 @@ export interface Exchange {
 }
 
 /** The error that replaces a response, or each in a batch, when there is no memory to queue it for its host. */
-export function unsentReply(response: JsonData): string {
-  const text = String(response);
+export function unsentReply(response: Sendable): string {
+  const text = String(joined(response));
   if (text.startsWith("[")) return `[${elements(text).map(unsentReply).join(",")}]`;
   // The id is a slice of the text, and would keep all of it alive.
   const id = structuredClone(members(text).get("id") ?? "null");

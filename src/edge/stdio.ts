@@ -6,7 +6,7 @@ import type { Gateway } from "../gateway.ts";
 import { WaitGroup, waitFor } from "../lib/async.ts";
 import { Reservation } from "../lib/limiter.ts";
 import { buffers } from "../lib/memory.ts";
-import { Outbox } from "../lib/outbox.ts";
+import { Outbox, type Sendable } from "../lib/outbox.ts";
 import { dig, type Json, type JsonData } from "../protocol/json.ts";
 import { LineWriter, splitLines } from "../protocol/lines.ts";
 import type { Answer, Id, Request } from "../protocol/messages.ts";
@@ -78,13 +78,13 @@ export async function serveStreams(
   const send: Outlet = (text) =>
     !((outbox.isOverdrawn || (outbox.isStalled && isFull())) && isExpendable(text)) && writer.offer(text);
 
-  function answer(response: JsonData): void {
+  function answer(response: Sendable): void {
     if (!writer.offer(response)) writer.forceWrite(unsentReply(response));
     // A host that is far behind is not read from until it catches up, so that its replies cannot pile up.
     if (isFull()) input.pause();
   }
 
-  async function answerModern(request: Request): Promise<JsonData | undefined> {
+  async function answerModern(request: Request): Promise<Sendable | undefined> {
     const [cancellation, serial] = modernCalls.begin(request.id);
     // A legacy host may probe with `server/discover` first.
     if (request.method !== "server/discover" && !isLegacy) host.open();

@@ -16,13 +16,38 @@ const STALL_MS = 5000;
 /** When memory is short, a reader that has taken nothing for this long may be cut off. */
 const EVICTION_MS = 500;
 
-/** Whether a message is better sent with `offerParts` than copied. */
-export const isHuge = (data: string | Buffer): boolean => typeof data !== "string" && data.length > 4 * 2 ** 20;
+/** A message to send: text, or UTF-8 in parts. Joining the parts of a large one would cost a copy of it. */
+export type Sendable = string | Buffer[];
+
+export const surround = (before: string, message: Sendable, after: string): Sendable =>
+  typeof message === "string" ? before + message + after : [Buffer.from(before), ...message, Buffer.from(after)];
+
+export const joined = (message: Sendable): string | Buffer =>
+  typeof message === "string" ? message : Buffer.concat(message);
+
+export const bytesIn = (message: Sendable): number =>
+  typeof message === "string" ? Buffer.byteLength(message) : message.reduce((sum, { length }) => sum + length, 0);
+
+export const isSmall = (message: Sendable): message is string =>
+  typeof message === "string" && message.length <= SMALL_BYTES;
 
 interface Entry {
-  bytes: Buffer;
-  sent: number;
+  unsent: Buffer[];
+  size: number;
+  /** Set on a request, until its first bytes are sent. */
   id: number | undefined;
+}
+
+/** Removes the first `SLICE_BYTES` from `parts`, and gives them. */
+function takeSlice(parts: Buffer[]): Buffer[] {
+  const slice: Buffer[] = [];
+  for (let room = SLICE_BYTES, part = parts[0]; part && room > 0; part = parts[0]) {
+    slice.push(part.subarray(0, room));
+    if (part.length > room) parts[0] = part.subarray(room);
+    else parts.shift();
+    room -= part.length;
+  }
+  return slice;
 }
 
 interface OutboxOptions {
@@ -81,25 +106,18 @@ export class Outbox {
   }
 
   /** Sends or queues a message, unless memory is short. `id` names a request that `withdraw` may take back. */
-  offer(text: string | Buffer, id?: number): boolean {
-    return this.#add(text, id, false);
-  }
-
-  /** Like `offer`, for a message in parts. Joining very large ones would hold up other calls. */
-  offerParts(parts: (string | Buffer)[]): boolean {
-    if (!this.#makeRoom(parts.reduce((sum, part) => sum + Buffer.byteLength(part) + ENTRY_BYTES, 0))) return false;
-    for (const part of parts) this.forceWrite(part);
-    return true;
+  offer(message: Sendable, id?: number): boolean {
+    return this.#add(message, id, false);
   }
 
   /** Whether the budget has room for a message, after evicting stalled readers if need be. */
-  hasRoomFor(text: string | Buffer): boolean {
-    return this.#makeRoom(Buffer.byteLength(text) + ENTRY_BYTES);
+  hasRoomFor(message: Sendable): boolean {
+    return this.#makeRoom(bytesIn(message) + ENTRY_BYTES);
   }
 
   /** Queues a message even if memory is short. The caller must bound how many it writes this way. */
-  forceWrite(text: string | Buffer): void {
-    this.#add(text, undefined, true);
+  forceWrite(message: Sendable): void {
+    this.#add(message, undefined, true);
   }
 
   /** Takes back the chosen requests of which nothing has been sent. `choose` learns how many bytes are ahead. */
@@ -107,9 +125,9 @@ export class Outbox {
     const withdrawn: number[] = [];
     let ahead = 0;
     this.#queue = this.#queue.filter((entry) => {
-      const { id, bytes, sent } = entry;
-      if (id === undefined || sent > 0 || !choose(id, ahead)) {
-        ahead += bytes.length;
+      const { id, size } = entry;
+      if (id === undefined || !choose(id, ahead)) {
+        ahead += size;
         return true;
       }
       withdrawn.push(id);
@@ -132,20 +150,20 @@ export class Outbox {
     this.#pump();
   }
 
-  #add(text: string | Buffer, id: number | undefined, mustPass: boolean): boolean {
+  #add(message: Sendable, id: number | undefined, mustPass: boolean): boolean {
     if (this.#isClosed) return true;
-    if (!this.#isBlocked && text.length <= SMALL_BYTES) {
-      this.#isBlocked = !this.#stream.write(text);
+    if (!this.#isBlocked && isSmall(message)) {
+      this.#isBlocked = !this.#stream.write(message);
       return true;
     }
-    const size = Buffer.byteLength(text);
+    const size = bytesIn(message);
     const cost = size + ENTRY_BYTES;
     if (!this.#makeRoom(cost)) {
       if (!mustPass && (size > SMALL_BYTES || this.#overdraft > MAX_OVERDRAFT)) return false;
       this.#overdraft += cost;
     }
     this.#reservation.overdraw(cost);
-    this.#queue.push({ bytes: typeof text === "string" ? Buffer.from(text) : text, sent: 0, id });
+    this.#queue.push({ unsent: typeof message === "string" ? [Buffer.from(message)] : [...message], size, id });
     this.size += size;
     this.#pump();
     return true;
@@ -167,15 +185,17 @@ export class Outbox {
 
   #pump(): void {
     for (let entry = this.#queue[0]; entry && !this.#isBlocked; entry = this.#queue[0]) {
-      const { bytes, sent } = entry;
-      const slice = this.#options.isFramed ? bytes : bytes.subarray(sent, sent + SLICE_BYTES);
-      entry.sent += slice.length;
-      if (entry.sent === bytes.length) {
+      const { unsent, size } = entry;
+      const slice = this.#options.isFramed ? [Buffer.concat(unsent.splice(0))] : takeSlice(unsent);
+      entry.id = undefined;
+      if (unsent.length === 0) {
         this.#queue.shift();
         this.#forget(entry);
       }
-      if (this.#options.isFramed) this.#idleMs = -slice.length / SLOWEST_BYTES_PER_MS;
-      this.#isBlocked = !this.#stream.write(slice);
+      if (this.#options.isFramed) this.#idleMs = -size / SLOWEST_BYTES_PER_MS;
+      this.#stream.cork();
+      for (const part of slice) this.#isBlocked = !this.#stream.write(part);
+      this.#stream.uncork();
     }
     if (this.#queue.length > 0) {
       Outbox.#behind.add(this);
@@ -189,9 +209,9 @@ export class Outbox {
     for (const then of this.#whenEmpty.splice(0)) then();
   }
 
-  #forget({ bytes }: Entry): void {
-    this.size -= bytes.length;
-    this.#reservation.release(bytes.length + ENTRY_BYTES);
+  #forget({ size }: Entry): void {
+    this.size -= size;
+    this.#reservation.release(size + ENTRY_BYTES);
   }
 
   #tick(): void {

@@ -2,6 +2,7 @@
 // gateway as they were written. `Json` is one object; the scanner below it reads text without converting values.
 
 import { unescape as percentDecode } from "node:querystring";
+import { joined, type Sendable } from "../lib/outbox.ts";
 import type { LongStrings } from "./skeleton.ts";
 
 export type JsonObject = Record<string, unknown>;
@@ -44,12 +45,8 @@ export const quote = (value: unknown): string => JSON.stringify(value);
  */
 export const serialText = (serial: number): string => JSON.stringify(serial);
 
-/** JSON as a string, or as valid UTF-8 that has not been decoded. Streams take either. */
+/** JSON as a string, or as valid UTF-8 that has not been decoded. */
 export type JsonData = string | Buffer;
-
-/** Puts `data` between two strings without decoding it. */
-export const surround = (before: string, data: JsonData, after: string): JsonData =>
-  typeof data === "string" ? before + data + after : Buffer.concat([Buffer.from(before), data, Buffer.from(after)]);
 
 /**
  * A JSON object as it was written. Read it through `value`; edit it through `with`, which leaves every other member's
@@ -117,12 +114,14 @@ export class Json {
   }
 
   /** What to write to a stream: this object between two strings. */
-  between(before: string, after: string): JsonData {
+  sendable(before: string, after: string): Sendable {
     const text = before + this.skeleton + after;
-    if (!this.long) return text;
-    return Buffer.concat(
-      this.long.pieces(text).map((piece) => (typeof piece === "string" ? Buffer.from(piece) : piece)),
-    );
+    return this.long?.pieces(text).map((piece) => (typeof piece === "string" ? Buffer.from(piece) : piece)) ?? text;
+  }
+
+  /** Like `sendable`, but in one piece. */
+  between(before: string, after: string): JsonData {
+    return joined(this.sendable(before, after));
   }
 
   /** Whether a key at any depth may hold this text, as it is written there. A value that holds it may count too. */

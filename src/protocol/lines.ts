@@ -2,8 +2,7 @@
 
 import type { Reservation } from "../lib/limiter.ts";
 import { Collector, SMALL_BYTES } from "../lib/memory.ts";
-import { isHuge, type Outbox } from "../lib/outbox.ts";
-import { type JsonData, surround } from "./json.ts";
+import { isSmall, type Outbox, type Sendable, surround } from "../lib/outbox.ts";
 
 const NEWLINE = 0x0a;
 const KEPT_BYTES = 2048;
@@ -71,12 +70,10 @@ export class LineWriter {
   }
 
   /** As `Outbox.offer`. */
-  offer(line: JsonData, id?: number): boolean {
-    if (typeof line !== "string" || line.length > SMALL_BYTES || this.#outbox.isBehind) {
+  offer(line: Sendable, id?: number): boolean {
+    if (!isSmall(line) || this.#outbox.isBehind) {
       this.flush();
-      return id === undefined && isHuge(line)
-        ? this.#outbox.offerParts([line, "\n"])
-        : this.#outbox.offer(surround("", line, "\n"), id);
+      return this.#outbox.offer(surround("", line, "\n"), id);
     }
     // From a promise's callback, this runs after all the other callbacks, and saves a turn of the event loop.
     if (this.#batch === "") process.nextTick(this.flush);

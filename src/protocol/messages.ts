@@ -2,10 +2,11 @@
 
 import type { Client, Principal, Reply } from "../call.ts";
 import { TINY_BYTES } from "../lib/memory.ts";
+import type { Sendable } from "../lib/outbox.ts";
 import { isTooHeavy, messageTooHeavy } from "./bounds.ts";
 import { severity } from "./eras.ts";
 import { GatewayError } from "./errors.ts";
-import type { JsonData, JsonObject } from "./json.ts";
+import type { JsonObject } from "./json.ts";
 import { elements, escaped, isLongerArrayThan, isObject, Json, members, oneLine, quoteKey } from "./json.ts";
 
 const MAX_BATCH = 1024;
@@ -119,8 +120,8 @@ export function parseMessage(source: string): Message | Message[] {
   return elements(text).map((element, at) => classify(element, value[at]));
 }
 
-export const requestData = (id: Id, method: string, params: Json): JsonData =>
-  params.between(`{"jsonrpc":"2.0","id":${id},"method":"${escaped(method)}","params":`, "}");
+export const requestData = (id: Id, method: string, params: Json): Sendable =>
+  params.sendable(`{"jsonrpc":"2.0","id":${id},"method":"${escaped(method)}","params":`, "}");
 
 export const notificationText = (method: string, params?: Json): string =>
   `{"jsonrpc":"2.0","method":${quoteKey(method)}${params ? `,"params":${params.text}` : ""}}`;
@@ -131,7 +132,7 @@ const responseStart = (id: Id, kind: Answer["kind"]): string =>
 export const responseText = (id: Id, { kind, body }: Answer): string => `${responseStart(id, kind)}${body.text}}`;
 
 /** Like `responseText`, but long strings stay bytes. */
-export const responseData = (id: Id, { kind, body }: Answer): JsonData => body.between(responseStart(id, kind), "}");
+export const responseData = (id: Id, { kind, body }: Answer): Sendable => body.sendable(responseStart(id, kind), "}");
 
 export const errorAnswer = (error: GatewayError): Answer => ({
   kind: "error",
@@ -139,7 +140,7 @@ export const errorAnswer = (error: GatewayError): Answer => ({
 });
 
 /** Whether a message that `notificationText` wrote is progress or a log line, on which nothing waits. */
-export const isExpendable = (text: JsonData): boolean =>
+export const isExpendable = (text: Sendable): boolean =>
   typeof text === "string" && /^\{"jsonrpc":"2\.0","method":"notifications\/(progress|message)"/.test(text);
 
 export const idOf = (text: string): Id | undefined => guessId(text.slice(0, 200), text.slice(-200));

@@ -5,10 +5,9 @@ import type { Caller, Reply } from "../../call.ts";
 import type { Limits } from "../../config/schema.ts";
 import { Cancellation, endOfTurn } from "../../lib/async.ts";
 import { Reservation } from "../../lib/limiter.ts";
-import { buffers, Collector, SMALL_BYTES } from "../../lib/memory.ts";
-import { isHuge, Outbox } from "../../lib/outbox.ts";
+import { buffers, Collector } from "../../lib/memory.ts";
+import { bytesIn, isSmall, Outbox, type Sendable, surround } from "../../lib/outbox.ts";
 import { GatewayError } from "../../protocol/errors.ts";
-import { type JsonData, surround } from "../../protocol/json.ts";
 import { errorAnswer, type Id, isExpendable, responseData, responseText } from "../../protocol/messages.ts";
 import { type Admitted, admit, maxRequestBytes, type Outlet, requestDropped, unsentReply } from "../requests.ts";
 
@@ -22,18 +21,13 @@ const MAX_UNREAD_BYTES = 8 * 2 ** 20;
 /** A host is also dropped if it reads nothing for this long, however little waits. */
 const MAX_STALL_MS = 60_000;
 
-const [EVENT_START, EVENT_END] = ["event: message\ndata: ", "\n\n"];
-
-const event = (message: JsonData): JsonData => surround(EVENT_START, message, EVENT_END);
-
-const offerEvent = (outbox: Outbox, message: JsonData): boolean =>
-  isHuge(message) ? outbox.offerParts([EVENT_START, message, EVENT_END]) : outbox.offer(event(message));
+const event = (message: Sendable): Sendable => surround("event: message\ndata: ", message, "\n\n");
 
 type Headers = Record<string, string>;
 
 /** As a flat list, which Node reads faster than an object. */
-function jsonHeaders(text: JsonData, more?: Headers): string[] {
-  const length = String(Buffer.byteLength(text));
+function jsonHeaders(text: Sendable, more?: Headers): string[] {
+  const length = String(bytesIn(text));
   const list = ["content-type", "application/json", "content-length", length];
   for (const name in more) list.push(name, more[name] ?? "");
   return list;
@@ -75,11 +69,10 @@ export class Responder {
   }
 
   /** When memory is short, progress and logs are dropped, to leave room for questions and answers. */
-  send: Outlet = (text) =>
-    !(this.#outbox?.isOverdrawn && isExpendable(text)) && this.#openStream() && offerEvent(this.#openOutbox(), text);
+  send: Outlet = (text) => !(this.#outbox?.isOverdrawn && isExpendable(text)) && this.write(event(text));
 
   /** Writes to the event stream, opening it if need be. Says whether that was possible. */
-  write(frame: JsonData): boolean {
+  write(frame: Sendable): boolean {
     return this.#openStream() && this.#openOutbox().offer(frame);
   }
 
@@ -110,16 +103,16 @@ export class Responder {
   }
 
   /** Ends the response, with a JSON body or a last event if there is `text`. */
-  finish(status: number, text?: JsonData, headers?: Headers): void {
+  finish(status: number, text?: Sendable, headers?: Headers): void {
     const { response } = this;
     if (!this.#isOpen) return;
     this.#isFinished = true;
     if (this.#isStreaming) {
       const outbox = this.#openOutbox();
-      if (text && !offerEvent(outbox, text)) outbox.forceWrite(event(unsentReply(text)));
+      if (text && !outbox.offer(event(text))) outbox.forceWrite(event(unsentReply(text)));
       this.#endWhenSent(outbox);
     } else if (text === undefined) response.writeHead(status, headers).end();
-    else if (text.length <= SMALL_BYTES) {
+    else if (isSmall(text)) {
       // `end(text)` would add an empty chunk, and so take the slower way of a vectored write.
       response.writeHead(status, jsonHeaders(text, headers)).cork();
       response.write(text);

@@ -7,12 +7,13 @@ import { nextSlice } from "../../lib/async.ts";
 import { lazy } from "../../lib/lazy.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { heapFor, SMALL_BYTES, TINY_BYTES } from "../../lib/memory.ts";
+import type { Sendable } from "../../lib/outbox.ts";
 import { checkMembers } from "../../pipeline/route.ts";
 import { noRoomForReply, textBytes, weigh } from "../../protocol/bounds.ts";
 import { digest } from "../../protocol/digest.ts";
 import { LATEST_LEGACY_VERSION, LEGACY_VERSIONS, severity, TASKS_EXTENSION } from "../../protocol/eras.ts";
 import { GatewayError, RPC } from "../../protocol/errors.ts";
-import type { JsonData, JsonObject } from "../../protocol/json.ts";
+import type { JsonObject } from "../../protocol/json.ts";
 import { isObject, Json } from "../../protocol/json.ts";
 import { FEATURES, LIST_BY_METHOD } from "../../protocol/lists.ts";
 import type { Answer, Message, Request, Response } from "../../protocol/messages.ts";
@@ -52,19 +53,6 @@ export const batchRefused = (): GatewayError =>
   new GatewayError("invalid_request", "Invalid request: batches need a session of protocol version 2025-03-26");
 
 const legacyResult = (body: Json = Json.empty): Reply => ({ kind: "result", body, era: "legacy" });
-
-/** Copies a few responses at a time, as together they may be hundreds of megabytes. */
-async function joinBatch(parts: Buffer[]): Promise<Buffer> {
-  const joined = Buffer.allocUnsafe(parts.reduce((sum, { length }) => sum + length + 1, 1));
-  let at = 0;
-  for (const part of parts) {
-    if (part.length > SMALL_BYTES) await nextSlice();
-    at += joined.write(at === 0 ? "[" : ",", at);
-    at += part.copy(joined, at);
-  }
-  joined.write("]", at);
-  return joined;
-}
 
 /** A legacy host cannot take a server's task handle, nor run a server's question as a task, whatever it declares. */
 function withoutTasks(capabilities: unknown): JsonObject {
@@ -171,7 +159,7 @@ export class LegacySession implements Host {
   }
 
   /** Takes any message or batch, and gives what to send back, if anything. */
-  async respond(input: Message | Message[], send: Outlet): Promise<JsonData | undefined> {
+  async respond(input: Message | Message[], send: Outlet): Promise<Sendable | undefined> {
     if (Array.isArray(input))
       return this.takesBatches ? this.#respondToBatch(input, send) : responseText("null", errorAnswer(batchRefused()));
     const response = await this.#receive(input, send);
@@ -222,13 +210,13 @@ export class LegacySession implements Host {
   }
 
   /** A batch's replies stay in memory until the last has come. One that finds no room there becomes an error. */
-  async #respondToBatch(messages: Message[], send: Outlet): Promise<JsonData | undefined> {
+  async #respondToBatch(messages: Message[], send: Outlet): Promise<Sendable | undefined> {
     const reservation = new Reservation(heapFor(Infinity), memoryOwner(this.caller.principal, this.id));
     const keep = async (response: Response | undefined): Promise<Buffer[]> => {
       if (!response) return [];
       // Only the body is weighed, as writing the response would copy it even if it is then dropped.
       const { text } = response.body;
-      // Joining the responses makes a second copy.
+      // It is held both as text and as bytes.
       const hasRoom = text.length <= TINY_BYTES || reservation.grow(2 * textBytes(text));
       if (!hasRoom) return [Buffer.from(responseText(response.id, errorAnswer(noRoomForReply())))];
       // Each is encoded in a turn of its own, as encoding them all at the end would hold up other hosts.
@@ -245,8 +233,8 @@ export class LegacySession implements Host {
       );
     });
     try {
-      const parts = (await Promise.all(kept)).flat();
-      return parts.length === 0 ? undefined : await joinBatch(parts);
+      const parts = (await Promise.all(kept)).flat().flatMap((part, at) => [Buffer.from(at === 0 ? "[" : ","), part]);
+      return parts.length === 0 ? undefined : [...parts, Buffer.from("]")];
     } finally {
       reservation.release();
     }

@@ -8,6 +8,7 @@ import type { Gateway } from "../../gateway.ts";
 import { Cancellation, Deadline } from "../../lib/async.ts";
 import type { Reservation } from "../../lib/limiter.ts";
 import { MAX_WEIGHT, SMALL_BYTES } from "../../lib/memory.ts";
+import type { Sendable } from "../../lib/outbox.ts";
 import { noRoomForReply, REQUEST_COPIES, weigh } from "../../protocol/bounds.ts";
 import { RELATED_TASK } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, shownName } from "../../protocol/errors.ts";
@@ -178,7 +179,7 @@ class Task {
   /** The `tasks/result` requests that wait, each with what wakes it. */
   #readers = new Map<Outlet, () => void>();
   /** Questions that wait for such a request. */
-  #held: Parameters<Outlet>[0][] = [];
+  #held: Sendable[] = [];
   #openQuestions = 0;
 
   constructor(ttl: number, memory: Reservation, stream: Outlet) {
@@ -246,7 +247,7 @@ class Task {
     for (const wake of this.#readers.values()) wake();
   }
 
-  #sendToReader(text: Parameters<Outlet>[0]): boolean {
+  #sendToReader(text: Sendable): boolean {
     return [...this.#readers.keys()].some((send) => send(text));
   }
 }

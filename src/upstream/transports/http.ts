@@ -3,6 +3,7 @@ import { retryAfterMs } from "../../http/interceptors.ts";
 import { type BodyReader, mergedHeaders, type ResponseHandler, readBody } from "../../http/request.ts";
 import { CallMap, Deadline, waitFor } from "../../lib/async.ts";
 import { Backoff } from "../../lib/backoff.ts";
+import { joined } from "../../lib/outbox.ts";
 import { MODERN_VERSION } from "../../protocol/eras.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { encodeHeader } from "../../protocol/headers.ts";
@@ -54,7 +55,7 @@ export class HttpTransport implements Transport {
       headers["mcp-protocol-version"] = MODERN_VERSION;
       headers["mcp-method"] = encodeHeader(method ?? "");
     }
-    if (id === undefined) return this.#deliver("POST", headers, text);
+    if (id === undefined) return this.#deliver("POST", headers, joined(text));
     const stream: Stream = { id };
     this.#requests.add(id, stream);
     const start: ResponseHandler["start"] = (status, { "content-type": type, "mcp-session-id": session }) => {
@@ -73,7 +74,13 @@ export class HttpTransport implements Transport {
     };
     const error = (cause: GatewayError): void => this.#interrupted(stream, cause);
     stream.abandon = this.#client.request(
-      { method: "POST", headers, body: text, mayWrite: mayWrite(method), isStream: method === "subscriptions/listen" },
+      {
+        method: "POST",
+        headers,
+        body: joined(text),
+        mayWrite: mayWrite(method),
+        isStream: method === "subscriptions/listen",
+      },
       { start, error },
     );
     return undefined;

@@ -1,6 +1,7 @@
 import type { RemoteLaunch } from "../../config/servers.ts";
 import { behindTlsProxy } from "../../http/interceptors.ts";
 import type { ResponseHandler } from "../../http/request.ts";
+import { joined } from "../../lib/outbox.ts";
 import { GatewayError, type Reason } from "../../protocol/errors.ts";
 import { isEventStream, readEvents } from "./event-stream.ts";
 import { lostSession, mayWrite, RemoteClient } from "./remote.ts";
@@ -51,7 +52,7 @@ export function sseTransport(launch: RemoteLaunch, options: TransportOptions, ev
         });
       const headers = { "content-type": "application/json" };
       const kind = { mayWrite: mayWrite(method), isBackground: id === undefined, isSessionUrl: true };
-      client.request({ method: "POST", url, headers, body: text, ...kind }, { start, error: finish });
+      client.request({ method: "POST", url, headers, body: joined(text), ...kind }, { start, error: finish });
     });
 
   return {

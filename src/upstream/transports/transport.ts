@@ -2,13 +2,14 @@ import type { Duplex } from "node:stream";
 import type { Limits } from "../../config/schema.ts";
 import type { TokenSource } from "../../http/bearer.ts";
 import type { HttpState } from "../../http/request.ts";
+import type { Sendable } from "../../lib/outbox.ts";
 import type { Era } from "../../protocol/eras.ts";
 import type { GatewayError } from "../../protocol/errors.ts";
 import type { JsonData } from "../../protocol/json.ts";
 
 /** One JSON-RPC message on its way to a server, with what a transport needs to know of it. */
 export interface Outgoing {
-  text: JsonData;
+  text: Sendable;
   era: Era;
   /** Set on a request. */
   id?: number;
