@@ -2,13 +2,13 @@
 
 import type { IncomingMessage } from "node:http";
 import type { Caller, Principal } from "../call.ts";
-import { unknownProfile } from "../catalog/view.ts";
+import { callerOf } from "../catalog/view.ts";
 import type { Config } from "../config/load.ts";
 import { hasSeveralPrincipals, keyPrincipals } from "../config/principals.ts";
 import type { Services } from "../plugin.ts";
 import { digest } from "../protocol/digest.ts";
 import { GatewayError } from "../protocol/errors.ts";
-import { ANONYMOUS, hasEnded, mayUseProfile } from "../protocol/messages.ts";
+import { ANONYMOUS, hasEnded } from "../protocol/messages.ts";
 
 /** Authenticates by one config. */
 class Gate {
@@ -139,18 +139,6 @@ export class Authenticator {
     await next?.done;
     return this.authenticate(header, request);
   }
-}
-
-/** A principal under the profile that it asks for, or else under its own. Throws if it may not use that. */
-export function callerOf({ profiles: known }: Config, principal: Principal, asked?: string, mode?: string): Caller {
-  const profile = asked ?? principal.profile;
-  if (!mayUseProfile(principal, asked)) {
-    const why = principal.profile ? "is bound to another profile" : "has no profile, and opens only the dashboard";
-    throw new GatewayError("forbidden", `This credential ${why}`);
-  }
-  if (profile !== undefined && !Object.hasOwn(known, profile)) throw unknownProfile(profile);
-  const profiles = asked === undefined ? principal.profiles : undefined;
-  return { principal, profile, profiles, mode, host: principal === ANONYMOUS ? undefined : { id: principal.id } };
 }
 
 /** The caller that a command is told to act as, such as `key:ci`. Throws a `GatewayError` if it would not be let in. */

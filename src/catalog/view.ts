@@ -1,7 +1,7 @@
 // What each caller sees of the sources: their lists through a profile. Listing, searching and calling share one view,
 // so what is forbidden is simply absent.
 
-import type { Caller } from "../call.ts";
+import type { Caller, Principal } from "../call.ts";
 import type { Config } from "../config/load.ts";
 import { type Profile, profileSchema } from "../config/schema.ts";
 import { nextSlice } from "../lib/async.ts";
@@ -15,6 +15,7 @@ import { type Era, legacyTool } from "../protocol/eras.ts";
 import { GatewayError, shownName } from "../protocol/errors.ts";
 import { Json, quote } from "../protocol/json.ts";
 import { type Feature, LIST_KINDS, LISTS, type Listing, type ListKind, NO_LISTS } from "../protocol/lists.ts";
+import { ANONYMOUS, mayUseProfile } from "../protocol/messages.ts";
 import { skillsOf } from "../protocol/skills.ts";
 import { localSource } from "../upstream/local-source.ts";
 import type { Source } from "../upstream/source.ts";
@@ -172,41 +173,64 @@ export class Views {
 export const unknownProfile = (name: unknown): GatewayError =>
   new GatewayError("not_found", `There is no profile ${JSON.stringify(name)}`);
 
+/** A principal under the profile that it asks for, or else under its own. Throws if it may not use that. */
+export function callerOf({ profiles: known }: Config, principal: Principal, asked?: string, mode?: string): Caller {
+  const profile = asked ?? principal.profile;
+  if (!mayUseProfile(principal, asked)) {
+    const why = principal.profile ? "is bound to another profile" : "has no profile, and opens only the dashboard";
+    throw new GatewayError("forbidden", `This credential ${why}`);
+  }
+  if (profile !== undefined && !Object.hasOwn(known, profile)) throw unknownProfile(profile);
+  const profiles = asked === undefined ? principal.profiles : undefined;
+  return { principal, profile, profiles, mode, host: principal === ANONYMOUS ? undefined : { id: principal.id } };
+}
+
+// These outlast a config, so that a reload makes nothing again for a server that it leaves as it was.
+const sectionMemos = { tools: new Memo<Section>(), prompts: new Memo<Section>() };
+const tableMemo = new Memo<Table>();
+
 /** The pieces that one config's views share. Each lasts as long as the lists that it was made from. */
 class Catalog {
-  #nameLength: number;
+  #limits: Config["limits"];
   #declared: Config["declaredServers"];
   #inventories = new Memo<Inventory<Entry>>();
   #edits: readonly Hooks["definitions"][];
   #skillChecks: readonly Hooks["skill"][];
   #skillGates = new Memo<SkillGate>();
-  #sections = { tools: new Memo<Section>(), prompts: new Memo<Section>() };
-  #tables = new Memo<Table>();
   #routers = new Memo<UriRouter>();
   readonly resourceTexts = new Memo<ListText>();
 
   constructor({ limits, declaredServers }: Config, hooks: Services["hooks"]) {
-    this.#nameLength = limits.nameLength;
+    this.#limits = limits;
     this.#declared = declaredServers;
     this.#edits = hooks("definitions");
     this.#skillChecks = hooks("skill");
   }
 
   section(kind: "tools" | "prompts", member: Member): Section {
-    return this.#sections[kind].get(
-      [member.source.settings, member.listing.lists[kind], member.listing.lists.skills],
-      () => new Section(kind === "tools" ? toolEntries(member, this.#edits, this.#nameLength) : promptEntries(member)),
+    const {
+      source,
+      listing: { lists },
+    } = member;
+    return sectionMemos[kind].get(
+      [source, source.settings, lists[kind], lists.skills, this.#limits, ...this.#edits],
+      () =>
+        new Section(
+          kind === "tools" ? toolEntries(member, this.#edits, this.#limits.nameLength) : promptEntries(member),
+        ),
     );
   }
 
   table(all: readonly Section[]): Table {
     const sections = all.filter(({ entries }) => entries.length > 0);
-    return this.#tables.get(sections, () => new Table(sections));
+    return tableMemo.get(sections, () => new Table(sections));
   }
 
   /** Names are given before the profile applies, so that a tool has the same name in every profile. */
   shown(kind: "tools" | "prompts", members: Member[], filters: Filter[] = []): Table {
-    const named = this.table(members.map((member) => this.section(kind, member))).uniquelyNamed(this.#nameLength);
+    const named = this.table(members.map((member) => this.section(kind, member))).uniquelyNamed(
+      this.#limits.nameLength,
+    );
     return this.table(named.map((section) => section.shownByAny(filters)));
   }
 
@@ -218,7 +242,7 @@ class Catalog {
       const identities = new Set(offered.map(({ identity }) => identity));
       const hidden = members
         .filter((member) => this.section("tools", member).entries.length < member.listing.lists.tools.length)
-        .flatMap((member) => listedEntries(member, this.#nameLength))
+        .flatMap((member) => listedEntries(member, this.#limits.nameLength))
         .filter(({ identity }) => !identities.has(identity));
       const unlisted = this.#declared.filter(({ name }) => !members.some(({ source }) => source.name === name));
       return { tools: [...offered, ...hidden], unlisted: unlisted.flatMap(({ name, prefix }) => [name, prefix]) };
@@ -241,7 +265,7 @@ class Catalog {
     );
     if (!skillsOf(member.listing.info) || (!hasGlobs && this.#skillChecks.length === 0)) return undefined;
     return this.#skillGates.get([member.source.settings, member.listing, ...filters], () =>
-      skillGate(member, straysOf(deny, deniable(member, this.#nameLength)), filters, this.#skillChecks),
+      skillGate(member, straysOf(deny, deniable(member, this.#limits.nameLength)), filters, this.#skillChecks),
     );
   }
 

@@ -24,6 +24,18 @@ test("a change of one server's tools leaves the others' indexes as they are", as
   expect(await indexOf(after.toolSections[0])).toBe(await indexOf(before.toolSections[0]));
 });
 
+test("the next config keeps a server's index, unless it has other limits or edits definitions", async () => {
+  const [sources, limits] = [[source("a", { one: "Sends mail." })], { nameLength: 64 }];
+  const indexIn = (config, edits = []) => {
+    const views = new Views(config, sources, (hook) => (hook === "definitions" ? edits : []));
+    return indexOf(views.create({}).toolSections[0]);
+  };
+  const first = await indexIn({ limits });
+  expect(await indexIn({ limits })).toBe(first);
+  expect(await indexIn({ limits: { nameLength: 32 } })).not.toBe(first);
+  expect(await indexIn({ limits }, [(tools) => tools])).not.toBe(first);
+});
+
 /** What `search_tools` finds among servers that are each given as descriptions by tool name. */
 async function search(servers, query) {
   const lab = new Lab();

@@ -5,8 +5,9 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { type AddressInfo, isIP, type Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { finished } from "node:stream/promises";
-import { callerOf, hasSameAccess } from "../../auth/authenticator.ts";
+import { hasSameAccess } from "../../auth/authenticator.ts";
 import type { Principal } from "../../call.ts";
+import { callerOf } from "../../catalog/view.ts";
 import type { Config } from "../../config/load.ts";
 import type { Gateway } from "../../gateway.ts";
 import { isLoopback } from "../../http/loopback.ts";
