@@ -1,6 +1,6 @@
 // Where cached results are kept: in this process, or in the store that replicas share.
 
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { MAX_CACHE_BYTES, TINY_BYTES } from "../../lib/memory.ts";
@@ -78,11 +78,16 @@ export async function isFromLiveProcess({ text, process }: CachedResult, replica
 /** Gives an empty text if the disk refuses. The gateway then still knows of its own writes. */
 function readOrCreate(file: string): string {
   try {
-    if (!existsSync(file)) replaceFile(file, encodeValue(crypto.randomUUID()), { flush: false });
-    return readFileSync(file, "utf8");
+    return readFileSync(file, { encoding: "utf8" });
   } catch (error) {
-    // A write has removed it just now.
-    return dig(error, "code") === "ENOENT" && dig(error, "syscall") === "open" ? crypto.randomUUID() : "";
+    if (dig(error, "code") !== "ENOENT") return "";
+  }
+  try {
+    const text = encodeValue(crypto.randomUUID());
+    replaceFile(file, text, { flush: false });
+    return text;
+  } catch {
+    return "";
   }
 }
 
