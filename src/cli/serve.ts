@@ -15,7 +15,7 @@ import { Gateway } from "../gateway.ts";
 import { USER_CONFIG } from "../lib/paths.ts";
 import { say, serviceLog } from "../lib/terminal/output.ts";
 import { serverLines } from "../lib/terminal/server-lines.ts";
-import { trimWhenIdle } from "../lib/trim.ts";
+import { boundYoungGeneration, trimWhenIdle } from "../lib/trim.ts";
 import type { Era } from "../protocol/eras.ts";
 import type { ServerReport } from "../protocol/reports.ts";
 import { remoteConfig, type TargetOptions } from "./command-gateway.ts";
@@ -50,6 +50,7 @@ export async function serve(options: { config?: string; host?: string; port?: nu
     const lines = await Promise.all(gateway.hooks("serving").map((serving) => serving(url)));
     say([`Switchboard is serving MCP at ${url}`, ...lines].filter(Boolean).join("\n"));
     tuneCollector(gateway);
+    boundYoungGeneration(() => !gateway.auth.hasSeveralPrincipals);
     reportServers(gateway);
     await stopped;
     gateway.log.info("stopping once the calls in flight have ended");

@@ -1,7 +1,6 @@
-// Gives back the memory that a burst of work has left behind. V8 keeps it for the next burst, which is a third of an idle
-// gateway, and a person may have dozens of those.
+// Keeps V8 from holding more memory than the gateway needs.
 
-import { getHeapStatistics } from "node:v8";
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 
 const LOOK_MS = 2000;
 /** A process that used less CPU than this since the last look is idle. */
@@ -21,6 +20,7 @@ async function collect(): Promise<void> {
   session.disconnect();
 }
 
+/** V8 keeps a burst's memory for the next. That is a third of an idle gateway, and a person may have dozens of those. */
 export function trimWhenIdle(): void {
   let [cpu, trimmedTo] = [0, 0];
   const timer = setInterval(async () => {
@@ -34,4 +34,21 @@ export function trimWhenIdle(): void {
     await collect().catch(() => clearInterval(timer));
     trimmedTo = getHeapStatistics().total_physical_size;
   }, LOOK_MS).unref();
+}
+
+const MAX_YOUNG_BYTES = 16 * 2 ** 20;
+
+/**
+ * Under steady load V8 lets its young generation grow to 32 MB, and newer versions to far more. That pays only with
+ * very many calls in flight. Its limit cannot be set once Node runs, but its growth can be stopped.
+ */
+export function boundYoungGeneration(isWanted: () => boolean): void {
+  let isStopped = false;
+  new PerformanceObserver(() => {
+    const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space");
+    // It shrinks while the gateway is idle, and must then grow again.
+    const mustStop = isWanted() && (young?.space_size ?? 0) >= MAX_YOUNG_BYTES;
+    if (mustStop !== isStopped) setFlagsFromString(`--semi-space-growth-factor=${mustStop ? 1 : 2}`);
+    isStopped = mustStop;
+  }).observe({ type: "gc" });
 }
