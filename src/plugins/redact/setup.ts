@@ -66,8 +66,9 @@ export const setup: Setup = (gateway, config) => {
 /** The gateway's own tools write nothing, and the calls that they make are judged in turn. */
 function holdsMask({ method, params, context }: Call): boolean {
   if (method !== "tools/call" || context.route.source.isOwn) return false;
-  // An escape may spell any letter of the mask.
-  if (!params.text.includes(MASK_WORD) && !params.text.includes("\\u00")) return false;
+  // Long arguments are searched as bytes. An escape may spell any letter of the mask.
+  const data = params.between("", "");
+  if (!data.includes(MASK_WORD) && !data.includes("\\u00")) return false;
   return JSON.stringify(params.value.arguments ?? {}).includes(MASK_WORD);
 }
 
