@@ -38,7 +38,7 @@ export function forConfig(written: JsonObject, env: Env, folder: string, options
   const outcomes = new Map<string, Outcome>();
   const skipped = new Set<string>();
   const expandAt = (...path: string[]): Expansion =>
-    expand(dig(written, ...path), env, folder, () => workspaceFolder(env));
+    expand(dig(written, ...path), env, folder, { workspace: () => workspaceFolder(env) });
 
   function isNeeded(server: string): boolean {
     if (String(expandAt("servers", server, "enabled").value) === "false") return false;

@@ -1,11 +1,11 @@
-// Reads the config's files as text, and the variables in `.env` and in a server's `envFile`.
+// Reads the variables in `.env` and in a server's `envFile`.
 
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "dotenv";
 import { copyEnv, envName } from "../lib/env.ts";
 import { isFolder, realPath, resolvePath } from "../lib/paths.ts";
-import { decodeUtf8 } from "../lib/utf8.ts";
+import { readUtf8 } from "../lib/utf8.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import { findConfig, folderOf, isTrusted, trustFile } from "./trust.ts";
@@ -16,14 +16,6 @@ export const ADDED_HEADING = "# Added by `switchboard";
 
 /** The variables that name whichever folder is open. */
 const PROJECT = /^(env:)?(workspaceFolder|SWITCHBOARD_WORKSPACE|PWD)$/;
-
-export function readUtf8(file: string): string {
-  try {
-    return decodeUtf8(readFileSync(file));
-  } catch (cause) {
-    throw new Error(`${file}: ${existsSync(file) ? messageOf(cause) : "there is no such file"}`, { cause });
-  }
-}
 
 /** As in a shell, `#` begins a comment only after white space. dotenv would cut a password at it, so it sees a NUL. */
 export function parseEnv(text: string): Record<string, string> {

@@ -3,33 +3,25 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { envName, mergeEnv } from "../lib/env.ts";
+import { mergeEnv } from "../lib/env.ts";
 import { requireBuilt } from "../lib/lazy.ts";
 import { isFolder, resolvePath, stateFolder, USER_CONFIG } from "../lib/paths.ts";
 import { upToCheckout, workTreeOf } from "../lib/repository.ts";
+import { readUtf8 } from "../lib/utf8.ts";
 import type { Loading } from "../plugin.ts";
 import { MANIFESTS } from "../plugins/index.ts";
 import type { Reason } from "../protocol/errors.ts";
 import { dig, isObject, type JsonObject } from "../protocol/json.ts";
 import type { OrdinarySecrets } from "../secrets/secrets.ts";
 import type { Outcome, VariableOptions } from "./command-variables.ts";
-import { readUtf8, takeEnvFiles, withEnvFile } from "./env-file.ts";
+import { takeEnvFiles, withEnvFile } from "./env-file.ts";
 import { checkSettings } from "./mistakes.ts";
 import { adoptPasted } from "./pasted/sections.ts";
 import type { Project } from "./project.ts";
 import type { ConfigEntries } from "./schema.ts";
 import { findSecrets, inheritable } from "./secrets.ts";
 import { documentFile, resolveServer, type ServerSettings } from "./servers.ts";
-import {
-  defaultConfig,
-  findConfig,
-  folderOf,
-  isTrusted,
-  PROJECT_FILE,
-  readTrust,
-  requireTrust,
-  trustFile,
-} from "./trust.ts";
+import { defaultConfig, findConfig, folderOf, PROJECT_FILE, requireTrust, trustFile } from "./trust.ts";
 import { type Env, type Expansion, expand, isOfferedHere, openProject, workspaceFolder } from "./variables.ts";
 import { type Path, YamlFile } from "./yaml-file.ts";
 
@@ -71,8 +63,10 @@ export interface Config extends Omit<ConfigEntries, "servers" | "plugins"> {
   inputs: string[];
 }
 
-/** Few configs have `variables`, so the code that runs their commands is loaded only for those. */
+// Few configs need these, so each is loaded only for a config that does.
 const loadCommandVariables = (): typeof import("./command-variables.ts") => requireBuilt("../config/command-variables");
+const loadProject = (): typeof import("./project.ts") => requireBuilt("../config/project");
+const loadStandIn = (): typeof import("./stand-in.ts") => requireBuilt("../config/stand-in");
 
 /** Marks a config that was found in the current folder. A change of that folder's trust causes a reload. */
 const asFound = (config: Config): Config =>
@@ -81,10 +75,8 @@ const asFound = (config: Config): Config =>
 /** Reads and checks a config: the given file, else a trusted `./gateway.yaml`, else the user's, else the bundled one. */
 export function loadConfig(path?: string, environment: Env = process.env, options?: VariableOptions): Config {
   const file = findConfig(path);
-  const config = parseConfig(readUtf8(file), file, environment, folderOf(file, path !== undefined), {
-    ...options,
-    withProject: true,
-  });
+  const folder = folderOf(file, path !== undefined);
+  const config = parseConfig(readUtf8(file), file, environment, folder, { ...options, withProject: true });
   return path === undefined && file !== USER_CONFIG ? asFound(config) : config;
 }
 
@@ -132,49 +124,12 @@ export interface Layer {
   envFiles: Map<string, Record<string, string>>;
 }
 
-const loadProject = (): typeof import("./project.ts") => requireBuilt("../config/project");
-
-/** Reads the nearest of the open project's own files that is trusted. `inputs` gets the files that could change that. */
-function readProject(
-  workspace: string,
-  environment: Env,
-  { warnings, inputs }: Pick<Config, "warnings" | "inputs">,
-  needsNoSecrets?: boolean,
-): Layer | undefined {
-  const candidates = upToCheckout(workspace).map((folder) => join(folder, PROJECT_FILE));
-  inputs.push(...candidates.slice(-1));
-  // An untrusted file is passed over, or adding one to a subfolder would switch off the rules above it.
-  const file = candidates.filter(existsSync).find((found) => {
-    inputs.push(found, trustFile(dirname(found)));
-    if (isTrusted(dirname(found))) return true;
-    warnings.push(`${found} is not used, as its folder is not trusted. Read it, and run \`switchboard trust\` there.`);
-    return false;
-  });
-  if (!file) return undefined;
-  const folder = dirname(file);
-  const [source, env] = [new YamlFile(file, readUtf8(file)), withEnvFile(environment, folder)];
-  const written = source.value === null ? {} : adoptPasted(source, warnings);
-  const expansion = expand(written, env, folder, () => workspace, undefined, needsNoSecrets);
-  const envFiles = takeEnvFiles(expansion, folder);
-  inputs.push(join(folder, ".env"), ...expansion.files);
-  return { source, folder, env, written, expansion, envFiles };
-}
-
-/** The files that fill a layer's variables. Whoever can change them can change what its servers run. */
-function variableFiles({ expansion: { filled, files }, folder, env }: Layer, environment: Env): string[] {
-  const isFromEnvFile = (name: string): boolean => Boolean(env[envName(name)] && !environment[name]);
-  return [
-    ...files,
-    ...(filled.some(({ name }) => isFromEnvFile(name.replace(/^env:/, ""))) ? [join(folder, ".env")] : []),
-  ];
-}
-
 export function parseConfig(
   text: string,
   file: string,
   environment: Env,
   folder = folderOf(file),
-  options: VariableOptions & { withProject?: boolean; isBridge?: boolean } = {},
+  { withProject, isBridge, ...options }: VariableOptions & { withProject?: boolean; isBridge?: boolean } = {},
 ): Config {
   const env = withEnvFile(environment, folder);
   const source = new YamlFile(file, text);
@@ -182,27 +137,23 @@ export function parseConfig(
   const written = adoptPasted(source, warnings);
 
   // Fill in the variables. A missing one turns off the server or key that uses it, and is an error anywhere else.
+  const standIn = options.needsNoSecrets ? loadStandIn().forVariable : undefined;
   const commands =
-    written.variables && !options.needsNoSecrets
-      ? loadCommandVariables().forConfig(written, env, folder, options)
-      : undefined;
+    written.variables && !standIn ? loadCommandVariables().forConfig(written, env, folder, options) : undefined;
   const workspace = (): string => workspaceFolder(env);
-  const expansion = expand(written, env, folder, workspace, commands?.lookUp, options.needsNoSecrets);
+  const expansion = expand(written, env, folder, { workspace, fromCommand: commands?.lookUp, standIn });
   const envFiles = takeEnvFiles(expansion, folder);
   const user: Layer = { source, folder, env, written, expansion, envFiles };
 
-  const [open, inputs]: [string | undefined, string[]] = [openProject(env), []];
+  const open = openProject(env);
+  const projectFiles = open && withProject ? upToCheckout(open).map((one) => join(one, PROJECT_FILE)) : [];
   const added =
-    open && options.withProject
-      ? readProject(open, environment, { warnings, inputs }, options.needsNoSecrets)
+    open && projectFiles.some(existsSync)
+      ? loadProject().addNearest(projectFiles, user, environment, { workspace: () => open, standIn }, warnings)
       : undefined;
-  const project = added && loadProject().addProject(user, added, readTrust(added.folder));
-  for (const name of project?.untrusted ?? [])
-    warnings.push(
-      `${name} in ${project?.file} is off, as it is new or has changed since you trusted that folder. Read it, and run \`switchboard trust\` there.`,
-    );
+  const project = added?.project;
   const { value, problems, filled, templates, files } = expansion;
-  if (options.needsNoSecrets) problems.splice(0, Infinity, ...problems.filter(({ path }) => path[2] !== "envFile"));
+  if (standIn) problems.splice(0, Infinity, ...problems.filter(({ path }) => path[2] !== "envFile"));
   const others = problems.filter(({ path }) => path[0] !== "servers" && path[0] !== "variables");
   source.failIfAny(others.filter((problem) => !isOfKey(problem)));
   warnings.push(...takeOutUnfilledKeys(dig(value, "auth", "keys"), others, source));
@@ -211,18 +162,17 @@ export function parseConfig(
   const { entries, unknownServers } = checkSettings(value, disabled, source);
 
   const envFile = join(folder, ".env");
-  const context = { folder, env, written, filled, templates, inheritable: inheritable(environment, entries) };
+  const context = { filled, templates, inheritable: inheritable(environment, entries) };
   const servers: ServerSettings[] = [];
   for (const [name, entry] of Object.entries(entries.servers)) {
-    const fromFile = envFiles.get(name);
+    const from = (project?.servers.includes(name) && added?.layer) || user;
+    const fromFile = from.envFiles.get(name);
     if (fromFile) entry.env = mergeEnv(inheritable(fromFile, entries), entry.env);
-    const from = added && project?.servers.includes(name) ? added : user;
     const workTree = open && entry.projects && workTreeOf(open);
     if (workTree) loadProject().inWorkTree(entry, from.folder, workTree);
     // Such a server is for its own project alone, and so has a catalog of its own.
-    if (from === added) entry.projects = (entry.projects ?? ["."]).map((path) => resolvePath(from.folder, path));
-    const own = { ...context, folder: from.folder, env: from.env, written: from.written };
-    if (entry.enabled) servers.push(resolveServer(name, entry, own));
+    if (from !== user) entry.projects = (entry.projects ?? ["."]).map((path) => resolvePath(from.folder, path));
+    if (entry.enabled) servers.push(resolveServer(name, entry, { ...from, ...context }));
     else disabled.push({ name });
   }
   const plugins = readPluginEntries(entries.plugins, source, folder);
@@ -230,13 +180,8 @@ export function parseConfig(
   const documents = servers.flatMap(documentFile);
   // The records of trust stay in the usual state folder when `.env` names another.
   const state = new Set([stateFolder(env), stateFolder(environment)]);
-  const ownFiles = [
-    file,
-    isFolder(envFile) ? [] : envFile,
-    ...state,
-    files,
-    added ? variableFiles(added, environment) : [],
-  ].flat();
+  const ownFiles = [file, isFolder(envFile) ? [] : envFile, ...state, files, added?.variableFiles ?? []].flat();
+  const declared = new Set([...Object.keys(Object(written.servers)), ...(project?.servers ?? [])]);
 
   const isHere = ({ projects }: ServerSettings): boolean => isOfferedHere(projects, folder, env);
   const config: Config = {
@@ -244,18 +189,16 @@ export function parseConfig(
     file,
     digest: createHash("sha256").update(text).digest("hex").slice(0, 12),
     folder,
-    isBridge: options.isBridge,
+    isBridge,
     workspace: open,
     project,
     servers: servers.filter(isHere),
     otherProjects: servers.filter((server) => !isHere(server)),
     disabled: disabled.filter(({ name }) => !commands?.skipped.has(name)),
-    declaredServers: [...new Set([...Object.keys(Object(written.servers)), ...(project?.servers ?? [])])].map(
-      (name) => {
-        const prefix = String(entries.servers[name]?.prefix ?? dig(written, "servers", name, "prefix") ?? name);
-        return { name, prefix: prefix === "false" ? "" : prefix };
-      },
-    ),
+    declaredServers: [...declared].map((name) => {
+      const prefix = String(entries.servers[name]?.prefix ?? dig(written, "servers", name, "prefix") ?? name);
+      return { name, prefix: prefix === "false" ? "" : prefix };
+    }),
     plugins,
     unknownServers,
     keysTurnedOff: others.map(({ path }) => String(path[2])),
@@ -265,7 +208,7 @@ export function parseConfig(
     ordinarySecrets: new Map(),
     commandOutcomes: commands?.outcomes ?? new Map(),
     // A reload starts a failed server at once, so mending its document should cause one.
-    inputs: [file, envFile, ...files, ...documents, ...inputs],
+    inputs: [file, envFile, ...files, ...documents, ...projectFiles.slice(-1), ...(added?.inputs ?? [])],
   };
   const loading: Loading = { entries, servers, ownFiles, secrets: [] };
   for (const { configure } of MANIFESTS) configure?.(config, source, loading);
@@ -277,7 +220,7 @@ export function parseConfig(
 function takeOutUnfilled(servers: unknown, problems: Expansion["problems"], source: YamlFile): Config["disabled"] {
   if (!isObject(servers)) return [];
   return Object.keys(servers).flatMap((name) => {
-    const own = problems.filter(({ path }) => path[1] === name);
+    const own = problems.filter(({ path }) => path[0] === "servers" && path[1] === name);
     if (own.length === 0) return [];
     const isWanted = String(dig(servers, name, "enabled")) !== "false";
     delete servers[name];

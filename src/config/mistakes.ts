@@ -40,13 +40,14 @@ export function schemaMistakes(issues: z.core.$ZodIssue[], base: Path = []): Mis
   });
 }
 
+type UnknownName = Mistake & { name: string };
+
+const unknownName = (path: Path, what: string, name: string, known: string[]): UnknownName[] =>
+  known.includes(name) ? [] : [{ name, path, message: `there is no ${what} ${name}${suggest(name, known)}` }];
+
 /** Finds names that refer to nothing, keys that two callers share, and a public gateway that needs none. */
 function referenceMistakes({ profiles, auth, listen }: ConfigEntries): Mistake[] {
   const mistakes: Mistake[] = [];
-  const refer = (path: Path, what: string, name: string | undefined, known: string[]): void => {
-    if (name === undefined || known.includes(name)) return;
-    mistakes.push({ path, message: `there is no ${what} ${name}${suggest(name, known)}` });
-  };
   if (listen.publicUrl && !auth && !listen.allowUnauthenticated)
     mistakes.push({
       path: ["listen", "publicUrl"],
@@ -55,7 +56,8 @@ function referenceMistakes({ profiles, auth, listen }: ConfigEntries): Mistake[]
   const owners = new Map<string, string>();
   for (const [name, { key, profile, admin }] of Object.entries(auth?.keys ?? {})) {
     const path = ["auth", "keys", name];
-    refer([...path, "profile"], "profile", profile, Object.keys(profiles));
+    if (profile !== undefined)
+      mistakes.push(...unknownName([...path, "profile"], "profile", profile, Object.keys(profiles)));
     if (owners.has(key)) mistakes.push({ path, message: `has the same key as ${owners.get(key)}` });
     if (admin && profile) mistakes.push({ path, message: "an admin sees every server, so it cannot have a profile" });
     // Taken as it stands, this would be a key that anyone can guess.
@@ -67,19 +69,10 @@ function referenceMistakes({ profiles, auth, listen }: ConfigEntries): Mistake[]
 }
 
 /** The servers that profiles name, and the config lacks. */
-function unknownServers(
-  { servers, profiles }: ConfigEntries,
-  leftOut: { name: string }[],
-): (Mistake & { name: string })[] {
+function unknownServers({ servers, profiles }: ConfigEntries, leftOut: { name: string }[]): UnknownName[] {
   const known = [...Object.keys(servers), ...leftOut.map(({ name }) => name)];
   return Object.entries(profiles).flatMap(([profile, { servers: named = [] }]) =>
-    named
-      .filter((name) => !known.includes(name))
-      .map((name) => ({
-        name,
-        path: ["profiles", profile, "servers"],
-        message: `there is no server ${name}${suggest(name, known)}`,
-      })),
+    named.flatMap((name) => unknownName(["profiles", profile, "servers"], "server", name, known)),
   );
 }
 
@@ -89,7 +82,8 @@ export function checkSettings(
   leftOut: { name: string }[],
   source: YamlFile,
 ): { entries: ConfigEntries } & Pick<Config, "unknownServers"> {
-  const { data, error } = configSchema.safeParse(settings);
+  // Compiling a parser would take longer than this one use of it.
+  const { data, error } = configSchema.safeParse(settings, { jitless: true });
   const unknown = data ? unknownServers(data, leftOut) : [];
   // A profile may name a plugin as it does a server, and a plugin's name is not known before it is loaded.
   const mistakes = data

@@ -2,16 +2,20 @@
 // where there is one of the two.
 
 import { existsSync } from "node:fs";
-import { isAbsolute, join, relative } from "node:path";
+import { dirname, isAbsolute, join, relative } from "node:path";
+import { envName } from "../lib/env.ts";
 import { allowedByBoth } from "../lib/globs.ts";
 import { isInside, realPath, resolvePath } from "../lib/paths.ts";
+import { readUtf8 } from "../lib/utf8.ts";
 import { digest } from "../protocol/digest.ts";
-import type { JsonObject } from "../protocol/json.ts";
-import { dig, isObject } from "../protocol/json.ts";
+import { dig, isObject, type JsonObject } from "../protocol/json.ts";
+import { takeEnvFiles, withEnvFile } from "./env-file.ts";
 import type { Layer } from "./load.ts";
+import { adoptPasted } from "./pasted/sections.ts";
 import type { ServerEntry } from "./server-schema.ts";
-import type { Trust } from "./trust.ts";
-import type { Path } from "./yaml-file.ts";
+import { isTrusted, readTrust, trustFile } from "./trust.ts";
+import { type Env, expand, type Fillers } from "./variables.ts";
+import { type Path, YamlFile } from "./yaml-file.ts";
 
 /** What the user's config says of a name holds for a project's server of that name. Rules go by the prefix. */
 const KEPT_KEYS = ["deny", "labels", "sandbox", "prefix", "rateLimit", "toolsOnly"];
@@ -52,20 +56,6 @@ function keepToolLabels(own: unknown, entry: JsonObject): void {
   }
 }
 
-/** A project may turn masking on, but never off: without a value of its own, a server has the top-level one. */
-function keepRedaction(own: unknown, entry: JsonObject): void {
-  if (String(entry.redact) === "false") delete entry.redact;
-  if (String(dig(own, "redact")) === "true") entry.redact = true;
-}
-
-/** A project's `allow` can only narrow the user's. */
-function keepAllowed(own: unknown, entry: JsonObject): void {
-  const [users, projects] = [dig(own, "allow"), entry.allow].map((globs) =>
-    globs == null ? undefined : listOf(globs).map(String),
-  );
-  if (users) entry.allow = allowedByBoth(users, projects);
-}
-
 /** Copies the user's settings for single tools over the project's. Gives their paths within the entry. */
 function keepToolSettings(own: unknown, entry: JsonObject): string[][] {
   const paths = Object.keys(Object(dig(own, "tools"))).flatMap((id) => {
@@ -80,6 +70,31 @@ function keepToolSettings(own: unknown, entry: JsonObject): string[][] {
 const withValue = (node: unknown, [key, ...rest]: string[], value: unknown): unknown =>
   key === undefined ? value : { ...Object(node), [key]: withValue(dig(node, key), rest, value) };
 
+/** Puts into a project's entry what holds of the user's `own`. Gives the paths within it whose values are the user's. */
+function keepUsers(own: unknown, entry: JsonObject, userFolder: string): string[][] {
+  keepToolLabels(own, entry);
+  const kept = keepToolSettings(own, entry);
+  // A project's `allow` can only narrow the user's.
+  if (dig(own, "allow") != null) {
+    const narrower = entry.allow == null ? undefined : listOf(entry.allow).map(String);
+    entry.allow = allowedByBoth(listOf(dig(own, "allow")).map(String), narrower);
+    kept.push(["allow"]);
+  }
+  // A project may turn masking on, but never off: without a value of its own, a server has the top-level one.
+  if (String(entry.redact) === "false") delete entry.redact;
+  if (String(dig(own, "redact")) === "true") entry.redact = true;
+  // The user's prefix holds even if it is only the default, since another can change what `tool.server` is.
+  if (isObject(own)) delete entry.prefix;
+  for (const key of KEPT_KEYS) {
+    const value = dig(own, key);
+    if (value === undefined || (key === "sandbox" && String(value) === "false")) continue;
+    if (key === "deny" || key === "labels") entry[key] = [...listOf(value), ...listOf(entry[key])];
+    else entry[key] = key === "sandbox" ? anchored(value, userFolder) : value;
+    kept.push([key]);
+  }
+  return kept;
+}
+
 /** What a project's file has added to a config. */
 export interface Project {
   file: string;
@@ -90,13 +105,52 @@ export interface Project {
   untrusted: string[];
 }
 
+/**
+ * Adds the first of these files that exists and is trusted. `inputs` are the files that could change what it adds.
+ * Whoever can change its `variableFiles` can change what its servers run.
+ */
+export function addNearest(
+  candidates: string[],
+  user: Layer,
+  environment: Env,
+  fillers: Fillers,
+  warnings: string[],
+): { inputs: string[]; layer?: Layer; project?: Project; variableFiles?: string[] } {
+  const advice = "Read it, and run `switchboard trust` there.";
+  const inputs: string[] = [];
+  // An untrusted file is passed over, or adding one to a subfolder would switch off the rules above it.
+  const file = candidates.filter(existsSync).find((found) => {
+    inputs.push(found, trustFile(dirname(found)));
+    if (isTrusted(dirname(found))) return true;
+    warnings.push(`${found} is not used, as its folder is not trusted. ${advice}`);
+    return false;
+  });
+  if (!file) return { inputs };
+
+  const folder = dirname(file);
+  const [source, env] = [new YamlFile(file, readUtf8(file)), withEnvFile(environment, folder)];
+  const written = source.value === null ? {} : adoptPasted(source, warnings);
+  const expansion = expand(written, env, folder, fillers);
+  const layer = { source, folder, env, written, expansion, envFiles: takeEnvFiles(expansion, folder) };
+  const project = addProject(user, layer);
+  for (const name of project.untrusted)
+    warnings.push(`${name} in ${file} is off, as it is new or has changed since you trusted that folder. ${advice}`);
+
+  const [{ filled, files }, envFile] = [expansion, join(folder, ".env")];
+  const variables = filled.map(({ name }) => name.replace(/^env:/, ""));
+  const variableFiles = variables.some((name) => env[envName(name)] && !environment[name])
+    ? [...files, envFile]
+    : files;
+  return { inputs: [...inputs, envFile, ...files], layer, project, variableFiles };
+}
+
 /** Adds a trusted project's servers and rules to the user's settings, before those are checked. */
-export function addProject(user: Layer, project: Layer, trust: Trust | undefined): Project {
+function addProject(user: Layer, project: Layer): Project {
   checkKeys(project);
   const [ours, theirs] = [user.expansion, project.expansion];
   const settings: JsonObject = Object(ours.value);
   const written = serversOf(project.written);
-  const trusted = Object.values(trust?.servers ?? {});
+  const trusted = Object.values(readTrust(project.folder)?.servers ?? {});
   const names = Object.keys(written).filter((name) => trusted.includes(serverDigest(name, written[name])));
   const isTaken = (path: Path): boolean => path[0] === "servers" && names.includes(String(path[1]));
   /** The paths within `servers` whose values are the user's. */
@@ -104,24 +158,8 @@ export function addProject(user: Layer, project: Layer, trust: Trust | undefined
 
   for (const name of names) {
     const [own, entry] = [dig(settings, "servers", name), dig(theirs.value, "servers", name)];
-    if (isObject(entry)) {
-      for (const keep of [keepAllowed, keepToolLabels, keepRedaction]) keep(own, entry);
-      kept.push(...keepToolSettings(own, entry).map((path) => [name, ...path]));
-      if (dig(own, "allow") != null) kept.push([name, "allow"]);
-    }
-    // The user's prefix holds even if it is only the default, since another can change what `tool.server` is.
-    if (isObject(own) && isObject(entry)) delete entry.prefix;
-    for (const key of KEPT_KEYS) {
-      const value = dig(own, key);
-      if (!isObject(entry) || value === undefined || (key === "sandbox" && String(value) === "false")) continue;
-      if (key === "deny" || key === "labels") entry[key] = [...listOf(value), ...listOf(entry[key])];
-      else entry[key] = key === "sandbox" ? anchored(value, user.folder) : value;
-      kept.push([name, key]);
-    }
+    if (isObject(entry)) kept.push(...keepUsers(own, entry, user.folder).map((path) => [name, ...path]));
     settings.servers = { ...serversOf(settings), [name]: entry };
-    user.envFiles.delete(name);
-    const fromFile = project.envFiles.get(name);
-    if (fromFile) user.envFiles.set(name, fromFile);
   }
 
   const firstRule = listOf(settings.rules).length;

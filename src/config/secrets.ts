@@ -6,6 +6,7 @@ import { MANIFESTS } from "../plugins/index.ts";
 import { isOrdinary, namesCredential, opaquePartsOf } from "../secrets/ordinary.ts";
 import { loginsIn, SECRET_NAME, secretsInArgument, secretsInText, secretsInValue } from "../secrets/patterns.ts";
 import { MIN_LENGTH, type OrdinarySecrets } from "../secrets/secrets.ts";
+import { namedPrincipals } from "./principals.ts";
 import type { ConfigEntries } from "./schema.ts";
 import type { ServerSettings } from "./servers.ts";
 import type { Env, Expansion } from "./variables.ts";
@@ -74,8 +75,8 @@ const isUrl = (text: string): boolean => text.includes("://") && URL.canParse(te
 
 /** Every caller's `variables`. */
 const callerValues = (auth: ConfigEntries["auth"]): Named[] =>
-  [...Object.values(auth?.keys ?? {}), ...MANIFESTS.flatMap(({ principals }) => principals?.(auth) ?? [])].flatMap(
-    ({ variables }) => Object.entries(variables ?? {}).map(([name, value]): Named => [value, name]),
+  namedPrincipals({ auth }).flatMap(({ variables = {} }) =>
+    Object.entries(variables).map(([name, value]): Named => [value, name]),
   );
 
 /** A reference's value goes by the variable's name, and by the key in `env` or `headers` that it fills. */

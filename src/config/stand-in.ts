@@ -1,10 +1,27 @@
-// `pin` and `check` have no caller, so the servers that need one are reached with what can stand in for it.
+// `pin`, `check` and `test` have no caller, and may have no secrets. This gives what can stand in for those.
 
 import { claimVariables, withoutUnverified } from "../lib/claims.ts";
+import { digest } from "../protocol/digest.ts";
 import { isObject, type JsonObject, tryParse } from "../protocol/json.ts";
 import type { Config } from "./load.ts";
 import { namedPrincipals } from "./principals.ts";
 import { launchFor, type ServerSettings } from "./servers.ts";
+import type { Path } from "./yaml-file.ts";
+
+/** Whether the value at this path bears on what a caller may call, so that nothing can stand in for it. */
+const decidesCalls = ([section, , key]: Path): boolean =>
+  /^(rules|profiles)$/.test(String(section)) ||
+  (section === "servers" && /^(allow|deny|prefix|enabled|labels)$/.test(String(key)));
+
+/** A value for an unset variable that the schema accepts there: a port, a URL or a word. */
+export function forVariable(name: string, path: Path, whole: string, before: string): string | undefined {
+  if (decidesCalls(path)) return undefined;
+  const word = `unset-${digest(name).replace(/\W|_/g, "").slice(0, 32).toLowerCase()}`;
+  const key = String(path.at(-1));
+  if (key === "port" || (/^\w+:\/\/[^/]*:$/.test(before) && !whole.includes("@"))) return "1";
+  if (before !== "" || !/^(redis|issuer|openapi|endpoint)$|ur[il]$/i.test(key)) return word;
+  return `${key === "redis" || path[0] === "redis" ? "redis" : "https"}://${word}.invalid`;
+}
 
 function parseClaims(text: string): JsonObject {
   if (/^[^\s={]+=/.test(text))

@@ -1,14 +1,13 @@
 // Fills in the `${…}` references of a config, and finds the project that `${workspaceFolder}` and `projects` refer to.
 
-import { mkdirSync, readFileSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, sep } from "node:path";
 import { envName } from "../lib/env.ts";
 import { realPath, resolvePath, stateFolder } from "../lib/paths.ts";
 import { isInProject } from "../lib/repository.ts";
-import { decodeUtf8 } from "../lib/utf8.ts";
+import { readUtf8 } from "../lib/utf8.ts";
 import { MANIFESTS } from "../plugins/index.ts";
-import { digest } from "../protocol/digest.ts";
 import { messageOf, type Reason } from "../protocol/errors.ts";
 import { dig, isObject } from "../protocol/json.ts";
 import type { Outcome } from "./command-variables.ts";
@@ -63,30 +62,17 @@ function whyUnset(name: string, outcome: Outcome | undefined): { message: string
   return { message: `${name} is not set`, reason: "variable_unset" };
 }
 
-/** Whether the value at this path bears on what a caller may call, so that nothing can stand in for it. */
-const decidesCalls = ([section, , key]: Path): boolean =>
-  /^(rules|profiles)$/.test(String(section)) ||
-  (section === "servers" && /^(allow|deny|prefix|enabled|labels)$/.test(String(key)));
-
-/** A text that passes for an unset variable's value. `whole` is the setting that holds its `reference`. */
-function standIn(name: string, path: Path, whole: unknown, reference: string): string {
-  const word = `unset-${digest(name).replace(/\W|_/g, "").slice(0, 32).toLowerCase()}`;
-  const key = String(path.at(-1));
-  const before = String(whole).split(reference)[0] ?? "";
-  if (key === "port" || (/^\w+:\/\/[^/]*:$/.test(before) && !String(whole).includes("@"))) return "1";
-  if (before !== "" || !/^(redis|issuer|openapi|endpoint)$|ur[il]$/i.test(key)) return word;
-  return `${key === "redis" || path[0] === "redis" ? "redis" : "https"}://${word}.invalid`;
+/** What fills the references that the environment does not. */
+export interface Fillers {
+  workspace?(): string;
+  fromCommand?(name: string, path: Path): Outcome | undefined;
+  /** A text that passes for an unset variable. `before` is what precedes the reference in the `whole` setting. */
+  standIn?(name: string, path: Path, whole: string, before: string): string | undefined;
 }
 
 /** Expands `${VAR}`, `${VAR:-default}` and `${file:PATH}` in every string. `$${…}` stays as `${…}`. */
-export function expand(
-  input: unknown,
-  env: Env,
-  folder: string,
-  workspace?: () => string,
-  fromCommand?: (name: string, path: Path) => Outcome | undefined,
-  needsNoSecrets = false,
-): Expansion {
+export function expand(input: unknown, env: Env, folder: string, fillers: Fillers = {}): Expansion {
+  const { workspace, fromCommand, standIn } = fillers;
   const found: Omit<Expansion, "value"> = { problems: [], filled: [], templates: [], files: [] };
 
   const lookUp = (name: string): string | undefined => {
@@ -96,7 +82,7 @@ export function expand(
     const file = resolvePath(folder, name.slice("file:".length));
     found.files.push(file);
     try {
-      return decodeUtf8(readFileSync(file)).trim();
+      return readUtf8(file).trim();
     } catch {
       return undefined;
     }
@@ -128,17 +114,10 @@ export function expand(
     // A program such as mcp-remote fills this in from its own `env`, which keeps the secret out of `ps`.
     const isArgument = path[0] === "servers" && path[2] === "args";
     if (isArgument && dig(input, "servers", String(path[1]), "env", name) != null) return [reference];
-    if (needsNoSecrets && !decidesCalls(path))
-      return [
-        standIn(
-          name,
-          path,
-          path.reduce((value, key) => Object(value)[key], input),
-          reference,
-        ),
-      ];
-    found.problems.push({ path, ...whyUnset(name, outcome) });
-    return [reference];
+    const whole = String(path.reduce((value, key) => Object(value)[key], input));
+    const invented = standIn?.(name, path, whole, whole.split(reference)[0] ?? "");
+    if (invented === undefined) found.problems.push({ path, ...whyUnset(name, outcome) });
+    return [invented ?? reference];
   };
 
   const fillAll = (text: string, path: Path, before: Template = []): Template => {

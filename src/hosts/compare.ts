@@ -22,6 +22,7 @@ type Place = Pick<Config, "folder" | "env">;
 const ANY_PROJECT = resolve("/${workspaceFolder}");
 
 export const isOff = (server: unknown): boolean => String(dig(server, "enabled")) === "false";
+const allowedBy = (server: unknown): string[] => textsOf(dig(server, "allow") ?? "*");
 
 /** Whether our sandbox allows no more than the host's. */
 function isAsTight(ours: unknown, theirs: unknown): boolean {
@@ -36,7 +37,7 @@ function isAsTight(ours: unknown, theirs: unknown): boolean {
 /** The keys in which the two start or reach different things, or are for different projects. */
 function launchKeys(theirs: ImportedServer, ours: unknown, { folder, env }: Place): string[] {
   const filled = (server: unknown): JsonObject => {
-    const { value } = expand(server, env, folder, () => ANY_PROJECT);
+    const { value } = expand(server, env, folder, { workspace: () => ANY_PROJECT });
     const cwd = resolvePath(folder, String(dig(value, "cwd") ?? "."));
     return { args: [], env: {}, headers: {}, ...(isObject(value) && value), cwd };
   };
@@ -53,10 +54,9 @@ function launchKeys(theirs: ImportedServer, ours: unknown, { folder, env }: Plac
 /** The keys in which ours allows what theirs forbids. */
 function looserKeys(theirs: ImportedServer, ours: unknown): string[] {
   if (isOff(ours)) return [];
-  const allow = dig(ours, "allow") === undefined ? ["*"] : textsOf(dig(ours, "allow"));
   return textsOf([
     isOff(theirs) && "enabled",
-    allow.some((glob) => theirs.allow && !matchesAny(theirs.allow, glob)) && "allow",
+    allowedBy(ours).some((glob) => theirs.allow && !matchesAny(theirs.allow, glob)) && "allow",
     theirs.deny?.some((glob) => !matchesAny(textsOf(dig(ours, "deny")), glob)) && "deny",
     theirs.sandbox && !isAsTight(dig(ours, "sandbox"), theirs.sandbox) && "sandbox",
   ]);
@@ -93,7 +93,7 @@ function whatIsDenied(
     ...deny.flatMap((glob) => (prefix ? afterPrefix(glob, `${prefix}__`) : glob)),
   ];
   if (hidden.includes("*")) return undefined;
-  const allowed = dig(ours, "allow") === undefined ? ["*"] : textsOf(dig(ours, "allow"));
+  const allowed = allowedBy(ours);
   const isShown = (glob: string): boolean => !matchesAny(hidden, glob) && allowed.some((one) => mayOverlap(one, glob));
   const shown = theirs.deny?.filter(isShown) ?? [];
   return firstReason(
@@ -114,16 +114,8 @@ export function deniedByName(own: HostEntry, except: string[], config: Config, p
     if (projects || except.includes(name) || !written.has(name) || name === own.name) return [];
     const { deny, inexpressible } = about(name);
     const theirs = { deny: deny.filter((glob) => !general.deny.includes(glob)) };
-    return (
-      whatIsDenied(
-        theirs,
-        general.inexpressible ? undefined : inexpressible,
-        name,
-        written.get(name),
-        config,
-        profile,
-      ) ?? []
-    );
+    const denial = general.inexpressible ? undefined : inexpressible;
+    return whatIsDenied(theirs, denial, name, written.get(name), config, profile) ?? [];
   });
 }
 

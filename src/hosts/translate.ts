@@ -1,7 +1,7 @@
 // Turns one server of a host's config into an entry of ours. Its keys get our spelling as a pasted entry's do. What
 // is left here needs to know the host and its file: variables, relative paths, units and restrictions.
 
-import { basename, dirname, resolve, sep, win32 } from "node:path";
+import { resolve, win32 } from "node:path";
 import { ADDED_HEADING, parseEnv } from "../config/env-file.ts";
 import { schemaMistakes } from "../config/mistakes.ts";
 import {
@@ -22,11 +22,12 @@ import { allowedByBoth } from "../lib/globs.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { dig, entriesOf, isObject, type JsonObject } from "../protocol/json.ts";
 import { variableNames } from "./apps/codex.ts";
-import { inputVariable, readSandbox } from "./apps/vscode.ts";
+import { readSandbox } from "./apps/vscode.ts";
 import { readText } from "./edit/text-file.ts";
-import { escapeReferences, upperSnake, WORKSPACE } from "./edit/variables.ts";
+import { escapeReferences, WORKSPACE } from "./edit/variables.ts";
 import { expandHome, firstReason, type HostEntry, homeFolder, mapValues, type Texts, withoutEmpty } from "./host.ts";
 import { type Ask, isApproved, type Restrictions, restrictionsOf } from "./policy.ts";
+import { referenceRewriter } from "./references.ts";
 
 /** A server as a command writes it into the config. */
 export interface ImportedServer {
@@ -133,71 +134,18 @@ class Fields {
   }
 }
 
-/** How hosts refer to a variable. */
-const HOST_REFERENCE = new RegExp(
-  [
-    /\$\{\{\s*\w+\.([\w.-]+)\s*\}\}/, // Continue's `${{ secrets.A }}`
-    /\$\{([^{}]+)\}/, // The usual `${A}`
-    /\{((?:env|file):[^{}]+)\}/, // OpenCode's `{env:A}`
-    /\$([A-Za-z_]\w*)|^%([A-Za-z_]\w*)%(?=$|[\\/])/, // Gemini CLI's `$A` and `%A%`
-  ]
-    .map(({ source }) => source)
-    .join("|"),
-  "g",
-);
-
-/** Gives the function that rewrites one of this entry's strings. What the user must know is added to `notes`. */
-function referenceRewriter(entry: HostEntry, home: string, notes: Set<string>): (text: string) => string {
-  const { host, scope } = entry;
-  if (host.variables === "none") return escapeReferences;
-  const workspace = scope.kind === "user" ? undefined : scope.folder;
-  const places = new Map([
-    ["userHome", home],
-    ["pathSeparator", sep],
-    ["/", sep],
-    ["workspaceFolderBasename", workspace && basename(workspace)],
-  ]);
-  // mcp-remote and shells fill in `${NAME}` themselves, from the entry's own `env`.
-  const isServersOwn = (name: string): boolean => {
-    const value = dig(entry.value, "env", name);
-    return typeof value === "string" && !value.includes(`\${${name}`);
-  };
-
-  const rewrite = (whole: string, inside: string): string => {
-    if (/^(workspaceFolder|workspaceRoot|cwd|CLAUDE_PROJECT_DIR)$/.test(inside))
-      return workspace === undefined ? WORKSPACE : escapeReferences(workspace);
-    const place = places.get(inside);
-    if (place !== undefined) return escapeReferences(place);
-    const [, kind, rest = ""] = /^(?:(env|file|input):(?!-))?(.*)$/s.exec(inside) ?? [];
-    if (kind === "input") return inputVariable(entry, rest);
-    if (kind === "file") return `\${file:${resolve(dirname(entry.file), expandHome(rest, home))}}`;
-    if (kind === "env") return `\${${rest}}`;
-    if (isServersOwn(inside)) return escapeReferences(whole);
-    if (/^\w+(:-|$)/.test(inside) && !places.has(inside)) return `\${${inside}}`;
-    if (!places.has(inside) && !/^(config|command|workspaceFolder):/.test(inside)) return escapeReferences(whole);
-    notes.add(`only the host knows ${whole}, so it is now the variable ${upperSnake(inside)}`);
-    return `\${${upperSnake(inside)}}`;
-  };
-
-  return (text) =>
-    text.replace(HOST_REFERENCE, (whole, templated, braced, prefixed, bare, windows) => {
-      if (bare ?? windows) return host.variables === "bare" ? `\${${bare ?? windows}}` : whole;
-      return templated ? `\${${templated.replace(/\W/g, "_")}}` : rewrite(whole, braced ?? prefixed);
-    });
-}
-
 /** Absolute on some platform, or starting from the home folder or a variable. */
 const isAnchored = (path: string): boolean => win32.isAbsolute(path) || /^(~|\$\{)/.test(path);
 
-export const looksRelative = (word: string): boolean =>
+const looksRelative = (word: string): boolean =>
   /(^|=)\.\.?([\\/]|$)/.test(word) ||
   (!isAnchored(word) && /^[^-@:][^:]*\.([cm]?[jt]s|py|sh|rb|php|jar|dll|json|ya?ml|toml|db|sqlite3?)$/.test(word));
 
-function fromEnvFile({ entry, fields, rewrite, notes, gaps, privateKeys, folder }: Reading): Texts {
+function fromEnvFile({ entry, fields, rewrite, notes, gaps, privateKeys, folder, home }: Reading): Texts {
   const path = rewrite(fields.text("envFile") ?? "");
   if (path.includes(WORKSPACE)) gaps.push("its envFile is another in each project");
   if (path === "" || path.includes(WORKSPACE)) return {};
-  const file = resolve(entry.scope.folder, path);
+  const file = resolve(entry.scope.folder, expandHome(path, home));
   const text = readText(file);
   // What our commands have added to that file belongs to other servers.
   const values = parseEnv(text?.split(ADDED_HEADING)[0] ?? "");

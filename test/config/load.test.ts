@@ -111,6 +111,12 @@ describe("variables", () => {
     ]);
   });
 
+  test("one that a key or a command lacks does not disable a server of that name", () => {
+    const servers = "servers: { keys: { command: x }, vault: { command: x } }";
+    const others = 'auth: { keys: { ann: { key: "${NO}" } } }\nvariables: { vault: { command: [x, "${NO}"] } }';
+    expect(load(`${servers}\n${others}`).disabled).toEqual([]);
+  });
+
   test("a server that is turned off may lack its variables", () => {
     expect(load(entry("enabled: false", "cwd: ${NO}")).disabled).toEqual([{ name: "a", reason: "variable_unset" }]);
   });

@@ -93,6 +93,13 @@ describe("secrets", () => {
 });
 
 describe("paths", () => {
+  test("of an envFile may start from the home", () => {
+    const mover = new Mover();
+    mover.put("home.env", "MODE=quiet\n");
+    mover.import("work/mcp.json", { mcpServers: { a: { command: "a", envFile: "~/home.env" } } });
+    expect(mover.launch("a").env).toEqual({ MODE: "quiet" });
+  });
+
   test("of a project's file keep their meaning, and its envFile is carried over", () => {
     const lab = new Mover();
     lab.put("shop/local.env", "PLACE=hush\nMODE=file\n");

@@ -1,8 +1,7 @@
 import { basename, join, resolve } from "node:path";
 import { leadsInside } from "../../lib/paths.ts";
 import { dig } from "../../protocol/json.ts";
-import { ownVariable } from "../edit/variables.ts";
-import type { HostApp, HostEntry } from "../host.ts";
+import type { HostApp } from "../host.ts";
 import { appData, expandHome, firstReason, gather, textsOf, withoutEmpty } from "../host.ts";
 import type { Policy } from "../policy.ts";
 import type { ImportedServer, Reading } from "../translate.ts";
@@ -23,14 +22,6 @@ export const vsCode: HostApp = {
   // In a window with no folder, VS Code refuses an entry that holds the variable.
   fillsWorkspace: (project) => project !== undefined,
 };
-
-/** Our variable for a prompt, `${input:ID}`. It keeps the prompt's default, unless that is a password. */
-export function inputVariable({ name, root }: HostEntry, id: string): string {
-  const input = gather([root, dig(root, "mcp")], "inputs").find((item) => dig(item, "id") === id);
-  const fallback = dig(input, "password") ? undefined : dig(input, "default");
-  const hasFallback = typeof fallback === "string" && !/[{}]/.test(fallback);
-  return `\${${ownVariable(name, id)}${hasFallback ? `:-${fallback}` : ""}}`;
-}
 
 /** Every sandbox of ours can read these. */
 const SYSTEM_FOLDERS = ["/usr", "/etc", "/opt", "/bin", "/lib"];

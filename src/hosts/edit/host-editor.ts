@@ -34,7 +34,7 @@ const setAsideFormat = jsonFile(
 export type Grant = z.output<typeof grantSchema>;
 
 /** What `disconnect` must undo. */
-export interface SetAside {
+interface SetAside {
   entries: EntryText[];
   grants: Grant[];
 }

@@ -68,14 +68,16 @@ function add(text: string, path: string[], entry: string): string {
   return last && !hasTrailingComma ? splice(added, endOf(last), endOf(last), ",") : added;
 }
 
+/** Cuts a property out of its object, or an item out of its list. */
+function cut(text: string, node: Node): string {
+  const siblings = node.parent?.children ?? [];
+  const previous = siblings[siblings.indexOf(node) - 1];
+  return cutMember(text, [node.offset, endOf(node)], previous && endOf(previous), (from) => nextToken(text, from));
+}
+
 function remove(text: string, path: string[], name: string): { text: string; entry: string } {
-  const property = nodeAt(text, [...path, name])?.parent;
-  if (!property) return { text, entry: "" };
-  const siblings = property.parent?.children ?? [];
-  const previous = siblings[siblings.indexOf(property) - 1];
-  const range: [number, number] = [property.offset, endOf(property)];
-  const rest = cutMember(text, range, previous && endOf(previous), (from) => nextToken(text, from));
-  return { text: rest, entry: text.slice(...range) };
+  const node = nodeAt(text, [...path, name])?.parent;
+  return node ? { text: cut(text, node), entry: text.slice(node.offset, endOf(node)) } : { text, entry: "" };
 }
 
 /** Adds a text to the end of a list, which is made if it is missing. */
@@ -89,11 +91,8 @@ export function addItem(text: string, path: string[], item: string): string {
 }
 
 export function removeItem(text: string, path: string[], item: unknown): string {
-  const items = nodeAt(text, path)?.children ?? [];
-  const at = items.findLastIndex(({ value }) => value === item);
-  const [node, previous] = [items[at], items[at - 1]];
-  if (!node) return text;
-  return cutMember(text, [node.offset, endOf(node)], previous && endOf(previous), (from) => nextToken(text, from));
+  const node = nodeAt(text, path)?.children?.findLast(({ value }) => value === item);
+  return node ? cut(text, node) : text;
 }
 
 export const jsonc: Syntax = {

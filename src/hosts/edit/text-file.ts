@@ -7,23 +7,15 @@ import writeAtomically from "write-file-atomic";
 import type { Env } from "../../config/variables.ts";
 import { realPath, stateFolder } from "../../lib/paths.ts";
 import { findProgram } from "../../lib/programs.ts";
-import { decodeUtf8 } from "../../lib/utf8.ts";
+import { readUtf8 } from "../../lib/utf8.ts";
 import { digest } from "../../protocol/digest.ts";
-import { messageOf } from "../../protocol/errors.ts";
 import { retryWhileOpen } from "../../store/files.ts";
 
 export const OWNER_ONLY = 0o600;
 const MAX_BACKUPS = 3;
 
 /** Undefined if there is no such file. Other encodings are refused, as writing them back would garble them. */
-export function readText(file: string): string | undefined {
-  if (!fs.existsSync(file)) return undefined;
-  try {
-    return decodeUtf8(fs.readFileSync(file));
-  } catch (cause) {
-    throw new Error(`${file}: ${messageOf(cause)}`, { cause });
-  }
-}
+export const readText = (file: string): string | undefined => (fs.existsSync(file) ? readUtf8(file) : undefined);
 
 /** Replaces a file in one step, through any symlink. Without `mode`, the file keeps its permissions. */
 export function writeText(file: string, content: string | Buffer, mode?: number): void {
