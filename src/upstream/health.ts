@@ -42,8 +42,8 @@ export class Health {
     const summary = output.summary();
     const message = server.masked(summary ? `${why}; its last output: ${summary}` : why);
     const words = isStart && ran?.kind === "process" ? [ran.command, ...ran.args] : undefined;
-    // Secrets are masked first, as quoting could hide them from the mask.
-    const command = words && commandLine(words.map((word) => server.masked(word)));
+    // Secrets are masked first, as quoting could hide them. Plugins may save what they see, so they get only the line.
+    const command = words && server.masked(commandLine(words.map((word) => server.options.secrets.mask(word))));
     return { message, reason, httpStatus, command, at: Date.now() };
   }
 

@@ -138,3 +138,16 @@ test.skipIf(!canSandbox())("each gateway that shares a server has the hosts that
     expect(one.log()).toContain("the sandbox refused else.localhost (");
   }
 });
+
+test("the output that is saved of a server that fails to start leaves out the secrets in its command", async () => {
+  const lab = new Lab();
+  const args = ["-e", "console.error('no licence')", "--", "-key", "zq7"];
+  lab.write({ servers: { broken: { command: process.execPath, args } } });
+  const hosted = lab.cli(["stdio"]);
+  await until(() => hosted.err.includes("the command was"));
+  hosted.stdin.end();
+  await hosted.closed;
+  const { out } = await lab.run(["logs", "broken"]);
+  expect(out).toContain("no licence");
+  expect(out).not.toContain("zq7");
+});

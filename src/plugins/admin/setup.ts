@@ -21,7 +21,6 @@ export interface Admin {
 }
 
 const loadQueue = lazy(() => import("./approval-queue.ts"));
-
 const loadSavedOutput = lazy(() => import("./saved-output.ts"));
 
 const SAVED_LINES = 200;
@@ -63,7 +62,6 @@ export const setup: Setup = (gateway, config) => {
   });
   if (dig(config, "history") !== false) {
     const keeper = gateway.keep("output", outputKeeper);
-    gateway.hook("stopping", keeper.close);
     gateway.hook("output", (text, source) => {
       if (admin.hasControlSocket) keeper.add(source.name, text);
       return text;
