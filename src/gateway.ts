@@ -32,7 +32,6 @@ import { dig, type Json } from "./protocol/json.ts";
 import type { CallRecord, ReloadStatus, ServerReport } from "./protocol/reports.ts";
 import { Secrets } from "./secrets/secrets.ts";
 import { memoryStore } from "./store/memory.ts";
-import type { Store } from "./store/store.ts";
 import { openMcp } from "./upstream/mcp/connect.ts";
 import { serverReports } from "./upstream/report.ts";
 import { Server, type ServerOptions } from "./upstream/server.ts";
@@ -64,8 +63,9 @@ export class Gateway implements Services {
   plugins!: PluginHost;
 
   readonly log: Logger;
-  readonly secrets: Secrets;
-  readonly store: Store;
+  readonly secrets = new Secrets();
+  /** `start` replaces it if a plugin has another. */
+  store = memoryStore();
   readonly isEmbedded: boolean;
   readonly signer = new Signer(() => this.config.secret);
   readonly auth = new Authenticator();
@@ -103,29 +103,25 @@ export class Gateway implements Services {
   /** Sets up a config's plugins and starts its servers, without waiting for the servers. */
   static async start(given: Config, options: StartOptions): Promise<Gateway> {
     const config = runnable(given, options.onlyHost !== undefined);
-    const secrets = new Secrets();
-    secrets.add(config.secrets, config.ordinarySecrets);
-    const log = createLog(secrets, options.log);
-    log.level = config.log.level;
-    let store = memoryStore();
-    for (const { openStore } of MANIFESTS) store = (await openStore?.(config, store, log)) ?? store;
-    const gateway = new Gateway(config, options, { secrets, log, store });
+    const gateway = new Gateway(config, options);
+    for (const { openStore } of MANIFESTS)
+      gateway.store = (await openStore?.(config, gateway.store, gateway.log)) ?? gateway.store;
     try {
       gateway.#apply(config, await gateway.#setUpPlugins(config));
     } catch (error) {
-      await store.close();
+      await gateway.store.close();
       throw error;
     }
     return gateway;
   }
 
-  private constructor(config: Config, options: StartOptions, parts: Pick<Gateway, "secrets" | "log" | "store">) {
+  private constructor(config: Config, options: StartOptions) {
     this.config = this.#firstConfig = config;
     this.#options = options;
     this.isEmbedded = options.isEmbedded ?? false;
-    this.secrets = parts.secrets;
-    this.log = parts.log;
-    this.store = parts.store;
+    this.secrets.add(config.secrets, config.ordinarySecrets);
+    this.log = createLog(this.secrets, options.log);
+    this.log.level = config.log.level;
     this.pipeline = new Pipeline(this);
   }
 
@@ -144,10 +140,8 @@ export class Gateway implements Services {
   async serveStreams(input: Readable, output: Writable, profile?: string, mode?: string): Promise<void> {
     if (mode) await this.offerMode(mode);
     const { serveStreams, StdioHost } = await import("./edge/stdio.ts");
-    return serveStreams(this, { input, output }, this.#options.onlyHost ?? new StdioHost(randomUUID()), {
-      profile,
-      mode,
-    });
+    const host = this.#options.onlyHost ?? new StdioHost(randomUUID());
+    return serveStreams(this, { input, output }, host, { profile, mode });
   }
 
   /**
@@ -189,9 +183,12 @@ export class Gateway implements Services {
       this.pipeline.use(plugins);
       this.views = new Views(config, [...this.views.sources], plugins.hooks, this.log);
     };
-    const offered =
-      this.#modes.get(mode) ?? Promise.allSettled([this.#lastReload, ...this.#modes.values()]).then(offer);
+    const known = this.#modes.get(mode);
+    if (known) return known;
+    const offered = Promise.allSettled([this.#lastReload, ...this.#modes.values()]).then(offer);
     this.#modes.set(mode, offered);
+    // Loading may fail for a passing reason, such as a shortage of file descriptors.
+    offered.catch(() => this.#modes.delete(mode));
     return offered;
   }
 
@@ -253,7 +250,7 @@ export class Gateway implements Services {
   }
 
   #setUpPlugins(config: Config): Promise<PluginHost> {
-    return PluginHost.setUp(this, this.#kept, config, this.#options.stages ?? [], this.#deadline, this.#modes.keys());
+    return new PluginHost(this, this.#kept, this.#deadline).setUp(config, this.#modes.keys(), this.#options.stages);
   }
 
   async #switchTo(given: Config): Promise<void> {

@@ -39,7 +39,6 @@ import type { InstanceKeys } from "./upstream/caller-keys.ts";
 import type { LocalTool } from "./upstream/local-source.ts";
 import type { Server } from "./upstream/server.ts";
 import type { Source } from "./upstream/source.ts";
-import type { PluginGateway } from "./user-plugin.ts";
 
 export type {
   Call,
@@ -202,8 +201,8 @@ export interface PluginSettings {}
 /** A built-in plugin's options are the whole config that is being set up. */
 export type Setup = (gateway: BuiltinGateway, config: Config) => void | Promise<void>;
 
-/** The argument that every plugin gets. The members beyond `PluginGateway` are not documented for users. */
-export interface BuiltinGateway extends PluginGateway {
+/** The argument that every plugin gets. A user's also has `PluginGateway`, which is built on it and is all that the manual shows. */
+export interface BuiltinGateway {
   /** Adds to one of this config's hooks. Several additions apply in the order of the plugins. */
   hook<Name extends keyof Hooks>(name: Name, addition: Hooks[Name]): void;
   /**

@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import { startIdentityProvider } from "../fixtures/identity-provider.ts";
 import { CLI, Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
+import { WireHost } from "../fixtures/wire-host.ts";
 import { logIn, startProtectedServer } from "../oauth/protected-server.ts";
 
 const PRLIMIT = findProgram("prlimit");
@@ -86,6 +87,19 @@ test.skipIf(!PRLIMIT)("a refresh that was short of file descriptors works once t
   limitDescriptors(1024);
   expect(await hello()).toContain('"text":"hello"');
 });
+
+test.skipIf(!PRLIMIT)(
+  "a mode that could not be loaded for lack of file descriptors works once there are some",
+  async () => {
+    const gateway = await new Lab().serve({ servers: {} });
+    const list = async () => (await WireHost.connect(`${gateway.url}?mode=search`, "modern")).request("tools/list");
+    const limitDescriptors = (count) => execFileSync(PRLIMIT, ["--pid", String(gateway.pid), `--nofile=${count}:`]);
+    limitDescriptors(readdirSync(`/proc/${gateway.pid}/fd`).length + 10);
+    expect(JSON.stringify(await list())).not.toContain("search_tools");
+    limitDescriptors(1024);
+    expect(JSON.stringify(await list())).toContain("search_tools");
+  },
+);
 
 test("a line that a crash left unfinished does not spoil the next", async () => {
   const lab = new Lab();
