@@ -42,7 +42,7 @@ export interface TokenSource {
 }
 
 /** A 401 or 403, and the token that the request had. */
-export interface Rejection {
+interface Rejection {
   status: number;
   challenge: Challenge;
   body: Buffer;

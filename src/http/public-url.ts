@@ -17,9 +17,11 @@ const first = (header: string | string[] | undefined): string =>
     .split(",")[0]
     ?.trim() ?? "";
 
+export const withoutLastSlash = (url: string): string => url.replace(/\/$/, "");
+
 /** The sub-path that a proxy serves the gateway under, such as `/tools`. Empty for none. */
 export function publicPrefix({ listen }: Listening, { headers }: Asking): string {
-  if (listen.publicUrl) return new URL(listen.publicUrl).pathname.replace(/\/$/, "");
+  if (listen.publicUrl) return withoutLastSlash(new URL(listen.publicUrl).pathname);
   const prefix = first(headers["x-forwarded-prefix"]).replace(/\/+$/, "");
   return PLAIN_PATH.test(prefix) ? prefix : "";
 }

@@ -17,7 +17,7 @@ export interface KvEntry {
 }
 
 /** Where a `Kv` on this machine keeps its entries. */
-export interface KvEntries {
+interface KvEntries {
   /** The clock of `expiresAt`. */
   now(): number;
   /** Gives nothing for an entry that has expired. */

@@ -55,9 +55,9 @@ const manifest: Manifest = {
   name: "jwt",
   keys,
   configure({ auth, profiles }, source) {
-    if (auth?.jwt && !auth.jwt.audience && !auth.jwt.clientId)
-      source.fail([{ path: ["auth", "jwt"], message: "needs audience, or clientId with auth.signIn" }]);
     if (!auth?.jwt) return;
+    if (!auth.jwt.audience && !auth.jwt.clientId)
+      source.fail([{ path: ["auth", "jwt"], message: "needs audience, or clientId with auth.signIn" }]);
     const path = ["auth", "jwt", "profiles"];
     const known = Object.keys(profiles);
     const mistakes = Object.entries(auth.jwt.profiles ?? {})

@@ -5,7 +5,7 @@ import { createRemoteJWKSet, customFetch, errors, type JWTPayload, type JWTVerif
 import { LRUCache } from "lru-cache";
 import { createFetch } from "../../http/fetch.ts";
 import { RetryAfter } from "../../http/interceptors.ts";
-import { METADATA_PATH, publicPrefix, publicUrl } from "../../http/public-url.ts";
+import { METADATA_PATH, publicPrefix, publicUrl, withoutLastSlash } from "../../http/public-url.ts";
 import { valuesOf } from "../../lib/claims.ts";
 import { ThrottledLog } from "../../lib/log.ts";
 import type { Check, Config, Env, Principal, Setup } from "../../plugin.ts";
@@ -32,7 +32,7 @@ export const setup: Setup = (gateway, config) => {
   const jwt = config.auth?.jwt;
   // Without an audience, a token that the provider made for any other app would pass.
   if (!jwt?.audience) return;
-  const { audience: ownAudience } = jwt;
+  const { audience } = jwt;
   // The provider's keys outlast a reload, so that a reload does not depend on reaching the provider.
   const network = Object.entries(config.env).filter(([name, value]) => value && NETWORK_VARIABLE.test(name));
   const source = JSON.stringify([jwt.issuer, jwt.jwksUri, network.sort()]);
@@ -40,26 +40,23 @@ export const setup: Setup = (gateway, config) => {
   const log = new ThrottledLog<Topic>(gateway.services.log);
   // Checking a signature costs more than all the rest of a call.
   const verified = new LRUCache<string, Principal>({ max: 4096, ttl: RECHECK_MS });
-  const checks = {
-    issuer: jwt.issuer,
-    audience: ownAudience,
-    requiredClaims: ["exp"],
-    clockTolerance: LEEWAY_SECONDS,
-  };
+  const checks = { issuer: jwt.issuer, audience, requiredClaims: ["exp"], clockTolerance: LEEWAY_SECONDS };
 
   const verify = async (token: string, credential: string): Promise<Principal> => {
-    const known = verified.get(credential);
-    if (known && (known.expiresAt ?? 0) > Date.now()) return known;
     const { payload } = await jwtVerify(token, keys, checks).catch((error) => Promise.reject(explain(jwt, error, log)));
     const principal = bearerOf(jwt, config, payload, credential);
     verified.set(credential, principal);
     return principal;
   };
-  // A token of another shape is most likely a key that has been removed.
-  gateway.hook("token", (token, credential) => (JWT_SHAPE.test(token) ? verify(token, credential) : undefined));
+  gateway.hook("token", (token, credential) => {
+    const known = verified.get(credential);
+    if (known && (known.expiresAt ?? 0) > Date.now()) return known;
+    // A token of another shape is most likely a key that has been removed.
+    return JWT_SHAPE.test(token) ? verify(token, credential) : undefined;
+  });
   // After a reload, a token that an earlier config accepted is judged again by its claims.
   gateway.hook("renew", ({ claims, credential }) => {
-    if (claims?.iss !== jwt.issuer || ![claims.aud].flat().includes(ownAudience)) return undefined;
+    if (claims?.iss !== jwt.issuer || ![claims.aud].flat().includes(audience)) return undefined;
     try {
       return bearerOf(jwt, config, claims, credential);
     } catch {
@@ -68,9 +65,9 @@ export const setup: Setup = (gateway, config) => {
   });
 
   // An audience that is a URL is taken as the gateway's public MCP URL.
-  const audience = URL.parse(ownAudience);
-  const ownUrl = /^https?:\/\//.test(ownAudience) ? audience : null;
-  if (audience) gateway.hook("hostname", audience.hostname);
+  const audienceUrl = URL.parse(audience);
+  const ownUrl = /^https?:\/\//.test(audience) ? audienceUrl : null;
+  if (audienceUrl) gateway.hook("hostname", audienceUrl.hostname);
   gateway.hook("challenge", (request) => ({
     resource_metadata: metadataUrl(config, ownUrl, request),
     scope: jwt.scopes?.join(" "),
@@ -79,7 +76,7 @@ export const setup: Setup = (gateway, config) => {
     const [path] = (request.url ?? "").split("?");
     if (!/^(GET|HEAD)$/.test(request.method ?? "") || !`${path}/`.startsWith(`${METADATA_PATH}/`)) return undefined;
     const metadata = {
-      resource: ownUrl ? ownAudience : `${publicUrl(config, request)}/mcp`,
+      resource: ownUrl ? audience : `${publicUrl(config, request)}/mcp`,
       authorization_servers: [jwt.issuer],
       scopes_supported: jwt.scopes,
       bearer_methods_supported: ["header"],
@@ -133,8 +130,6 @@ function hasScope(claims: JWTPayload, scope: string): boolean {
 }
 
 type Get = (url: string) => Promise<Response>;
-
-const withoutLastSlash = (url: string): string => url.replace(/\/$/, "");
 
 /** Tries the addresses of OpenID Connect and of RFC 8414, which differ for an issuer with a path. */
 async function discoverJwksUri(issuer: string, get: Get): Promise<string> {

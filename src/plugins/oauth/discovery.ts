@@ -5,6 +5,7 @@ import { buildDiscoveryUrls, checkResourceAllowed } from "@modelcontextprotocol/
 import { z } from "zod";
 import type { Challenge } from "../../http/bearer.ts";
 import { behindTlsProxy } from "../../http/interceptors.ts";
+import { withoutLastSlash } from "../../http/public-url.ts";
 import { networkReason } from "../../http/request.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
@@ -50,8 +51,6 @@ export interface Offer {
 }
 
 export const SET_PROVIDER = "set oauth.issuer, oauth.authorizationUrl and oauth.tokenUrl";
-
-const withoutLastSlash = (url: string): string => url.replace(/\/$/, "");
 
 /** Servers and providers often disagree on an issuer's last slash. */
 export const isSameIssuer = (one: string, other: string): boolean => withoutLastSlash(one) === withoutLastSlash(other);

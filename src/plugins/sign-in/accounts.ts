@@ -104,11 +104,9 @@ export function loginLink(state: SignInState, principal: Principal, server: stri
   return `${state.url}/oauth/login?${new URLSearchParams([["ticket", ticket], owner])}`;
 }
 
-/** For a person, `holder` has only their id. */
-export function readLink(
-  state: SignInState,
-  query: URLSearchParams,
-): { holder: Principal; server: string; scope?: string } {
+/** `link` is its query. For a person, `holder` has only their id. */
+export function readLink(state: SignInState, link: string): { holder: Principal; server: string; scope?: string } {
+  const query = new URLSearchParams(link);
   const [sso, person] = [state.sso, query.get("person")];
   const holder =
     sso && person

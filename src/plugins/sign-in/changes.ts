@@ -23,7 +23,10 @@ export async function announceChange(store: Store, topic: string, name: string):
   await store.advance(topic);
 }
 
-/** Gives a function that says by `changeName` what may have changed since its last call, or nothing if nothing is known to have. */
+/**
+ * Gives a function to poll. It gives nothing if no change is known since its last call, and else a test of whether the
+ * record with a `changeName` may have changed.
+ */
 export function changeReader(store: Store, topic: string): () => Promise<((name: string) => boolean) | undefined> {
   let [seen, lastId]: (string | undefined)[] = [];
   return async () => {

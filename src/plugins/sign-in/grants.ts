@@ -22,9 +22,9 @@ export interface Grant {
   /** A digest of the client's id. */
   client: string;
   profile?: string;
-  /** A token that came again began a line of tokens with numbers of its own. Absent in the first line. */
+  /** A refresh token that is used again within the grace begins a branch, whose tokens are numbered apart. */
   branch?: string;
-  /** The token's number within its line. Absent in a code, whose number is 0. */
+  /** The token's number within its branch. Absent in a code, whose number is 0. */
   turn?: number;
 }
 

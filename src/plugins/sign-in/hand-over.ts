@@ -17,7 +17,7 @@ const PART_LENGTH = 3500;
 const PARTS = [0, 1];
 
 /** What a person signs in for. */
-export type Errand =
+type Errand =
   | { kind: "app"; consent: Consent }
   | { kind: "dashboard" }
   | { kind: "login" /** The query of the link. */; link: string };

@@ -23,13 +23,13 @@ import { checkPostedKey, cookieFor, readForm, type Visit } from "./visits.ts";
 
 /** GET shows the form. POST takes the key, or has the person sign in, and sends the browser on to the provider. */
 export async function start(state: SignInState, c: Visit): Promise<Response> {
-  const link = new URL(c.req.url).searchParams;
+  const link = new URL(c.req.url).searchParams.toString();
   const { holder, server: name, scope } = readLink(state, link);
   const sso = isPerson(holder) && state.sso;
   if (sso) {
     if (c.req.method !== "POST") return personPage(sso, name, scope);
     await readForm(c, state.url);
-    return handOver(state, c, { kind: "login", link: link.toString() });
+    return handOver(state, c, { kind: "login", link });
   }
   const account = accountFor(state, name, holder);
   const findOffer = (): Promise<Offer> => reportingFailure(account, () => offerFor(account, scope));
@@ -44,7 +44,7 @@ export async function start(state: SignInState, c: Visit): Promise<Response> {
 
 /** Goes on with a person's link, once someone has signed in. */
 export function continueAs(state: SignInState, c: Visit, link: string, person: Principal): Promise<Response> {
-  const { holder, server, scope } = readLink(state, new URLSearchParams(link));
+  const { holder, server, scope } = readLink(state, link);
   if (holder.id !== person.id)
     throw new OAuthError("access_denied", "This link was made for someone else. Ask your own assistant for one.", 403);
   return sendToProvider(state, c, accountFor(state, server, person), scope);

@@ -14,7 +14,7 @@ import type { SsoSettings } from "./settings.ts";
 import type { SignInState } from "./state.ts";
 import { Vault } from "./vault.ts";
 
-/** How long the provider's word holds. */
+/** How long a person's claims are trusted before the provider is asked again. */
 export const PERSON_SECONDS = 15 * 60;
 /** A person's credential is their grant, which stays the same through refreshes. */
 export const GRANT_CREDENTIAL = "grant ";
