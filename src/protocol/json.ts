@@ -181,7 +181,9 @@ export class Json {
     if (edited.every((item, at) => item === items[at])) return this;
     const texts = edited.map((item) => (item?.long === this.long ? item?.skeleton : item?.text));
     if (single) return this.with({ [key]: texts[0] });
-    const all = elements(this.skeletonMembers.get(key) ?? "[]").map((text, at) => texts[at] ?? text);
+    // Only an element that is no object needs the array's text again.
+    const old = texts.includes(undefined) ? elements(this.skeletonMembers.get(key) ?? "[]") : [];
+    const all = texts.map((text, at) => text ?? old[at]);
     return this.with({ [key]: `[${all.join(",")}]` });
   }
 }
@@ -357,7 +359,8 @@ export function measureEnvelope(text: string, maxMembers: number): { length: num
     else if (code === COLON && depth <= (payload?.countedTo ?? depth)) members++;
     else if (code === QUOTE && !payload && depth <= 2 && text.charCodeAt(skipSpace(text, end)) === COLON) {
       const [, levels] = (depth === 2 ? PAYLOADS : ANSWERS).find(([key]) => text.startsWith(key, at)) ?? [];
-      if (levels !== undefined) payload = { depth, countedTo: depth + levels };
+      if (levels === 0) [end, members] = [endOfValue(text, afterColon(text, end)), members + 1];
+      else if (levels) payload = { depth, countedTo: depth + levels };
     }
   }
   return { length, members };

@@ -104,10 +104,12 @@ function usualMessage(source: string): Request | Response | undefined {
 
 /** Parses one message, or a batch of them. Line breaks become spaces, so that stdio and SSE can frame its parts. */
 export function parseMessage(source: string): Message | Message[] {
-  const usual = source.length <= TINY_BYTES && usualMessage(source);
+  if (source.length > TINY_BYTES) {
+    const refusal = overlongBatch(source) ?? (isTooHeavy(source) && unparsed(source, messageTooHeavy()));
+    if (refusal) return refusal;
+  }
+  const usual = usualMessage(source);
   if (usual) return usual;
-  const refusal = overlongBatch(source) ?? (isTooHeavy(source) && unparsed(source, messageTooHeavy()));
-  if (refusal) return refusal;
   let value: unknown;
   try {
     value = JSON.parse(source);
