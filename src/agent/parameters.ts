@@ -1,4 +1,4 @@
-import { atPointer, isObject, type JsonObject, listOf } from "../protocol/json.ts";
+import { atPointer, entriesOf, isObject, type JsonObject, listOf } from "../protocol/json.ts";
 
 const TYPES: unknown[] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 const COMBINERS = ["allOf", "anyOf", "oneOf"];
@@ -28,7 +28,7 @@ function flatten(schema: unknown, root: JsonObject, visiting: Set<unknown>): Jso
 
   const variants = new Map<string, Map<string, unknown>>();
   for (const { properties } of [...always, ...choices]) {
-    for (const [name, property] of Object.entries(isObject(properties) ? properties : {})) {
+    for (const [name, property] of entriesOf(properties)) {
       variants.set(name, (variants.get(name) ?? new Map()).set(JSON.stringify(property), property));
     }
   }
@@ -52,8 +52,7 @@ function repair(schema: unknown, root: JsonObject, depth: number): JsonObject {
 
   for (const [keyword, value] of Object.entries(fixed)) {
     if (SCHEMA_MAPS.includes(keyword)) {
-      const entries = Object.entries(isObject(value) ? value : {});
-      fixed[keyword] = Object.fromEntries(entries.map(([name, member]) => [name, child(member)]));
+      fixed[keyword] = Object.fromEntries(entriesOf(value).map(([name, member]) => [name, child(member)]));
     } else if (SCHEMA_LISTS.includes(keyword)) {
       if (listOf(value).length > 0) fixed[keyword] = listOf(value).map(child);
       else delete fixed[keyword];

@@ -1,8 +1,8 @@
 // The agent's side of MCP: lists the tools for a model, runs its calls, and turns their results into text.
 
-import { createHash } from "node:crypto";
 import type { CallToolResult, Client, ContentBlock } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import { digest } from "../protocol/digest.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { toParameters } from "./parameters.ts";
@@ -56,7 +56,7 @@ export async function listTools(client: Client, signal: AbortSignal): Promise<Ma
 function functionName(name: string): string {
   if (/^[A-Za-z_][\w-]{0,63}$/.test(name)) return name;
   const legal = name.replace(/[^\w-]/g, "_").replace(/^(?=[\d-])/, "_");
-  return `${legal.slice(0, 55)}_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
+  return `${legal.slice(0, 55)}_${digest(name).slice(0, 8)}`;
 }
 
 export interface Call {

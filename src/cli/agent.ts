@@ -7,16 +7,25 @@ import { Conversation, type Listener } from "../agent/conversation.ts";
 import { resolveEndpoint } from "../agent/endpoint.ts";
 import { Model } from "../agent/model.ts";
 import type { Call, CallOutcome } from "../agent/tools.ts";
-import { type Config, loadConfig } from "../config/load.ts";
+import { loadConfig } from "../config/load.ts";
 import { StdioHost } from "../edge/stdio.ts";
-import { Gateway } from "../gateway.ts";
+import type { Gateway } from "../gateway.ts";
 import { PRODUCT } from "../lib/product.ts";
 import { askApproval, hasKeyboard, Keyboard, TERMINAL_CAPABILITIES } from "../lib/terminal/input.ts";
 import { commandLog, printable, remark, say } from "../lib/terminal/output.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { splitLines } from "../protocol/lines.ts";
-import { checkBridge, exitCodeOf, keyFolder, onSignals, remoteConfig, type TargetOptions } from "./command-gateway.ts";
+import {
+  checkBridge,
+  exitCodeOf,
+  keyFolder,
+  NO_LOG,
+  onSignals,
+  remoteConfig,
+  type TargetOptions,
+  withGateway,
+} from "./command-gateway.ts";
 
 /** Answers one question, or with none, chats. */
 export async function agent(
@@ -29,15 +38,27 @@ export async function agent(
   const settings = { ...config.agent, model: options.model || config.agent.model };
   // First, so that a missing key is reported before any server starts.
   const model = new Model(resolveEndpoint(settings, config.env), settings);
-  const { client, close } = await connectAgent(config, options);
-  try {
-    const session = new Session(new Conversation(client, model, settings), options);
-    // The gateway sends no other request to a client that declares only approvals.
-    client.fallbackRequestHandler = ({ params }, { mcpReq }) => session.answerRule(params, mcpReq.signal);
-    return await session.run(question);
-  } finally {
-    await Promise.all([close(), model.close()]);
-  }
+  const { url } = options;
+  const converse = async (gateway: Gateway, releaseSignals: () => void): Promise<number> => {
+    const client = new Client({ ...PRODUCT, name: "switchboard-agent" }, { capabilities: TERMINAL_CAPABILITIES });
+    try {
+      await client.connect(transportTo(gateway));
+      if (url) await checkBridge(gateway, { url });
+      warnOfSlowServers(gateway);
+      const session = new Session(new Conversation(client, model, settings), options);
+      // The gateway sends no other request to a client that declares only approvals.
+      client.fallbackRequestHandler = ({ params }, { mcpReq }) => session.answerRule(params, mcpReq.signal);
+      if (gateway.isStopping) throw new Error("interrupted");
+      // From here on the session handles signals, as Ctrl-C may be meant for only one turn.
+      releaseSignals();
+      return await session.run(question);
+    } finally {
+      await Promise.all([client.close(), model.close()]);
+    }
+  };
+  const served = url ? remoteConfig(url, undefined, "legacy", keyFolder(options)) : config;
+  const start = { onlyHost: new StdioHost(), waitsForLiveLists: Boolean(url) };
+  return withGateway(served, converse, url ? NO_LOG : commandLog, start);
 }
 
 /** An SDK transport to a gateway in this process. */
@@ -61,38 +82,6 @@ function warnOfSlowServers({ servers }: Gateway): void {
   for (const server of servers) {
     const [state, listing] = [server.state, server.ranked[0]?.listing];
     if (state === "starting" && !listing) server.log.warn("is still starting, so the model lacks its tools for now");
-  }
-}
-
-/** Gives the agent a client: of the gateway at `url`, or else of one started from the config. */
-async function connectAgent(
-  config: Config,
-  options: TargetOptions,
-): Promise<{ client: Client; close(): Promise<void> }> {
-  const { url } = options;
-  const gateway = await Gateway.start(url ? remoteConfig(url, undefined, "legacy", keyFolder(options)) : config, {
-    log: url ? () => {} : commandLog,
-    onlyHost: new StdioHost(),
-    waitsForLiveLists: Boolean(url),
-  });
-  const client = new Client({ ...PRODUCT, name: "switchboard-agent" }, { capabilities: TERMINAL_CAPABILITIES });
-  const stopGateway = (): Promise<void> => {
-    gateway.abortDrain();
-    return gateway.close();
-  };
-  const close = (): Promise<void> => client.close().then(stopGateway);
-  // Once the agent has its client, it handles signals itself.
-  const releaseSignals = onSignals((signal) => stopGateway().then(() => process.exit(exitCodeOf(signal))));
-  try {
-    await client.connect(transportTo(gateway));
-    if (url) await checkBridge(gateway, { url });
-    warnOfSlowServers(gateway);
-    return { client, close };
-  } catch (error) {
-    await close();
-    throw error;
-  } finally {
-    releaseSignals();
   }
 }
 

@@ -3,7 +3,7 @@
 import { estimateTokenCount } from "tokenx";
 import { deniable, strayDenials } from "../catalog/entries.ts";
 import type { View } from "../catalog/view.ts";
-import { type Config, inEveryProject, loadConfig, loadForServers } from "../config/load.ts";
+import { type Config, loadForServers } from "../config/load.ts";
 import { pluginKindsOf } from "../config/plugin-keys.ts";
 import { hasSeveralPrincipals } from "../config/principals.ts";
 import type { ServerSettings } from "../config/servers.ts";
@@ -12,6 +12,7 @@ import { checkExposure } from "../edge/http/server.ts";
 import { LOCAL_CALLER } from "../edge/modern.ts";
 import { type Gateway, runnable } from "../gateway.ts";
 import { describeStray } from "../lib/globs.ts";
+import { measureProcesses } from "../lib/process-sizes.ts";
 import { counted, say, withProgress } from "../lib/terminal/output.ts";
 import type { Check } from "../plugin.ts";
 import { MANIFESTS } from "../plugins/index.ts";
@@ -19,13 +20,21 @@ import type { Definition } from "../protocol/definitions.ts";
 import { messageOf, type Problem } from "../protocol/errors.ts";
 import { Json } from "../protocol/json.ts";
 import type { Listing } from "../protocol/lists.ts";
+import type { Instance } from "../upstream/instance.ts";
 import { isolatesCallers, type Server } from "../upstream/server.ts";
 import { hostWarnings, likelyFix, schemaWarnings } from "./check/advice.ts";
-import { costsOf } from "./check/cost.ts";
 import { poisonWarnings } from "./check/poison.ts";
-import { liveListing, withGateway } from "./command-gateway.ts";
+import { liveListing, loadWithoutSecrets, withGateway } from "./command-gateway.ts";
 
 const tokens = (text: string): string => `about ${counted(estimateTokenCount(text), "token")}`;
+
+/** Such as `61 MB` and `starts in 0.4 s`, for an instance that has just started. */
+async function costsOf({ pid, startMs }: Instance): Promise<string[]> {
+  const bytes = pid === undefined ? undefined : (await measureProcesses())([pid])?.bytes;
+  const costs = bytes ? [`${Math.ceil(bytes / 2 ** 20)} MB`] : [];
+  if (startMs === undefined) return costs;
+  return [...costs, `starts in ${startMs < 995 ? `${Math.ceil(startMs)} ms` : `${(startMs / 1000).toFixed(1)} s`}`];
+}
 
 function summary({ settings }: Server, listing: Listing, offered: Definition[], costs: string[]): string {
   const { prompts, resources } = listing.lists;
@@ -160,7 +169,7 @@ function checkProfiles({ config, views }: Gateway, checks: Check[]): string[] {
 
 /** Loads the config as `serve` would, but needs no secret, and starts and reaches nothing. */
 function checkOffline(file: string | undefined, names: string[]): number {
-  const config = chosen(inEveryProject(loadConfig(file, process.env, { needsNoSecrets: true })), names);
+  const config = chosen(loadWithoutSecrets(file), names);
   say(`Checking ${config.file}`);
   for (const warning of [...config.warnings, ...refusedByServe(config)]) say(`warn  ${warning}`);
   const failed = config.disabled.flatMap(({ name, problem, reason }) =>

@@ -4,8 +4,9 @@
 import { constants } from "node:os";
 import { dirname, resolve } from "node:path";
 import type { Caller } from "../call.ts";
+import type { Entry } from "../catalog/entries.ts";
 import { withEnvFile } from "../config/env-file.ts";
-import { type Config, loadConfig, parseConfig } from "../config/load.ts";
+import { type Config, inEveryProject, loadConfig, parseConfig } from "../config/load.ts";
 import { namedPrincipals } from "../config/principals.ts";
 import type { ServerSettings } from "../config/servers.ts";
 import { foundEnvFolder } from "../config/trust.ts";
@@ -13,29 +14,48 @@ import { LOCAL_CALLER } from "../edge/modern.ts";
 import { StdioHost } from "../edge/stdio.ts";
 import { Gateway, type StartOptions } from "../gateway.ts";
 import { BUNDLED_CONFIG, USER_CONFIG } from "../lib/paths.ts";
-import { commandLog } from "../lib/terminal/output.ts";
+import { commandLog, exitAfterOutput } from "../lib/terminal/output.ts";
 import type { Services } from "../plugin.ts";
 import type { Era } from "../protocol/eras.ts";
 import { ANONYMOUS } from "../protocol/messages.ts";
 import type { Inspection } from "../upstream/instance.ts";
 import type { Server } from "../upstream/server.ts";
 
-/** Runs a command on a gateway of its own, and ends the servers however the command ends. */
-export async function withGateway(
+/** Loads a config whose servers will not be started. It runs no command, and an unset secret gets a stand-in. */
+export const loadWithoutSecrets = (file: string | undefined): Config =>
+  inEveryProject(loadConfig(file, process.env, { needsNoSecrets: true }));
+
+/** A log for commands that say in their own words what went wrong. */
+export const NO_LOG = (): void => {};
+
+/**
+ * Gives `run` a gateway of its own, and ends the servers however `run` ends.
+ * A signal ends the servers and then the process, unless `run` has called `releaseSignals` to handle them itself.
+ */
+export async function withGateway<Result>(
   config: Config,
-  run: (gateway: Gateway) => Promise<number>,
+  run: (gateway: Gateway, releaseSignals: () => void) => Promise<Result>,
   log = commandLog,
-  laziness?: StartOptions["laziness"],
-): Promise<number> {
+  options?: Partial<StartOptions>,
+): Promise<Result> {
   const host = new StdioHost("local");
   host.open();
-  const gateway = await Gateway.start(config, { log, onlyHost: host, waitsForLiveLists: true, laziness });
-  const interrupted = new Promise<number>((resolve) => onSignals((signal) => resolve(exitCodeOf(signal))));
-  try {
-    return await Promise.race([run(gateway), interrupted]);
-  } finally {
+  const gateway = await Gateway.start(config, { log, onlyHost: host, waitsForLiveLists: true, ...options });
+  const close = (): Promise<void> => {
     gateway.abortDrain();
-    await gateway.close();
+    return gateway.close();
+  };
+  let exiting: Promise<never> | undefined;
+  const releaseSignals = onSignals((signal) => {
+    exiting ??= close().then(() => exitAfterOutput(exitCodeOf(signal)));
+  });
+  try {
+    return await run(gateway, releaseSignals);
+  } finally {
+    await close();
+    // After a signal the command must not go on, and act on what it has learnt so far.
+    await exiting;
+    releaseSignals();
   }
 }
 
@@ -45,6 +65,17 @@ export async function liveListing(gateway: Services, server: Server, patienceMs 
   // Ctrl-C stops the servers. That is no failure of theirs, and nothing may be reported or pinned after it.
   if (gateway.isStopping) throw new Error("interrupted");
   return found;
+}
+
+/** Starts a config's only server, and gives its live listing, with the entries that callers would be offered. */
+export function inspectAlone(config: Config, patienceMs: number): Promise<Inspection & { offered?: readonly Entry[] }> {
+  const inspect = async (gateway: Gateway): ReturnType<typeof inspectAlone> => {
+    const [source] = gateway.servers;
+    if (!source) return { problem: { message: config.disabled[0]?.problem ?? "it is off" } };
+    const found = await liveListing(gateway, source, patienceMs);
+    return found.listing ? { ...found, offered: gateway.views.offeredBy({ source, listing: found.listing }) } : found;
+  };
+  return withGateway(config, inspect, NO_LOG);
 }
 
 export interface TargetOptions {
@@ -78,29 +109,25 @@ export async function checkBridge(bridge: Gateway, { url, profile }: { url: stri
   }
 }
 
+/** Gives `run` the gateway that the options name, and the caller that the terminal is there. */
 export function withTarget(
   options: TargetOptions,
   run: (gateway: Gateway, caller: Caller) => Promise<number>,
   laziness?: StartOptions["laziness"],
 ): Promise<number> {
   const { config, profile, url } = options;
-  if (url === undefined)
-    return withGateway(
-      loadConfig(config),
-      (gateway) => run(gateway, { ...LOCAL_CALLER, profile }),
-      commandLog,
-      laziness,
-    );
+  const runLocally = (gateway: Gateway): Promise<number> => run(gateway, { ...LOCAL_CALLER, profile });
+  if (url === undefined) return withGateway(loadConfig(config), runLocally, commandLog, { laziness });
   const runBridged = async (bridge: Gateway): Promise<number> => {
     await checkBridge(bridge, { url, profile });
     return run(bridge, LOCAL_CALLER);
   };
-  return withGateway(remoteConfig(url, profile, "modern", keyFolder(options)), runBridged, () => {});
+  return withGateway(remoteConfig(url, profile, "modern", keyFolder(options)), runBridged, NO_LOG);
 }
 
 const RELAY_LIMITS = { nameLength: 128, nesting: 1000, requestSize: "256MB", resultSize: "256MB", callDuration: "1d" };
 
-/** Starts a gateway whose hosts are gateways, which have the limits and the history that count. */
+/** Starts a gateway whose hosts are gateways, which have the limits and the history that count. The caller closes it. */
 export function startRelay(
   server: ServerSettings,
   given: Partial<Config>,

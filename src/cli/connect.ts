@@ -5,7 +5,6 @@ import { dirname, join } from "node:path";
 import { inheritedByGlob, inheritedEnv } from "../config/child-env.ts";
 import { type Config, inEveryProject, loadConfig, loadForServers, parseConfig } from "../config/load.ts";
 import type { Env } from "../config/variables.ts";
-import type { Gateway } from "../gateway.ts";
 import { carryApprovals, HostFiles, type ListTools } from "../hosts/approvals.ts";
 import { variableNames } from "../hosts/apps/codex.ts";
 import { canReplace, deniedByName, needsProject } from "../hosts/compare.ts";
@@ -30,7 +29,7 @@ import { isLoopback } from "../http/loopback.ts";
 import { USER_CONFIG } from "../lib/paths.ts";
 import { say } from "../lib/terminal/output.ts";
 import { dig } from "../protocol/json.ts";
-import { liveListing, remoteConfig, withGateway } from "./command-gateway.ts";
+import { inspectAlone, remoteConfig } from "./command-gateway.ts";
 
 interface Options {
   config?: string;
@@ -89,32 +88,19 @@ async function probe(
   profile: string | undefined,
   env: Env,
 ): Promise<{ tools: string[]; whyUnreachable?: string }> {
-  let whyUnreachable: string | undefined;
-  const tools: string[] = [];
   const config = remoteConfig(url, profile, "modern", dirname(USER_CONFIG), env);
-  await withGateway(
-    config,
-    async (bridge) => {
-      for (const server of bridge.servers) {
-        const found = await liveListing(bridge, server, PROBE_TIMEOUT_MS);
-        tools.push(...(found.listing?.lists.tools.map(({ id }) => id) ?? []));
-        if (found.listing) continue;
-        const { httpStatus, reason, message } = found.problem;
-        if (httpStatus === 401 || reason === "login_needed") {
-          const why = config.env.SWITCHBOARD_KEY
-            ? "refuses the key in SWITCHBOARD_KEY"
-            : `needs a key; set SWITCHBOARD_KEY in ${join(dirname(USER_CONFIG), ".env")} or, without --project, in your shell; or sign in with \`switchboard login ${url}\``;
-          throw new Error(`not connected: the gateway ${why}`);
-        }
-        if (httpStatus !== undefined && httpStatus < 500)
-          throw new Error(`not connected: ${message}; check --url, --profile and the key's profile`);
-        whyUnreachable = message;
-      }
-      return 0;
-    },
-    () => {},
-  );
-  return { tools, whyUnreachable };
+  const found = await inspectAlone(config, PROBE_TIMEOUT_MS);
+  if (found.listing) return { tools: found.listing.lists.tools.map(({ id }) => id) };
+  const { httpStatus, reason, message } = found.problem;
+  if (httpStatus === 401 || reason === "login_needed") {
+    const why = config.env.SWITCHBOARD_KEY
+      ? "refuses the key in SWITCHBOARD_KEY"
+      : `needs a key; set SWITCHBOARD_KEY in ${join(dirname(USER_CONFIG), ".env")} or, without --project, in your shell; or sign in with \`switchboard login ${url}\``;
+    throw new Error(`not connected: the gateway ${why}`);
+  }
+  if (httpStatus !== undefined && httpStatus < 500)
+    throw new Error(`not connected: ${message}; check --url, --profile and the key's profile`);
+  return { tools: [], whyUnreachable: message };
 }
 
 /** The tools among those of a running gateway that the host denies under the names of its own entry. */
@@ -132,18 +118,12 @@ function deniedAmong(tools: string[], entry: HostEntry): string[] {
 function toolLister(config: Config): ListTools {
   const lists = new Map<string, ReturnType<ListTools>>();
   const list: ListTools = async (name) => {
-    const tools: Awaited<ReturnType<ListTools>> = [];
-    const run = async (gateway: Gateway): Promise<number> => {
-      for (const source of gateway.servers) {
-        const found = await liveListing(gateway, source, LISTING_TIMEOUT_MS);
-        if (!found.listing) throw new Error(`its tools cannot be listed: ${found.problem.message}`);
-        for (const { target, name } of gateway.views.offeredBy({ source, listing: found.listing }))
-          if (target.tool) tools.push({ id: target.tool.definition.id, name });
-      }
-      return 0;
-    };
-    await withGateway({ ...config, servers: config.servers.filter((one) => one.name === name) }, run, () => {});
-    return tools;
+    const servers = config.servers.filter((one) => one.name === name);
+    const found = await inspectAlone({ ...config, servers }, LISTING_TIMEOUT_MS);
+    if (!found.listing) throw new Error(`its tools cannot be listed: ${found.problem.message}`);
+    return (found.offered ?? []).flatMap(({ target, name }) =>
+      target.tool ? { id: target.tool.definition.id, name } : [],
+    );
   };
   return (name) => {
     const tools = lists.get(name) ?? list(name);
@@ -227,15 +207,8 @@ export async function connect(hostName: string, options: Options): Promise<numbe
     if (replace) lines.push(keep ? `  keep    ${entry.name}: ${keep}` : `  remove  ${entry.name}`);
     else if (!keep) lines.push(`  keep    ${entry.name}: its tools will show twice; --replace removes it`);
   }
-  if (config && !blocked)
-    denials.push(
-      ...deniedByName(
-        own,
-        entries.map(({ name }) => name),
-        config,
-        shownProfile,
-      ),
-    );
+  const names = entries.map(({ name }) => name);
+  if (config && !blocked) denials.push(...deniedByName(own, names, config, shownProfile));
   if (denials.length > 0)
     throw new Error(
       [`not connected: the gateway would give ${host.title} tools that it denies`, ...new Set(denials)].join("\n  "),
@@ -317,7 +290,7 @@ export async function disconnect(hostName: string, { dryRun, project }: Options)
       say(`  restore  ${entry.name}`);
     } else if (!editor.has(entry)) {
       displaced.push(entry);
-      say(`  keep     ${entry.name}: it is newer; the old one stays in ${setAsideFile(host.file, process.env)}`);
+      say(`  keep     ${entry.name}: it is newer; the old one stays in ${record}`);
     }
   }
   if (dryRun) {

@@ -1,7 +1,6 @@
 // The commands that look after API keys: key add, list and remove.
 
 import { randomBytes } from "node:crypto";
-import { loadConfig } from "../config/load.ts";
 import { endOf, hasSeveralPrincipals } from "../config/principals.ts";
 import { dateOrTime } from "../config/units.ts";
 import { type ConfigDraft, editConfig, starterConfig } from "../hosts/edit/config-draft.ts";
@@ -10,6 +9,7 @@ import { ownVariable } from "../hosts/edit/variables.ts";
 import { addEntries, removeEntry } from "../hosts/edit/yaml.ts";
 import { remark, say } from "../lib/terminal/output.ts";
 import { isolatesCallers } from "../upstream/server.ts";
+import { loadUnfilled } from "./servers.ts";
 
 const KEY_PREFIX = "SWITCHBOARD_KEY";
 
@@ -77,8 +77,8 @@ export function addKey(
   });
 }
 
-export function listKeys(options: { config?: string }): Promise<number> {
-  const config = loadConfig(options.config, process.env, { isNeeded: () => false });
+export async function listKeys(options: { config?: string }): Promise<number> {
+  const config = loadUnfilled(options.config);
   const rows = Object.entries(config.auth?.keys ?? {}).map(
     ([name, { profile, admin, expires, rateLimit = config.auth?.rateLimit }]) => [
       name,
@@ -91,7 +91,7 @@ export function listKeys(options: { config?: string }): Promise<number> {
   const width = Math.max(...rows.map(([name = ""]) => name.length));
   for (const [name = "", ...notes] of rows) say(`${name.padEnd(width)}  ${notes.filter(Boolean).join(", ")}`);
   if (rows.length === 0) remark(`${config.file} has no keys; add one with \`switchboard key add NAME\``);
-  return Promise.resolve(0);
+  return 0;
 }
 
 export function removeKey(name: string, options: { config?: string }): Promise<number> {

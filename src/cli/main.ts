@@ -1,6 +1,6 @@
 import { Console } from "node:console";
 import { findProgram, isFile } from "../lib/programs.ts";
-import { flushOutput, remark } from "../lib/terminal/output.ts";
+import { exitAfterOutput, remark } from "../lib/terminal/output.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { program } from "./commands.ts";
 
@@ -29,8 +29,7 @@ async function main(): Promise<void> {
     remark(messageOf(error));
     process.exitCode = 1;
   }
-  await flushOutput();
-  process.exit();
+  await exitAfterOutput();
 }
 
 main();

@@ -7,7 +7,7 @@ import type { ConfigDraft } from "../hosts/edit/config-draft.ts";
 import type { Texts } from "../hosts/host.ts";
 import type { ImportedServer } from "../hosts/translate.ts";
 import { createFetch } from "../http/fetch.ts";
-import { prompt } from "../lib/terminal/input.ts";
+import { confirm, prompt } from "../lib/terminal/input.ts";
 import { remark, say, singleLine } from "../lib/terminal/output.ts";
 import type { AddOptions } from "./add.ts";
 import type { Asked, RegistryEntry } from "./registry-entry.ts";
@@ -168,7 +168,7 @@ export async function propose(
 
   if (!options.yes) {
     if (!process.stdin.isTTY) throw new Error("Nothing was added. With no terminal to ask on, agree with --yes.");
-    if (!/^y(es)?$/i.test(await prompt(`Add it as ${name}? [y/N] `))) throw new Error("Nothing was added.");
+    if (!(await confirm(`Add it as ${name}?`))) throw new Error("Nothing was added.");
     for (const asked of inputs.asked.filter(isMissing))
       asked.value = (await prompt(`${asked.variable}: `, { isSecret: Boolean(asked.input.isSecret) })) || undefined;
   }

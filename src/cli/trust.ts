@@ -12,7 +12,7 @@ import {
 } from "../config/trust.ts";
 import { ConfigDraft } from "../hosts/edit/config-draft.ts";
 import { isFolder, realPath } from "../lib/paths.ts";
-import { hasKeyboard, Keyboard } from "../lib/terminal/input.ts";
+import { confirm, hasKeyboard } from "../lib/terminal/input.ts";
 import { printable, remark, say } from "../lib/terminal/output.ts";
 
 /** Trusts a folder, with the servers of its project's file as they are written, or `only` that one. Gives their names. */
@@ -49,10 +49,8 @@ export async function untrust(given = "."): Promise<number> {
 /** Trusts the file's folder if a person at the terminal says yes, and gives whether they did. */
 export async function offerTrust({ file }: UntrustedError): Promise<boolean> {
   if (!hasKeyboard()) return false;
-  const interrupted = new AbortController();
   remark(`Found ${file}. A gateway.yaml or .env can run programs as you, and send your keys elsewhere.`);
-  const question = `Trust ${printable(dirname(file))}?`;
-  const agrees = await new Keyboard(() => interrupted.abort()).confirm(question, interrupted.signal);
+  const agrees = await confirm(`Trust ${printable(dirname(file))}?`);
   if (agrees) trustFolder(dirname(file));
   return agrees;
 }

@@ -9,19 +9,18 @@ import spawn from "cross-spawn";
 import { childEnv } from "../config/child-env.ts";
 import { type Config, loadForServers } from "../config/load.ts";
 import type { ProcessLaunch, ServerSettings } from "../config/servers.ts";
-import type { Gateway } from "../gateway.ts";
 import { replaceValue } from "../hosts/edit/yaml.ts";
 import { listOf } from "../hosts/host.ts";
 import { mergeEnv } from "../lib/env.ts";
 import { isFolder } from "../lib/paths.ts";
-import { hasKeyboard, Keyboard } from "../lib/terminal/input.ts";
+import { confirm, hasKeyboard } from "../lib/terminal/input.ts";
 import { remark, say, singleLine } from "../lib/terminal/output.ts";
 import type { Definition } from "../protocol/definitions.ts";
 import { digest } from "../protocol/digest.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { JsonObject } from "../protocol/json.ts";
 import { Secrets } from "../secrets/secrets.ts";
-import { liveListing, withGateway } from "./command-gateway.ts";
+import { inspectAlone } from "./command-gateway.ts";
 import { editServer, fileOf } from "./servers.ts";
 
 const REGISTRY_TIMEOUT_MS = 60_000;
@@ -158,17 +157,9 @@ export async function outdated(options: { config?: string }): Promise<number> {
 
 /** Starts a server alone, and gives its tools. */
 async function toolsOf(config: Config, settings: ServerSettings, timeoutMs: number): Promise<Definition[]> {
-  let tools: Definition[] = [];
-  const run = async (gateway: Gateway): Promise<number> => {
-    for (const server of gateway.servers) {
-      const found = await liveListing(gateway, server, timeoutMs);
-      if (!found.listing) throw new Error(found.problem.message);
-      tools = found.listing.lists.tools;
-    }
-    return 0;
-  };
-  if ((await withGateway({ ...config, servers: [settings] }, run, () => {})) !== 0) throw new Error("interrupted");
-  return tools;
+  const found = await inspectAlone({ ...config, servers: [settings] }, timeoutMs);
+  if (!found.listing) throw new Error(found.problem.message);
+  return found.listing.lists.tools;
 }
 
 function differences(before: Definition[], after: Definition[]): string[] {
@@ -213,14 +204,11 @@ export async function update(
     },
   );
   const before = await toolsOf(config, server, options.timeout * 1000).catch((error) => {
-    if (error.message === "interrupted") throw error;
     say(`The present version does not start, so all tools count as added: ${messageOf(error)}`);
     return [];
   });
   say(differences(before, after).join("\n") || "Its tools are the same.");
-  const { signal } = new AbortController();
-  const asks = !options.yes && hasKeyboard();
-  if (options.dryRun || (asks && !(await new Keyboard(() => process.exit(130)).confirm(`Update ${name}?`, signal)))) {
+  if (options.dryRun || (!options.yes && hasKeyboard() && !(await confirm(`Update ${name}?`)))) {
     say("Nothing was written.");
     return 0;
   }

@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { expect, test } from "vitest";
 import { findHost } from "../../src/hosts/hosts.ts";
 import { Mover } from "../hosts/mover.ts";
@@ -35,6 +37,19 @@ test("a running gateway that refuses the key is not connected, and under --url a
   expect((await connect(key)).out).toMatch(
     /keep +a: it needs the project.*\n +keep +db: it needs the project[\s\S]*Connected/,
   );
+});
+
+test("Ctrl-C while connect tries the gateway leaves the host's config as it was", async () => {
+  const lab = new Mover();
+  const silent = createServer((socket) => socket.resume().on("error", () => {}));
+  await once(silent.listen(0, "127.0.0.1"), "listening");
+  lab.defer(() => void silent.close());
+  lab.put(".claude.json", "{}");
+  const connect = lab.cli(["connect", "claude-code", "--url", `http://127.0.0.1:${silent.address().port}/mcp`]);
+  await once(silent, "connection");
+  connect.kill("SIGINT");
+  expect(await connect.closed).toEqual([130, null]);
+  expect([connect.out, lab.read(".claude.json")]).toEqual(["", "{}"]);
 });
 
 test("a host that would not start the gateway keeps its servers, and is not called connected", async () => {

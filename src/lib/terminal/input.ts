@@ -6,6 +6,8 @@ import { dig, type JsonObject } from "../../protocol/json.ts";
 import { APPROVAL } from "../../protocol/questions.ts";
 import { remark } from "./output.ts";
 
+const YES = /^y(es)?$/i;
+
 /** Whether there is a person to ask. Stdout may still go to a file. */
 export const hasKeyboard = (): boolean => process.stdin.isTTY && process.stderr.isTTY;
 
@@ -41,7 +43,7 @@ export class Keyboard {
 
   /** Keys pressed in a chat before the prompt appeared do not count as an answer. */
   async confirm(prompt: string, signal?: AbortSignal): Promise<boolean> {
-    return /^y(es)?$/i.test((await this.#read(`${prompt} [y/N] `, signal, false))?.trim() ?? "");
+    return YES.test((await this.#read(`${prompt} [y/N] `, signal, false))?.trim() ?? "");
   }
 
   #read(prompt: string, signal: AbortSignal | undefined, isQuestion: boolean): Promise<string | undefined> {
@@ -98,6 +100,9 @@ export function prompt(question: string, { isSecret = false } = {}): Promise<str
     });
   });
 }
+
+/** Asks a question whose answer is no by default. Throws as `prompt` does. */
+export const confirm = async (question: string): Promise<boolean> => YES.test(await prompt(`${question} [y/N] `));
 
 /** A terminal answers a rule's questions, and not a server's. */
 export const TERMINAL_CAPABILITIES = { experimental: { [APPROVAL]: {} } };

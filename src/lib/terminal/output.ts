@@ -101,9 +101,10 @@ async function flush(stream: NodeJS.WriteStream): Promise<void> {
   while (stream.writableLength > 0 && stream.writable);
 }
 
-/** Waits until all output has left the process. `process.exit` would drop what a pipe has not yet taken. */
-export async function flushOutput(): Promise<void> {
+/** Ends the process once all output has left it. `process.exit` alone would drop what a pipe has not yet taken. */
+export async function exitAfterOutput(code = process.exitCode): Promise<never> {
   // Replies are written at the end of the turn in which their calls end.
   await new Promise(setImmediate);
   await Promise.all([flush(process.stdout), waitFor(flush(process.stderr), STDERR_WAIT_MS)]);
+  process.exit(code);
 }

@@ -1,8 +1,7 @@
 // The commands that ask running gateways, over their control sockets.
 
-import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
-import { stateFolder } from "../../lib/paths.ts";
+import { realPath, stateFolder } from "../../lib/paths.ts";
 import { remark, say, singleLine } from "../../lib/terminal/output.ts";
 import { serverLines } from "../../lib/terminal/server-lines.ts";
 import type { StateCli } from "../../plugin.ts";
@@ -61,7 +60,7 @@ export async function logs(cli: StateCli, wanted: string | undefined, options: O
   const { config } = options;
   const saved = stateFolders(cli, config)
     .flatMap(readSavedOutput)
-    .filter((one) => config === undefined || realPath(one.config) === realPath(config));
+    .filter((one) => isOf(one, config));
   const known = new Set(saved.map(({ server }) => server));
   const hasPrinted = new Set<string>();
   const named = (server: string, lines: string[]): string[] =>
@@ -99,11 +98,7 @@ export async function logs(cli: StateCli, wanted: string | undefined, options: O
 export async function restart(cli: StateCli, name: string, options: Options): Promise<number> {
   const gateways = await findGateways(cli, options);
   const path = `/api/restart?${new URLSearchParams({ server: name, ifRunning: "true" })}`;
-  const answers = await askEach(gateways, (gateway) =>
-    ask<{ did: string }>(gateway, "POST", path).catch((error) => {
-      if (error.status !== 404) throw error;
-    }),
-  );
+  const answers = await askEach(gateways, (gateway) => postIfFound<{ did: string }>(gateway, path));
   const isWhole = answers.length === gateways.length;
   if (isWhole && answers.every(([, answer]) => !answer))
     throw new Error(`no running gateway has a server ${name}; \`switchboard status\` names theirs`);
@@ -142,9 +137,7 @@ const decide =
   (decision: string, done: string) =>
   async (cli: StateCli, id: string, options: Options): Promise<number> => {
     const answers = await askEach(await findGateways(cli, options), (gateway) =>
-      ask<ApprovalReport>(gateway, "POST", `/api/${decision}?${new URLSearchParams({ id })}`).catch((error) => {
-        if (error.status !== 404) throw error;
-      }),
+      postIfFound<ApprovalReport>(gateway, `/api/${decision}?${new URLSearchParams({ id })}`),
     );
     const decided = answers.find(([, answer]) => answer)?.[1];
     if (!decided) throw new Error(`no call waits as ${id}; \`switchboard approvals\` lists those that do`);
@@ -157,7 +150,13 @@ const decide =
 export const approve = decide("approve", "Approved");
 export const reject = decide("reject", "Rejected");
 
-const realPath = (file: string): string => (existsSync(file) ? realpathSync(file) : resolve(file));
+/** Whether this is the config that `--config` has named, if it has named one. */
+const isOf = ({ config }: { config: string }, named: string | undefined): boolean =>
+  named === undefined || realPath(config) === realPath(resolve(named));
+
+/** Gives nothing if the gateway does not have what the path names. */
+const postIfFound = <Answer>(gateway: RunningGateway, path: string): Promise<Answer | undefined> =>
+  ask<Answer>(gateway, "POST", path).catch((error) => (error.status === 404 ? undefined : Promise.reject(error)));
 
 const nameOf = ({ pid, config }: RunningGateway): string => `${config} (pid ${pid})`;
 
@@ -168,7 +167,7 @@ const stateFolders = (cli: StateCli, config: string | undefined): string[] => [
 /** This user's running gateways, or those that run `config`. Finding none is an error, unless JSON is asked for. */
 async function findGateways(cli: StateCli, { config, json: isJson }: Options): Promise<RunningGateway[]> {
   const all = (await Promise.all(stateFolders(cli, config).map(runningGateways))).flat();
-  const found = all.filter((gateway) => config === undefined || realPath(gateway.config) === realPath(config));
+  const found = all.filter((gateway) => isOf(gateway, config));
   if (found.length > 0 || isJson) return found;
   throw noneRunning(config);
 }
