@@ -71,8 +71,6 @@ const TRIMS = {
     [/^export (\* as core|\* as locales|\{ fromJSONSchema) .*/gm, ""],
     [/\b(compile|withParser|ZodCompile\w+),/g, ""],
   ],
-  // Most schemas check one value in a process's life, and generating code for them takes longer than that.
-  "zod/v4/core/schemas.js": [["!core.globalConfig.jitless", "false"]],
 };
 
 const trimLibraries = {

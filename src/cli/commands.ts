@@ -32,19 +32,22 @@ export const program = new Command("switchboard")
   .on("option:workspace", (folder: string) => Object.assign(process.env, { SWITCHBOARD_WORKSPACE: folder }))
   .configureHelp({ showGlobalOptions: true });
 
-/** Declares a command. `load` gives a function of its arguments and then all options, which gives the exit code. */
-function command<Args extends unknown[]>(
-  name: string,
+/** A function of a command's arguments and then all options, which gives the exit code. */
+type Run = (...args: never[]) => Promise<number>;
+
+/** Declares a command. `load` gives a module that exports its function under the command's name. */
+function command<Name extends string>(
+  name: Name,
   description: string,
-  load: () => Promise<(...args: Args) => Promise<number>>,
+  load: () => Promise<Record<NoInfer<Name>, Run>>,
   parent = program,
   hidden = false,
 ): Command {
   const declared = parent.command(name, { hidden }).description(description);
   return declared.action(async () => {
     // Commander has checked them against the command's declaration.
-    const args = [...declared.processedArgs, declared.optsWithGlobals()] as Args;
-    const run = async (): Promise<number> => (await load())(...args);
+    const args = [...declared.processedArgs, declared.optsWithGlobals()] as never[];
+    const run = async (): Promise<number> => (await load())[name](...args);
     process.exitCode = await run().catch(async (error) => {
       // A command looks for its config before it changes anything, so it can begin again.
       if (error?.name === "UntrustedError" && (await (await import("./trust.ts")).offerTrust(error))) return run();
@@ -55,13 +58,9 @@ function command<Args extends unknown[]>(
 
 program.commandsGroup("Set up:");
 
-command("init", "write a starter gateway.yaml", async () => (await import("./init.ts")).init);
+command("init", "write a starter gateway.yaml", () => import("./init.ts"));
 
-command(
-  "add",
-  "add a server to the config, move its secrets to .env, and check it",
-  async () => (await import("./add.ts")).add,
-)
+command("add", "add a server to the config, move its secrets to .env, and check it", () => import("./add.ts"))
   .usage(
     "[options] (<name> <url> | <name> -- <command> [args...] | <name> [url] --openapi <document> | <registry/name>)",
   )
@@ -77,16 +76,16 @@ command(
   .option("--timeout <seconds>", "how long to wait for the server", seconds, 60)
   .showHelpAfterError("A server's command goes after --, as in: switchboard add NAME -- npx -y PACKAGE");
 
-command("search", "find servers in the MCP registry", async () => (await import("./registry.ts")).search).argument(
+command("search", "find servers in the MCP registry", () => import("./registry.ts")).argument(
   "<words...>",
   "one of them must be in the server's name",
 );
 
-command("remove", "remove a server from the config", async () => (await import("./add.ts")).remove)
+command("remove", "remove a server from the config", () => import("./add.ts"))
   .argument("<name>", "its name in the config")
   .option("--project", "remove it from this project's .switchboard.yaml");
 
-command("list", "name the config's servers, and start none", async () => (await import("./servers.ts")).list).option(
+command("list", "name the config's servers, and start none", () => import("./servers.ts")).option(
   "--json",
   "print them as JSON",
 );
@@ -95,30 +94,22 @@ for (const name of ["enable", "disable"] as const)
   command(
     name,
     `turn a server ${name === "enable" ? "on" : "off"} in the config`,
-    async () => (await import("./servers.ts"))[name],
+    () => import("./servers.ts"),
   ).argument("<name>", "its name in the config");
 
-command(
-  "outdated",
-  "list the npx and uvx servers that have a newer version",
-  async () => (await import("./update.ts")).outdated,
-);
+command("outdated", "list the npx and uvx servers that have a newer version", () => import("./update.ts"));
 
 command(
   "update",
   "show how a server's tools differ in its newest version, and move to that",
-  async () => (await import("./update.ts")).update,
+  () => import("./update.ts"),
 )
   .argument("<name>", "its name in the config")
   .option("-y, --yes", "do not ask at the terminal")
   .option("--dry-run", "only show what would change")
   .option("--timeout <seconds>", "how long to wait for the server", seconds, 120);
 
-command(
-  "check",
-  "check the config, connect to every server and explain what is wrong",
-  async () => (await import("./check.ts")).check,
-)
+command("check", "check the config, connect to every server and explain what is wrong", () => import("./check.ts"))
   .argument("[servers...]", "default: all")
   .option("--claims <claims>", "a person's claims as name=value or JSON, for servers that use ${caller:claims.NAME}")
   .option("--offline", "check only the config: start no server, and reach nothing")
@@ -127,27 +118,20 @@ command(
 command(
   "trust",
   "let commands use the gateway.yaml, .switchboard.yaml and .env that they find in a folder",
-  async () => (await import("./trust.ts")).trust,
+  () => import("./trust.ts"),
 ).argument("[folder]", "default: the current one");
 
-command("untrust", "undo `trust`", async () => (await import("./trust.ts")).untrust).argument(
-  "[folder]",
-  "default: the current one",
-);
+command("untrust", "undo `trust`", () => import("./trust.ts")).argument("[folder]", "default: the current one");
 
 program.commandsGroup("Move in:");
 
 const HOSTS = "claude-desktop, claude-code, cursor, vscode, codex, gemini, opencode, windsurf, zed or cline";
 
-command(
-  "import",
-  "add a host's servers to the config, and their secrets to .env",
-  async () => (await import("./init.ts")).importFrom,
-)
+command("import", "add a host's servers to the config, and their secrets to .env", () => import("./init.ts"))
   .argument("[file]", "a host's config (default: those of all installed hosts, and of their projects)")
   .option("--dry-run", "only show what would change");
 
-command("connect", "register the gateway with a host", async () => (await import("./connect.ts")).connect)
+command("connect", "register the gateway with a host", () => import("./connect.ts"))
   .argument("<host>", HOSTS)
   .option("--project", "write the config of the project in this folder, not your own")
   .option("--replace", "remove the host's own entries for servers that the gateway has")
@@ -158,7 +142,7 @@ command("connect", "register the gateway with a host", async () => (await import
 command(
   "disconnect",
   "remove the gateway from a host, and put back what --replace removed",
-  async () => (await import("./connect.ts")).disconnect,
+  () => import("./connect.ts"),
 )
   .argument("<host>", HOSTS)
   .option("--project", "undo `connect --project` in this folder")
@@ -166,11 +150,11 @@ command(
 
 program.commandsGroup("Serve:");
 
-command("serve", "serve MCP over HTTP", async () => (await import("./serve.ts")).serve)
+command("serve", "serve MCP over HTTP", () => import("./serve.ts"))
   .option("--host <address>", "the address to listen on")
   .option("--port <number>", "the port to listen on", port);
 
-command("stdio", "serve one host on stdin and stdout", async () => (await import("./serve.ts")).stdio)
+command("stdio", "serve one host on stdin and stdout", () => import("./serve.ts"))
   .option("--profile <name>", "show only this profile")
   .addOption(
     new Option("--mode <mode>", "how to offer the tools (default: the profile's)").choices(["list", "search", "code"]),
@@ -181,32 +165,29 @@ const service = program.command("service").description("run `serve` at login, or
 command(
   "install",
   "write and load the systemd unit, launchd agent or start-up entry",
-  async () => (await import("./service.ts")).install,
+  () => import("./service.ts"),
   service,
 ).option("--dry-run", "only show what would be written");
-command("uninstall", "stop the service and remove it", async () => (await import("./service.ts")).uninstall, service);
+command("uninstall", "stop the service and remove it", () => import("./service.ts"), service);
 
 const key = program.command("key").description("add, list or remove keys for HTTP hosts");
-command("add", "make a key, save it in .env, and print it", async () => (await import("./keys.ts")).addKey, key)
+command("add", "make a key, save it in .env, and print it", () => import("./keys.ts"), key)
   .argument("<name>", "whose it is")
   .option("--profile <name>", "the only profile that it may use")
   .option("--admin", "let it use the dashboard")
   .option("--expires <when>", "when it stops working: a date such as 2027-06-30, or a time");
-command("list", "show the keys, without their values", async () => (await import("./keys.ts")).listKeys, key);
-command("remove", "revoke a key", async () => (await import("./keys.ts")).removeKey, key).argument(
-  "<name>",
-  "its name in the config",
-);
+command("list", "show the keys, without their values", () => import("./keys.ts"), key);
+command("remove", "revoke a key", () => import("./keys.ts"), key).argument("<name>", "its name in the config");
 
 program.commandsGroup("Use:");
 
-command("tools", "list the tools", async () => (await import("./call.ts")).tools)
+command("tools", "list the tools", () => import("./call.ts"))
   .option("--json", "print their full definitions")
   .option("--profile <name>", "show only this profile")
   .option("--url <url>", "use the gateway that runs at this URL")
   .option("--timeout <seconds>", "how long to wait for a server", seconds, 20);
 
-command("call", "call a tool; exits 1 if the call fails", async () => (await import("./call.ts")).call)
+command("call", "call a tool; exits 1 if the call fails", () => import("./call.ts"))
   .argument("<name>", "the tool, such as weather__get_weather")
   .argument("[arguments...]", "name=value words, such as city=Mumbai, or one JSON object")
   .option("--json", "print the whole result")
@@ -215,7 +196,7 @@ command("call", "call a tool; exits 1 if the call fails", async () => (await imp
   .option("--as <caller>", "with --dry-run, judge it as this key's, such as key:ci")
   .option("--url <url>", "use the gateway that runs at this URL");
 
-command("agent", "answer a question with the tools, or chat", async () => (await import("./agent.ts")).agent)
+command("agent", "answer a question with the tools, or chat", () => import("./agent.ts"))
   .argument("[question...]", "without one, it chats")
   .option("--model <name>", "the model to ask")
   .option("--url <url>", "use the gateway that runs at this URL")
@@ -231,7 +212,7 @@ for (const given of MANIFESTS.flatMap(({ commands = [] }) => commands).sort((a, 
   const declared = command(
     given.name,
     given.description,
-    async () => (await given.load()).bind(undefined, await cliFor(given)),
+    async () => ({ [given.name]: (await given.load()).bind(undefined, await cliFor(given)) }),
     program,
     given.isHidden,
   ).helpGroup(`${given.group}:`);

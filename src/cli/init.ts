@@ -78,10 +78,9 @@ function importAndReport(entries: HostEntry[], draft: ConfigDraft, given: string
   say("Next: `switchboard check`, then `switchboard connect HOST --replace`.");
 }
 
-export async function importFrom(
-  given: string | undefined,
-  options: { config?: string; dryRun?: boolean },
-): Promise<number> {
+export { importFrom as import };
+
+async function importFrom(given: string | undefined, options: { config?: string; dryRun?: boolean }): Promise<number> {
   // A config that must not be changed is refused before any host's file is read.
   const config = options.config === undefined ? undefined : ownConfig(options.config);
   const files = given === undefined ? installedConfigs(process.env, process.cwd()) : [resolve(given)];

@@ -28,7 +28,7 @@ function fillIn(draft: ConfigDraft, name: string, key: string): string | undefin
   return variable;
 }
 
-export function addKey(
+export function add(
   name: string,
   options: { config?: string; profile?: string; admin?: boolean; expires?: string },
 ): Promise<number> {
@@ -77,7 +77,7 @@ export function addKey(
   });
 }
 
-export async function listKeys(options: { config?: string }): Promise<number> {
+export async function list(options: { config?: string }): Promise<number> {
   const config = loadUnfilled(options.config);
   const rows = Object.entries(config.auth?.keys ?? {}).map(
     ([name, { profile, admin, expires, rateLimit = config.auth?.rateLimit }]) => [
@@ -94,7 +94,7 @@ export async function listKeys(options: { config?: string }): Promise<number> {
   return 0;
 }
 
-export function removeKey(name: string, options: { config?: string }): Promise<number> {
+export function remove(name: string, options: { config?: string }): Promise<number> {
   return editConfig(options.config, undefined, (draft) => {
     const known = draft.namesAt("auth", "keys");
     if (!known.includes(name))

@@ -1,13 +1,11 @@
 // The two commands that keep running: `serve` on HTTP, and `stdio` for one host.
 
 import { once } from "node:events";
-import { unwatchFile, watchFile } from "node:fs";
 import { dirname } from "node:path";
 import type { Readable } from "node:stream";
 import { setFlagsFromString } from "node:v8";
 import { unknownProfile } from "../catalog/view.ts";
-import { commandKey, type Outcome, runCommand, type VariableCommand } from "../config/command-variables.ts";
-import { type Config, loadConfig, loadDefault, reloadConfig } from "../config/load.ts";
+import { type Config, loadConfig, loadDefault } from "../config/load.ts";
 import { UntrustedError } from "../config/trust.ts";
 import { LOCAL_CALLER } from "../edge/modern.ts";
 import { StdioHost } from "../edge/stdio.ts";
@@ -19,6 +17,7 @@ import { boundYoungGeneration, trimWhenIdle } from "../lib/trim.ts";
 import type { Era } from "../protocol/eras.ts";
 import type { ServerReport } from "../protocol/reports.ts";
 import { remoteConfig, type TargetOptions } from "./command-gateway.ts";
+import { reloadOnChange } from "./reload.ts";
 
 /** A server that restarts this soon has never worked. A misconfigured one is called disabled, as it is in the log. */
 const AT_START: Record<string, ServerReport["state"]> = { restarting: "failed", misconfigured: "disabled" };
@@ -43,7 +42,7 @@ export async function serve(options: { config?: string; host?: string; port?: nu
   const gateway = await Gateway.start(loadConfig(options.config), { log: serviceLog });
   const stopped = stopSignal(gateway);
   try {
-    reloadOnChange(gateway);
+    reloadOnChange(gateway, tuneCollector);
     const url = await gateway.listen(options);
     const pipe = process.env.SWITCHBOARD_SERVICE;
     if (pipe) await (await import("./windows-service.ts")).listenForStop(pipe, () => process.emit("SIGTERM"));
@@ -92,7 +91,7 @@ export async function stdio(options: TargetOptions & { mode?: string }): Promise
   });
   trimWhenIdle();
   if (!url) {
-    reloadOnChange(gateway);
+    reloadOnChange(gateway, tuneCollector);
     for (const serving of gateway.hooks("serving")) serving(undefined);
   }
   // A host that signals after closing our input has run out of patience, and SIGKILL comes next.
@@ -132,83 +131,6 @@ function stopSignal(gateway: Gateway): Promise<void> {
         .on("SIGHUP", stop)
         .on("SIGHUP", () => gateway.abortDrain());
   });
-}
-
-const POLL_MS = 250;
-/** An editor may save in several steps. */
-const SETTLE_MS = 100;
-
-/**
- * Reads the config again. Commands of `variables` that are new or `stale` run in the background, and then it is read once
- * more. `use` gets it as soon as it has been read, so that a slow reload never undoes a later one.
- */
-async function readAgain(
-  running: Config,
-  outcomes: Map<string, Outcome>,
-  stale: Set<string>,
-  use: (config: Config) => void,
-): Promise<void> {
-  for (;;) {
-    const wanted: VariableCommand[] = [];
-    const run = (command: VariableCommand): Outcome => {
-      const known = stale.has(commandKey(command)) ? undefined : outcomes.get(commandKey(command));
-      if (!known) wanted.push(command);
-      return known ?? { problem: "its command has not run yet" };
-    };
-    try {
-      const config = reloadConfig(running, { run });
-      if (wanted.length === 0) return use(config);
-    } catch (error) {
-      if (wanted.length === 0) throw error;
-    }
-    // One at a time, as each may ask for a password.
-    for (const command of wanted) {
-      outcomes.set(commandKey(command), await runCommand(command));
-      stale.delete(commandKey(command));
-    }
-  }
-}
-
-/**
- * Reloads on SIGHUP, and when the config, `.env` or a secret's file changes. Polling `stat` sees what
- * file events miss: a save by rename, a swapped symlink, and a file that did not exist yet.
- */
-function reloadOnChange(gateway: Gateway): void {
-  let timer: NodeJS.Timeout | undefined;
-  let watched: string[] = [];
-  const changed = (): void => {
-    clearTimeout(timer);
-    timer = setTimeout(reload, SETTLE_MS);
-  };
-  const watch = ({ inputs }: Config): void => {
-    for (const file of watched) if (!inputs.includes(file)) unwatchFile(file);
-    for (const file of new Set(inputs)) {
-      if (watched.includes(file)) continue;
-      // A file that is missing is reported once, at the start, as changed from nothing to nothing.
-      watchFile(file, { interval: POLL_MS }, (now, before) => (now.ino !== 0 || before.ino !== 0) && changed());
-    }
-    watched = inputs;
-  };
-  const outcomes = new Map(gateway.config.commandOutcomes);
-  const use = (config: Config): void => {
-    if (gateway.isStopping) return;
-    const reloaded = gateway.reload(config);
-    // If a plugin cannot be set up, mending its file must cause another try. The gateway has logged why.
-    watch(config);
-    reloaded.then(
-      () => {
-        tuneCollector(gateway);
-        gateway.log.info("reloaded the config");
-      },
-      () => {},
-    );
-  };
-  const reload = (stale = new Set<string>()): void => {
-    if (gateway.isStopping) return;
-    readAgain(gateway.config, outcomes, stale, use).catch((error) => gateway.reloadFailed(error));
-  };
-  watch(gateway.config);
-  if (process.platform !== "win32") process.on("SIGHUP", () => reload(new Set(outcomes.keys())));
 }
 
 /** Far more than any host's opening message. */
