@@ -14,13 +14,14 @@ const redisServer = findProgram("redis-server");
 
 describe.skipIf(!redisServer)("replicas", () => {
   const lab = new Lab(false);
-  let [one, other, host] = [];
+  let [redis, one, other, host] = [];
   const standing = () => other.api("GET", "approvals?standing=1");
   beforeAll(async () => {
+    redis = await startRedis(lab, redisServer);
     const config = {
       servers: { a: lab.puppet("a", { era: "modern" }) },
       rules: [{ tools: ["a__act"], action: "ask", approver: "admin" }],
-      redis: (await startRedis(lab, redisServer)).url,
+      redis: redis.url,
       secret: "s".repeat(32),
     };
     one = await lab.start(config);
@@ -63,6 +64,16 @@ describe.skipIf(!redisServer)("replicas", () => {
     expect((await adminOf(other).next()).isAwaited).toBe(true);
     giveUp.abort();
     await until(async () => (await standing())[0].isAwaited === false);
+  });
+
+  test("one caller's batch of requests takes turns, so that no swap in Redis has to be repeated", async () => {
+    const impatient = await other.host("legacy", UNASKABLE);
+    const commands = async () => Number(/total_commands_processed:(\d+)/.exec(await redis.ask("INFO", "stats"))[1]);
+    const before = await commands();
+    const batch = await Promise.all(Array.from({ length: 80 }, (_, n) => impatient.call("a__act", { batch: n })));
+    expect(batch.map(textOf).filter((text) => text.includes("Not called yet"))).toHaveLength(80);
+    // It is about 50, with those that scripts run. Swaps that keep failing make it over 1,000.
+    expect(((await commands()) - before) / 80).toBeLessThan(200);
   });
 });
 

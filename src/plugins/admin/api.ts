@@ -12,7 +12,6 @@ import { GatewayError } from "../../protocol/errors.ts";
 import { dig, quote } from "../../protocol/json.ts";
 import { mayUseProfile } from "../../protocol/messages.ts";
 import { INTERVAL_MS } from "../metrics/counters.ts";
-import { ApprovalQueue } from "./approval-queue.ts";
 import { addCallRoutes } from "./calls.ts";
 import type { StateReport } from "./reports.ts";
 import { sessionOf } from "./running-gateways.ts";
@@ -42,7 +41,7 @@ export function adminApi(admin: Admin, admit: (request: IncomingMessage) => Prom
   });
   app.get("/state", (c) => c.json(stateReport(admin, c.var.principal)));
   addServerRoutes(app, services);
-  addApprovalRoutes(app, new ApprovalQueue(services));
+  addApprovalRoutes(app, admin);
   addCallRoutes(app, admin);
   addToolRoutes(app, services);
   addLoginRoutes(app, services);
@@ -141,8 +140,8 @@ function addLoginRoutes(app: App, services: Services): void {
   });
 }
 
-function addApprovalRoutes(app: App, queue: ApprovalQueue): void {
-  app.get("/approvals", async (c) => c.json(await queue.list(Boolean(c.req.query("standing")))));
+function addApprovalRoutes(app: App, { loadQueue }: Admin): void {
+  app.get("/approvals", async (c) => c.json(await (await loadQueue()).list(Boolean(c.req.query("standing")))));
   for (const [path, state] of [
     ["/approve", "approved"],
     ["/reject", "rejected"],
@@ -150,7 +149,7 @@ function addApprovalRoutes(app: App, queue: ApprovalQueue): void {
   ] as const) {
     app.post(path, async (c) => {
       const id = c.req.query("id") ?? "";
-      const decided = await queue.decide(id, state, c.var.principal.id);
+      const decided = await (await loadQueue()).decide(id, state, c.var.principal.id);
       if (decided) return c.json(decided);
       const why =
         state === "withdrew"

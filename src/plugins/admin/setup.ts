@@ -5,6 +5,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { dig } from "../../protocol/json.ts";
 import type { Counters } from "../metrics/counters.ts";
 import { countersOf } from "../metrics/setup.ts";
+import type { ApprovalQueue } from "./approval-queue.ts";
 
 /** Opens the dashboard and the control socket. It is new in each process, and `serve` prints it in a link. */
 export const ADMIN_TOKEN = randomUUID();
@@ -13,6 +14,8 @@ export const ADMIN_TOKEN = randomUUID();
 export interface Admin {
   services: Services;
   counters: Counters;
+  /** There is only one, as it makes each caller's requests take turns. */
+  loadQueue(): Promise<ApprovalQueue>;
   token: string;
   /** The token of a link that may be in a log. It opens the dashboard only while there is no `auth`. */
   loggedToken?: string;
@@ -20,7 +23,6 @@ export interface Admin {
   hasControlSocket?: boolean;
 }
 
-const loadQueue = lazy(() => import("./approval-queue.ts"));
 const loadSavedOutput = lazy(() => import("./saved-output.ts"));
 
 const SAVED_LINES = 200;
@@ -51,7 +53,8 @@ function outputKeeper(services: Services): { add(server: string, line: string): 
 export const setup: Setup = (gateway, config) => {
   const { services } = gateway;
   const counters = countersOf(gateway);
-  const fresh: Admin = { services, counters, token: ADMIN_TOKEN, startedByReload: new WeakSet() };
+  const loadQueue = lazy(async () => new (await import("./approval-queue.ts")).ApprovalQueue(services));
+  const fresh: Admin = { services, counters, loadQueue, token: ADMIN_TOKEN, startedByReload: new WeakSet() };
   const admin = gateway.keep("admin", () => fresh);
   // hono loads with the first request for a route other than MCP's, which a laptop's gateway may never get.
   const loadRoutes = gateway.keep("routes", () => lazy(async () => (await import("./routes.ts")).portRoutes(admin)));
@@ -70,7 +73,7 @@ export const setup: Setup = (gateway, config) => {
   gateway.hook("route", async (request, response) => (await loadRoutes())(request, response));
   gateway.hook("approver", (subject, request, cancellation) => {
     if (!admin.hasControlSocket && !services.origin && !services.store.replicas) return undefined;
-    return loadQueue().then(({ ApprovalQueue }) => new ApprovalQueue(services).waitFor(subject, request, cancellation));
+    return admin.loadQueue().then((queue) => queue.waitFor(subject, request, cancellation));
   });
   gateway.hook("serving", async (url) => {
     admin.hasControlSocket = true;

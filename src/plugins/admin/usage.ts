@@ -6,7 +6,6 @@ import { stateFolder } from "../../lib/paths.ts";
 import { type Measure, measureProcesses } from "../../lib/process-sizes.ts";
 import type { Entry, Server } from "../../plugin.ts";
 import { messageOf } from "../../protocol/errors.ts";
-import { ApprovalQueue } from "./approval-queue.ts";
 import { ask } from "./control-client.ts";
 import type { Cost, GatewayReport, SessionsReport, UsageReport } from "./reports.ts";
 import { type RunningGateway, runningGateways, sessionOf } from "./running-gateways.ts";
@@ -34,12 +33,13 @@ function costOf({ services, counters }: Admin, server: Server): Cost {
 
 export async function ownUsage(admin: Admin): Promise<UsageReport> {
   const { services, counters } = admin;
+  const queue = await admin.loadQueue();
   return {
     ...sessionOf(services),
     machine: hostname(),
     bytes: process.memoryUsage.rss(),
     // The costs are worth showing while Redis is down.
-    waiting: (await new ApprovalQueue(services).list(false).catch(() => [])).length,
+    waiting: (await queue.list(false).catch(() => [])).length,
     servers: services.servers.map((server) => costOf(admin, server)),
     activity: counters.activity,
   };
