@@ -1,14 +1,6 @@
 // The gateway's API. Its addresses are relative, so the page also works under a proxy's path.
 
-import type { CallRecord } from "../../../../protocol/reports.ts";
-import type {
-  ApprovalReport,
-  HistoryReport,
-  PayloadReport,
-  StateReport,
-  ToolReport,
-  TrialReport,
-} from "../../reports.ts";
+import type { HistoryReport, StateReport } from "../../reports.ts";
 
 type Query = Record<string, string>;
 
@@ -51,36 +43,20 @@ export async function request<Answer>(path: string, query: Query, init?: Request
 
 export const fetchState = (): Promise<StateReport> => request("state", {}, { signal: AbortSignal.timeout(10_000) });
 
-export const fetchOutput = (server: string): Promise<string[]> => request("output", { server });
-
-export const fetchTools = (profile: string): Promise<ToolReport[]> => request("tools", { profile });
-
-/** The names of the tools that match, best first. */
-export const searchTools = (profile: string, query: string): Promise<string[]> => request("search", { profile, query });
-
 export const fetchHistory = (query: Query, signal?: AbortSignal): Promise<HistoryReport> =>
   request("history", query, { signal });
 
-export const fetchPayloads = ({ id, time }: CallRecord): Promise<PayloadReport> =>
-  request("payloads", { id, endedAt: String(Date.parse(time)) });
-
-export const fetchApprovals = (): Promise<ApprovalReport[]> => request("approvals", { standing: "1" });
-
-export const decide = (decision: "approve" | "reject" | "withdraw", id: string): Promise<ApprovalReport> =>
-  request(decision, { id }, POST);
-
-export const restart = (server: string): Promise<{ did: "start" | "restart" | "nothing" }> =>
-  request("restart", { server }, POST);
-
-export const clearCache = (server: string): Promise<unknown> => request("clear-cache", { server }, POST);
-
-/** `args` is JSON text, so that numbers arrive as they were typed. */
-export function startTrial(profile: string, name: string, args: string): Promise<TrialReport> {
-  const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":${JSON.stringify(name)},"arguments":${args}}}`;
-  return request("trial", { profile }, { ...POST, body });
+/**
+ * Gives a function that reads `path` and shows the answer. One that a later answer has overtaken is dropped, as it would
+ * bring back what has ended. So is a failure: a gateway that is out of reach is reported once, at the top of the page.
+ */
+export function poller<Answer>(path: string, query: Query, show: (answer: Answer) => void): () => Promise<void> {
+  let [lastAsked, lastShown] = [0, 0];
+  return async () => {
+    const asked = ++lastAsked;
+    const answer = await request<Answer>(path, query).catch(() => undefined);
+    if (!answer || asked < lastShown) return;
+    lastShown = asked;
+    show(answer);
+  };
 }
-
-export const fetchTrial = (id: string): Promise<TrialReport> => request("trial", { id });
-
-/** It is sent even if the page is closing. */
-export const cancelTrial = (id: string): Promise<unknown> => request("cancel", { id }, { ...POST, keepalive: true });

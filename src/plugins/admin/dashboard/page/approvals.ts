@@ -1,16 +1,16 @@
 // The calls that wait for approval, and the approvals that wait for their call.
 
 import type { ApprovalReport } from "../../reports.ts";
-import { decide, fetchApprovals } from "./api.ts";
+import { POST, poller, request } from "./api.ts";
 import { callBeingRead } from "./calls.ts";
-import { action, arrange, byId, fill, h, keepInPlace } from "./dom.ts";
+import { action, byId, fill, h, keepInPlace, keyedList } from "./dom.ts";
 import { callerName, timeOfDay } from "./format.ts";
 import { argumentsBlock } from "./reply.ts";
 
 /** A click that was meant for one call must not decide another that has just moved under the pointer. */
 const STEADY_MS = 700;
 
-/** One request. It is kept across updates, so that it keeps the focus and a selection. */
+/** One request. */
 class Card {
   // It takes the focus of a card that has gone, so that no key press lands on its buttons.
   readonly element = h("div", { className: "stack approval", tabIndex: -1 });
@@ -23,7 +23,7 @@ class Card {
     const { id, tool, caller, host, rule, message, askedAt, expiresAt, approvedBy } = approval;
     const button = (label: string, decision: "approve" | "reject" | "withdraw", done: string): HTMLElement => {
       async function work(): Promise<string> {
-        const { isAwaited } = await decide(decision, id).finally(showApprovals);
+        const { isAwaited } = await request<ApprovalReport>(decision, { id }, POST).finally(showApprovals);
         return decision === "approve" && !isAwaited ? `${done}. It runs when the host calls again.` : done;
       }
       return action(label, work, decision === "approve" ? "primary" : "");
@@ -63,39 +63,21 @@ class Card {
 }
 
 const list = byId("approvals", HTMLElement);
-let cards = new Map<string, Card>();
-let [lastAsked, lastShown] = [0, 0];
+const keyOf = ({ id, approvedBy }: ApprovalReport): string => `${id} ${approvedBy}`;
+const showCards = keyedList(list, keyOf, (approval) => new Card(approval));
 
-export async function showApprovals(): Promise<void> {
-  const asked = ++lastAsked;
-  // A gateway that is out of reach is reported once, at the top of the page.
-  const approvals = await fetchApprovals().catch(() => undefined);
-  // An answer that a later one has overtaken would bring back a call that is decided.
-  if (!approvals || asked < lastShown) return;
-  lastShown = asked;
-  keepInPlace(callBeingRead(), () => show(approvals));
-}
+export const showApprovals = poller("approvals", { standing: "1" }, (approvals: ApprovalReport[]) =>
+  keepInPlace(callBeingRead(), () => show(approvals)),
+);
 
 function show(approvals: ApprovalReport[]): void {
   // An approval that a waiting host is about to use would only flash by.
   const shown = approvals.filter(({ approvedBy, isAwaited }) => !(approvedBy && isAwaited));
-  cards = new Map(
-    shown.map((approval) => {
-      const key = `${approval.id} ${approval.approvedBy}`;
-      const card = cards.get(key) ?? new Card(approval);
-      card.update(approval);
-      return [key, card];
-    }),
-  );
   const waiting = shown.filter(({ approvedBy }) => !approvedBy).length;
   const badge = byId("waiting", HTMLElement);
   badge.hidden = waiting === 0;
   fill(badge, `${waiting} to approve`);
   document.title = waiting > 0 ? `(${waiting}) Switchboard` : "Switchboard";
-  byId("approvals-card", HTMLElement).hidden = cards.size === 0;
-  arrange(
-    list,
-    [...cards.values()].map(({ element }) => element),
-  );
-  for (const card of cards.values()) card.steady();
+  byId("approvals-card", HTMLElement).hidden = shown.length === 0;
+  for (const card of showCards(shown)) card.steady();
 }

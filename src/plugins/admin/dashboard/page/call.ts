@@ -2,7 +2,7 @@
 
 import type { CallRecord } from "../../../../protocol/reports.ts";
 import type { PayloadReport, StateReport } from "../../reports.ts";
-import { fetchHistory, fetchPayloads, fetchState } from "./api.ts";
+import { fetchHistory, fetchState, request } from "./api.ts";
 import { announce, byId, type Child, h, messageOf } from "./dom.ts";
 import { cacheBadge, callerName, dayOf, duration, moment, timeOfDay } from "./format.ts";
 import { isObjectText, stringIn } from "./json.ts";
@@ -146,7 +146,7 @@ async function details(call: CallRecord): Promise<Child[]> {
   if (call.outcome === "running") return [h("p", "quiet", "It is still running.")];
   const [state, kept, requests, parent] = await Promise.all([
     fetchState(),
-    fetchPayloads(call),
+    request<PayloadReport>("payloads", { id: call.id, endedAt: String(Date.parse(call.time)) }),
     requestsOf(call),
     call.parent === undefined ? undefined : findCall(call.parent),
   ]);

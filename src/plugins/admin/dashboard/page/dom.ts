@@ -56,6 +56,25 @@ export function arrange(parent: Element, children: Element[]): void {
   if (target instanceof HTMLElement) target.focus({ preventScroll: true });
 }
 
+/**
+ * Gives a function that shows items in `parent`, and returns their rows. A row lasts as long as an item has its key, so
+ * that it stays open, and keeps the focus and a selection.
+ */
+export function keyedList<Item, Row extends { element: Element; update(item: Item): void }>(
+  parent: Element,
+  keyOf: (item: Item) => string,
+  create: (item: Item) => Row,
+): (items: Item[]) => Row[] {
+  let byKey = new Map<string, Row>();
+  return (items) => {
+    byKey = new Map(items.map((item) => [keyOf(item), byKey.get(keyOf(item)) ?? create(item)]));
+    for (const item of items) byKey.get(keyOf(item))?.update(item);
+    const elements = [...byKey.values()].map(({ element }) => element);
+    arrange(parent, elements);
+    return [...byKey.values()];
+  };
+}
+
 const SHOWN_MS = 4000;
 const toast = byId("toast", HTMLElement);
 let timer: number | undefined;

@@ -1,22 +1,22 @@
 // The servers at which each caller has a login of their own, with the way in and out.
 
 import type { LoginReport } from "../../../../protocol/reports.ts";
-import { POST, request } from "./api.ts";
-import { action, arrange, byId, fill, h } from "./dom.ts";
+import { POST, poller, request } from "./api.ts";
+import { action, byId, fill, h, keyedList } from "./dom.ts";
 
 const card = byId("logins", HTMLElement);
 const list = h("div", "");
 const about = h("span", "quiet", "Your hosts act as you there");
 card.append(h("header", "", h("h2", "", "Your logins"), about), list);
 
-/** One server's entry. It is kept across updates, so that it keeps the focus. */
+/** One server's entry. */
 class LoginRow {
   readonly element: HTMLElement;
   #state = h("span", "");
   #logIn = h("a", { className: "log-in", target: "_blank", rel: "noopener" }, "Log in");
   #logOut: HTMLElement;
 
-  constructor(server: string) {
+  constructor({ server }: LoginReport) {
     this.#logOut = action("Log out", async () => {
       const { isRevoked } = await request<{ isRevoked: boolean }>("log-out", { server }, POST);
       showLogins();
@@ -39,23 +39,13 @@ class LoginRow {
   }
 }
 
-let rows = new Map<string, LoginRow>();
-let lastAsked = 0;
-let lastShown = 0;
+const keyOf = ({ server }: LoginReport): string => server;
+const showRows = keyedList(list, keyOf, (login) => new LoginRow(login));
 
-export async function showLogins(): Promise<void> {
-  if (card.parentElement?.hidden) return;
-  const asked = ++lastAsked;
-  // A gateway that is out of reach is reported once, at the top of the page.
-  const logins = await request<LoginReport[]>("logins", {}).catch(() => undefined);
-  // An answer that a later one has overtaken would bring back a login that has ended.
-  if (!logins || asked < lastShown) return;
-  lastShown = asked;
-  rows = new Map(logins.map(({ server }) => [server, rows.get(server) ?? new LoginRow(server)]));
-  for (const login of logins) rows.get(login.server)?.update(login);
-  arrange(
-    list,
-    [...rows.values()].map(({ element }) => element),
-  );
-  card.hidden = logins.length === 0;
+const readLogins = poller("logins", {}, (logins: LoginReport[]) => {
+  card.hidden = showRows(logins).length === 0;
+});
+
+export function showLogins(): void {
+  if (!card.parentElement?.hidden) readLogins();
 }

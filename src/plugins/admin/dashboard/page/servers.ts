@@ -2,8 +2,8 @@
 
 import type { ServerReport } from "../../../../protocol/reports.ts";
 import type { StateReport } from "../../reports.ts";
-import { clearCache, fetchOutput, restart } from "./api.ts";
-import { action, arrange, byId, type Child, fill, h } from "./dom.ts";
+import { POST, poller, request } from "./api.ts";
+import { action, byId, type Child, fill, h, keyedList } from "./dom.ts";
 import { counted, moment, timeOfDay } from "./format.ts";
 
 export function showReload({ reload: { failure, needsRestart } }: StateReport): void {
@@ -40,10 +40,10 @@ function facts({ kind, era, tools = 0, restarts = 0, running = 0 }: ServerReport
   return all.filter(Boolean).join(" · ");
 }
 
-/** One server's entry. It is kept across updates, so that it stays open and keeps the focus. */
+/** One server's entry. */
 class ServerRow {
   readonly element: HTMLDetailsElement;
-  #name: string;
+  #readOutput: () => Promise<void>;
   #summary = h("summary", "");
   #problem = h("div", "");
   #output = h("pre", { className: "output", tabIndex: 0 });
@@ -51,16 +51,20 @@ class ServerRow {
   #restart: HTMLElement;
   #controls: HTMLElement;
 
-  constructor(name: string) {
-    this.#name = name;
+  constructor({ name }: ServerReport) {
+    const query = { server: name };
+    this.#readOutput = poller("output", query, (lines: string[]) => this.#showOutput(lines));
     const done = {
       restart: `Restarting ${name}`,
       start: `Starting ${name}`,
       nothing: `Nothing to restart: ${name} starts when a caller needs it`,
     };
-    this.#restart = action("", () => restart(name).then(({ did }) => done[did]));
-    const clear = action("Clear cache", () => clearCache(name).then(() => `Cleared the cache of ${name}`));
-    const actions = h("div", "actions", this.#restart, clear);
+    this.#restart = action(
+      "",
+      async () => done[(await request<{ did: keyof typeof done }>("restart", query, POST)).did],
+    );
+    const clear = (): Promise<string> => request("clear-cache", query, POST).then(() => `Cleared the cache of ${name}`);
+    const actions = h("div", "actions", this.#restart, action("Clear cache", clear));
     // The output comes late and grows, which would move buttons below it from under the pointer.
     this.#controls = h("div", "stack", actions, this.#outputFold);
     this.#outputFold.open = true;
@@ -98,11 +102,11 @@ class ServerRow {
     this.#loadOutput();
   }
 
-  async #loadOutput(): Promise<void> {
-    if (!this.element.open || !this.#outputFold.open || this.#outputFold.hidden) return;
-    // A gateway that is out of reach is reported once, at the top of the page.
-    const lines = await fetchOutput(this.#name).catch(() => undefined);
-    if (!lines) return;
+  #loadOutput(): void {
+    if (this.element.open && this.#outputFold.open && !this.#outputFold.hidden) this.#readOutput();
+  }
+
+  #showOutput(lines: string[]): void {
     const output = this.#output;
     const isAtEnd = output.scrollTop + output.clientHeight >= output.scrollHeight - 4;
     fill(output, lines.join("\n") || h("span", "quiet", "It has printed nothing."));
@@ -110,13 +114,11 @@ class ServerRow {
   }
 }
 
-let rows = new Map<string, ServerRow>();
+const keyOf = ({ name }: ServerReport): string => name;
+const showRows = keyedList(byId("servers", HTMLElement), keyOf, (server) => new ServerRow(server));
 
 export function showServers({ servers }: StateReport): void {
-  rows = new Map(servers.map(({ name }) => [name, rows.get(name) ?? new ServerRow(name)]));
-  for (const server of servers) rows.get(server.name)?.update(server);
-  const elements = [...rows.values()].map(({ element }) => element);
-  arrange(byId("servers", HTMLElement), elements);
+  showRows(servers);
   const ready = servers.filter(({ state }) => state === "ready").length;
   const tools = servers.reduce((sum, server) => sum + (server.tools ?? 0), 0);
   fill(byId("server-count", HTMLElement), `${ready} of ${servers.length} ready · ${counted(tools, "tool")}`);

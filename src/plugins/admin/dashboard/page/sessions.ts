@@ -3,7 +3,7 @@
 import type { Activity } from "../../../../protocol/reports.ts";
 import type { GatewayReport, MeasuredCost, SessionsReport } from "../../reports.ts";
 import { request } from "./api.ts";
-import { arrange, byId, type Child, fill, h, messageOf } from "./dom.ts";
+import { byId, type Child, fill, h, keyedList, messageOf } from "./dom.ts";
 import { amount, callerName, counted, moment } from "./format.ts";
 
 /** Each read asks every gateway and lists the machine's processes, so it is slower than the page's other reads. */
@@ -73,7 +73,7 @@ function activityTable(all: Activity[]): HTMLElement {
   return table(["Caller", "Calls", "Last call"], rows);
 }
 
-/** One gateway's entry. It is kept across updates, so that it stays open and keeps the focus. */
+/** One gateway's entry. */
 class GatewayRow {
   #summary = h("summary", "");
   #costs = h("div", "");
@@ -99,20 +99,23 @@ class GatewayRow {
   }
 }
 
-let rows = new Map<string, GatewayRow>();
-let cards = new Map<string, { element: HTMLElement; list: HTMLElement }>();
-
-const keyOf = ({ pid, startedAt }: GatewayReport): string => `${pid} ${startedAt}`;
-
 function projectOf({ project, url, problem }: GatewayReport): string {
   if (url) return "On a port";
   return project ?? (problem ? "Project unknown" : "No project open");
 }
 
-function projectCard(project: string): { element: HTMLElement; list: HTMLElement } {
+type Project = [name: string, gateways: GatewayReport[]];
+
+const keyOf = ({ pid, startedAt }: GatewayReport): string => `${pid} ${startedAt}`;
+
+function projectCard([name]: Project): { element: HTMLElement; update(project: Project): void } {
   const list = h("div", "");
-  return { list, element: h("section", "card", h("header", "", h("h2", "", project)), list) };
+  const showRows = keyedList(list, keyOf, () => new GatewayRow());
+  const element = h("section", "card", h("header", "", h("h2", "", name)), list);
+  return { element, update: ([, gateways]) => showRows(gateways) };
 }
+
+const showProjects = keyedList(projectList, ([name]: Project) => name, projectCard);
 
 function render({ gateways, servers }: SessionsReport): void {
   const projects = new Set(gateways.flatMap(({ project }) => project ?? []));
@@ -125,17 +128,7 @@ function render({ gateways, servers }: SessionsReport): void {
     costs,
     costTable(servers, (one) => `${counted(one.tools, "tool")} · in ${counted(one.gateways, "gateway")}`),
   );
-
-  rows = new Map(gateways.map((gateway) => [keyOf(gateway), rows.get(keyOf(gateway)) ?? new GatewayRow()]));
-  for (const gateway of gateways) rows.get(keyOf(gateway))?.update(gateway);
-  const groups = Map.groupBy(gateways, projectOf);
-  cards = new Map([...groups.keys()].map((project) => [project, cards.get(project) ?? projectCard(project)]));
-  for (const [project, { list }] of cards)
-    arrange(list, groups.get(project)?.flatMap((gateway) => rows.get(keyOf(gateway))?.element ?? []) ?? []);
-  arrange(
-    projectList,
-    [...cards.values()].map(({ element }) => element),
-  );
+  showProjects([...Map.groupBy(gateways, projectOf)]);
 }
 
 let dueAt = 0;

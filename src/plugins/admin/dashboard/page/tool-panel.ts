@@ -1,7 +1,7 @@
 // One tool's panel, and a call from it: its progress, a way to cancel it, and then its reply.
 
 import type { ReplyReport, ToolReport, TrialReport } from "../../reports.ts";
-import { cancelTrial, fetchTrial, startTrial, Unreachable } from "./api.ts";
+import { POST, request, Unreachable } from "./api.ts";
 import { type ArgumentEditor, argumentEditor } from "./arguments.ts";
 import { type Child, DOUBLE_CLICK_MS, fill, h, messageOf } from "./dom.ts";
 import { amount, cacheBadge, duration } from "./format.ts";
@@ -139,6 +139,9 @@ const POLL_MS = 250;
 /** The ids of the calls that run. Nobody could see or cancel them once the page has gone. */
 const running = new Set<string>();
 
+/** It is sent even if the page is closing. */
+const cancelTrial = (id: string): Promise<unknown> => request("cancel", { id }, { ...POST, keepalive: true });
+
 export function cancelTrials(): void {
   for (const id of running) cancelTrial(id).catch(() => {});
   running.clear();
@@ -170,7 +173,9 @@ async function runTrial(place: HTMLElement, profile: string, name: string, args:
 
   let report: TrialReport = { id: "" };
   try {
-    report = await startTrial(profile, name, args);
+    // The arguments stay text, so that numbers arrive as they were typed.
+    const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":${JSON.stringify(name)},"arguments":${args}}}`;
+    report = await request("trial", { profile }, { ...POST, body });
     running.add(report.id);
     while (!report.reply) {
       showProgress(report);
@@ -179,7 +184,7 @@ async function runTrial(place: HTMLElement, profile: string, name: string, args:
         return [h("p", { className: "quiet", role: "status" }, "Cancelled.")];
       }
       // The call goes on through a gap in the network.
-      report = await fetchTrial(report.id).catch((error) =>
+      report = await request<TrialReport>("trial", { id: report.id }).catch((error) =>
         error instanceof Unreachable ? report : Promise.reject(error),
       );
     }

@@ -2,7 +2,7 @@
 // called, from its profile's list.
 
 import type { StateReport, ToolReport } from "../../reports.ts";
-import { fetchTools, searchTools } from "./api.ts";
+import { request } from "./api.ts";
 import { arrange, byId, fill, h, messageOf } from "./dom.ts";
 import { counted } from "./format.ts";
 import { ProfileMenu } from "./profiles.ts";
@@ -83,7 +83,7 @@ async function load(): Promise<void> {
   if (listed?.profile !== name && (listed || !isRetry)) show(undefined);
   const isIndirect = state.modes[state.profiles.indexOf(name)] !== "list";
   try {
-    const tools = await fetchTools(name);
+    const tools = await request<ToolReport[]>("tools", { profile: name });
     if (asked === wanted) show({ profile: name, isIndirect, tools });
   } catch (error) {
     if (asked !== wanted) return;
@@ -153,8 +153,9 @@ function markButtons(): void {
 
 async function filterList(): Promise<void> {
   const [searched, query] = [listed, search.value.trim()];
+  const ranking = searched && query ? request<string[]>("search", { profile: searched.profile, query }) : undefined;
   // If the gateway's ranking fails, names are still searched.
-  const ranked = searched && query ? await searchTools(searched.profile, query).catch(() => []) : [];
+  const ranked = ranking ? await ranking.catch(() => []) : [];
   if (searched !== listed || query !== search.value.trim()) return;
   const tools = listed?.tools ?? [];
   // The ranking matches whole words, and a name may be half typed.
