@@ -7,7 +7,7 @@ import { formatDuration, formatSize } from "../../lib/format.ts";
 import { MAX_CACHE_BYTES } from "../../lib/memory.ts";
 import type { ApprovalRequest, Decision, Services } from "../../plugin.ts";
 import { cancelledError, GatewayError } from "../../protocol/errors.ts";
-import { quote } from "../../protocol/json.ts";
+import { quote, tryParse } from "../../protocol/json.ts";
 import { decodeValue, encodeValue, type Kv } from "../../store/store.ts";
 import type { ApprovalReport } from "./reports.ts";
 
@@ -47,13 +47,10 @@ function outOfReach(error: unknown): never {
 }
 
 /** A record that is damaged, expired or of another format counts as absent. */
-function decode(text: string | undefined): Approval | undefined {
-  try {
-    const approval: Approval | null = JSON.parse(text ?? "null");
-    return approval?.v === FORMAT_VERSION && approval.expiresAt > Date.now() ? approval : undefined;
-  } catch {
-    return undefined;
-  }
+function decode(text = "null"): Approval | undefined {
+  // Only this file writes records, and their version says that they have this type.
+  const approval = tryParse(text) as Approval | undefined;
+  return approval?.v === FORMAT_VERSION && approval.expiresAt > Date.now() ? approval : undefined;
 }
 
 function reportOf({ v: _version, state, decidedBy, waitsUntil = 0, ...request }: Approval): ApprovalReport {

@@ -9,7 +9,6 @@ import type { CallRecord, HistoryLine, StateCli } from "../../plugin.ts";
 import { members } from "../../protocol/json.ts";
 import { isFailure } from "../../protocol/messages.ts";
 import { readHistory } from "./reader.ts";
-
 import { historyFolder } from "./segments.ts";
 
 interface Options {

@@ -11,10 +11,8 @@ import { invalidState, questionReply } from "../../protocol/questions.ts";
 import { withRemark } from "../../protocol/results.ts";
 import type { Target } from "../source.ts";
 import { McpBackend } from "./backend.ts";
-import type { Waiter } from "./connection.ts";
-import { serverParams } from "./connection.ts";
-import type { Question } from "./legacy-questions.ts";
-import { LegacyQuestions } from "./legacy-questions.ts";
+import { serverParams, type Waiter } from "./connection.ts";
+import { LegacyQuestions, type Question } from "./legacy-questions.ts";
 import type { LegacyTasks } from "./legacy-tasks.ts";
 
 const loadTasks = lazy(() => import("./legacy-tasks.ts"));

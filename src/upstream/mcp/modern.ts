@@ -6,7 +6,7 @@ import { META, MODERN_VERSION } from "../../protocol/eras.ts";
 import { cancelledError, GatewayError, RPC } from "../../protocol/errors.ts";
 import { encodeHeader, paramHeaders } from "../../protocol/headers.ts";
 import { dig, Json, type JsonObject, quote, serialText } from "../../protocol/json.ts";
-import { FEATURES } from "../../protocol/lists.ts";
+import { FEATURES, topicKey } from "../../protocol/lists.ts";
 import type { Answer, Notification, Request } from "../../protocol/messages.ts";
 import { errorAnswer, isQuestion, nameOf } from "../../protocol/messages.ts";
 import { type Answers, askAndRetry, type Retry, stateOf, withState } from "../../protocol/questions.ts";
@@ -49,22 +49,20 @@ export class ModernBackend extends McpBackend {
     return callWithRoots(call, roots, (round) => this.#send(round, target));
   }
 
-  subscribe({ kind, id }: Topic): Promise<Answer | undefined> {
-    return this.#subscribe(`${kind} ${id}`, { [kind]: [id] }, { kind, id });
+  subscribe(topic: Topic): Promise<Answer | undefined> {
+    return this.#subscribe(topicKey(topic), { [topic.kind]: [topic.id] }, topic);
   }
 
-  unsubscribe({ kind, id }: Topic): void {
-    const subscription = this.#subscriptions.get(`${kind} ${id}`);
-    this.#subscriptions.delete(`${kind} ${id}`);
+  unsubscribe(topic: Topic): void {
+    const subscription = this.#subscriptions.get(topicKey(topic));
+    this.#subscriptions.delete(topicKey(topic));
     clearTimeout(subscription?.timer);
     if (subscription?.id !== undefined) this.connection.cancel(subscription.id, cancelledError());
   }
 
   onRequest({ id, method }: Request): void {
-    this.connection.respond(
-      id,
-      errorAnswer(new GatewayError("unknown_method", `A modern server cannot send ${method}`)),
-    );
+    const error = new GatewayError("unknown_method", `A modern server cannot send ${method}`);
+    this.connection.respond(id, errorAnswer(error));
   }
 
   onNotification(notification: Notification, via?: number): void {
