@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { checkAgainstSchema, readArguments } from "../../src/plugins/rules/arguments.ts";
+import { readArguments } from "../../src/plugins/rules/arguments.ts";
 import { compileCondition } from "../../src/plugins/rules/conditions.ts";
 import { hostOf } from "../../src/plugins/rules/functions.ts";
+import { checkAgainstSchema } from "../../src/plugins/rules/schema-check.ts";
 import { isUnder } from "../../src/plugins/rules/under.ts";
 import { Json } from "../../src/protocol/json.ts";
 import { fromRoot, Lab } from "../fixtures/lab.ts";

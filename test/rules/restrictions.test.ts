@@ -167,3 +167,37 @@ test.skipIf(process.platform === "win32")(
     }
   },
 );
+
+test.skipIf(process.platform === "win32")("the disk decides under, whatever a path's text suggests", async () => {
+  const lab = new Lab();
+  const at = (path) => join(lab.folder, path);
+  for (const folder of ["open", "secret"]) mkdirSync(at(folder));
+  for (const [link, target] of Object.entries({ "open/door": "../secret", alias: "open", "open/loop": "loop" }))
+    symlinkSync(target, at(link));
+  const rules = [
+    deny(`args.paths.exists(path, under(path, "${at("secret")}"))`, { message: "secret" }),
+    { when: `args.paths.all(path, under(path, "${at("open")}"))`, action: "allow" },
+    deny(undefined, { message: "elsewhere" }),
+  ];
+  const host = await (await lab.start({ servers: { a: lab.puppet("a") }, rules })).host("modern");
+  const told = async (paths) => {
+    const reply = await host.call("a__act", { paths: paths.map(at) });
+    return reply.result.isError ? textOf(reply) : "ran";
+  };
+  // Calls that come together share their reads of the disk.
+  const calls = [["open/a"], ["alias/a", "alias/b"], ["alias/a", "alias/door/a"], ["opener"], ["open/loop"]];
+  const verdicts = await Promise.all(calls.map(told));
+  expect(verdicts).toEqual(["ran", "ran", "secret", "elsewhere", expect.stringContaining("cannot be followed")]);
+});
+
+test("check finds a misspelt rule of a project, which a rule of the user's does not hide", async () => {
+  const lab = new Lab();
+  lab.write({ servers: { a: lab.puppet("a") }, rules: [{ action: "allow" }] });
+  const shop = join(lab.folder, "shop");
+  mkdirSync(shop);
+  lab.write("rules:\n  - { tools: a__atc, action: deny }\n", "shop/.switchboard.yaml");
+  await lab.run(["trust", shop]);
+  const { code, out } = await lab.run(["--workspace", shop, "check"]);
+  expect([code, out]).toEqual([1, expect.stringContaining("the rule at .switchboard.yaml:2: a__atc matches no tool")]);
+  expect(out).not.toContain("never applies");
+});

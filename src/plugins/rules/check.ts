@@ -13,18 +13,17 @@ import type { Config, Entry, Services, View } from "../../plugin.ts";
 import { dig, isObject } from "../../protocol/json.ts";
 import { fixedOf } from "./arguments.ts";
 import { carriedLabels, openLeaks } from "./check-labels.ts";
-import type { Rule } from "./index.ts";
+import type { Rule } from "./configure.ts";
 import { strayLabels } from "./labels.ts";
-import { misspelling, misspeltFixed, ownDefinition, Policy, type Scope } from "./policy.ts";
-import { lookUp } from "./reads.ts";
+import { findInSchema, misspelling, misspeltFixed, ownDefinition } from "./misspellings.ts";
+import { Policy, type Scope } from "./policy.ts";
 
 /** A server may take an argument that its schema does not name. */
 function strayArguments(entry: Entry): string[] {
-  const { name, target } = entry;
   return Object.keys(fixedOf(entry) ?? {}).flatMap((key) => {
-    const properties = dig(JSON.parse(target.tool?.definition.json.text ?? "{}"), "inputSchema", "properties");
+    const properties = dig(ownDefinition(entry), "inputSchema", "properties");
     const isStray = isObject(properties) && !Object.hasOwn(properties, key);
-    return isStray ? [`${name}: the fixed argument ${key} is not in the tool's schema`] : [];
+    return isStray ? [`${entry.name}: the fixed argument ${key} is not in the tool's schema`] : [];
   });
 }
 
@@ -55,7 +54,7 @@ function unknownArguments({ rule, covers, unknown }: Scope, inventory: Inventory
     const isInUnknown = unknown.some(
       (other) => other.length < keys.length && other.every((key, at) => key === keys[at]),
     );
-    const isOpen = tools.some((entry) => lookUp(ownDefinition(entry).inputSchema, keys).isOpen);
+    const isOpen = tools.some((entry) => findInSchema(entry, keys).isOpen);
     return isUndecided || isInUnknown || isOpen ? [] : [`it reads args.${keys.join(".")}, which none of its tools has`];
   });
 }
@@ -92,7 +91,7 @@ export function failures(config: Config, _: Services, all: View): string[] {
   const { inventory } = all;
   const policy = new Policy(config);
   const carried = carriedLabels(config, inventory);
-  const ofRules = policy.scopes(inventory).flatMap((scope, at, scopes) => {
+  const problemsOf = (scope: Scope, at: number, scopes: Scope[]): string[] => {
     const hiding = hiders(scope, scopes.slice(0, at), policy, inventory).map(({ where }) => where);
     return [
       ...scope.strays.flatMap((stray) => describeStray(stray, inventory)),
@@ -102,6 +101,6 @@ export function failures(config: Config, _: Services, all: View): string[] {
         ? [`it never applies, as the rule at ${hiding.join(" and ")} decides first; move it up, or delete it`]
         : []),
     ].map((problem) => `the rule at ${scope.rule.where}: ${problem}`);
-  });
-  return [...misspelt, ...ofRules];
+  };
+  return [...misspelt, ...policy.scopes(inventory).flatMap((list) => list.flatMap(problemsOf))];
 }

@@ -1,14 +1,10 @@
 // Compiles a rule's `when`, which is in CEL.
 
-import { basename } from "node:path";
 import type * as Cel from "@bufbuild/cel";
 import type { RE2JS } from "@bufbuild/re2";
 import { requireLibrary } from "../../lib/lazy.ts";
-import type { Config, ConfigEntries, Mistake, YamlFile } from "../../plugin.ts";
-import { messageOf } from "../../protocol/errors.ts";
 import { heavyIf, tick } from "./budget.ts";
 import { functionsFor } from "./functions.ts";
-import { labelsIn } from "./labels.ts";
 import { type Expr, literalText, type Path, readsOf } from "./reads.ts";
 import { expectFolder, isUnder, type LookUp } from "./under.ts";
 
@@ -26,16 +22,15 @@ export interface Condition {
   reads: Path[];
 }
 
+export type ConditionOf = (when: string) => Condition;
+
+/** The patterns that stand in a condition, compiled. One that a caller supplies is not kept. */
+type Patterns = Map<string, RE2JS>;
+
 interface Library {
   cel: typeof Cel;
-  funcs: Cel.CelFunc[];
-  re2: typeof RE2JS;
-}
-
-interface Compilation extends Library {
   env: Cel.CelEnv;
-  /** The patterns that stand in this condition, compiled. One that a caller supplies is not kept. */
-  patterns: Map<string, RE2JS>;
+  re2: typeof RE2JS;
 }
 
 const FIELDS = new Map([
@@ -46,13 +41,28 @@ const TYPES = ["bool", "bytes", "double", "int", "list", "map", "null_type", "st
 /** A match takes up to a step for each character and each instruction of its pattern. This many take some 10 ms. */
 const LIGHT_MATCH = 300_000;
 let library: Library | undefined;
+/** What the condition that is running gives to `under` and `matches`, as CEL passes a function only its arguments. */
+let running: { patterns: Patterns; isLocal: boolean; lookUp?: LookUp } = { patterns: new Map(), isLocal: false };
 
 /** A config loads synchronously, and only one that has a condition pays for the library. */
 function loadLibrary(): Library {
+  if (library) return library;
   const cel = requireLibrary<typeof Cel>("@bufbuild/cel");
   const re2 = requireLibrary<typeof import("@bufbuild/re2")>("@bufbuild/re2").RE2JS;
   const { strings } = requireLibrary<typeof import("@bufbuild/cel/ext")>("@bufbuild/cel/ext");
-  return { cel, re2, funcs: [...strings, ...functionsFor(cel)] };
+  const { STRING, BOOL } = cel.CelScalar;
+  const under = cel.celFunc("under", [STRING, STRING], BOOL, (path, folder) =>
+    isUnder(path, folder, running.isLocal, running.lookUp),
+  );
+  const matches = cel.celMethod("matches", STRING, [STRING], BOOL, function (pattern) {
+    const known = running.patterns.get(pattern);
+    const steps = this.length * (known?.re2().prog.numInst() ?? 1);
+    tick(steps / 1000);
+    heavyIf(!known || steps > LIGHT_MATCH);
+    return (known ?? re2.compile(pattern)).test(this);
+  });
+  library = { cel, re2, env: cel.celEnv({ funcs: [...strings, ...functionsFor(cel), under, matches] }) };
+  return library;
 }
 
 /** Turns `expr` into a call of one of our functions. */
@@ -61,10 +71,10 @@ function replaceWithCall(expr: Expr, name: string, args: Expr[]): void {
 }
 
 /** Refuses the unknown names and bad patterns that the library would accept, and puts in our functions that start with `@`. */
-function prepare(expr: Expr | undefined, locals: string[], compilation: Compilation): void {
-  const { cel, re2, env, patterns } = compilation;
+function prepare(expr: Expr | undefined, locals: string[], patterns: Patterns): void {
+  const { cel, re2, env } = loadLibrary();
   const prepareAll = (parts: (Expr | undefined)[], names = locals): void => {
-    for (const part of parts) prepare(part, names, compilation);
+    for (const part of parts) prepare(part, names, patterns);
   };
   const node = expr?.exprKind;
   if (node?.case === "identExpr") {
@@ -110,32 +120,14 @@ function prepare(expr: Expr | undefined, locals: string[], compilation: Compilat
 
 /** Throws if the text is no condition. */
 export function compileCondition(text: string): Condition {
-  library ??= loadLibrary();
-  const { cel, funcs, re2 } = library;
-  const patterns = new Map<string, RE2JS>();
-  let arePathsLocal = false;
-  let lookUpPath: LookUp | undefined;
-  const { STRING, BOOL } = cel.CelScalar;
-  const under = cel.celFunc("under", [STRING, STRING], BOOL, (path, folder) =>
-    isUnder(path, folder, arePathsLocal, lookUpPath),
-  );
-  const compile = (pattern: string): { test(text: string): boolean } => ({
-    test(text) {
-      const known = patterns.get(pattern);
-      const steps = text.length * (known?.re2().prog.numInst() ?? 1);
-      tick(steps / 1000);
-      heavyIf(!known || steps > LIGHT_MATCH);
-      return (known ?? re2.compile(pattern)).test(text);
-    },
-  });
-  const env = cel.celEnv({ funcs: [...funcs, under], re2: { compile } });
+  const { cel, env } = loadLibrary();
+  const patterns: Patterns = new Map();
   const parsed = cel.parse(text);
   const reads = readsOf(parsed.expr);
-  prepare(parsed.expr, [], { ...library, env, patterns });
+  prepare(parsed.expr, [], patterns);
   const plan = cel.plan(env, parsed);
   function holds(facts: Facts, isLocal: boolean, lookUp?: LookUp): boolean {
-    arePathsLocal = isLocal;
-    lookUpPath = lookUp;
+    running = { patterns, isLocal, lookUp };
     const result = plan(facts);
     if (typeof result === "boolean") return result;
     // The library gives an error as a value.
@@ -144,33 +136,14 @@ export function compileCondition(text: string): Condition {
   return { holds, reads };
 }
 
-/** A comment, or a string as far as it goes. The last group is the closing quote, and is empty if the text ends first. */
-const COMMENT_OR_STRING = /\/\/.*|[rR]("""|'''|"|')[\s\S]*?(\1|$)|("""|'''|"|')(?:\\[\s\S]|[^\\])*?(\3|\\?$)/g;
-
-/** Keeps a variable's text as it is inside a string, though it has backslashes or quotes. Elsewhere it is code. */
-export function escapeInCondition(before: string, text: string): string {
-  const [, rawQuote, rawEnd, quote, end] = [...before.matchAll(COMMENT_OR_STRING)].at(-1) ?? [];
-  if (rawQuote && !rawEnd && text.includes(rawQuote))
-    throw new Error("holds a quote, which would end the raw string; take away the r before it");
-  return quote && end !== quote ? JSON.stringify(text).slice(1, -1).replaceAll("'", "\\'") : text;
-}
-
-/** Gives each rule its line. Refuses a condition that does not compile, and an approver who would never be asked. */
-export function readRules(config: Config, source: YamlFile, entries: ConfigEntries): void {
-  const { rules } = config;
-  const mistakes: Mistake[] = [];
-  for (const [at, { when, action, approver }] of rules.entries()) {
-    if (approver && action !== "ask") mistakes.push({ path: ["rules", at, "approver"], message: "needs action: ask" });
-    try {
-      if (when !== undefined) compileCondition(when);
-    } catch (error) {
-      mistakes.push({ path: ["rules", at, "when"], message: messageOf(error).replace(/^<input>:/, "at ") });
-    }
-  }
-  source.failIfAny(mistakes);
-  const active = new Set(config.servers.map(({ name }) => name));
-  const idleLabels = Object.entries(entries.servers).flatMap(([name, entry]) =>
-    active.has(name) ? [] : labelsIn(entry),
-  );
-  config.rules = rules.map((rule, at) => ({ ...rule, idleLabels, where: basename(source.where(["rules", at])) }));
+/** Compiles each condition once, for as long as the returned function is kept. */
+export function conditionCache(): ConditionOf {
+  const conditions = new Map<string, Condition>();
+  return (when) => {
+    const known = conditions.get(when);
+    if (known) return known;
+    const condition = compileCondition(when);
+    conditions.set(when, condition);
+    return condition;
+  };
 }

@@ -11,11 +11,11 @@ const WORKER_FILE = programFile("rules-disk");
 const PATIENCE_MS = 500;
 const MAX_LOOKUPS = 100;
 
-/** The lookups that go to the thread together. Equal ones are made once. */
+/** The lookups that go to the thread together. It has no findings if the thread fails or is late. */
 class Batch {
-  readonly findings = new Map<string, Finding>();
-  finish!: () => void; // The promise's executor runs at once.
-  readonly done = new Promise<void>((resolve) => {
+  readonly keys: string[] = [];
+  finish!: (findings: Finding[]) => void; // The promise's executor runs at once.
+  readonly findings = new Promise<Finding[]>((resolve) => {
     this.finish = resolve;
   });
 }
@@ -26,7 +26,7 @@ let running: { batch: Batch; timer: NodeJS.Timeout; isLate: boolean } | undefine
 
 function send(): void {
   if (!next || running) return;
-  // The thread needs none of the gateway's variables or flags. If it fails, its batch has no findings.
+  // The thread needs none of the gateway's variables or flags.
   worker ??= new Worker(WORKER_FILE, { env: {}, execArgv: [] })
     .on("message", receive)
     .on("error", () => {})
@@ -35,17 +35,13 @@ function send(): void {
       receive([]);
     });
   worker.unref();
-  worker.postMessage([...next.findings.keys()]);
+  worker.postMessage(next.keys);
   [running, next] = [{ batch: next, timer: setTimeout(stopWaiting, PATIENCE_MS), isLate: false }, undefined];
 }
 
 function receive(findings: Finding[]): void {
-  if (!running) return;
-  const { batch, timer } = running;
-  clearTimeout(timer);
-  let at = 0;
-  for (const key of batch.findings.keys()) batch.findings.set(key, findings[at++]);
-  batch.finish();
+  clearTimeout(running?.timer);
+  running?.batch.finish(findings);
   running = undefined;
   send();
 }
@@ -53,41 +49,48 @@ function receive(findings: Finding[]): void {
 /** A thread that waits for the disk cannot be ended, so calls do without it until it answers. */
 function stopWaiting(): void {
   if (running) running.isLate = true;
-  running?.batch.finish();
-  next?.finish();
+  running?.batch.finish([]);
+  next?.finish([]);
   next = undefined;
 }
 
-/** What the disk has said for one call. A condition is tried again until it has asked nothing new. */
+/**
+ * What the disk has said for one call. A condition cannot wait, so `lookUp` first guesses from the path's text.
+ * No outcome counts while lookups are open: the disk must confirm each guess, or the rules are tried again.
+ */
 export class Lookups {
   #known: Map<string, Finding> | undefined;
-  #asked: string[] = [];
+  #open: { key: string; guess?: boolean }[] = [];
 
   get areOpen(): boolean {
-    return this.#asked.length > 0;
+    return this.#open.length > 0;
   }
 
   lookUp: LookUp = (path, folder) => {
     const key = `${folder}\0${path}`;
     const finding = this.#known?.get(key);
     if (typeof finding === "boolean") return finding;
-    if (finding === undefined) this.#asked.push(key);
-    // A guess is cheaper than an error. But CEL goes on after an error, and so asks for all the other paths at once.
-    if (!this.#known) return false;
-    throw new Error(finding);
+    if (finding !== undefined) throw new Error(finding);
+    // After a wrong guess it throws instead. CEL goes on after an error, and so asks for all the other paths at once.
+    const guess = this.#known ? undefined : path.startsWith(folder);
+    this.#open.push({ key, guess });
+    if (guess === undefined) throw new Error("the disk has not been read");
+    return guess;
   };
 
-  /** Answers the open lookups. Says false if they are too many or too slow, which calls for a process that can be ended. */
-  async settle(): Promise<boolean> {
-    const asked = this.#asked.splice(0);
-    this.#known ??= new Map();
-    if (running?.isLate || this.#known.size + asked.length > MAX_LOOKUPS) return false;
+  /** Asks the disk. It is `unanswered` if the lookups are too many or too slow. */
+  async settle(): Promise<"confirmed" | "corrected" | "unanswered"> {
+    const open = this.#open.splice(0);
+    if (running?.isLate || (this.#known?.size ?? 0) + open.length > MAX_LOOKUPS) return "unanswered";
     if (!next) endOfTurn().then(send);
     next ??= new Batch();
-    const { findings, done } = next;
-    for (const key of asked) findings.set(key, undefined);
-    await done;
-    for (const key of asked) this.#known.set(key, findings.get(key));
-    return asked.every((key) => findings.get(key) !== undefined);
+    const first = next.keys.length;
+    for (const { key } of open) next.keys.push(key);
+    const findings = await next.findings;
+    if (open.some((_, at) => findings[first + at] === undefined)) return "unanswered";
+    if (open.every(({ guess }, at) => guess === findings[first + at])) return "confirmed";
+    this.#known ??= new Map();
+    for (const [at, { key }] of open.entries()) this.#known.set(key, findings[first + at]);
+    return "corrected";
   }
 }

@@ -1,10 +1,11 @@
 // Tries a call's rules in their order. It takes and gives plain data, so that another process can do it.
 
 import { messageOf } from "../../protocol/errors.ts";
-import { checkAgainstSchema, readArguments } from "./arguments.ts";
+import { readArguments } from "./arguments.ts";
 import { tick } from "./budget.ts";
-import type { Condition, Facts } from "./conditions.ts";
-import type { Lookups } from "./disk.ts";
+import type { ConditionOf, Facts } from "./conditions.ts";
+import { checkAgainstSchema } from "./schema-check.ts";
+import type { LookUp } from "./under.ts";
 
 /** A rule that covers the call. */
 export interface Step {
@@ -36,10 +37,7 @@ export interface Outcome {
 
 const UNREADABLE = "`seen` cannot be read while Redis is unavailable";
 
-export type Evaluation = Generator<undefined, Outcome>;
-
-/** Pauses whenever `lookups` must be settled. Without them it reads the disk itself, and never pauses. */
-export function* evaluate(given: Case, conditionOf: (when: string) => Condition, lookups?: Lookups): Evaluation {
+export function evaluate(given: Case, conditionOf: ConditionOf, lookUp: LookUp): Outcome {
   const { steps, fixed, schema, tool, caller, seen, isLocal } = given;
   const matches: number[] = [];
   let facts: Facts;
@@ -54,21 +52,15 @@ export function* evaluate(given: Case, conditionOf: (when: string) => Condition,
   function attempt(when: string): boolean | string {
     try {
       tick();
-      return conditionOf(when).holds(facts, isLocal, lookups?.lookUp);
+      return conditionOf(when).holds(facts, isLocal, lookUp);
     } catch (error) {
       const isBlind = !seen && conditionOf(when).reads.some(([name]) => name === "seen");
       return isBlind ? UNREADABLE : messageOf(error).slice(0, 200);
     }
   }
-  let at = -1;
-  for (const { when, isLoose, misspelling } of steps) {
-    at++;
+  for (const [at, { when, isLoose, misspelling }] of steps.entries()) {
     if (misspelling) return { matches: [...matches, at], failure: misspelling };
-    let holds = when === undefined || attempt(when);
-    while (when !== undefined && lookups?.areOpen) {
-      yield;
-      holds = attempt(when);
-    }
+    const holds = when === undefined || attempt(when);
     if (typeof holds === "string") return { matches: [...matches, at], failure: holds };
     if (!holds) continue;
     matches.push(at);

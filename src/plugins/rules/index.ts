@@ -1,8 +1,7 @@
 // Judges each tool call by the config's `rules`, and sets tools' fixed `arguments`.
 
 import { requireBuilt } from "../../lib/lazy.ts";
-import type { Config, Fields, Manifest } from "../../plugin.ts";
-import { exactJson } from "../../protocol/json.ts";
+import type { Fields, Manifest, ServerSettings } from "../../plugin.ts";
 
 const keys = ({ z, globs, scalar }: Fields) => {
   const rule = z.strictObject({
@@ -41,38 +40,22 @@ declare module "../../plugin.ts" {
   }
 }
 
-export type Rule = Config["rules"][number] & {
-  /** The file's name and the line, which `configure` adds. Hosts are told this, so the folder is left out. */
-  where?: string;
-  /** The labels of the servers that are turned off or belong to another project, which its condition may name too. */
-  idleLabels?: string[];
-};
+const loadConfigure = (): typeof import("./configure.ts") => requireBuilt("rules/configure");
 
-const usesRules = ({ rules, servers }: Config): boolean =>
-  rules.length > 0 ||
-  servers.some(({ labels, tools }) => labels || Object.values(tools).some((tool) => tool.arguments || tool.labels));
+const hasFixed = ({ tools }: ServerSettings): boolean => Object.values(tools).some((tool) => tool.arguments);
+const hasLabels = ({ labels, tools }: ServerSettings): boolean =>
+  Boolean(labels) || Object.values(tools).some((tool) => tool.labels);
 
 const manifest: Manifest = {
   name: "rules",
   keys,
   escape: ([section, , key], before, text) =>
-    section === "rules" && key === "when"
-      ? requireBuilt<typeof import("./conditions.ts")>("rules/conditions").escapeInCondition(before, text)
-      : undefined,
-  configure(config, source, { servers, entries }) {
-    for (const { name, tools } of servers) {
-      for (const [id, tool] of Object.entries(tools)) {
-        if (!tool.arguments) continue;
-        // One by one, as some may be from the user's file and others from a project's.
-        for (const [key, item] of Object.entries(tool.arguments))
-          tool.arguments[key] = exactJson(source.withTypes(["servers", name, "tools", id, "arguments", key], item));
-      }
-    }
-    if (config.rules.length > 0)
-      requireBuilt<typeof import("./conditions.ts")>("rules/conditions").readRules(config, source, entries);
+    section === "rules" && key === "when" ? loadConfigure().escapeInCondition(before, text) : undefined,
+  configure(config, source, loading) {
+    if (config.rules.length > 0 || loading.servers.some(hasFixed)) loadConfigure().configure(config, source, loading);
   },
   check: () => import("./check.ts"),
-  isUsed: usesRules,
+  isUsed: ({ rules, servers }) => rules.length > 0 || servers.some(hasFixed) || servers.some(hasLabels),
   load: () => import("./setup.ts"),
 };
 

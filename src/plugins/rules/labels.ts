@@ -1,12 +1,15 @@
 // Which labels a server's or a tool's content has.
 
 import { isNear } from "../../lib/suggest.ts";
-import type { Entry } from "../../plugin.ts";
+import type { Call, Entry } from "../../plugin.ts";
 
 interface Labelled {
   labels?: string[];
   tools?: Record<string, { labels?: string[] }>;
 }
+
+export const isAboutTask = ({ method, topic }: Call): boolean =>
+  method.startsWith("tasks/") || topic?.kind === "taskIds";
 
 /** A tool's own labels replace its server's. What is not a tool has its server's. */
 export const labelsOf = ({ source, settings }: Pick<Entry, "source" | "settings">): string[] =>

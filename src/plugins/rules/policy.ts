@@ -2,20 +2,21 @@
 
 import { basename } from "node:path";
 import { isLoopback } from "../../http/loopback.ts";
-import { type Cancellation, nextSlice } from "../../lib/async.ts";
+import type { Cancellation } from "../../lib/async.ts";
 import { type Inventory, restrictionMatcher, straysOf, toolMatcher } from "../../lib/globs.ts";
-import { lazy } from "../../lib/lazy.ts";
+import { Memo } from "../../lib/memo.ts";
 import type { Caller, Config, DryRun, Entry, Launch, Principal, Views } from "../../plugin.ts";
 import { GatewayError, notCalled } from "../../protocol/errors.ts";
-import { countValues, dig, isObject, type Json } from "../../protocol/json.ts";
+import { dig, isObject, Json } from "../../protocol/json.ts";
+import type { Eventually } from "../../store/store.ts";
 import { fixedOf } from "./arguments.ts";
-import { LIGHT_TEXT, withBudget } from "./budget.ts";
-import { type Condition, compileCondition, type Facts, type Value } from "./conditions.ts";
-import { Lookups } from "./disk.ts";
-import { type Case, type Evaluation, evaluate, type Outcome, type Step } from "./evaluate.ts";
-import type { Rule } from "./index.ts";
+import { areHeavy, outcomeOf } from "./bounded.ts";
+import { conditionCache, type Facts, type Value } from "./conditions.ts";
+import type { Rule } from "./configure.ts";
+import type { Case, Outcome, Step } from "./evaluate.ts";
 import { labelsOf } from "./labels.ts";
-import { ANY, labelAt, lookUp } from "./reads.ts";
+import { hasArgument, mayHave, misspelling, misspeltFixed, ownDefinition } from "./misspellings.ts";
+import { ANY, labelAt } from "./reads.ts";
 
 /** `rule` is the one that decided, if any did. Its `where` is its file and line. */
 export type Verdict =
@@ -54,47 +55,29 @@ export interface Scope {
   unknown: string[][];
 }
 
-/** A call that takes longer than this is judged again in another process. */
-const INLINE_MS = 20;
-/** After this much judging, other work gets a turn. A call that takes under `TRIFLE_MS` costs no more than relaying it. */
-const SLICE_MS = 10;
-const TRIFLE_MS = 0.3;
-const LIGHT_ARGUMENTS = { length: 2 ** 20, values: 10_000 };
 const ALLOWED: Verdict = { action: "allow" };
 
-const loadProcesses = lazy(() => import("./processes.ts"));
-let spentMs = 0;
-
-const definitions = new WeakMap<object, { inputSchema?: unknown; annotations?: unknown }>();
-
-/** The listed definition leaves out the fixed arguments, so the server's own is read. */
-export function ownDefinition({ target, definition }: Entry): { inputSchema?: unknown; annotations?: unknown } {
-  const own = target.tool?.definition ?? definition;
-  const parsed = definitions.get(own) ?? JSON.parse(own.json.text);
-  definitions.set(own, parsed);
-  return parsed;
-}
-
 export class Policy {
-  #config: Config;
-  #conditions = new Map<string, Condition>();
-  #inventories = new WeakMap<Inventory<Entry>, { scopes: Scope[]; plans: WeakMap<Entry, Plan> }>();
-  #claims = new WeakMap<Principal, Value>();
-  /** For what is not a tool's call. */
-  #others: Plan;
+  #conditionOf = conditionCache();
+  #scopes = new Memo<Scope[][]>();
+  #plans = new Memo<Plan[]>();
+  #claims = new Memo<Value>();
+  #defaultProfile: string;
+  /** The user's rules, and a project's if it has any. Each list gives a verdict of its own. */
+  #lists: Rule[][];
+  /** The plans for what is not a tool's call. */
+  #others: Plan[];
 
-  /** Judges by a project's rules, which have no say in which of the user's decides. */
-  #project: Policy | undefined;
-
-  constructor(whole: Config) {
-    const { rules, project } = whole;
-    const config = project ? { ...whole, rules: rules.slice(0, project.firstRule) } : whole;
-    if (config.rules.length < rules.length)
-      this.#project = new Policy({ ...whole, project: undefined, rules: rules.slice(config.rules.length) });
-    this.#config = config;
-    const steps = config.rules.filter((rule) => this.judgesOthers(rule)).map((rule) => stepOf(rule));
-    this.#others = { steps, tool: new Map(), fixed: undefined, schema: undefined, isLocal: true, reads: new Set() };
-    for (const rule of config.rules) this.#readsOf(rule);
+  constructor({ rules, project, profiles }: Config) {
+    const split = project?.firstRule ?? rules.length;
+    this.#lists = split < rules.length ? [rules.slice(0, split), rules.slice(split)] : [rules];
+    this.#defaultProfile = profiles.default ? "default" : "";
+    this.#others = this.#lists.map((list) => {
+      const steps = list.filter((rule) => this.judgesOthers(rule)).map(stepOf);
+      return { steps, tool: new Map(), fixed: undefined, schema: undefined, isLocal: true, reads: new Set() };
+    });
+    // No call should wait for a condition to compile.
+    for (const rule of rules) this.#readsOf(rule);
   }
 
   /** Whether a rule also judges resources, subscriptions, completions and prompts. */
@@ -112,85 +95,68 @@ export class Policy {
   }
 
   /** Judges a tool's call or, without one, a caller's use of a resource or prompt. Most verdicts come at once. */
-  judge(caller: Judged, call?: ToolCall, cancellation?: Cancellation): Verdict | Promise<Verdict> {
-    if (caller.profiles?.length) {
-      const each = caller.profiles.map((profile) =>
-        this.judge({ ...caller, profile, profiles: undefined }, call, cancellation),
-      );
-      return each.every((one): one is Verdict => !(one instanceof Promise))
-        ? strictestOf(each)
-        : Promise.all(each).then(strictestOf);
-    }
-    const own = this.#judge(caller, call, cancellation);
-    if (!this.#project) return own;
-    const added = this.#project.judge(caller, call, cancellation);
-    if (!(own instanceof Promise || added instanceof Promise)) return strictestOf([own, added]);
-    return Promise.all([own, added]).then(strictestOf);
+  judge(caller: Judged, call?: ToolCall, cancellation?: Cancellation): Eventually<Verdict> {
+    const plans = call ? this.#plansOf(call) : this.#others;
+    const verdicts: Eventually<Verdict>[] = [];
+    for (const profile of caller.profiles?.length ? caller.profiles : [caller.profile])
+      for (const plan of plans) verdicts.push(this.#judge(plan, caller, profile, call?.args, cancellation));
+    if (verdicts.length === 1 && verdicts[0]) return verdicts[0];
+    return verdicts.every((one): one is Verdict => !(one instanceof Promise))
+      ? strictestOf(verdicts)
+      : Promise.all(verdicts).then(strictestOf);
   }
 
-  #judge(caller: Judged, call?: ToolCall, cancellation?: Cancellation): Verdict | Promise<Verdict> {
-    const plan = call ? this.#planOf(call) : this.#others;
+  #judge(
+    plan: Plan,
+    caller: Judged,
+    profile?: string,
+    args = Json.empty,
+    cancellation?: Cancellation,
+  ): Eventually<Verdict> {
     const { steps, tool, fixed, schema, isLocal } = plan;
     if (steps.length === 0 && !fixed) return ALLOWED;
     if (plan.refusal) return { action: "deny", error: notCalled(plan.refusal) };
-    if (spentMs > SLICE_MS) return nextSlice().then(() => this.#judge(caller, call, cancellation));
+    const { principal } = caller;
     const seen = caller.seen === null ? undefined : (caller.seen ?? []);
-    const args = call?.args.text ?? "{}";
-    const given = { steps, tool, fixed, schema, isLocal, args, seen, caller: this.#factsOf(caller) };
-    const lookups = new Lookups();
-    const evaluation = evaluate(given, this.#conditionOf, lookups);
-    const first = call && isHeavy(call.args, plan.reads) ? undefined : inline(evaluation);
-    if (first?.done) return verdictOf(plan, first.value);
-    const finish = async (): Promise<Verdict> => {
-      let step: ReturnType<typeof inline> = first;
-      while (step && !step.done && (await lookups.settle())) {
-        while (spentMs > SLICE_MS) await nextSlice();
-        step = inline(evaluation);
-      }
-      if (step?.done) return verdictOf(plan, step.value);
-      return verdictOf(plan, await (await loadProcesses()).evaluateApart(given, caller.principal.id, cancellation));
-    };
-    return finish().catch((error) => ({ action: "deny", error: GatewayError.from(error) }));
-  }
-
-  scopes(inventory: Inventory<Entry>): Scope[] {
-    return this.#config.rules.map((rule: Rule) => {
-      const { tools: globs, action } = rule;
-      const strays = globs && action !== "allow" ? straysOf(globs, inventory) : [];
-      const isNamed = globs ? toolMatcher(globs, action === "allow") : () => true;
-      const covers = globs && action !== "allow" ? restrictionMatcher(globs, strays) : isNamed;
-      const paths = this.#readsOf(rule).flatMap(([name, ...keys]) =>
-        name === "args" && keys.length > 0 ? [keys] : [],
-      );
-      const isUnknown = (keys: string[]): boolean =>
-        !inventory.tools.some((entry) => mentions(entry, keys) && covers(entry) && hasArgument(entry, keys));
-      const unknown = paths.filter((keys) => keys.at(-1) !== ANY && isUnknown(keys));
-      return { rule, covers, strays, unknown, isLoose: (entry) => action === "ask" && !isNamed(entry) };
+    const outcome = outcomeOf({
+      given: { steps, tool, fixed, schema, isLocal, args: args.text, seen, caller: this.#factsOf(principal, profile) },
+      conditionOf: this.#conditionOf,
+      isHeavy: areHeavy(args, plan.reads),
+      owner: principal.id,
+      cancellation,
     });
+    if (!(outcome instanceof Promise)) return verdictOf(plan, outcome);
+    return outcome.then(
+      (late) => verdictOf(plan, late),
+      (error) => ({ action: "deny", error: GatewayError.from(error) }),
+    );
   }
 
-  #conditionOf = (when: string): Condition => {
-    const condition = this.#conditions.get(when) ?? compileCondition(when);
-    this.#conditions.set(when, condition);
-    return condition;
-  };
+  /** One list for the user's rules, and one for a project's. */
+  scopes(inventory: Inventory<Entry>): Scope[][] {
+    return this.#scopes.get([inventory], () =>
+      this.#lists.map((list) => list.map((rule) => this.#scopeOf(rule, inventory))),
+    );
+  }
+
+  #scopeOf(rule: Rule, inventory: Inventory<Entry>): Scope {
+    const { tools: globs, action } = rule;
+    const strays = globs && action !== "allow" ? straysOf(globs, inventory) : [];
+    const isNamed = globs ? toolMatcher(globs, action === "allow") : () => true;
+    const covers = globs && action !== "allow" ? restrictionMatcher(globs, strays) : isNamed;
+    const paths = this.#readsOf(rule).flatMap(([name, ...keys]) => (name === "args" && keys.length > 0 ? [keys] : []));
+    const isUnknown = (keys: string[]): boolean =>
+      !inventory.tools.some((entry) => mayHave(entry, keys) && covers(entry) && hasArgument(entry, keys));
+    const unknown = paths.filter((keys) => keys.at(-1) !== ANY && isUnknown(keys));
+    return { rule, covers, strays, unknown, isLoose: (entry) => action === "ask" && !isNamed(entry) };
+  }
 
   #readsOf({ when }: Rule): string[][] {
     return when === undefined ? [] : this.#conditionOf(when).reads;
   }
 
-  #planOf({ entry, inventory }: ToolCall): Plan {
-    let known = this.#inventories.get(inventory);
-    if (!known) {
-      known = { scopes: this.scopes(inventory), plans: new WeakMap() };
-      this.#inventories.set(inventory, known);
-    }
-    let plan = known.plans.get(entry);
-    if (!plan) {
-      plan = this.#newPlan(entry, known.scopes);
-      known.plans.set(entry, plan);
-    }
-    return plan;
+  #plansOf({ entry, inventory }: ToolCall): Plan[] {
+    return this.#plans.get([inventory, entry], () => this.scopes(inventory).map((list) => this.#newPlan(entry, list)));
   }
 
   #newPlan(entry: Entry, scopes: Scope[]): Plan {
@@ -220,12 +186,12 @@ export class Policy {
     };
   }
 
-  #factsOf({ principal, profile }: Caller): Facts["caller"] {
-    if (!this.#claims.has(principal)) this.#claims.set(principal, claimValue(principal.claims ?? {}));
+  #factsOf(principal: Principal, profile: string | undefined): Facts["caller"] {
+    const claims = this.#claims.get([principal], () => claimValue(principal.claims ?? {}));
     return new Map<string, Value>()
       .set("id", principal.id)
-      .set("profile", profile ?? principal.profile ?? (this.#config.profiles.default ? "default" : ""))
-      .set("claims", this.#claims.get(principal) ?? null);
+      .set("profile", profile ?? principal.profile ?? this.#defaultProfile)
+      .set("claims", claims);
   }
 }
 
@@ -253,59 +219,9 @@ function serverName({ name, settings }: Entry["source"]): string {
 
 const stepOf = (rule: Rule): Plan["steps"][number] => ({ rule, when: rule.when });
 
-/** Parsing thousands of schemas would hold up other calls, and most do not even mention the key. */
-function mentions({ settings, target, definition }: Entry, keys: string[]): boolean {
-  const key = keys.at(-1) ?? "";
-  return (
-    Boolean(settings?.arguments) || /\W/.test(key) || (target.tool?.definition ?? definition).json.text.includes(key)
-  );
-}
-
-const hasArgument = (entry: Entry, keys: string[]): boolean =>
-  Object.hasOwn(entry.settings?.arguments ?? {}, keys[0] ?? "") || lookUp(ownDefinition(entry).inputSchema, keys).has;
-
-/** Says how a path that no tool has misspells an argument of this tool, if it does. */
-export function misspelling(entry: Entry, keys: string[]): string | undefined {
-  const { near } = lookUp(ownDefinition(entry).inputSchema, keys);
-  return near && `it reads args.${keys.join(".")}, which none of its tools has, and ${entry.name} has ${near}`;
-}
-
-/** Says how a fixed argument misspells one of the tool's, if it does. The host could then choose the real one. */
-export function misspeltFixed(entry: Entry): string | undefined {
-  const fixed = Object.keys(fixedOf(entry) ?? {});
-  for (const key of fixed) {
-    const { near } = lookUp(ownDefinition(entry).inputSchema, [key]);
-    if (near && !fixed.includes(near))
-      return `the config fixes the argument ${key}, and ${entry.name} has ${near}; correct the name, or fix both`;
-  }
-  return undefined;
-}
-
 function isOnThisMachine(launch: Launch | undefined): boolean {
   if (launch?.kind === "process") return !/^(ssh|wsl|kubectl)(\.exe)?$/i.test(basename(launch.command));
   return !launch || !("url" in launch) || !URL.canParse(launch.url) || isLoopback(new URL(launch.url).hostname);
-}
-
-/** Whether reading these arguments, or one step of a condition on them, may take long. */
-function isHeavy(args: Json, reads: Set<string>): boolean {
-  const { text } = args;
-  if (text.length <= LIGHT_TEXT) return false;
-  if (reads.has(ANY) || text.length > LIGHT_ARGUMENTS.length || countValues(text) > LIGHT_ARGUMENTS.values) return true;
-  return [...reads].reduce((sum, name) => sum + (args.members.get(name)?.length ?? 0), 0) > LIGHT_TEXT;
-}
-
-/** Goes on to the evaluation's next pause or its end. Gives nothing if that is too much work for this process. */
-function inline(evaluation: Evaluation): IteratorResult<undefined, Outcome> | undefined {
-  const startedAt = performance.now();
-  const outcome = withBudget(INLINE_MS, true, () => evaluation.next());
-  const tookMs = performance.now() - startedAt;
-  if (tookMs < TRIFLE_MS) return outcome;
-  if (spentMs === 0)
-    setImmediate(() => {
-      spentMs = 0;
-    });
-  spentMs += tookMs;
-  return outcome;
 }
 
 function verdictOf({ steps }: Plan, { matches, failure, refusal }: Outcome): Verdict {

@@ -29,12 +29,14 @@ function take(): ChildProcess {
     serialization: "advanced",
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
-  child.on("error", () => {}).unref();
+  child.unref();
   child.channel?.unref();
   return child;
 }
 
 function putBack(child: ChildProcess): void {
+  for (const event of ["message", "exit", "error"]) child.removeAllListeners(event);
+  child.on("error", () => {});
   const retire = (): void => {
     idle.delete(child);
     child.kill("SIGKILL");
@@ -53,34 +55,29 @@ export async function evaluateApart(given: Case, owner: string, cancellation?: C
   }
 }
 
-function run(child: ChildProcess, given: Case, cancellation?: Cancellation): Promise<Outcome> {
-  return new Promise((resolve, reject) => {
-    let isDone = false;
-    function finish(ending: Outcome | Error): void {
-      if (isDone) return;
-      isDone = true;
-      deadline.clear();
-      child.off("message", answered).off("exit", died).off("error", failed);
-      if (ending instanceof Error) {
-        child.kill("SIGKILL");
-        reject(ending);
-      } else {
-        putBack(child);
-        resolve(ending);
-      }
-    }
-    const over = (limit: string): Error =>
-      notCalled(`the rules need over ${limit} for these arguments; send less at a time`);
-    const answered = ({ outcome }: { outcome?: Outcome }): void => finish(outcome ?? over(`${MAX_SECONDS} s`));
+async function run(child: ChildProcess, given: Case, cancellation?: Cancellation): Promise<Outcome> {
+  let deadline: Deadline | undefined;
+  const ending = await new Promise<Outcome | Error>((resolve) => {
+    const over = (limit: string): void =>
+      resolve(notCalled(`the rules need over ${limit} for these arguments; send less at a time`));
+    const failed = (why: string): void => resolve(notCalled(`the rules' process failed (${why})`));
+    child.on("message", ({ outcome }: { outcome?: Outcome }) =>
+      outcome ? resolve(outcome) : over(`${MAX_SECONDS} s`),
+    );
     // V8 aborts when its heap is full.
-    const died = (code: number | null, signal: string | null): void =>
-      signal === "SIGABRT" || code === 134
-        ? finish(over(`${HEAP_MB} MB`))
-        : failed(new Error(`exit ${signal ?? code}`));
-    const failed = ({ message }: Error): void => finish(notCalled(`the rules' process failed (${message})`));
-    const deadline = new Deadline(MAX_SECONDS * 1000, () => answered({}));
-    child.on("message", answered).on("exit", died).on("error", failed);
+    child.on("exit", (code, signal) =>
+      signal === "SIGABRT" || code === 134 ? over(`${HEAP_MB} MB`) : failed(`exit ${signal ?? code}`),
+    );
+    child.on("error", ({ message }) => failed(message));
     child.send?.({ given, ms: MAX_SECONDS * 1000 });
-    cancellation?.onCancel(() => finish(cancelledError()));
+    deadline = new Deadline(MAX_SECONDS * 1000, () => over(`${MAX_SECONDS} s`));
+    cancellation?.onCancel(() => resolve(cancelledError()));
   });
+  deadline?.clear();
+  if (ending instanceof Error) {
+    child.kill("SIGKILL");
+    throw ending;
+  }
+  putBack(child);
+  return ending;
 }

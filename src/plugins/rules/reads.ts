@@ -1,8 +1,6 @@
-// Finds the arguments that a condition reads, and those among them that are misspelt.
+// Finds the arguments and the labels that a condition reads.
 
 import type * as Cel from "@bufbuild/cel";
-import { isNear } from "../../lib/suggest.ts";
-import { atPointer, isObject, type JsonObject } from "../../protocol/json.ts";
 
 export type Expr = ReturnType<typeof Cel.parse>["expr"];
 
@@ -94,52 +92,4 @@ export function readsOf(condition: Expr): Path[] {
 
   note(origin(condition, new Map(["args", "tool", "seen"].map((name) => [name, { paths: [[name]] }]))));
   return [...found.values()];
-}
-
-/** The schemas that may describe a value: these, and all that they refer to or combine. */
-function flatten(schemas: unknown[], root: unknown): JsonObject[] {
-  const found = new Set(schemas.filter(isObject));
-  for (const { $ref, allOf, anyOf, oneOf, then, else: otherwise } of found) {
-    const referred = typeof $ref === "string" && /^#(\/|$)/.test($ref) ? atPointer(root, $ref) : undefined;
-    for (const part of [referred, allOf, anyOf, oneOf, then, otherwise].flat()) if (isObject(part)) found.add(part);
-  }
-  return [...found];
-}
-
-const propertiesOf = ({ properties }: JsonObject): JsonObject => (isObject(properties) ? properties : {});
-
-/** What a tool's schema says of a path's last key. It is `open` if the schema does not name its keys there. */
-export interface Lookup {
-  has: boolean;
-  isOpen: boolean;
-  /** A key that it nearly is. */
-  near?: string;
-}
-
-/** Looks up the keys of a path in `args`. */
-export function lookUp(root: unknown, keys: string[]): Lookup {
-  let schemas = flatten([root], root);
-  for (const [at, key] of keys.entries()) {
-    const named = schemas.map(propertiesOf);
-    const others = schemas.flatMap((one) => [
-      one.additionalProperties,
-      ...Object.values(Object(one.patternProperties)),
-    ]);
-    const inner =
-      key === ANY
-        ? [
-            ...schemas.flatMap(({ items, prefixItems }) => [items, prefixItems].flat()),
-            ...others,
-            ...named.flatMap(Object.values),
-          ]
-        : named.flatMap((properties) => (Object.hasOwn(properties, key) ? [properties[key]] : []));
-    if (key !== ANY && inner.length === 0) {
-      const isOpen = !schemas.some(({ properties }) => isObject(properties)) || others.some(Boolean);
-      const isLast = at === keys.length - 1;
-      if (isLast) return { has: false, isOpen, near: named.flatMap(Object.keys).find((name) => isNear(name, key)) };
-      if (!isOpen) return { has: false, isOpen };
-    }
-    schemas = flatten(inner.length > 0 ? inner : others, root);
-  }
-  return { has: true, isOpen: false };
 }

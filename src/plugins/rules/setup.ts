@@ -6,12 +6,9 @@ import { Json, quote } from "../../protocol/json.ts";
 import { declinedError } from "../../protocol/questions.ts";
 import { SECRET_NAME } from "../../secrets/patterns.ts";
 import { argumentsOf, asListed, fixedOf } from "./arguments.ts";
-import type { Rule } from "./index.ts";
-import { labelsIn, strayLabels } from "./labels.ts";
+import type { Rule } from "./configure.ts";
+import { isAboutTask, labelsIn, strayLabels } from "./labels.ts";
 import { dryRun, type Judged, Policy, type Verdict } from "./policy.ts";
-
-/** A task needs no verdict, as the call that began it had one. */
-const isAboutTask = ({ method, topic }: Call): boolean => method.startsWith("tasks/") || topic?.kind === "taskIds";
 
 export const setup: Setup = async (gateway, config) => {
   const { services } = gateway;
@@ -73,6 +70,7 @@ export const setup: Setup = async (gateway, config) => {
 
   function judge(call: Call, caller: Judged, next: Handler): Promise<Reply> {
     const { entry, source, view } = call.context.route;
+    // A task needs no verdict, as the call that began it had one.
     if (source.isOwn || isAboutTask(call)) return next(call);
     const toolCall =
       entry && call.method === "tools/call" ? { entry, args: argumentsOf(call), inventory: view.inventory } : undefined;

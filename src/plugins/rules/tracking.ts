@@ -7,7 +7,7 @@ import { quote } from "../../protocol/json.ts";
 import { isComplete } from "../../protocol/messages.ts";
 import { maskStart } from "../../secrets/mask.ts";
 import { decodeValue, type Eventually, encodeValue, type Store } from "../../store/store.ts";
-import { labelsIn, labelsOf } from "./labels.ts";
+import { isAboutTask, labelsIn, labelsOf } from "./labels.ts";
 import { type Holder, holderOf, type Labels, Seen, WEEK_MS } from "./seen.ts";
 
 export interface Tracking {
@@ -47,11 +47,11 @@ export function track(gateway: BuiltinGateway, config: Config, named: string[]):
   /** A tool that calls others holds all that they have brought it, for the hosts that get its result from the cache. */
   const holderFor = ({ identity }: Entry): Holder => ({ key: `tool ${labelling} ${identity}`, ttlMs: 52 * WEEK_MS });
 
-  function broughtBy({ method, params, topic, context }: Call): Labels {
+  function broughtBy(call: Call): Labels {
+    const { method, params, context } = call;
     const { source, entry } = context.route;
     // A task's handle does not say which tool began it.
-    if (method.startsWith("tasks/") || topic?.kind === "taskIds")
-      return from(`a task of ${source.name}`, labelsIn(source.settings));
+    if (isAboutTask(call)) return from(`a task of ${source.name}`, labelsIn(source.settings));
     const labels = labelsOf({ source, settings: entry?.settings });
     if (labels.length === 0 || method === "tools/call") return from(entry?.name ?? source.name, labels);
     if (entry) return from(`the prompt ${entry.name}`, labels);

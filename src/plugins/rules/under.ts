@@ -19,13 +19,22 @@ function statOf(path: string): Stats | undefined {
   }
 }
 
+/** Gives nothing if there is no such file. */
+function isNoLink(path: string): boolean | undefined {
+  const stat = statOf(path);
+  return stat && !stat.isSymbolicLink();
+}
+
 /** Quicker than `join`, for parts that need no tidying. */
 const below = (folder: string, name: string): string => (folder.endsWith(sep) ? folder + name : folder + sep + name);
 
 const partsOf = (path: string): string[] => path.slice(parse(path).root.length).split(IS_WINDOWS ? /[\\/]/ : "/");
 
-/** Follows links as the system would. Unlike `realpath`, it takes a file that a write would create, also through a link. */
-function followLinks(path: string): string {
+/**
+ * Follows links as the system would. Unlike `realpath`, it takes a file that a write would create, also through a link.
+ * `plain` collects the paths that exist and are no links, which are not read again.
+ */
+function followLinks(path: string, plain: Set<string>): string {
   let [real, links] = [parse(path).root, 0];
   const absent: string[] = [];
   const ahead = partsOf(path).reverse();
@@ -36,13 +45,16 @@ function followLinks(path: string): string {
       if (absent.pop() === undefined) real = dirname(real);
       continue;
     }
-    const stat = absent.length === 0 ? statOf(below(real, part)) : undefined;
-    if (!stat) absent.push(part);
-    else if (!stat.isSymbolicLink()) real = below(real, part);
-    else {
+    const next = below(real, part);
+    const isPlain = absent.length === 0 ? plain.has(next) || isNoLink(next) : undefined;
+    if (isPlain === undefined) absent.push(part);
+    else if (isPlain) {
+      plain.add(next);
+      real = next;
+    } else {
       // A link such as /proc/self/cwd leads elsewhere for the server than for the gateway.
       if (++links > MAX_LINKS || isInside(real, "/proc")) throw new Error("the path's links cannot be followed");
-      const target = readlinkSync(below(real, part));
+      const target = readlinkSync(next);
       if (isAbsolute(target)) real = parse(resolve(real, target)).root;
       ahead.push(...partsOf(target).reverse());
     }
@@ -99,11 +111,11 @@ export function expectFolder(folder: string): void {
     throw new Error("under needs an absolute folder, such as /srv/notes or ${userHome}/notes");
 }
 
-/** Gives what `leadsUnder` does. */
+/** Whether a path on this machine leads into a folder, once the links of both are followed. */
 export type LookUp = (path: string, folder: string) => boolean;
 
 /** Whether `path` is `folder` or lies in it. For a server on another machine, only their text can tell. */
-export function isUnder(path: string, folder: string, isLocal: boolean, lookUp: LookUp = leadsUnder): boolean {
+export function isUnder(path: string, folder: string, isLocal: boolean, lookUp = diskReader()): boolean {
   expectFolder(folder);
   // A server that is written in C would take the path to end there.
   if (path.includes("\0")) throw new Error("the path holds a null character");
@@ -127,12 +139,15 @@ function isUnderOnWindows(path: string, folder: string, lookUp: LookUp | false):
   return isIn;
 }
 
-/** Reads the disk synchronously, so the gateway's own thread never calls it. */
-export function leadsUnder(path: string, folder: string): boolean {
-  const real = followLinks(folder);
-  const isIn = isOnDiskInside(followLinks(path), real);
-  // The system takes `..` after following a link, and many servers take it before.
-  if (path.includes("..") && isIn !== isOnDiskInside(followLinks(resolve(path)), real))
-    throw new Error("the path has .. after a symbolic link");
-  return isIn;
+/** It reads synchronously, so the gateway's own thread never calls it. It remembers folders, so it must not be kept. */
+export function diskReader(): LookUp {
+  const plain = new Set<string>();
+  return (path, folder) => {
+    const real = followLinks(folder, plain);
+    const isIn = isOnDiskInside(followLinks(path, plain), real);
+    // The system takes `..` after following a link, and many servers take it before.
+    if (path.includes("..") && isIn !== isOnDiskInside(followLinks(resolve(path), plain), real))
+      throw new Error("the path has .. after a symbolic link");
+    return isIn;
+  };
 }
