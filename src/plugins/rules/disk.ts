@@ -1,13 +1,12 @@
 // Reads the disk for `under` in a thread, as a slow disk would otherwise hold up every call. No answer is kept from
 // one call to the next, since a link may have been made in between.
 
-import { Worker } from "node:worker_threads";
+import type { Worker } from "node:worker_threads";
 import { endOfTurn } from "../../lib/async.ts";
-import { programFile } from "../../lib/product.ts";
+import { startThread } from "../../lib/workers.ts";
 import type { Finding } from "./disk-worker.ts";
 import type { LookUp } from "./under.ts";
 
-const WORKER_FILE = programFile("rules-disk");
 const PATIENCE_MS = 500;
 const MAX_LOOKUPS = 100;
 
@@ -26,8 +25,7 @@ let running: { batch: Batch; timer: NodeJS.Timeout; isLate: boolean } | undefine
 
 function send(): void {
   if (!next || running) return;
-  // The thread needs none of the gateway's variables or flags.
-  worker ??= new Worker(WORKER_FILE, { env: {}, execArgv: [] })
+  worker ??= startThread("rules-disk")
     .on("message", receive)
     .on("error", () => {})
     .on("exit", () => {
