@@ -25,28 +25,9 @@ const manifest: Manifest = {
     const file = join(config.folder, "gateway.lock");
     ownFiles.push(file);
     config.inputs.push(file);
-    if (!existsSync(file)) return;
-    const { readLock, leftovers, notHeld, pinsOf } = loadLock();
-    const lock = readLock(file);
-    const left = leftovers(lock, config);
-    for (const server of servers) {
-      server.pins = pinsOf(lock, server.name, config);
-      // This may be a pinned server under a new name.
-      if (server.pins || left.length === 0) continue;
-      server.withheld = notHeld(server.name, left);
-      server.deny = ["*"];
-      config.warnings.push(`${server.name}: ${server.withheld}`);
-    }
+    if (existsSync(file)) loadLock().applyLock(file, config, servers);
   },
-  forget(server, folder, write) {
-    const file = join(folder, "gateway.lock");
-    if (!existsSync(file)) return undefined;
-    const { readLock, lockText } = loadLock();
-    const lock = readLock(file);
-    if (!lock.delete(server)) return undefined;
-    write(file, lockText(lock));
-    return `Dropped the pins of ${server} from ${file}`;
-  },
+  forget: (server, folder, write) => loadLock().dropPins(join(folder, "gateway.lock"), server, write),
   check: async () => import("./pins.ts"),
   commands: [
     {

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { z } from "zod";
 import { inMainCheckout } from "../../lib/repository.ts";
-import type { Config } from "../../plugin.ts";
+import type { Config, ServerSettings } from "../../plugin.ts";
 import { dig } from "../../protocol/json.ts";
 
 const LOCK_VERSION = 1;
@@ -58,6 +58,30 @@ export const leftovers = (lock: Lock, { declaredServers }: Config): string[] =>
 
 export const howToDrop = (left: string[]): string => left.map((name) => `\`switchboard remove ${name}\``).join(" and ");
 
-export const notHeld = (server: string, left: string[]): string =>
-  `it is withheld, as gateway.lock does not hold it, but holds ${left.join(", ")}, which the config lacks. ` +
-  `If it was renamed, review it with \`switchboard pin ${server}\`. To drop the old pins, run ${howToDrop(left)}`;
+/** Gives each server its pins. */
+export function applyLock(file: string, config: Config, servers: ServerSettings[]): void {
+  const lock = readLock(file);
+  const left = leftovers(lock, config);
+  for (const server of servers) {
+    server.pins = pinsOf(lock, server.name, config);
+    if (server.pins || left.length === 0) continue;
+    // This may be a pinned server under a new name.
+    server.withheld =
+      `it is withheld, as gateway.lock does not hold it, but holds ${left.join(", ")}, which the config lacks. ` +
+      `If it was renamed, review it with \`switchboard pin ${server.name}\`. To drop the old pins, run ${howToDrop(left)}`;
+    server.deny = ["*"];
+    config.warnings.push(`${server.name}: ${server.withheld}`);
+  }
+}
+
+/** Says what it did, if the lock held that server. */
+export function dropPins(
+  file: string,
+  server: string,
+  write: (file: string, text: string) => void,
+): string | undefined {
+  const lock = readLock(file);
+  if (!lock.delete(server)) return undefined;
+  write(file, lockText(lock));
+  return `Dropped the pins of ${server} from ${file}`;
+}
