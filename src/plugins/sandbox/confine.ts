@@ -14,6 +14,20 @@ const CODE_FILE = /\.([cm]?[jt]s|py|sh|rb|php|pl|jar)$/;
 /** The first argument of these is a script, whatever its name. */
 const INTERPRETER = /^(node|python[\d.]*|(ba|da|z)?sh|ruby|perl|php)$/;
 
+/** A server's `sandbox` key, settled against the rest of the config. Its paths are absolute. */
+export interface Sandbox {
+  read: string[];
+  write: string[];
+  hide: string[];
+  network: boolean | string[];
+  /** Whether it runs in its own home, because its entry has no `cwd`. */
+  worksAtHome: boolean;
+  /** The gateway's own files, which it never sees. */
+  hidden: string[];
+  /** All that any sandboxed server may write to. A link there may have been planted. */
+  untrusted: string[];
+}
+
 /** A path that no sandbox may change, and what to call it. `isFolder` if nothing in it may change either. */
 type Guarded = [path: string, what: string, isFolder?: boolean];
 
@@ -86,11 +100,7 @@ function mistakesOf({ name, launch, sandbox }: ServerSettings): Mistake[] {
 }
 
 /** Fills in the `confinement` of each server that has a sandbox, and turns off those that theirs would not hold. */
-export function confine(
-  config: Config,
-  source: YamlFile,
-  { servers, entries: { servers: entries }, ownFiles }: Loading,
-): void {
+export function confine(config: Config, source: YamlFile, { servers, entries, ownFiles }: Loading): void {
   source.failIfAny(servers.flatMap(mistakesOf));
   const absolute = (paths: string[], folder = config.folder): string[] =>
     paths.map((path) => resolvePath(folder, path));
@@ -102,7 +112,7 @@ export function confine(
   });
   // This reads all entries, as a server that is turned off still has its key.
   const tlsFiles = (kind: "key" | "ca"): string[] =>
-    Object.entries(entries).flatMap(([name, { tls }]) =>
+    Object.entries(entries.servers).flatMap(([name, { tls }]) =>
       absolute([tls?.[kind] ?? []].flat(), servers.find((server) => server.name === name)?.folder),
     );
   const documents = servers.flatMap(({ launch }) =>
@@ -146,7 +156,7 @@ export function confine(
   const untrusted = apart.flatMap(({ write }) => write);
 
   for (const { server, ...given } of usable) {
-    const sandbox = { ...given, worksAtHome: entries[server.name]?.cwd === undefined, hidden, untrusted };
+    const sandbox = { ...given, worksAtHome: entries.servers[server.name]?.cwd === undefined, hidden, untrusted };
     server.confinement = sandbox;
     // A running server keeps what it was given, so it restarts when there is more to hide.
     server.fingerprint = digest(server.fingerprint + JSON.stringify({ ...sandbox, untrusted: undefined }));

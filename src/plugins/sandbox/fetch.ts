@@ -7,11 +7,11 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { createInterface } from "node:readline";
 import { isInside, realPath } from "../../lib/paths.ts";
-import { isFile } from "../../lib/programs.ts";
+import { isFile, isOwnProcess } from "../../lib/programs.ts";
 import type { BackendContext, ProcessLaunch } from "../../plugin.ts";
 import { digest } from "../../protocol/digest.ts";
 import { GatewayError } from "../../protocol/errors.ts";
-import type { Sandbox } from "./index.ts";
+import type { Sandbox } from "./confine.ts";
 import type { Package } from "./packages.ts";
 import type { Installed } from "./plan.ts";
 import { type Surroundings, wrap } from "./wrap.ts";
@@ -25,11 +25,7 @@ const NETWORK_VARIABLE = /^(PATH|\w+_PROXY|NODE_EXTRA_CA_CERTS|SSL_CERT_\w+|\w+_
 function clearUnfinished(home: string, unfinished: string): void {
   const owner = `${home}.pid`;
   const pid = isFile(owner) ? Number(readFileSync(owner, "utf8")) : process.pid;
-  try {
-    if (pid !== process.pid && process.kill(pid, 0)) return;
-  } catch {
-    // That gateway has ended.
-  }
+  if (pid !== process.pid && isOwnProcess(pid)) return;
   writeFileSync(owner, String(process.pid));
   // The package's own code may have left a link on the way.
   const folder = realPath(join(home, unfinished));

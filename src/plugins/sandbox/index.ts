@@ -2,6 +2,7 @@
 
 import { requireBuilt } from "../../lib/lazy.ts";
 import type { Fields, Manifest } from "../../plugin.ts";
+import type { Sandbox } from "./confine.ts";
 
 const keys = ({ z, flag, strings, switchable }: Fields) => {
   const settings = z.strictObject({
@@ -20,20 +21,6 @@ const keys = ({ z, flag, strings, switchable }: Fields) => {
     .describe("Runs the program in a sandbox, where it sees only what it needs to start and what is named here.");
   return { server: { sandbox } };
 };
-
-/** A server's `sandbox` key, settled against the rest of the config. Its paths are absolute. */
-export interface Sandbox {
-  read: string[];
-  write: string[];
-  hide: string[];
-  network: boolean | string[];
-  /** Whether it runs in its own home, because its entry has no `cwd`. */
-  worksAtHome: boolean;
-  /** The gateway's own files, which it never sees. */
-  hidden: string[];
-  /** All that any sandboxed server may write to. A link there may have been planted. */
-  untrusted: string[];
-}
 
 declare module "../../plugin.ts" {
   interface ConfigKeys {

@@ -7,18 +7,22 @@ import { closeSync, openSync } from "node:fs";
 import { Server } from "node:net";
 import { programFile } from "../../lib/product.ts";
 import { nodeProgram } from "../../lib/programs.ts";
+import type { Env } from "../../plugin.ts";
+import { requireProgram } from "./wrap.ts";
 
 const LISTENERS = programFile("sandbox-listeners");
 const OPEN_MS = 20_000;
+const SYSTEM_ENV = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin:/run/current-system/sw/bin" };
 
 export interface Namespace {
-  /** The arguments with which `nsenter` runs a command in it. */
+  /** The words to put before a command so that it runs in it. */
   entry: string[];
   close(): void;
 }
 
 export interface NamespaceOptions {
-  bwrap: string;
+  /** The gateway's, whose PATH has the programs. */
+  env: Env;
   ports: number[];
   /** The addresses that it has beside 127.0.0.0/8. */
   addresses: string[];
@@ -26,14 +30,19 @@ export interface NamespaceOptions {
   adopt(socket: Server | UdpSocket): void;
 }
 
-export async function openNamespace({ bwrap, ports, addresses, adopt }: NamespaceOptions): Promise<Namespace> {
+export async function openNamespace({ env, ports, addresses, adopt }: NamespaceOptions): Promise<Namespace> {
+  const [bwrap, nsenter] = [requireProgram("bwrap", env), requireProgram("nsenter", env)];
   const args = [
     ...["--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"],
     ...["--cap-add", "CAP_NET_BIND_SERVICE", "--cap-add", "CAP_NET_ADMIN"],
     ...[nodeProgram(), LISTENERS, ...ports.map(String), ...addresses],
   ];
-  const env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin:/run/current-system/sw/bin" };
-  const child = spawn(bwrap, args, { env, cwd: "/", stdio: ["ignore", "ignore", "pipe", "ipc"], timeout: OPEN_MS });
+  const child = spawn(bwrap, args, {
+    env: SYSTEM_ENV,
+    cwd: "/",
+    stdio: ["ignore", "ignore", "pipe", "ipc"],
+    timeout: OPEN_MS,
+  });
   const sockets: (Server | UdpSocket)[] = [];
   const descriptors: number[] = [];
   const close = (): void => {
@@ -64,5 +73,5 @@ export async function openNamespace({ bwrap, ports, addresses, adopt }: Namespac
     child.kill("SIGKILL");
   }
   const [user, net] = descriptors.map((descriptor) => `/proc/${process.pid}/fd/${descriptor}`);
-  return { entry: [`--user=${user}`, `--net=${net}`, "--preserve-credentials", "--"], close };
+  return { entry: [nsenter, `--user=${user}`, `--net=${net}`, "--preserve-credentials", "--"], close };
 }

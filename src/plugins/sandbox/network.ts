@@ -16,6 +16,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { answerQuery } from "./dns.ts";
 import { covers, type ListedHost } from "./hosts.ts";
 import { type Namespace, openNamespace } from "./namespace.ts";
+import type { Refusals } from "./refusals.ts";
 
 /** For each port. A connection takes two of the gateway's file descriptors. */
 const MAX_CONNECTIONS = 256;
@@ -24,13 +25,11 @@ const BUFFER_BYTES = 512 * 1024;
 const MAX_NAMES = 4096;
 
 export interface NetworkOptions {
-  bwrap: string;
   hosts: ListedHost[];
-  /** Names the proxy. */
+  /** The gateway's, which names the proxy. */
   env: Env;
   isGatewayPort(port: number): boolean;
-  /** Hears of each host that the server did not reach, and why. */
-  refused(host: string, why: string): void;
+  refusals: Refusals;
 }
 
 function isThisMachine(given: string): boolean {
@@ -110,14 +109,14 @@ async function dial(
 }
 
 export async function openNetwork(options: NetworkOptions): Promise<Namespace> {
-  const { bwrap, hosts, refused } = options;
+  const { hosts, env, refusals } = options;
   const names = new Map<string, string>();
   const addresses = new Map<string, string>();
   const connections = new Set<Socket>();
   let assigned = 0;
 
   function addressOf(name: string): string | undefined {
-    if (!hosts.some((host) => covers(host, name))) return void refused(name, "it is not in sandbox.network");
+    if (!hosts.some((host) => covers(host, name))) return void refusals.add(name, "it is not in sandbox.network");
     const known = addresses.get(name);
     if (known) return known;
     const slot = assigned++ % MAX_NAMES;
@@ -152,7 +151,7 @@ export async function openNetwork(options: NetworkOptions): Promise<Namespace> {
       inner.pipe(outer).pipe(inner);
     } catch (error) {
       if (inner.destroyed) return;
-      refused(`${name}:${localPort}`, messageOf(error instanceof AggregateError ? error.errors[0] : error));
+      refusals.add(`${name}:${localPort}`, messageOf(error instanceof AggregateError ? error.errors[0] : error));
       inner.resetAndDestroy();
     }
   }
@@ -169,7 +168,7 @@ export async function openNetwork(options: NetworkOptions): Promise<Namespace> {
 
   const ports = [...new Set(hosts.flatMap((host) => host.ports))];
   const literals = new Set(hosts.map(({ name }) => name).filter((name) => isIP(name) && !name.startsWith("127.")));
-  const { entry, close } = await openNamespace({ bwrap, ports, addresses: [...literals], adopt });
+  const { entry, close } = await openNamespace({ env, ports, addresses: [...literals], adopt });
   return {
     entry,
     close() {

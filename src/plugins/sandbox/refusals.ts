@@ -1,7 +1,7 @@
 // Says what a sandbox kept from its server, so that nobody has to find out by trial.
 
 import type { BackendContext } from "../../plugin.ts";
-import type { Sandbox } from "./index.ts";
+import type { Sandbox } from "./confine.ts";
 
 const MAX_LOGGED = 200;
 const MAX_REPORTED = 20;

@@ -6,14 +6,14 @@ import type { Backend, BackendContext, ProcessLaunch, Setup } from "../../plugin
 import { digest } from "../../protocol/digest.ts";
 import { cancelledError, GatewayError, messageOf } from "../../protocol/errors.ts";
 import { saidIn, withRemark } from "../../protocol/results.ts";
+import type { Sandbox } from "./confine.ts";
 import { Fetcher } from "./fetch.ts";
 import { parseHost } from "./hosts.ts";
-import type { Sandbox } from "./index.ts";
 import type { Namespace } from "./namespace.ts";
 import { packageOf } from "./packages.ts";
 import { sandboxFailure } from "./plan.ts";
 import { Refusals } from "./refusals.ts";
-import { requireProgram, type Wrapped, wrap } from "./wrap.ts";
+import { type Wrapped, wrap } from "./wrap.ts";
 
 const loadNetwork = lazy(() => import("./network.ts"));
 
@@ -30,15 +30,10 @@ export const setup: Setup = (gateway, config) => {
   const isGatewayPort = (port: number): boolean =>
     port === config.listen.port || (services.origin !== "" && port === Number(new URL(services.origin).port || 80));
 
-  /** The network of a server that lists hosts. Its `entry` is the command that leads into it. */
   async function networkFor(list: string[], refusals: Refusals): Promise<Namespace> {
     if (process.platform !== "linux") throw sandboxFailure("only Linux can keep a server to a list of hosts");
-    const [bwrap, nsenter] = [requireProgram("bwrap", config.env), requireProgram("nsenter", config.env)];
     const hosts = list.flatMap((entry) => parseHost(entry) ?? []);
-    const refused = (host: string, why: string): void => refusals.add(host, why);
-    const { openNetwork } = await loadNetwork();
-    const { entry, close } = await openNetwork({ bwrap, hosts, env: config.env, isGatewayPort, refused });
-    return { entry: [nsenter, ...entry], close };
+    return (await loadNetwork()).openNetwork({ hosts, env: config.env, isGatewayPort, refusals });
   }
 
   async function confined(

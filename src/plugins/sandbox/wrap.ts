@@ -9,7 +9,7 @@ import { promisify } from "node:util";
 import { isFolder } from "../../lib/paths.ts";
 import { findProgram } from "../../lib/programs.ts";
 import type { Env, ProcessLaunch } from "../../plugin.ts";
-import type { Sandbox } from "./index.ts";
+import type { Sandbox } from "./confine.ts";
 import { follow } from "./paths.ts";
 import { type Place, type Plan, planSandbox, sandboxFailure } from "./plan.ts";
 import { bubblewrapArguments, seatbeltArguments } from "./platforms.ts";
