@@ -149,3 +149,13 @@ test("a condition's compiled patterns are freed with it", async () => {
   expect((await child.closed)[0], child.err).toBe(0);
   expect(JSON.parse(child.out)).toEqual(["object", true, false, false]);
 });
+
+test("a loop's variable named args, and a key with a dot, are not taken for another argument", () => {
+  const args = readArguments('{"n":1,"none":null,"list":[{"n":2}],"a":{"b":3},"a.b":4}', undefined);
+  const conditions = [
+    "args.n == 1 && args.list.all(args, args.n == 2)",
+    'args.a.b == 3 && args["a.b"] == 4',
+    "args.none == null",
+  ];
+  for (const when of conditions) expect(compileCondition(when).holds({ args }, false), when).toBe(true);
+});

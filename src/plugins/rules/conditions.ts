@@ -27,6 +27,13 @@ export type ConditionOf = (when: string) => Condition;
 /** The patterns that stand in a condition, compiled. One that a caller supplies is not kept. */
 type Patterns = Map<string, RE2JS>;
 
+/** What `prepare` finds in a condition. */
+interface Notes {
+  patterns: Patterns;
+  /** Whether a loop calls its variable `args`. */
+  isArgsShadowed: boolean;
+}
+
 interface Library {
   cel: typeof Cel;
   env: Cel.CelEnv;
@@ -71,10 +78,10 @@ function replaceWithCall(expr: Expr, name: string, args: Expr[]): void {
 }
 
 /** Refuses the unknown names and bad patterns that the library would accept, and puts in our functions that start with `@`. */
-function prepare(expr: Expr | undefined, locals: string[], patterns: Patterns): void {
+function prepare(expr: Expr | undefined, locals: string[], notes: Notes): void {
   const { cel, re2, env } = loadLibrary();
   const prepareAll = (parts: (Expr | undefined)[], names = locals): void => {
-    for (const part of parts) prepare(part, names, patterns);
+    for (const part of parts) prepare(part, names, notes);
   };
   const node = expr?.exprKind;
   if (node?.case === "identExpr") {
@@ -96,7 +103,7 @@ function prepare(expr: Expr | undefined, locals: string[], patterns: Patterns): 
     if (!isOperator && ![...(env.funcs.find(name) ?? [])].some(fits))
       throw new Error(`there is no ${target ? "method" : "function"} ${name} that takes ${args.length} argument(s)`);
     const pattern = name === "matches" ? literalText(args.at(-1)) : undefined;
-    if (pattern !== undefined) patterns.set(pattern, re2.compile(pattern));
+    if (pattern !== undefined) notes.patterns.set(pattern, re2.compile(pattern));
     const folder = name === "under" ? literalText(args[1]) : undefined;
     if (folder !== undefined) expectFolder(folder);
     prepareAll([target, ...args]);
@@ -112,23 +119,37 @@ function prepare(expr: Expr | undefined, locals: string[], patterns: Patterns): 
       prepareAll([keyKind.case === "mapKey" ? keyKind.value : undefined, value]);
   } else if (node?.case === "comprehensionExpr") {
     const { iterRange, iterVar, iterVar2, accuVar, loopStep, loopCondition } = node.value;
+    if (iterVar === "args" || iterVar2 === "args") notes.isArgsShadowed = true;
     if (loopCondition) replaceWithCall(loopCondition, "@tick", [{ ...loopCondition }]);
     prepareAll([iterRange]);
     prepareAll([loopStep], [...locals, iterVar, iterVar2, accuVar]);
   }
 }
 
+/**
+ * CEL first looks for a variable named `args.path`, and a miss there costs a third of a simple condition. So an argument
+ * that is read by name is also given as such a variable. One that is absent or misspelt is not, and fails through `args`.
+ */
+const shortcutsFor = (reads: Path[]): { key: string; variable: string }[] =>
+  reads
+    .filter(([name, key = "", ...inner]) => name === "args" && /^\w+$/.test(key) && inner.length === 0)
+    .map(([, key = ""]) => ({ key, variable: `args.${key}` }));
+
 /** Throws if the text is no condition. */
 export function compileCondition(text: string): Condition {
   const { cel, env } = loadLibrary();
-  const patterns: Patterns = new Map();
+  const notes: Notes = { patterns: new Map(), isArgsShadowed: false };
   const parsed = cel.parse(text);
   const reads = readsOf(parsed.expr);
-  prepare(parsed.expr, [], patterns);
+  prepare(parsed.expr, [], notes);
+  const shortcuts = notes.isArgsShadowed ? [] : shortcutsFor(reads);
   const plan = cel.plan(env, parsed);
   function holds(facts: Facts, isLocal: boolean, lookUp?: LookUp): boolean {
-    running = { patterns, isLocal, lookUp };
-    const result = plan(facts);
+    running = { patterns: notes.patterns, isLocal, lookUp };
+    const { args, tool, caller, seen } = facts;
+    const variables: Record<string, Value | undefined> = { args, tool, caller, seen };
+    for (const { key, variable } of shortcuts) if (args.has(key)) variables[variable] = args.get(key);
+    const result = plan(variables as Record<string, Value>); // CEL takes `undefined` for an absent variable.
     if (typeof result === "boolean") return result;
     // The library gives an error as a value.
     throw new Error(cel.isCelError(result) ? result.message : "it gave neither true nor false");
