@@ -25,6 +25,9 @@ export const surround = (before: string, message: Sendable, after: string): Send
 export const joined = (message: Sendable): string | Buffer =>
   typeof message === "string" ? message : Buffer.concat(message);
 
+export const inParts = (message: Sendable): Buffer[] =>
+  typeof message === "string" ? [Buffer.from(message)] : [...message];
+
 export const bytesIn = (message: Sendable): number =>
   typeof message === "string" ? Buffer.byteLength(message) : message.reduce((sum, { length }) => sum + length, 0);
 
@@ -163,7 +166,7 @@ export class Outbox {
       this.#overdraft += cost;
     }
     this.#reservation.overdraw(cost);
-    this.#queue.push({ unsent: typeof message === "string" ? [Buffer.from(message)] : [...message], size, id });
+    this.#queue.push({ unsent: inParts(message), size, id });
     this.size += size;
     this.#pump();
     return true;

@@ -6,7 +6,7 @@ import type { Limits } from "../../config/schema.ts";
 import { Cancellation, endOfTurn } from "../../lib/async.ts";
 import { Reservation } from "../../lib/limiter.ts";
 import { buffers, Collector } from "../../lib/memory.ts";
-import { bytesIn, isSmall, Outbox, type Sendable, surround } from "../../lib/outbox.ts";
+import { bytesIn, inParts, isSmall, Outbox, type Sendable, surround } from "../../lib/outbox.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { errorAnswer, type Id, isExpendable, responseData, responseText } from "../../protocol/messages.ts";
 import { type Admitted, admit, maxRequestBytes, type Outlet, requestDropped, unsentReply } from "../requests.ts";
@@ -122,7 +122,7 @@ export class Responder {
       // The listeners hold the call and its result, which would stay in memory for as long as a slow host reads.
       this.hangUp.forget();
       const outbox = this.#openOutbox();
-      const body = outbox.hasRoomFor(text) ? text : unsentReply(text);
+      const body = inParts(outbox.hasRoomFor(text) ? text : unsentReply(text));
       response.writeHead(status, jsonHeaders(body, headers));
       outbox.forceWrite(body);
       this.#endWhenSent(outbox);

@@ -10,25 +10,14 @@ import { termsOf } from "./terms.ts";
 
 const FIELDS = ["name", "server", "description", "parameters"] as const;
 type Field = (typeof FIELDS)[number];
-type PerField = Record<Field, number>;
-
-interface Document {
-  /** Its place in its index's `entries`. */
-  at: number;
-  /** How many terms each field has. */
-  lengths: PerField;
-}
-
-/** How often one term occurs in each field of one tool. */
-interface Posting extends PerField {
-  document: Document;
-}
 
 /** The index of one server's tools. Every view that shows the same section shares it. */
 interface SectionIndex {
   entries: Entry[];
-  totalLengths: PerField;
-  postings: Map<string, Posting[]>;
+  /** How many terms each field has, by its slot: the tool's place in `entries` times the number of fields, plus its own. */
+  lengths: number[];
+  /** The slot of each of a term's occurrences. Objects in their place would keep the garbage collector busy. */
+  postings: Map<string, number[]>;
   /** The terms, by their first `MIN_PREFIX` characters. */
   termsByPrefix: Map<string, string[]>;
 }
@@ -36,8 +25,6 @@ interface SectionIndex {
 const MIN_PREFIX = 4;
 /** Only this much of a field is indexed, which bounds the time that one tool takes. */
 const MAX_FIELD = 8000;
-
-const zeroPerField = (): PerField => ({ name: 0, server: 0, description: 0, parameters: 0 });
 
 /** Tools that only an MCP App may call are never found. */
 export const searchable = ({ entries }: Section): Entry[] => entries.filter(({ definition }) => !definition.appOnly);
@@ -58,34 +45,29 @@ export function fieldsOf({ definition, description, fullName, source }: Entry): 
   };
 }
 
-function append<Item>(lists: Map<string, Item[]>, key: string, item: Item): void {
+/** Says whether the key is new. */
+function append<Item>(lists: Map<string, Item[]>, key: string, item: Item): boolean {
   const list = lists.get(key);
   if (list) list.push(item);
   else lists.set(key, [item]);
+  return !list;
 }
 
-function add(index: SectionIndex, entry: Entry): void {
-  const document = { at: index.entries.length, lengths: zeroPerField() };
+function add({ entries, lengths, postings, termsByPrefix }: SectionIndex, entry: Entry): void {
   const texts = fieldsOf(entry);
   for (const field of FIELDS) {
     const terms = termsOf(texts[field].slice(0, MAX_FIELD));
-    document.lengths[field] = terms.length;
-    index.totalLengths[field] += terms.length;
     for (const term of terms) {
-      let posting = index.postings.get(term)?.at(-1);
-      if (!posting && term.length > MIN_PREFIX) append(index.termsByPrefix, term.slice(0, MIN_PREFIX), term);
-      if (posting?.document !== document) {
-        posting = { document, name: 0, server: 0, description: 0, parameters: 0 };
-        append(index.postings, term, posting);
-      }
-      posting[field]++;
+      const isNew = append(postings, term, lengths.length);
+      if (isNew && term.length > MIN_PREFIX) append(termsByPrefix, term.slice(0, MIN_PREFIX), term);
     }
+    lengths.push(terms.length);
   }
-  index.entries.push(entry);
+  entries.push(entry);
 }
 
 async function build(section: Section): Promise<SectionIndex> {
-  const index = { entries: [], totalLengths: zeroPerField(), postings: new Map(), termsByPrefix: new Map() };
+  const index = { entries: [], lengths: [], postings: new Map(), termsByPrefix: new Map() };
   await eachInSlices(searchable(section), (entry) => add(index, entry));
   return index;
 }
@@ -95,7 +77,7 @@ const indexes = new Memo<Promise<SectionIndex>>();
 export const indexOf = (section: Section): Promise<SectionIndex> => indexes.get([section], () => build(section));
 
 /** A word in a name says more than one in prose, and a parameter's says less. */
-const WEIGHTS: PerField = { name: 3, server: 2, description: 1, parameters: 0.4 };
+const WEIGHTS: Record<Field, number> = { name: 3, server: 2, description: 1, parameters: 0.4 };
 /** BM25's usual constants. */
 const [K1, B] = [1.2, 0.75];
 /** What `repository` counts for when the query says `repo`. */
@@ -109,7 +91,8 @@ const MAX_QUERY_TERMS = 64;
 interface Collection {
   indexes: SectionIndex[];
   entries: Entry[];
-  meanLengths: PerField;
+  /** By slot, what one occurrence adds to a tool's frequency. It is less in a field that is longer than usual. */
+  weights: number[];
   /** By term. It fills as terms are asked for. */
   matches: Map<string, Match>;
 }
@@ -122,10 +105,14 @@ interface Match {
 
 function collect(indexes: SectionIndex[]): Collection {
   const entries = indexes.flatMap((index) => index.entries);
-  const meanLengths = zeroPerField();
-  for (const { totalLengths } of indexes)
-    for (const field of FIELDS) meanLengths[field] += totalLengths[field] / entries.length;
-  return { indexes, entries, meanLengths, matches: new Map() };
+  const weights = indexes.flatMap((index) => index.lengths);
+  FIELDS.forEach((field, first) => {
+    let total = 0;
+    for (let slot = first; slot < weights.length; slot += FIELDS.length) total += weights[slot] ?? 0;
+    for (let slot = first; slot < weights.length; slot += FIELDS.length)
+      weights[slot] = WEIGHTS[field] / (1 - B + (B * (weights[slot] ?? 0) * entries.length) / total);
+  });
+  return { indexes, entries, weights, matches: new Map() };
 }
 
 const collections = new Memo<Promise<Collection>>();
@@ -137,24 +124,21 @@ const collectionOf = (sections: readonly Section[]): Promise<Collection> =>
     return collect(built);
   });
 
-function matchOf(term: string, { indexes, meanLengths, matches }: Collection): Match {
+function matchOf(term: string, { indexes, weights, matches }: Collection): Match {
   const known = matches.get(term);
   if (known) return known;
-  const match: Match = { places: [], strengths: [] };
+  const [places, frequencies]: [number[], number[]] = [[], []];
   let first = 0;
-  for (const { postings, entries } of indexes) {
-    for (const posting of postings.get(term) ?? []) {
-      const { at, lengths } = posting.document;
-      let frequency = 0;
-      for (const field of FIELDS) {
-        if (posting[field] === 0) continue;
-        frequency += (WEIGHTS[field] * posting[field]) / (1 - B + (B * lengths[field]) / meanLengths[field]);
-      }
-      match.places.push(first + at);
-      match.strengths.push(frequency / (K1 + frequency));
+  for (const { postings, lengths } of indexes) {
+    for (const slot of postings.get(term) ?? []) {
+      const place = Math.floor((first + slot) / FIELDS.length);
+      const before = places.at(-1) === place ? frequencies.pop() : undefined;
+      if (before === undefined) places.push(place);
+      frequencies.push((before ?? 0) + (weights[first + slot] ?? 0));
     }
-    first += entries.length;
+    first += lengths.length;
   }
+  const match = { places, strengths: frequencies.map((frequency) => frequency / (K1 + frequency)) };
   // Queries can hold any number of words that no tool has, so those are not remembered.
   if (match.places.length > 0) matches.set(term, match);
   return match;
