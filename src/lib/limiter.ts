@@ -34,10 +34,6 @@ export class Limiter {
     return current(this.#capacity) - this.#used;
   }
 
-  get hasWaiters(): boolean {
-    return Boolean(this.#waiting?.size);
-  }
-
   heldBy(owner: string): number {
     return this.#held.get(owner) ?? 0;
   }

@@ -7,7 +7,7 @@ import { Cancellation } from "../lib/async.ts";
 import { GatewayError } from "../protocol/errors.ts";
 import { isObject, serialText } from "../protocol/json.ts";
 import type { CallRecord } from "../protocol/reports.ts";
-import { maskStart } from "../secrets/mask.ts";
+import { maskStart } from "../secrets/mask-text.ts";
 
 const MAX_INNER_DEPTH = 8;
 const MAX_REASON_LENGTH = 1000;

@@ -266,5 +266,6 @@ function inHostsTerms({ views }: Gateway, { topic, caller, context }: Call, para
   if (!view || !current) return undefined;
   if (topic.kind === "taskIds")
     return exposeResult(params, (uri) => exposeUri(view, current, caller, uri)).with({ taskId: quote(topic.id) });
+  if (current.settings.toolsOnly) return undefined;
   return params.with({ uri: quote(topic.id + String(params.value.uri).slice(target.topic.id.length)) });
 }

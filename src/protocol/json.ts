@@ -296,18 +296,6 @@ export function* tokens(text: string): Iterable<string> {
   }
 }
 
-/** A copy with each string, keys included, passed through `edit`. One that `edit` leaves alone keeps its spelling. */
-export function mapStrings(text: string, edit: (value: string, isKey: boolean) => string): string {
-  let [out, copied] = ["", 0];
-  for (let start = text.indexOf('"'), end = 0; start >= 0; start = text.indexOf('"', end)) {
-    end = endOfString(text, start);
-    const value = keyAt(text, start, end);
-    const edited = edit(value, text.charCodeAt(skipSpace(text, end)) === COLON);
-    if (edited !== value) [out, copied] = [out + text.slice(copied, start) + JSON.stringify(edited), end];
-  }
-  return out + text.slice(copied);
-}
-
 /** Finds a string that begins as an object or array does. It may also match inside a string. */
 export const HOLDS_JSON_TEXT = /"( |\\[nrt]){0,200}[[{]/;
 

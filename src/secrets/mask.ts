@@ -4,8 +4,6 @@ import { elements, Json, type JsonData, members, quoteKey } from "../protocol/js
 import { MASK, type Secrets, type Span } from "./secrets.ts";
 import { findTokens, maskTokens } from "./token-formats.ts";
 
-export { maskStart } from "./mask-text.ts";
-
 /** `\u` and `\/` can spell a secret in ways that `Secrets` does not list. After just two backslashes, they are text. */
 const HIDING_ESCAPE = /\\[u/](?<!(?<!\\)\\\\.)/;
 /** How much text on each side of a find is decoded with it. The name before a value fits, even if it is all escapes. */

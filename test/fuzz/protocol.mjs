@@ -21,7 +21,7 @@ export const scanner = {
   check(text) {
     const value = parse(text);
     const canonical = json.canonical(text);
-    for (const same of [canonical, json.oneLine(text), json.mapStrings(text, (one) => one)]) equal(parse(same), value);
+    for (const same of [canonical, json.oneLine(text)]) equal(parse(same), value);
     equal(json.canonical(canonical), canonical);
     if (isNested(value)) ok(json.nestsDeeperThan(text, depthOf(value) - 1));
     if (json.isObject(value))

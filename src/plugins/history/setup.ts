@@ -2,7 +2,7 @@ import { lazy } from "../../lib/lazy.ts";
 import { stateFolder } from "../../lib/paths.ts";
 import type { Setup } from "../../plugin.ts";
 import { quote } from "../../protocol/json.ts";
-import { maskStart } from "../../secrets/mask.ts";
+import { maskStart } from "../../secrets/mask-text.ts";
 import { DEFAULT_SETTINGS, historyFolder, ownerOf } from "./segments.ts";
 import { HistoryWriter, openAuditLog } from "./writer.ts";
 

@@ -7,7 +7,8 @@ import type { CallListener, CallRecord, Ending, Services } from "../../plugin.ts
 import { messageOf } from "../../protocol/errors.ts";
 import { escaped, quote } from "../../protocol/json.ts";
 import { failureReply } from "../../protocol/messages.ts";
-import { maskJson, maskStart, recordMasker } from "../../secrets/mask.ts";
+import { maskJson, recordMasker } from "../../secrets/mask.ts";
+import { maskStart } from "../../secrets/mask-text.ts";
 import type { HistorySettings } from "./index.ts";
 import { FORMAT_VERSION, prune, segmentFile, segmentLimits, writerName } from "./segments.ts";
 

@@ -5,7 +5,7 @@ import { digest } from "../../protocol/digest.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { quote } from "../../protocol/json.ts";
 import { isComplete } from "../../protocol/messages.ts";
-import { maskStart } from "../../secrets/mask.ts";
+import { maskStart } from "../../secrets/mask-text.ts";
 import { decodeValue, type Eventually, encodeValue, type Store } from "../../store/store.ts";
 import { isAboutTask, labelsIn, labelsOf } from "./labels.ts";
 import { type Holder, holderOf, type Labels, Seen, WEEK_MS } from "./seen.ts";
