@@ -81,8 +81,8 @@ export const overlongBatch = (text: string): Invalid | undefined =>
 const ID = String.raw`"jsonrpc":"2\.0","id":(0|[1-9]\d*|"[\w-]*")`;
 /** `.` matches no line break, so the body is on one line. */
 const BODY = String.raw`(?:"method":"tools/call","params"|"(result)"):(\{.*\})`;
-const ID_FIRST = new RegExp(String.raw`^\{${ID},${BODY}\}$`);
-const ID_LAST = new RegExp(String.raw`^\{${BODY},${ID}\}$`);
+const ID_FIRST = new RegExp(String.raw`^\{${ID},${BODY}\}[\r\n]*$`);
+const ID_LAST = new RegExp(String.raw`^\{${BODY},${ID}\}[\r\n]*$`);
 
 /**
  * Reads a tool call or a result in one of the two layouts that SDKs write, and gives nothing for any other text.
