@@ -13,11 +13,9 @@ type AnyWorker = Worker | ChildProcess;
 export const startThread = (program: string, workerData?: unknown): Worker =>
   new Worker(programFile(program), { workerData, env: {}, execArgv: [], stdout: true });
 
-export function startProcess(program: string, flags: string[]): ChildProcess {
-  // It needs neither preloaded modules nor certificates, and both would slow its start.
-  const env = { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined };
-  return fork(programFile(program), { execArgv: flags, env, serialization: "advanced", stdio: "ignore" });
-}
+/** The process gets only the variables in `env`, as the gateway's own hold secrets. */
+export const startProcess = (program: string, flags: string[], env: NodeJS.ProcessEnv = {}): ChildProcess =>
+  fork(programFile(program), { execArgv: flags, env, serialization: "advanced", stdio: "ignore" });
 
 export class OutOfMemory extends Error {}
 

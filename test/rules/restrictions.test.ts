@@ -1,6 +1,8 @@
-import { mkdirSync, symlinkSync } from "node:fs";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { evaluateApart } from "../../src/plugins/rules/processes.ts";
 import { isUnder } from "../../src/plugins/rules/under.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { report } from "../fixtures/wire-host.ts";
@@ -8,6 +10,16 @@ import { ACCEPT, ran, textOf, UNASKABLE } from "./setup.ts";
 
 const deny = (when, more) => ({ when, action: "deny", ...more });
 const taking = (name, properties) => ({ name, inputSchema: { type: "object", properties } });
+
+// This comes first, as a process that an earlier test left idle would be used again.
+test.runIf(process.platform === "linux")("the process that judges gets none of the gateway's variables", async () => {
+  const started = [];
+  const note = (message) => started.push(message.process);
+  subscribe("child_process", note);
+  await evaluateApart({ steps: [], args: "{}" }, "anonymous").finally(() => unsubscribe("child_process", note));
+  const names = readFileSync(`/proc/${started[0].pid}/environ`, "utf8").match(/(?<=^|\0)[^=\0]+/g);
+  expect(names.filter((name) => !name.startsWith("NODE_"))).toEqual([]);
+});
 
 test("a restriction holds under any name of a tool, and for a near miss", async () => {
   const lab = new Lab();
