@@ -1,11 +1,15 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
+import { loadApi } from "../../src/plugins/openapi/load.ts";
 import { Lab, until } from "../fixtures/lab.ts";
 import { findProgram } from "../fixtures/programs.ts";
 import { localCertificate } from "../sign-in/certificate.ts";
-import { bodyOf, documentOf, STRING, site } from "./site.ts";
+import { bodyOf, documentOf, NOTHING_CONFIGURED, STRING, site } from "./site.ts";
 
 const openssl = findProgram("openssl");
 const withTool = (operationId, rest) => documentOf({ "/a": { get: { operationId } } }, rest);
@@ -23,6 +27,21 @@ test("a changed file reloads, and one that is broken leaves the tools as they we
   expect((await host.call("a__old")).result.content[0].text).toBe("{}");
   lab.write(withTool("new"), "api.json");
   await expect.poll(() => host.names()).toEqual(["a__new"]);
+});
+
+test("documents that wait are read by the two readers that are there, which then end", async () => {
+  const lab = new Lab();
+  const readers = [];
+  const note = (message) => readers.push(message.process);
+  subscribe("child_process", note);
+  lab.defer(() => unsubscribe("child_process", note));
+  const loads = Array.from({ length: 40 }, (_, at) => {
+    lab.write(withTool("get"), `${at}.json`);
+    const document = pathToFileURL(join(lab.folder, `${at}.json`)).href;
+    return loadApi({ document }, { configured: NOTHING_CONFIGURED }, 256, new AbortController().signal);
+  });
+  await Promise.all(loads);
+  expect(readers.map(({ killed }) => killed)).toEqual([true, true]);
 });
 
 test("a document that cannot be fetched is tried again, and its relative server starts from its URL", async () => {

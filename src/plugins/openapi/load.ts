@@ -80,9 +80,16 @@ export async function loadApi(
 /** Nearly all that a reader makes lives until it ends, so a large young generation saves copying it again and again. */
 const HEAP_FLAGS = ["--max-old-space-size=1024", "--min-semi-space-size=128", "--max-semi-space-size=128"];
 /** Each holds a whole document, so they are few. With two, one slow document holds up no other. */
-const turns = new Limiter(2, 0);
-/** A reader stays only for a document that is already waiting. */
-const readers = new JobPool<DocumentSource, ReaderAnswer>(() => startProcess("openapi-reader", HEAP_FLAGS), 0);
+const MAX_READERS = 2;
+/** A waiting document gets its turn only once the last one's files are stamped, and the reader must last until then. */
+const IDLE_MS = 5000;
+
+const turns = new Limiter(MAX_READERS, 0);
+const readers = new JobPool<DocumentSource, ReaderAnswer>(() => {
+  // The reader needs neither preloaded modules nor certificates, and both would slow its start.
+  const env = { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined };
+  return startProcess("openapi-reader", HEAP_FLAGS, env);
+}, IDLE_MS);
 
 /** Each caller may have a backend of their own. Those share one reading of a document, for as long as one holds it. */
 const lastRead = new LRUCache<string, { api: WeakRef<Api>; stamps: string }>({ max: 256 });
@@ -122,5 +129,7 @@ async function readInChild(source: DocumentSource, signal: AbortSignal): Promise
     throw error instanceof OutOfMemory ? new Error("it needs more than 1GB of memory") : error;
   } finally {
     turns.release(source.location);
+    // A document that waited has taken the turn by now. If none did, the readers' heaps are freed at once.
+    if (turns.free === MAX_READERS) readers.close();
   }
 }
