@@ -41,16 +41,19 @@ interface Entry {
   id: number | undefined;
 }
 
-/** Removes the first `SLICE_BYTES` from `parts`, and gives them. */
-function takeSlice(parts: Buffer[]): Buffer[] {
+/**
+ * Removes the first `maxBytes` from `parts`, and gives them in one piece. Corking the stream would save that copy, but
+ * from Node 22 a corked HTTP response misreports whether it is full, and may never emit `drain`.
+ */
+function takeSlice(parts: Buffer[], maxBytes: number): Buffer {
   const slice: Buffer[] = [];
-  for (let room = SLICE_BYTES, part = parts[0]; part && room > 0; part = parts[0]) {
+  for (let room = maxBytes, part = parts[0]; part && room > 0; part = parts[0]) {
     slice.push(part.subarray(0, room));
     if (part.length > room) parts[0] = part.subarray(room);
     else parts.shift();
     room -= part.length;
   }
-  return slice;
+  return (slice.length === 1 && slice[0]) || Buffer.concat(slice);
 }
 
 interface OutboxOptions {
@@ -189,16 +192,14 @@ export class Outbox {
   #pump(): void {
     for (let entry = this.#queue[0]; entry && !this.#isBlocked; entry = this.#queue[0]) {
       const { unsent, size } = entry;
-      const slice = this.#options.isFramed ? [Buffer.concat(unsent.splice(0))] : takeSlice(unsent);
+      const slice = takeSlice(unsent, this.#options.isFramed ? Infinity : SLICE_BYTES);
       entry.id = undefined;
       if (unsent.length === 0) {
         this.#queue.shift();
         this.#forget(entry);
       }
       if (this.#options.isFramed) this.#idleMs = -size / SLOWEST_BYTES_PER_MS;
-      this.#stream.cork();
-      for (const part of slice) this.#isBlocked = !this.#stream.write(part);
-      this.#stream.uncork();
+      this.#isBlocked = !this.#stream.write(slice);
     }
     if (this.#queue.length > 0) {
       Outbox.#behind.add(this);

@@ -5,8 +5,8 @@ import type { Caller, Reply } from "../../call.ts";
 import type { Limits } from "../../config/schema.ts";
 import { Cancellation, endOfTurn } from "../../lib/async.ts";
 import { Reservation } from "../../lib/limiter.ts";
-import { buffers, Collector } from "../../lib/memory.ts";
-import { bytesIn, inParts, isSmall, Outbox, type Sendable, surround } from "../../lib/outbox.ts";
+import { buffers, Collector, SMALL_BYTES } from "../../lib/memory.ts";
+import { bytesIn, inParts, joined, Outbox, type Sendable, surround } from "../../lib/outbox.ts";
 import { GatewayError } from "../../protocol/errors.ts";
 import { errorAnswer, type Id, isExpendable, responseData, responseText } from "../../protocol/messages.ts";
 import { type Admitted, admit, maxRequestBytes, type Outlet, requestDropped, unsentReply } from "../requests.ts";
@@ -112,10 +112,10 @@ export class Responder {
       if (text && !outbox.offer(event(text))) outbox.forceWrite(event(unsentReply(text)));
       this.#endWhenSent(outbox);
     } else if (text === undefined) response.writeHead(status, headers).end();
-    else if (isSmall(text)) {
+    else if ((typeof text === "string" ? text.length : bytesIn(text)) <= SMALL_BYTES) {
       // `end(text)` would add an empty chunk, and so take the slower way of a vectored write.
       response.writeHead(status, jsonHeaders(text, headers)).cork();
-      response.write(text);
+      response.write(joined(text));
       response.uncork();
       response.end();
     } else {
