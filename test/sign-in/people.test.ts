@@ -15,7 +15,7 @@ import { answerOf, appAt, register, statusWith } from "./app.ts";
 
 const redisServer = findProgram("redis-server");
 const lab = new Lab(false);
-let [provider, config, gateway, app, origin] = [];
+let [provider, docsProvider, config, gateway, app, origin] = [];
 
 const start = (own, settings, port) => own.start({ ...settings, listen: { publicUrl: origin } }, undefined, port);
 
@@ -24,7 +24,8 @@ beforeAll(async () => {
   origin = `http://127.0.0.1:${port}`;
   provider = await startCompanyProvider(origin);
   lab.defer(provider.close);
-  const docs = await startAccountServer(lab, await startIdentityProvider(lab));
+  docsProvider = await startIdentityProvider(lab);
+  const docs = await startAccountServer(lab, docsProvider);
   config = {
     servers: { docs: { url: docs.url, oauth: { perCaller: true } } },
     profiles: { support: {}, finance: { servers: [] } },
@@ -181,9 +182,9 @@ test("the dashboard and hosts do not take each other's tokens, and an admin who 
   expect(await dashboardStatus(token)).toBe(401);
 });
 
-const pageOf = async (account) => {
-  const back = await visit(`${origin}/oauth/dashboard`, account, { method: "GET" });
-  return adminOf({ origin, adminToken: back.headers.get("location").split("#token=")[1] }).ask;
+const pageOf = async (account, base = origin) => {
+  const back = await visit(`${origin}/oauth/dashboard`, account, { method: "GET", base });
+  return adminOf({ origin: base, adminToken: back.headers.get("location").split("#token=")[1] }).ask;
 };
 
 test("a person who is no admin gets their own profiles and calls, and nothing else", async () => {
@@ -270,6 +271,29 @@ test.skipIf(!redisServer)("replicas take turns at the provider, and all hear of 
   for (const { access_token } of [...both, last]) expect(await statusWith(other.url, access_token)).toBe(200);
   await there.redeem(code);
   await until(async () => (await statusWith(other.url, last.access_token)) === 401);
+});
+
+test.skipIf(!redisServer)("a logout that Redis fails halfway is revoked at once, and announced later", async () => {
+  const own = new Lab();
+  const redis = await startRedis(own, redisServer);
+  const { origin: base, url } = await start(own, { ...config, redis: redis.url, secret: "s".repeat(32) }, 0);
+  const there = await appAt(base);
+  const { access_token: key } = await there.redeem(answerOf(await visit(there.address(), "ann", { base })).code);
+  const [host, ann] = [new WireHost(url, "modern", { key }), await pageOf("ann", base)];
+  const sent = await visit(linkIn(await host.call("docs__log_in")), "ann", { base });
+  await fetch(at(base, await signIn(sent.headers.get("location"))), { headers: { cookie: cookiesOf(sent) } });
+  expect(await host.names()).toContain("docs__whoami");
+  const { grant } = docsProvider.grants.at(-1);
+  const isGranted = async () => (await grant.constructor.find(grant.jti)) !== undefined;
+  expect(await isGranted()).toBe(true);
+
+  // A full Redis deletes the login, but refuses to store the announcement.
+  await redis.ask("config", "set", "maxmemory", "1");
+  expect((await ann("POST", "log-out?server=docs")).status).toBe(503);
+  expect((await ann("GET", "logins")).body).toMatchObject([{ isLoggedIn: false }]);
+  expect(await isGranted()).toBe(false);
+  await redis.ask("config", "set", "maxmemory", "0");
+  await until(async () => (await host.names()).includes("docs__log_in"));
 });
 
 test("check tells a wrong secret from a provider that is down", async () => {

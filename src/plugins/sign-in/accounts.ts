@@ -153,12 +153,15 @@ export function ownLogins(state: SignInState): Hooks["logins"] {
       const account = accountsOf(holder).find(({ account }) => account.server.name === name)?.account;
       const login = await account?.vault.put(undefined);
       if (!account || !login) throw new GatewayError("not_found", `You are not logged in to ${quote(name)}`);
-      await announceLogin(state, account, "logged out");
       const { server } = account;
-      return revoke(server, login).catch((error) => {
+      // This is the last copy of the tokens, so they are revoked even if the store fails now.
+      const [announced] = await Promise.allSettled([announceLogin(state, account, "logged out")]);
+      const isRevoked = await revoke(server, login).catch((error) => {
         server.log?.warn({ caller: holder.id }, `cannot revoke a login: ${server.secrets.mask(messageOf(error))}`);
         return false;
       });
+      if (announced.status === "rejected") throw announced.reason;
+      return isRevoked;
     },
   };
 }

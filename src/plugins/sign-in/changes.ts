@@ -1,19 +1,32 @@
 // Tells replicas which records have changed, so that one person's change does not make them read everyone's again.
 
 import { randomUUID } from "node:crypto";
+import { backoffMs } from "../../lib/backoff.ts";
 import { digest } from "../../protocol/digest.ts";
 import { decodeValue, encodeValue, RECORDS, type Store } from "../../store/store.ts";
 
 /** A replica that has missed more changes than this reads all records. */
 const MAX_RECENT = 200;
 const KEEP_MS = 24 * 3_600_000;
+const FIRST_RETRY_MS = 500;
 
 type Recent = [id: string, name: string][];
 
 /** How a record is named among the changes. */
 export const changeName = (name: string): string => digest(name).slice(0, 12);
 
-export async function announceChange(store: Store, topic: string, name: string): Promise<void> {
+/** If it throws, it goes on trying, as the record has changed and replicas would keep what they last read of it. */
+export async function announceChange(store: Store, topic: string, name: string, failures = 0): Promise<void> {
+  try {
+    await addChange(store, topic, name);
+  } catch (error) {
+    const retry = (): Promise<void> => announceChange(store, topic, name, failures + 1).catch(() => {});
+    setTimeout(retry, backoffMs(failures, FIRST_RETRY_MS)).unref();
+    throw error;
+  }
+}
+
+async function addChange(store: Store, topic: string, name: string): Promise<void> {
   const [records, key] = [store.kv(RECORDS), `changes ${digest(topic)}`];
   for (;;) {
     const before = await records.get(key);
