@@ -57,13 +57,7 @@ const withoutImports = (...names) => names.map((name) => [`require('${name}')`, 
 
 /** Replacements in libraries' files, which take out what each launch would pay for and the gateway never uses. */
 const TRIMS = {
-  // No subcommand is a program of its own.
-  "commander/lib/command.js": withoutImports("node:child_process"),
-  // The log goes to a function of ours, which also masks it.
-  "pino/pino.js": withoutImports("./lib/transport", "./lib/multistream"),
-  "pino/lib/tools.js": withoutImports("./transport", "sonic-boom", "on-exit-leak-free", "worker_threads"),
-  "pino/lib/redaction.js": withoutImports("@pinojs/redact"),
-  // No request allows HTTP/2, or has a `FormData` as its body.
+  // src/http/pools.ts forbids HTTP/2, and no request has a `FormData` as its body.
   "undici/lib/dispatcher/client.js": withoutImports("./client-h2.js"),
   "undici/lib/dispatcher/client-h1.js": withoutImports("../web/fetch/body.js"),
   // Manifests are given zod's namespace as a value, so the bundler would keep all of it, with some fifty languages.

@@ -51,12 +51,13 @@ export function acquirePool(route: Route): Pool {
 }
 
 function openDispatcher({ secureContext, lookup, proxy, proxyContext }: Route): Dispatcher {
-  const connect = { secureContext, lookup };
+  // The bundle leaves out undici's HTTP/2 client.
+  const connect = { secureContext, lookup, allowH2: false };
   if (proxy) {
     // A tunnel needs methods that only the whole package adds. Its bundle has it as the default export.
     const loaded = requireLibrary<typeof undici & { default?: typeof undici }>("undici");
     const { EnvHttpProxyAgent } = loaded.default ?? loaded;
-    return new EnvHttpProxyAgent({ ...proxy, connect, proxyTls: { secureContext: proxyContext } });
+    return new EnvHttpProxyAgent({ ...proxy, connect, allowH2: false, proxyTls: { secureContext: proxyContext } });
   }
   const connector = buildConnector(connect);
   return new Agent({
