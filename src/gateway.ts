@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { Authenticator } from "./auth/authenticator.ts";
 import type { Call, Caller, Host, Reply } from "./call.ts";
-import { Views } from "./catalog/view.ts";
+import { Views } from "./catalog/views.ts";
 import { childEnv } from "./config/child-env.ts";
 import type { Config } from "./config/load.ts";
 import { namedPrincipals } from "./config/principals.ts";

@@ -2,7 +2,7 @@
 
 import type { IncomingMessage } from "node:http";
 import type { Caller, Principal } from "../call.ts";
-import { callerOf } from "../catalog/view.ts";
+import { callerOf } from "../catalog/views.ts";
 import type { Config } from "../config/load.ts";
 import { hasSeveralPrincipals, keyPrincipals } from "../config/principals.ts";
 import type { Services } from "../plugin.ts";

@@ -1,7 +1,7 @@
 // What a plugin's command may use of the core.
 
 import { callerAs } from "../auth/authenticator.ts";
-import { Views } from "../catalog/view.ts";
+import { Views } from "../catalog/views.ts";
 import { type Config, loadForServers } from "../config/load.ts";
 import { withStandIn } from "../config/stand-in.ts";
 import type { Log } from "../lib/log.ts";

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { dirname } from "node:path";
 import type { Readable } from "node:stream";
 import { setFlagsFromString } from "node:v8";
-import { unknownProfile } from "../catalog/view.ts";
+import { unknownProfile } from "../catalog/views.ts";
 import { type Config, loadConfig, loadDefault } from "../config/load.ts";
 import { UntrustedError } from "../config/trust.ts";
 import { LOCAL_CALLER } from "../edge/modern.ts";

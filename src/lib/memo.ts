@@ -3,6 +3,9 @@ interface Node<Value> {
   next?: WeakMap<object, Node<Value>>;
 }
 
+/** Stands for an input that is absent. */
+export const NONE = {};
+
 /**
  * Remembers what was built from some immutable objects, for as long as all of them are in use.
  * A change replaces an object, and so rebuilds only what depended on it.

@@ -5,7 +5,7 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Views } from "../../dist/src/catalog/view.js";
+import { Views } from "../../dist/src/catalog/views.js";
 import { Embeddings } from "../../dist/src/plugins/search/embeddings.js";
 import { rank } from "../../dist/src/plugins/search/ranking.js";
 import { Json } from "../../dist/src/protocol/json.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Views } from "../../src/catalog/view.ts";
+import { Views } from "../../src/catalog/views.ts";
 import { indexOf } from "../../src/plugins/search/ranking.ts";
 import { searchTools } from "../../src/plugins/search/search.ts";
 import { Json } from "../../src/protocol/json.ts";

@@ -7,7 +7,7 @@ import { unescape as percentDecode } from "node:querystring";
 import { finished } from "node:stream/promises";
 import { hasSameAccess } from "../../auth/authenticator.ts";
 import type { Principal } from "../../call.ts";
-import { callerOf } from "../../catalog/view.ts";
+import { callerOf } from "../../catalog/views.ts";
 import type { Config } from "../../config/load.ts";
 import type { Gateway } from "../../gateway.ts";
 import { isLoopback } from "../../http/loopback.ts";
