@@ -101,7 +101,7 @@ export function withRetryAfter<R extends HttpRequest>(send: Send<R>, pause: Retr
     if (request.isBackground) return send(request, handler);
     let abandon = (): void => {};
     const start: ResponseHandler["start"] = (status, headers) => {
-      pause.note(status, headers["retry-after"]);
+      if ("retry-after" in headers) pause.note(status, headers["retry-after"]);
       return handler.start(status, headers);
     };
     const begin = (): void => {
