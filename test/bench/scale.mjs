@@ -30,7 +30,8 @@ async function catalogOf(serverCount) {
   const servers = Object.fromEntries(
     Array.from({ length: serverCount }, (_, n) => [n === 0 ? "a" : `s${n}`, echoServer({ tools: 100 })]),
   );
-  const subject = await startGateway({ servers, profiles: { compact: { mode: "search" } } });
+  const config = { servers, profiles: { compact: { mode: "search" } }, limits: { nameLength: 64 } };
+  const subject = await startGateway(config);
   const [host, searcher, socket] = [
     modernHost(subject.url),
     modernHost(`${subject.url}/compact`),
@@ -51,11 +52,20 @@ async function catalogOf(serverCount) {
     await done;
     return (await list()) === 100 * serverCount;
   };
+  const firstSearch = async () => {
+    // The index outlasts a reload, unless the tools' names may have changed.
+    const done = said(subject.stderr, /reloaded/);
+    config.limits.nameLength = config.limits.nameLength === 64 ? 63 : 64;
+    writeConfig(config, subject.file);
+    await done;
+    await list();
+    return timed(1, async () => (await search()).includes("export_invoices"))();
+  };
   return {
     call: { subject, host },
     list: timed(20, async () => (await list()) === 100 * serverCount),
     "reload of the same file, and list": timed(3, reload),
-    "first search": timed(1, async () => (await search()).includes("export_invoices")),
+    "first search": firstSearch,
     search: timed(30, async () => (await search()).includes("export_invoices")),
   };
 }
