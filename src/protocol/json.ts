@@ -119,9 +119,9 @@ export class Json {
     return this.long?.pieces(text).map((piece) => (typeof piece === "string" ? Buffer.from(piece) : piece)) ?? text;
   }
 
-  /** Like `sendable`, but in one piece. */
-  between(before: string, after: string): JsonData {
-    return joined(this.sendable(before, after));
+  /** The whole object in one piece. Unlike `text`, it leaves long strings as bytes. */
+  toData(): JsonData {
+    return joined(this.sendable("", ""));
   }
 
   /** Whether a key at any depth may hold this text, as it is written there. A value that holds it may count too. */

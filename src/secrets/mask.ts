@@ -180,7 +180,7 @@ function restoreIn(given: string, masked: string, isTop: boolean): string {
  * A message with no secret is given back as it is, so a large one stays bytes.
  */
 export function maskMessage(masker: Masker, message: Json): Json {
-  const data = message.between("", "");
+  const data = message.toData();
   const found = masker.find(data);
   if (found.length === 0) return message;
   // `message.text` would keep the decoded copy for as long as the message lives.

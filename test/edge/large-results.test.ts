@@ -2,6 +2,7 @@ import { PassThrough } from "node:stream";
 import { text as readText } from "node:stream/consumers";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { joined } from "../../src/lib/outbox.ts";
 import { oneLine } from "../../src/protocol/json.ts";
 import { parseLargeResult } from "../../src/protocol/large-result.ts";
 import { parseMessage } from "../../src/protocol/messages.ts";
@@ -65,10 +66,10 @@ test("a result whose long strings stay bytes reads and is edited as one that is 
     ];
     for (const edit of edits) {
       const [got, expected] = [edit(bytes), edit(decoded)];
-      expect(Buffer.isBuffer(got.between("<", ">"))).toBe(true);
+      expect(Buffer.isBuffer(got.toData())).toBe(true);
       const readings = (json) => [
         json.text,
-        String(json.between("<", ">")),
+        String(joined(json.sendable("<", ">"))),
         JSON.stringify([json.value, ...json.members]),
       ];
       expect(readings(got).join() === readings(expected).join()).toBe(true);

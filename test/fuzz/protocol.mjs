@@ -128,7 +128,7 @@ export const bytes = {
     equal(large.body.value, result);
     const marked = large.body.plus("mark", "1");
     for (const value of [marked.value, parse(marked.text)]) equal(value, { ...result, mark: 1 });
-    equal(parse(marked.minus("mark", "1").between("", "").toString()), result);
+    equal(parse(marked.minus("mark", "1").toData().toString()), result);
   },
 };
 

@@ -67,7 +67,7 @@ export const setup: Setup = (gateway, config) => {
 function holdsMask({ method, params, context }: Call): boolean {
   if (method !== "tools/call" || context.route.source.isOwn) return false;
   // Long arguments are searched as bytes. An escape may spell any letter of the mask.
-  const data = params.between("", "");
+  const data = params.toData();
   if (!data.includes(MASK_WORD) && !data.includes("\\u00")) return false;
   return JSON.stringify(params.value.arguments ?? {}).includes(MASK_WORD);
 }

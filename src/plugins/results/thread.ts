@@ -28,7 +28,7 @@ export class ShorteningThread {
     if (!waiting.grow(weight)) return shortenBody(body, fit);
     await this.#turns.acquire(owner, 1, Infinity);
     try {
-      return await this.#jobs.run({ data: body.between("", ""), fit });
+      return await this.#jobs.run({ data: body.toData(), fit });
     } finally {
       waiting.release();
       this.#turns.release(owner);
